@@ -1,0 +1,6 @@
+add_subdirectory(base)
+add_subdirectory(ops)
+add_subdirectory(program)
+add_subdirectory(backend)
+add_subdirectory(ref)
+add_subdirectory(cpu)

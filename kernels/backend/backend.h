@@ -1,0 +1,83 @@
+/* A backend runs plans on one device. It sees steps and never ops by name, so a new op does not
+ * change this interface. Every slot is required, and any thread may call it. */
+#ifndef TD_BACKEND_BACKEND_H
+#define TD_BACKEND_BACKEND_H
+
+#include "kernels/backend/buffer.h"
+#include "kernels/program/plan.h"
+
+typedef struct td_backend td_backend;
+
+/* A plan made ready for one backend. It may be launched many times, also at once. */
+typedef struct td_run td_run;
+
+typedef struct td_launch td_launch;
+
+/* One execution of a run. The caller owns it, and keeps it and all that it points to alive and
+ * unchanged until done is called. */
+struct td_launch {
+  /* One for each input and output slot, of at least the slot's size; NULL will do for 0 bytes.
+   * Data is aligned to its dtype at least. A GPU takes its own device buffers as they are, and
+   * copies host and pinned ones in and out. */
+  td_buffer *const *buffers;
+  const td_element *scalars;
+  /* Any thread may set this at any time. Work then stops at the next chunk or kernel, and done
+   * gets TD_CANCELLED unless the work had finished. */
+  atomic_bool cancelled;
+  /* Asks for the work to be done on the calling thread, before submit returns. Only a backend with
+   * runs_on_caller heeds it. */
+  bool on_caller;
+  /* Fires exactly once, on any thread and maybe before submit returns, with none of the backend's
+   * locks held. It may submit, discard and release, and must not block. err lasts for the call.
+   * After a failure the outputs hold garbage that nobody may read. */
+  void (*done)(td_launch *launch, td_status status, const td_error *err);
+};
+
+/* What a launch would take, with every bound buffer in host memory. */
+typedef struct {
+  int64_t ns; /* A rough time on an idle device, copies included. Depends on the plan alone. */
+  /* Memory of the device that the backend takes for as long as the launch lasts: temporaries,
+   * partial results and, on a GPU, its copies of the inputs and outputs. Sticks at SIZE_MAX. */
+  size_t workspace_bytes;
+} td_cost;
+
+typedef struct {
+  /* Gives a buffer with one reference. TD_MEMORY_PINNED asks for the host memory that this device
+   * reads fastest and TD_MEMORY_DEVICE for its own; on the CPU both are ordinary memory. A GPU's
+   * pinned memory is bounded: when it fails with TD_RESOURCE_EXHAUSTED, use a host buffer. */
+  td_status (*alloc)(td_backend *, td_memory, size_t bytes, td_buffer **out_buffer, td_error *);
+  td_cost (*estimate)(td_backend *, const td_plan *);
+  /* The plan must outlive the run. May compile, so may be slow; see slow_prepare. */
+  td_status (*prepare)(td_backend *, const td_plan *, td_run **out_run, td_error *);
+  /* Every launch of the run must have reached its done. */
+  void (*discard)(td_backend *, td_run *);
+  /* Queues the run's steps in order, and does not wait for them. On TD_OK done fires exactly once;
+   * otherwise never. */
+  td_status (*submit)(td_backend *, td_run *, td_launch *, td_error *);
+  /* Gives idle memory back to the system or the driver. */
+  void (*trim)(td_backend *);
+  /* Every run must have been discarded and every buffer released. Not from inside a done. */
+  void (*destroy)(td_backend *);
+} td_backend_vtable;
+
+struct td_backend {
+  const td_backend_vtable *vtable;
+  char name[16];         /* "cpu", "cuda:0" or "ref". */
+  char description[160]; /* "avx2, 16 threads", or the GPU's model. */
+  size_t memory_bytes;   /* What the backend may use on a GPU; 0 for the host. */
+  int concurrency;       /* How many launches at once keep it busy. More only wait inside it. */
+  bool runs_on_caller;
+  bool slow_prepare; /* prepare may take many milliseconds, so keep it off a network thread. */
+};
+
+/* Submits and waits. For tests, benchmarks and self-checks. */
+TD_MUST_USE td_status td_backend_launch_and_wait(td_backend *backend, td_run *run,
+                                                 td_buffer *const *buffers,
+                                                 const td_element *scalars, td_error *err);
+
+/* Prepares, launches, waits and discards. */
+TD_MUST_USE td_status td_backend_execute(td_backend *backend, const td_plan *plan,
+                                         td_buffer *const *buffers, const td_element *scalars,
+                                         td_error *err);
+
+#endif

@@ -1,0 +1,82 @@
+/* The registry's row: everything that is known about one op. Validation, ListOps, the op
+ * reference, the CPU loops and the GPU kernels are all made from the rows in ops.def.
+ * Rows are constant, so any thread may read them. */
+#ifndef TD_OPS_OP_H
+#define TD_OPS_OP_H
+
+#include "kernels/base/scalar.h"
+#include "kernels/base/shape.h"
+
+typedef struct td_op td_op;
+
+typedef enum { TD_OP_ELEMENTWISE, TD_OP_REDUCTION } td_op_kind;
+
+/* How an op's arithmetic is given. Backends see only the first two and TD_FORM_REDUCE. */
+typedef enum {
+  TD_FORM_EXPRESSION, /* source[kind]: an expression, valid as C and as CUDA; see arithmetic.h. */
+  TD_FORM_MATH,       /* math: one function of <math.h>, for f32 and f64. */
+  TD_FORM_RECIPE,     /* recipe: other rows, composed in the working precision. */
+  TD_FORM_REDUCE,     /* combine, folded over the reduced axes. */
+} td_op_form;
+
+typedef struct {
+  const char *name, *description;
+  bool optional;
+  /* Its values decide the result's shape, so they are read when the program is validated. */
+  bool fixes_shape;
+} td_input_spec;
+
+typedef enum { TD_ATTR_NUMBER, TD_ATTR_BOOL, TD_ATTR_DTYPE, TD_ATTR_AXES } td_attr_type;
+
+typedef struct {
+  const char *name, *description;
+  td_attr_type type;
+  bool required;
+  const char *default_text; /* For people. NULL if there is no plain default. */
+  double default_number;    /* A whole number, for TD_ATTR_NUMBER. */
+} td_attr_spec;
+
+/* A recipe is a postfix list that ends with TD_TERM_END. */
+typedef struct {
+  enum { TD_TERM_END, TD_TERM_INPUT, TD_TERM_ATTR, TD_TERM_OP } kind;
+  int index; /* Of the input, the attribute, or the row (a td_op_id). */
+} td_term;
+
+typedef enum {
+  TD_EXACT_UNLESS_FLOAT, /* Rounds when it computes in a float dtype. */
+  TD_EXACT_ALWAYS,
+} td_exactness;
+
+struct td_op {
+  const char *name;
+  int id;                     /* A td_op_id: the row's place in the table. */
+  bool internal;              /* A part of recipes, which clients can neither list nor call. */
+  const char *const *aliases; /* NULL, or a list that ends with NULL. */
+  const char *category, *description;
+  td_op_kind kind;
+  const td_input_spec *inputs; /* Ends with a NULL name, as attrs does. */
+  const td_attr_spec *attrs;   /* May be NULL. */
+  const struct td_type_rule *type_rule;
+  const struct td_shape_rule *shape_rule;
+
+  td_exactness exactness;
+  float max_ulp;        /* In f32 and f64; 0 if no bound is stated. 0.5 is correctly rounded. */
+  const char *accuracy; /* What max_ulp leaves unsaid, or NULL. */
+
+  td_op_form form;
+  int arity;                         /* Operands of an expression or a math function. */
+  const char *source[TD_KIND_COUNT]; /* NULL for a kind that it does not compute in. */
+  const char *fault;                 /* What it means when the expression raises fault. */
+  const char *math;                  /* "exp": the name of the f64 function. */
+  const td_term *recipe;
+  const td_term *integer_recipe; /* Takes recipe's place for integers, if not NULL. */
+  const td_op *combine;          /* An expression row: add, mul, maximum or minimum. */
+  /* The reduction gives the position of the first element that combine would pick, not its value.
+   * A NaN beats every number, and zeros of either sign are equal. */
+  bool picks_index;
+  bool averages;      /* Divides by the count afterwards. */
+  bool needs_element; /* Has no value over nothing. */
+  int over_nothing;   /* Otherwise, that value. */
+};
+
+#endif

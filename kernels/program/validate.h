@@ -1,0 +1,27 @@
+/* Checks a whole program against the registry before anything runs. Any thread may call. */
+#ifndef TD_PROGRAM_VALIDATE_H
+#define TD_PROGRAM_VALIDATE_H
+
+#include "kernels/base/arena.h"
+#include "kernels/program/program.h"
+
+typedef struct {
+  const td_op *op;
+  td_signature signature;
+  td_value_id first_output;
+} td_typed_node;
+
+/* A program that passed, with the type of every value. */
+typedef struct {
+  const td_program *program;
+  const td_typed_node *nodes;
+  const td_operand *values; /* By td_value_id. */
+  size_t value_count;
+} td_graph;
+
+/* The graph lives in arena and points into program. A message begins with the op's name, and in a
+ * program of several nodes with the node's number too. */
+TD_MUST_USE td_status td_program_validate(const td_program *program, td_arena *arena,
+                                          td_graph *out_graph, td_error *err);
+
+#endif

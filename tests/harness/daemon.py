@@ -1,0 +1,63 @@
+"""Finds the built programs, and runs a private daemon on loopback."""
+
+import os
+import select
+import subprocess
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TENSORD_BUILD", ROOT / "build")).resolve()
+TENSORD = BUILD / "bin" / "tensord"
+TENSORCTL = BUILD / "bin" / "tensorctl"
+
+
+class Daemon:
+    """A server process that has printed its ready line. Leaving the context stops it."""
+
+    def __init__(self, *flags, env=None, program=TENSORD, timeout=60):
+        if "--listen" not in flags:
+            flags = ("--listen", "127.0.0.1:0", *flags)
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115 - lives as long as the process
+        command = program if isinstance(program, list) else [program]
+        self.process = subprocess.Popen(
+            [*command, *map(str, flags)],
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+            env={**os.environ, **(env or {})},
+        )
+        readable, _, _ = select.select([self.process.stdout], [], [], timeout)
+        self.ready_line = self.process.stdout.readline() if readable else ""
+        if not self.ready_line.startswith("ready "):
+            self.process.kill()
+            self.process.wait()
+            raise RuntimeError(f"the daemon did not start:\n{self.log()}")
+        fields = dict(field.split("=", 1) for field in self.ready_line.split()[1:])
+        self.addresses = fields["grpc"].split(",")
+        self.address = self.addresses[0]
+        self.devices = fields.get("devices", "").split(",")
+
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def stop(self):
+        """Drains the daemon and returns its exit status, which a sanitizer's report makes nonzero."""
+        self.process.terminate()
+        try:
+            return self.process.wait(60)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, error_type, *_):
+        status = self.stop()
+        log = self.log()
+        self.process.stdout.close()
+        self._log.close()
+        if status != 0 and error_type is None:
+            raise RuntimeError(f"the daemon exited with status {status}:\n{log}")
