@@ -1,0 +1,37 @@
+"""The Python client of tensord, a tensor compute daemon.
+
+Example:
+    with tensord.connect("127.0.0.1:7411") as td:
+        total = td.call("sum", [[1, 2], [3, 4]], axis=0)
+"""
+
+from ._client import Client, connect
+from ._error import Error
+from ._replies import (
+    Device,
+    DryRun,
+    Limits,
+    Op,
+    OpAttribute,
+    OpDtype,
+    OpInput,
+    Status,
+    UnusableDevice,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Client",
+    "Device",
+    "DryRun",
+    "Error",
+    "Limits",
+    "Op",
+    "OpAttribute",
+    "OpDtype",
+    "OpInput",
+    "Status",
+    "UnusableDevice",
+    "connect",
+]

@@ -1,0 +1,94 @@
+"""Turns the values that people pass into operands and attributes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _dtypes
+from ._error import invalid
+
+
+def is_weak(value: object) -> bool:
+    """Whether value is a Python number. np.float64 derives from float, and yet is typed."""
+    return isinstance(value, (int, float)) and not isinstance(value, np.generic)
+
+
+def set_number(message: Any, value: object) -> None:
+    """Stores a Python number in a Scalar or an Attribute, which name their fields alike."""
+    if isinstance(value, bool):
+        message.bool_value = value
+    elif isinstance(value, float):
+        message.float_value = value
+    elif not isinstance(value, int):
+        raise invalid(f"expected a number, got {type(value).__name__}")
+    elif -(2**63) <= value < 2**63:
+        message.int_value = value
+    elif 0 <= value < 2**64:
+        message.uint_value = value
+    else:
+        # Python refuses to print a very long integer.
+        shown = value if value.bit_length() <= 128 else f"an integer of {value.bit_length()} bits"
+        raise invalid(f"{shown} does not fit in 64 bits; pass a float if it may be rounded")
+
+
+def as_array(value: object) -> NDArray[Any]:
+    """Views value as an array, without a copy if it already has a buffer."""
+    if type(value) is np.ndarray:
+        return value
+    try:
+        array = np.asanyarray(value)
+    except (TypeError, ValueError) as error:
+        raise invalid(f"cannot make an array of this {type(value).__name__}: {error}") from error
+    if _is_masked(array) or (isinstance(value, (list, tuple)) and _holds_masked(value, array.ndim)):
+        raise invalid("a masked array would lose its mask; pass its .filled(value)")
+    return np.asarray(array)
+
+
+def _is_masked(value: object) -> bool:
+    # Plain arrays are ruled out first, because the first use of np.ma imports it.
+    is_subclass = isinstance(value, np.ndarray) and type(value) is not np.ndarray
+    return is_subclass and isinstance(value, np.ma.MaskedArray)
+
+
+def _holds_masked(rows: list[Any] | tuple[Any, ...], rank: int) -> bool:
+    """Looks at the rows of nested lists, whose masks NumPy drops, and not at each element."""
+    return rank > 1 and any(
+        _holds_masked(row, rank - 1) if isinstance(row, (list, tuple)) else _is_masked(row)
+        for row in rows
+    )
+
+
+def set_attribute(message: Any, value: object) -> None:
+    """Stores a number, a string, a dtype or a flat sequence of numbers in an Attribute."""
+    if isinstance(value, str):
+        message.string_value = value
+        return
+    if isinstance(value, (np.dtype, type)):
+        try:
+            dtype = np.dtype(value)
+        except TypeError as error:
+            raise invalid(f"{value} is not a dtype") from error
+        message.string_value = _dtypes.name_of(dtype)
+        return
+
+    value = _as_python(value)
+    if isinstance(value, (list, tuple, range)):
+        message.list_value.SetInParent()
+        for item in value:
+            set_number(message.list_value.items.add(), _as_python(item))
+    elif isinstance(value, (int, float)):
+        set_number(message, value)
+    else:
+        raise invalid(
+            f"expected a number, a string, a dtype or a list of numbers, got {type(value).__name__}"
+        )
+
+
+def _as_python(value: object) -> object:
+    """The Python number or list that a NumPy scalar or an array holds."""
+    if not hasattr(value, "__array__"):
+        return value
+    array = as_array(value)
+    _dtypes.name_of(array.dtype)  # A date would otherwise pass as an integer.
+    return array.astype(array.dtype.newbyteorder("="), copy=False).tolist()

@@ -1,0 +1,128 @@
+"""The connection to a daemon. Nothing else in the package uses grpcio."""
+
+import math
+import numbers
+import os
+import ssl
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from ._address import parse_address
+from ._error import Error, invalid
+
+# A longer request says its length in a header, so that the daemon can set memory aside for it, or
+# refuse it, before it reads the bytes.
+_ANNOUNCE_ABOVE_BYTES = 64 * 1024
+
+# A deadline much further off overflows gRPC's clock, and the call then expires at once.
+_LONGEST_TIMEOUT_SECONDS = 1e8
+
+_OPTIONS: dict[str, int | str] = {
+    "grpc.max_receive_message_length": -1,
+    # A restarted daemon is found again within a second, where the default is two minutes.
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1000,
+    # Clients would otherwise share one connection, and a new one would inherit its back-off.
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.service_config_disable_resolution": 1,
+}
+
+
+class Channel:
+    """Sends requests as bytes and gives replies as bytes. Any thread may call."""
+
+    def __init__(
+        self, address: str, token: str | None, ca: str | os.PathLike[str] | None, insecure: bool
+    ) -> None:
+        target = parse_address(address)
+        self.address = address
+        self._metadata = _authorization(token)
+        self._tls = not insecure and (ca is not None or not target.local)
+        self._closed = False
+
+        options = dict(_OPTIONS)
+        if target.local:
+            options["grpc.enable_http_proxy"] = 0
+        if target.uri.startswith("unix:"):
+            options["grpc.default_authority"] = "localhost"
+        if self._tls:
+            roots = _system_roots() if ca is None else _read_ca(ca)
+            credentials = grpc.ssl_channel_credentials(roots)
+            self._channel = grpc.secure_channel(target.uri, credentials, list(options.items()))
+        else:
+            self._channel = grpc.insecure_channel(target.uri, list(options.items()))
+        self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
+            name: self._channel.unary_unary(f"/tensord.v1.Compute/{name}")
+            for name in ("Call", "ListOps", "Status")
+        }
+
+    def request(self, method: str, message: bytes, timeout: float | None) -> bytes:
+        """Makes one call. grpcio cancels it if an exception, such as Ctrl-C's, ends the wait."""
+        metadata = self._metadata
+        if len(message) > _ANNOUNCE_ABOVE_BYTES:
+            metadata += (("tensord-bytes", str(len(message))),)
+        try:
+            return self._methods[method](message, timeout=_seconds(timeout), metadata=metadata)
+        except grpc.RpcError as failure:
+            error = self._translate(failure)
+        except ValueError:
+            if not self._closed:
+                raise
+            error = Error(f"the client of {self.address} is closed", "FAILED_PRECONDITION")
+        # Raised out here, it keeps no hold on grpcio's exception and its frames.
+        raise error
+
+    def close(self) -> None:
+        """Cancels the calls in flight and drops the connection."""
+        self._closed = True
+        self._channel.close()
+
+    def _translate(self, failure: grpc.RpcError) -> Error:
+        code = failure.code().name
+        message = failure.details() or code
+        trailers: Any = failure.trailing_metadata()  # Pairs, or None; grpcio's stubs say otherwise.
+        reason = dict(trailers or ()).get("tensord-reason")
+        if reason:
+            return Error(message, code, reason)
+        # With no reason, the error comes from gRPC or from something that is not the daemon.
+        if code == "UNAVAILABLE":
+            over = " over TLS" if self._tls else ""
+            return Error(f"cannot reach tensord at {self.address}{over}: {message}", code)
+        return Error(f"the call to {self.address} failed: {message}", code)
+
+
+def _seconds(timeout: object) -> float | None:
+    if timeout is None:
+        return None
+    if not isinstance(timeout, numbers.Real) or math.isnan(timeout):
+        raise invalid(f"timeout must be a number of seconds or None, not {timeout!r}")
+    seconds = float(timeout)
+    return None if seconds > _LONGEST_TIMEOUT_SECONDS else max(seconds, 0.0)
+
+
+def _authorization(token: str | None) -> tuple[tuple[str, str], ...]:
+    token = (token or "").strip()  # One read from a file ends in a newline.
+    if not (token.isascii() and token.isprintable()):
+        raise invalid("the token has a character that is not printable ASCII")
+    return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+def _read_ca(path: str | os.PathLike[str]) -> bytes:
+    try:
+        text = Path(path).read_bytes()
+    except OSError as error:
+        raise invalid(f"cannot read the CA file {path}: {error.strerror}") from None
+    if b"-----BEGIN CERTIFICATE-----" not in text:
+        raise invalid(f"the CA file {path} holds no PEM certificate")
+    return text
+
+
+def _system_roots() -> bytes | None:
+    """grpcio trusts a list of its own, which lacks the CAs that an administrator has added.
+
+    None, where Python finds no roots, leaves that list in use.
+    """
+    roots = ssl.create_default_context().get_ca_certs(binary_form=True)
+    return "".join(map(ssl.DER_cert_to_PEM_cert, roots)).encode() or None

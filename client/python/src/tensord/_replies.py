@@ -1,0 +1,154 @@
+"""What the daemon says of its ops, of itself and of a dry run, as plain immutable values."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What a call would give: each output's dtype and shape, the device, and the plan as text."""
+
+    dtypes: tuple[np.dtype[Any], ...]
+    shapes: tuple[tuple[int, ...], ...]
+    device: str
+    plan: str
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the first output."""
+        return self.dtypes[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the first output."""
+        return self.shapes[0]
+
+
+@dataclass(frozen=True)
+class OpInput:
+    """An input of an op."""
+
+    name: str
+    description: str
+    optional: bool
+
+
+@dataclass(frozen=True)
+class OpAttribute:
+    """An attribute of an op. Its type is "number", "bool", "dtype" or "axes"."""
+
+    name: str
+    description: str
+    type: str
+    required: bool
+    default_value: str
+
+
+@dataclass(frozen=True)
+class OpDtype:
+    """What an op gives when every input has this dtype and the attributes have their defaults.
+
+    ``max_ulp`` is 0.5 for a correctly rounded result, and None if no bound is stated.
+    """
+
+    dtype: str
+    result_dtype: str
+    deterministic: bool
+    exact: bool
+    max_ulp: float | None
+
+
+@dataclass(frozen=True)
+class Op:
+    """An op in the daemon's registry. ``accuracy`` says in words what ``max_ulp`` leaves out."""
+
+    name: str
+    aliases: tuple[str, ...]
+    category: str
+    description: str
+    inputs: tuple[OpInput, ...]
+    attrs: tuple[OpAttribute, ...]
+    type_rule: str
+    shape_rule: str
+    dtypes: tuple[OpDtype, ...]
+    accuracy: str
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device in use. Memory is in bytes; the other numbers count jobs."""
+
+    name: str
+    description: str
+    memory_limit: int
+    memory_used: int
+    queued: int
+    running: int
+    completed: int
+
+
+@dataclass(frozen=True)
+class UnusableDevice:
+    """A device that the daemon left out, and why."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that a message may hold, a tensor's rank may be, and may wait for one device."""
+
+    max_message_bytes: int
+    max_rank: int
+    max_queued: int
+
+
+@dataclass(frozen=True)
+class Status:
+    """The daemon's state. ``requests`` counts the calls that ended, ``errors`` the failed ones."""
+
+    version: str
+    uptime_seconds: float
+    devices: tuple[Device, ...]
+    unusable_devices: tuple[UnusableDevice, ...]
+    limits: Limits
+    requests: int
+    errors: int
+
+
+_Value = TypeVar("_Value")
+
+
+def _convert(kind: type[_Value], message: Any, **converted: object) -> _Value:
+    """Fills a dataclass from the message's fields of the same names, apart from those given."""
+    names = (field.name for field in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: getattr(message, name) for name in names} | converted)
+
+
+def op_from(message: Any) -> Op:
+    """Converts an Op message."""
+    return _convert(
+        Op,
+        message,
+        aliases=tuple(message.aliases),
+        inputs=tuple(_convert(OpInput, item) for item in message.inputs),
+        attrs=tuple(_convert(OpAttribute, item) for item in message.attrs),
+        dtypes=tuple(
+            _convert(OpDtype, item, max_ulp=item.max_ulp if item.HasField("max_ulp") else None)
+            for item in message.dtypes
+        ),
+    )
+
+
+def status_from(message: Any) -> Status:
+    """Converts a StatusReply."""
+    return _convert(
+        Status,
+        message,
+        devices=tuple(_convert(Device, item) for item in message.devices),
+        unusable_devices=tuple(_convert(UnusableDevice, item) for item in message.unusable_devices),
+        limits=_convert(Limits, message.limits),
+    )

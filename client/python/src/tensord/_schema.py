@@ -1,0 +1,28 @@
+"""The protocol's message classes, made from the descriptor set that the build compiled.
+
+They live in a private pool, so stubs that the program generates from the same file do not clash.
+"""
+
+from importlib import resources
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_POOL = descriptor_pool.DescriptorPool()
+for _file in descriptor_pb2.FileDescriptorSet.FromString(
+    resources.files("tensord").joinpath("compute.binpb").read_bytes()
+).file:
+    _POOL.AddSerializedFile(_file.SerializeToString())
+
+
+def _message(name: str) -> Any:
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensord.v1.{name}"))
+
+
+CallReply = _message("CallReply")
+CallRequest = _message("CallRequest")
+ListOpsReply = _message("ListOpsReply")
+ListOpsRequest = _message("ListOpsRequest")
+Operand = _message("Operand")
+StatusReply = _message("StatusReply")
+Tensor = _message("Tensor")
