@@ -88,22 +88,22 @@ TD_INLINE uint16_t td_bf16_from_i64(int64_t x) { return td_bf16_from_f32(td_odd_
 TD_INLINE uint16_t td_bf16_from_u64(uint64_t x) { return td_bf16_from_f32(td_odd_from_u64(x)); }
 TD_INLINE uint16_t td_bf16_from_f64(double x) { return td_bf16_from_f32(td_odd_from_f64(x)); }
 
-#define TD_DEFINE_FROM_INTEGERS(name, T, expression)                 \
-  TD_INLINE T td_##name##_from_i64(int64_t x) { return expression; } \
-  TD_INLINE T td_##name##_from_u64(uint64_t x) { return expression; }
+#define TD_DEFINE_FROM_INTEGERS(name, T, expression)            \
+  TD_INLINE T name##_from_i64(int64_t x) { return expression; } \
+  TD_INLINE T name##_from_u64(uint64_t x) { return expression; }
 
-#define TD_DEFINE_FROM_ALL(name, T, expression)                    \
-  TD_DEFINE_FROM_INTEGERS(name, T, expression)                     \
-  TD_INLINE T td_##name##_from_f32(float x) { return expression; } \
-  TD_INLINE T td_##name##_from_f64(double x) { return expression; }
+#define TD_DEFINE_FROM_ALL(name, T, expression)               \
+  TD_DEFINE_FROM_INTEGERS(name, T, expression)                \
+  TD_INLINE T name##_from_f32(float x) { return expression; } \
+  TD_INLINE T name##_from_f64(double x) { return expression; }
 
-TD_DEFINE_FROM_ALL(bool, uint8_t, x != 0)
-TD_DEFINE_FROM_ALL(f32, float, (float)x)
-TD_DEFINE_FROM_ALL(f64, double, (double)x)
+TD_DEFINE_FROM_ALL(td_bool, uint8_t, x != 0)
+TD_DEFINE_FROM_ALL(td_f32, float, (float)x)
+TD_DEFINE_FROM_ALL(td_f64, double, (double)x)
 
 /* Truncates and saturates; NaN gives 0. low and end, one past the largest value, are exact. */
 #define TD_DEFINE_SATURATING(name, T, from, F, low, end, largest) \
-  TD_INLINE T td_##name##_from_##from(F x) {                      \
+  TD_INLINE T name##_from_##from(F x) {                           \
     F raised = x < (F)(low) ? (F)(low) : x;                       \
     T inside = (T)(raised < (F)(end) ? raised : (F)0);            \
     return x >= (F)(end) ? (T)(largest) : inside;                 \
@@ -114,23 +114,13 @@ TD_DEFINE_FROM_ALL(f64, double, (double)x)
   TD_DEFINE_SATURATING(name, T, f32, float, low, end, largest) \
   TD_DEFINE_SATURATING(name, T, f64, double, low, end, largest)
 
-TD_DEFINE_INTEGER(i8, int8_t, -0x1p7, 0x1p7, 0x7f)
-TD_DEFINE_INTEGER(i16, int16_t, -0x1p15, 0x1p15, 0x7fff)
-TD_DEFINE_INTEGER(i32, int32_t, -0x1p31, 0x1p31, 0x7fffffff)
-TD_DEFINE_INTEGER(i64, int64_t, -0x1p63, 0x1p63, 0x7fffffffffffffff)
-TD_DEFINE_INTEGER(u8, uint8_t, 0, 0x1p8, 0xff)
-TD_DEFINE_INTEGER(u16, uint16_t, 0, 0x1p16, 0xffff)
-TD_DEFINE_INTEGER(u32, uint32_t, 0, 0x1p32, 0xffffffffu)
-TD_DEFINE_INTEGER(u64, uint64_t, 0, 0x1p64, 0xffffffffffffffffu)
-
-#ifdef TD_HOST
-/* The second half of a cast, chosen by the type of wide. In CUDA source, name it by td_wide_dtype.
- */
-/* clang-format off */
-#define TD_NARROW(to, wide)                                                       \
-  _Generic((wide), int64_t: td_##to##_from_i64, uint64_t: td_##to##_from_u64,     \
-           float: td_##to##_from_f32, double: td_##to##_from_f64)(wide)
-/* clang-format on */
-#endif
+TD_DEFINE_INTEGER(td_i8, int8_t, -0x1p7, 0x1p7, 0x7f)
+TD_DEFINE_INTEGER(td_i16, int16_t, -0x1p15, 0x1p15, 0x7fff)
+TD_DEFINE_INTEGER(td_i32, int32_t, -0x1p31, 0x1p31, 0x7fffffff)
+TD_DEFINE_INTEGER(td_i64, int64_t, -0x1p63, 0x1p63, 0x7fffffffffffffff)
+TD_DEFINE_INTEGER(td_u8, uint8_t, 0, 0x1p8, 0xff)
+TD_DEFINE_INTEGER(td_u16, uint16_t, 0, 0x1p16, 0xffff)
+TD_DEFINE_INTEGER(td_u32, uint32_t, 0, 0x1p32, 0xffffffffu)
+TD_DEFINE_INTEGER(td_u64, uint64_t, 0, 0x1p64, 0xffffffffffffffffu)
 
 #endif

@@ -1,5 +1,5 @@
 /* The ground for source that is compiled twice: as C for the CPU, and as text by NVRTC for the
- * GPU. NVRTC has no standard headers, so such a file includes others only under TD_HOST, and the
+ * GPU. NVRTC has no standard headers, so such a file includes others only on the host, and the
  * CUDA backend joins the files in order: this one, numeric.h, then kernels/ops/arithmetic.h. */
 #ifndef TD_BASE_PORTABLE_H
 #define TD_BASE_PORTABLE_H
@@ -15,7 +15,6 @@ typedef unsigned int uint32_t;
 typedef unsigned long long uint64_t;
 #define TD_INLINE static __device__ __forceinline__
 #else
-#define TD_HOST 1
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
