@@ -1,0 +1,3 @@
+add_library(td_backend STATIC bind.c gpu_module.c host_pool.c wait.c)
+target_link_libraries(td_backend PUBLIC td_program ${CMAKE_DL_LIBS})
+target_compile_definitions(td_backend PRIVATE TD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")

@@ -1,0 +1,2 @@
+add_library(td_ref STATIC element.c ref.c)
+target_link_libraries(td_ref PUBLIC td_backend)

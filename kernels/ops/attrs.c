@@ -1,0 +1,124 @@
+#include "kernels/ops/attrs.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/base/text.h"
+
+int td_attr_index(const td_op *op, const char *name) {
+  for (int i = 0; op->attrs && op->attrs[i].name; i++)
+    if (!strcmp(op->attrs[i].name, name)) return i;
+  return -1;
+}
+
+static td_status refuse_unknown(const td_op *op, const char *name, td_error *err) {
+  char known[128] = "none";
+  size_t used = 0;
+  for (int i = 0; op->attrs && op->attrs[i].name && used < sizeof known; i++)
+    used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
+                             op->attrs[i].name);
+  return td_fail(err, TD_INVALID_ARGUMENT, "unknown attribute %s; it takes %s", td_quote(name).text,
+                 known);
+}
+
+static td_status refuse_value(const td_attr *attr, const char *wanted, td_error *err) {
+  td_quoted got = {"a list"};
+  if (attr->form == TD_VALUE_STRING) got = td_quote(attr->string);
+  if (attr->form == TD_VALUE_SCALAR)
+    snprintf(got.text, sizeof got.text, "%s", td_format_scalar(attr->scalar).text);
+  return td_fail(err, TD_INVALID_ARGUMENT, "attribute %s must be %s, got %s", attr->name, wanted,
+                 got.text);
+}
+
+static td_status begin_axes(size_t count, td_attr_value *value, td_error *err) {
+  if (count > TD_MAX_RANK)
+    return td_fail(err, TD_INVALID_ARGUMENT, "axis lists %zu axes, and no rank is over %d", count,
+                   TD_MAX_RANK);
+  value->given = true;
+  value->axes.count = 0;
+  return TD_OK;
+}
+
+static td_status add_axis(td_scalar axis, td_attr_value *value, td_error *err) {
+  if (axis.kind == TD_KIND_FLOAT || axis.kind == TD_KIND_BOOL)
+    return td_fail(err, TD_INVALID_ARGUMENT, "an axis must be an integer, got the %s %s",
+                   axis.kind == TD_KIND_FLOAT ? "float" : "bool", td_format_scalar(axis).text);
+  if (axis.kind == TD_KIND_UNSIGNED && axis.u > INT64_MAX)
+    return td_fail(err, TD_INVALID_ARGUMENT, "axis %s is out of range",
+                   td_format_scalar(axis).text);
+  value->axes.items[value->axes.count++] = axis.i;
+  return TD_OK;
+}
+
+static td_status read_axes(const td_scalar *axes, size_t count, td_attr_value *value,
+                           td_error *err) {
+  TD_TRY(begin_axes(count, value, err));
+  for (size_t i = 0; i < count; i++) TD_TRY(add_axis(axes[i], value, err));
+  return TD_OK;
+}
+
+td_status td_axes_from_input(const td_operand *input, td_attr_value *out_value, td_error *err) {
+  if (input->weak) return read_axes(&input->scalar, 1, out_value, err);
+  const td_type *type = &input->type;
+  if (!td_is_integer(type->dtype) || type->shape.rank > 1)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "the axis input must be integers of rank 0 or 1, got %s %s",
+                   td_dtype_name(type->dtype), td_format_shape(&type->shape).text);
+  size_t count = (size_t)td_shape_count(&type->shape);
+  TD_TRY(begin_axes(count, out_value, err));
+  if (count && !input->constant)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "the axis input must come inline with its elements, in a dry run too");
+  for (size_t i = 0; i < count; i++) {
+    const char *element = (const char *)input->constant + i * td_dtype_size(type->dtype);
+    TD_TRY(add_axis(td_scalar_read(type->dtype, element), out_value, err));
+  }
+  return TD_OK;
+}
+
+static td_status read_value(const td_attr *attr, td_attr_type type, td_attr_value *value,
+                            td_error *err) {
+  bool is_scalar = attr->form == TD_VALUE_SCALAR;
+  switch (type) {
+    case TD_ATTR_NUMBER:
+      if (!is_scalar) return refuse_value(attr, "a number", err);
+      value->number = attr->scalar;
+      break;
+    case TD_ATTR_BOOL:
+      if (!is_scalar || attr->scalar.kind == TD_KIND_FLOAT || attr->scalar.u > 1)
+        return refuse_value(attr, "true or false", err);
+      value->flag = attr->scalar.u;
+      break;
+    case TD_ATTR_DTYPE:
+      if (attr->form != TD_VALUE_STRING) return refuse_value(attr, "the name of a dtype", err);
+      return td_dtype_parse(attr->string, &value->dtype, err);
+    case TD_ATTR_AXES:
+      if (attr->form == TD_VALUE_STRING)
+        return refuse_value(attr, "an integer or a list of integers", err);
+      return is_scalar ? read_axes(&attr->scalar, 1, value, err)
+                       : read_axes(attr->list, attr->list_count, value, err);
+  }
+  return TD_OK;
+}
+
+td_status td_attrs_read(const td_op *op, const td_attr *attrs, size_t attr_count,
+                        td_attr_value out_values[TD_MAX_OP_ATTRS], td_error *err) {
+  for (int i = 0; i < TD_MAX_OP_ATTRS; i++) out_values[i].given = false;
+  for (size_t i = 0; i < attr_count; i++) {
+    int index = td_attr_index(op, attrs[i].name);
+    if (index < 0) return refuse_unknown(op, attrs[i].name, err);
+    if (out_values[index].given)
+      return td_fail(err, TD_INVALID_ARGUMENT, "attribute %s is given twice", attrs[i].name);
+    out_values[index].given = true;
+    TD_TRY(read_value(&attrs[i], op->attrs[index].type, &out_values[index], err));
+  }
+  for (int i = 0; op->attrs && op->attrs[i].name; i++) {
+    const td_attr_spec *spec = &op->attrs[i];
+    if (out_values[i].given) continue;
+    if (spec->required)
+      return td_fail(err, TD_INVALID_ARGUMENT, "attribute %s is required", spec->name);
+    if (spec->type == TD_ATTR_NUMBER)
+      out_values[i].number = td_scalar_int((int64_t)spec->default_number);
+  }
+  return TD_OK;
+}

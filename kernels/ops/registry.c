@@ -1,0 +1,146 @@
+#include "kernels/ops/registry.h"
+
+#include <string.h>
+
+#include "kernels/base/text.h"
+#include "kernels/ops/rules.h"
+
+static const td_input_spec one_input[] = {{.name = "x", .description = "Any tensor."}, {0}};
+
+static const td_input_spec broadcast_inputs[] = {
+    {.name = "a", .description = "Any tensor or weak scalar."},
+    {.name = "b", .description = "A tensor that broadcasts with a, or a weak scalar."},
+    {0},
+};
+
+static const td_input_spec tensor_scalar_inputs[] = {
+    {.name = "a", .description = "Any tensor."},
+    {.name = "b", .description = "A tensor of rank 0, or a weak scalar."},
+    {0},
+};
+
+static const td_input_spec scalar_inputs[] = {
+    {.name = "a", .description = "A tensor of rank 0, or a weak scalar."},
+    {.name = "b", .description = "A tensor of rank 0, or a weak scalar."},
+    {0},
+};
+
+static const td_input_spec reduction_inputs[] = {
+    {.name = "x", .description = "Any tensor."},
+    {"axis", "Inline integers, in place of the attribute.", .optional = true, .fixes_shape = true},
+    {0},
+};
+
+/* The shorthands that the rows use. */
+/* clang-format off */
+#define RULES(types, shapes) .type_rule = &td_type_rule_##types, .shape_rule = &td_shape_rule_##shapes
+#define ALIASES(...) .aliases = (const char *const[]){__VA_ARGS__, NULL}
+#define ATTRS(...) .attrs = (const td_attr_spec[]){__VA_ARGS__, {0}}
+#define DEFAULT_NUMBER(value) .default_text = #value, .default_number = value
+#define INTERNAL .internal = true
+
+#define RECIPE(...) .recipe = (const td_term[]){__VA_ARGS__, {TD_TERM_END, 0}}
+#define INTEGER_RECIPE(...) .integer_recipe = (const td_term[]){__VA_ARGS__, {TD_TERM_END, 0}}
+#define A {TD_TERM_INPUT, 0}
+#define B {TD_TERM_INPUT, 1}
+#define ATTR(index) {TD_TERM_ATTR, index}
+#define OP(name) {TD_TERM_OP, TD_OP_##name}
+
+#define NEVER_ROUNDS .exactness = TD_EXACT_ALWAYS
+#define ROUNDS_CORRECTLY .max_ulp = 0.5f
+#define ACCURATE_WHERE_NORMAL .max_ulp = 4, .accuracy = "The bound holds where the result is normal."
+#define GELU_ACCURACY .max_ulp = 16, \
+  .accuracy = "In f32 and f64 the bound holds from -3 up. Below, the absolute error is under 1e-8 " \
+              "in f32 and 2e-17 in f64."
+#define SUM_ACCURACY \
+  .accuracy = "Floats are summed pairwise over blocks, so the error grows with log n. f16 and bf16 " \
+              "accumulate in f32."
+
+#define UNARY(family, types) .category = family, .inputs = one_input, RULES(types, broadcast)
+#define ACTIVATION(types) UNARY("activation", types)
+#define BINARY(types) .category = "binary", .inputs = broadcast_inputs, RULES(types, broadcast)
+#define FUSED .category = "fused", .inputs = broadcast_inputs, RULES(arithmetic, broadcast)
+#define TENSOR_WITH_SCALAR .category = "tensor with scalar", .inputs = tensor_scalar_inputs, \
+  RULES(arithmetic, tensor_scalar), ROUNDS_CORRECTLY
+#define SCALAR_WITH_SCALAR(types) .category = "scalar with scalar", .inputs = scalar_inputs, \
+  RULES(types, scalars), ROUNDS_CORRECTLY
+
+#define REDUCTION(types, shapes) .category = "reduction", .inputs = reduction_inputs, RULES(types, shapes)
+#define AXIS {"axis", "One axis or a list; negative counts from the end. Absent means all, and an " \
+              "empty list none.", .type = TD_ATTR_AXES}
+#define ONE_AXIS {"axis", "One axis; negative counts from the end.", .type = TD_ATTR_AXES}
+#define KEEPDIMS {"keepdims", "Keep the reduced axes, with extent 1.", TD_ATTR_BOOL, .default_text = "false"}
+#define CAST_FIRST {"dtype", "The dtype of the result, to which x is first cast.", .type = TD_ATTR_DTYPE}
+#define POSITION REDUCTION(index, reduce_one), ATTRS(ONE_AXIS, KEEPDIMS), NEVER_ROUNDS, \
+  .picks_index = true, .needs_element = true
+#define TRUTH REDUCTION(truth, reduce), NEVER_ROUNDS, \
+  ATTRS(AXIS, KEEPDIMS, {"dtype", "Give 0 and 1 in this dtype.", TD_ATTR_DTYPE, .default_text = "bool"})
+
+#define ROW(row_name, row_id, row_form, ...) {.name = row_name, .id = row_id, .form = row_form, __VA_ARGS__},
+
+const td_op td_ops[TD_OP_COUNT] = {
+#define TD_EXPRESSION(name, operands, real, sign, no_sign, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_EXPRESSION, .arity = operands, \
+      .source = {[TD_KIND_FLOAT] = #real, [TD_KIND_SIGNED] = #sign, [TD_KIND_UNSIGNED] = #no_sign, \
+                 [TD_KIND_BOOL] = #no_sign}, __VA_ARGS__)
+#define TD_FLOAT_EXPRESSION(name, operands, real, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_EXPRESSION, .arity = operands, \
+      .source = {[TD_KIND_FLOAT] = #real}, __VA_ARGS__)
+#define TD_INTEGER_EXPRESSION(name, operands, sign, no_sign, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_EXPRESSION, .arity = operands, \
+      .source = {[TD_KIND_SIGNED] = #sign, [TD_KIND_UNSIGNED] = #no_sign}, __VA_ARGS__)
+#define TD_MATH(name, operands, accuracy, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_MATH, .arity = operands, .math = #name, __VA_ARGS__)
+#define TD_RECIPE(name, ...) ROW(#name, TD_OP_##name, TD_FORM_RECIPE, __VA_ARGS__)
+#define TD_REDUCTION(name, pair, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_REDUCE, .kind = TD_OP_REDUCTION, \
+      .combine = &td_ops[TD_OP_##pair], __VA_ARGS__)
+#include "kernels/ops/rows.h"
+};
+/* clang-format on */
+
+/* Spelling 0 is the name and the others are aliases. NULL past the last, and for internal rows. */
+static const char *spelling(const td_op *op, int which) {
+  if (op->internal) return NULL;
+  if (which == 0) return op->name;
+  return op->aliases ? op->aliases[which - 1] : NULL;
+}
+
+static const char *nearest_name(const char *name) {
+  const char *nearest = NULL, *candidate;
+  int least = 0;
+  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
+    for (int i = 0; (candidate = spelling(op, i)); i++) {
+      /* A longer form of a name, such as "multiply", is nearer to it than its length says. */
+      bool extends = !strncmp(name, candidate, strlen(candidate));
+      int distance = td_edit_distance(name, candidate);
+      if (extends) distance = TD_MIN(distance, 2);
+      if (nearest && distance >= least) continue;
+      nearest = candidate;
+      least = distance;
+    }
+  }
+  return nearest;
+}
+
+td_status td_op_find(const char *name, const td_op **out_op, td_error *err) {
+  const char *candidate;
+  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
+    for (int i = 0; (candidate = spelling(op, i)); i++) {
+      if (candidate[0] != name[0] || strcmp(candidate, name) != 0) continue;
+      *out_op = op;
+      return TD_OK;
+    }
+  }
+  if (!name[0]) return td_refuse(err, UNKNOWN_OP, "no op was named");
+  return td_refuse(err, UNKNOWN_OP, "unknown op %s; the nearest is '%s'", td_quote(name).text,
+                   nearest_name(name));
+}
+
+const char *td_attr_type_name(td_attr_type type) {
+  static const char *const names[] = {[TD_ATTR_NUMBER] = "number",
+                                      [TD_ATTR_BOOL] = "bool",
+                                      [TD_ATTR_DTYPE] = "dtype",
+                                      [TD_ATTR_AXES] = "axes"};
+  return names[type];
+}

@@ -1,0 +1,136 @@
+#include "kernels/ops/resolve.h"
+
+#include "kernels/base/convert.h"
+#include "kernels/ops/rules.h"
+
+static td_status check_arity(const td_op *op, size_t count, td_error *err) {
+  size_t least = 0, most = 0;
+  for (; op->inputs[most].name; most++) least += !op->inputs[most].optional;
+  if (count >= least && count <= most) return TD_OK;
+  if (least == most)
+    return td_fail(err, TD_INVALID_ARGUMENT, "takes %zu input%s, got %zu", most,
+                   most == 1 ? "" : "s", count);
+  return td_fail(err, TD_INVALID_ARGUMENT, "takes %zu to %zu inputs, got %zu", least, most, count);
+}
+
+/* An input that fixes a shape becomes the attribute of the same name, and the rest are operands. */
+static td_status take_inputs(td_use *use, const td_operand *const *inputs, size_t count,
+                             td_error *err) {
+  use->operand_count = 0;
+  for (size_t i = 0; i < count; i++) {
+    const td_input_spec *spec = &use->op->inputs[i];
+    if (!inputs[i]) {
+      if (!spec->optional)
+        return td_fail(err, TD_INVALID_ARGUMENT, "input %s is required", spec->name);
+    } else if (spec->fixes_shape) {
+      td_attr_value *value = &use->attrs[td_attr_index(use->op, spec->name)];
+      if (value->given)
+        return td_fail(err, TD_INVALID_ARGUMENT, "%s is given both as an input and as an attribute",
+                       spec->name);
+      TD_TRY(td_axes_from_input(inputs[i], value, err));
+    } else {
+      use->operands[use->operand_count++] = inputs[i];
+    }
+  }
+  return TD_OK;
+}
+
+static td_status bind_scalars(const td_use *use, td_signature *signature, td_error *err) {
+  const td_op *op = use->op;
+  for (int i = 0; i < use->operand_count; i++) {
+    if (!use->operands[i]->weak) continue;
+    td_scalar scalar = use->operands[i]->scalar;
+    if (op->kind == TD_OP_ELEMENTWISE) {
+      TD_TRY(td_scalar_fit(scalar, signature->compute_dtype, &signature->weak_inputs[i], err));
+      continue;
+    }
+    /* To a reduction a number is a tensor of rank 0, which is cast like any other. */
+    td_element typed;
+    if (!td_use_attr(use, "dtype") && signature->operand_dtype != TD_BOOL)
+      TD_TRY(td_scalar_fit(scalar, signature->operand_dtype, &typed, err));
+    typed = td_scalar_cast(scalar, signature->operand_dtype);
+    td_convert(signature->compute_dtype, signature->weak_inputs[i].bytes, signature->operand_dtype,
+               typed.bytes);
+  }
+  for (int i = 0; op->attrs && op->attrs[i].name; i++) {
+    if (op->attrs[i].type != TD_ATTR_NUMBER) continue;
+    td_status status = td_scalar_fit(use->attrs[i].number, signature->compute_dtype,
+                                     &signature->number_attrs[i], err);
+    if (status == TD_OK) continue;
+    td_error_prefix(err, "attribute %s", op->attrs[i].name);
+    return status;
+  }
+  return TD_OK;
+}
+
+/* Conversions to integers truncate or wrap, which every device does alike. */
+static bool conversion_rounds(td_dtype to, td_dtype from) {
+  return td_is_float(to) && !td_converts_losslessly(to, from);
+}
+
+static bool rounds(const td_use *use, const td_signature *signature) {
+  if (use->op->type_rule == &td_type_rule_cast)
+    return conversion_rounds(signature->result.dtype, signature->operand_dtype);
+  for (int i = 0; i < use->operand_count; i++)
+    if (!use->operands[i]->weak &&
+        conversion_rounds(signature->operand_dtype, use->operands[i]->type.dtype))
+      return true;
+  return use->op->exactness == TD_EXACT_UNLESS_FLOAT && td_is_float(signature->compute_dtype);
+}
+
+static td_contracts contracts_of(const td_use *use, const td_signature *signature) {
+  const td_op *op = use->op;
+  unsigned given = TD_CONTRACT_DETERMINISTIC;
+  if (!rounds(use, signature))
+    return (td_contracts){given | TD_CONTRACT_EXACT | TD_CONTRACT_MAX_ULP, 0};
+  /* An op that never rounds has only the rounding of its operands. */
+  float bound = op->exactness == TD_EXACT_ALWAYS ? 0.5f : op->max_ulp;
+  /* The error of f32 arithmetic is small beside the last rounding, to f16 or bf16. */
+  if (signature->result.dtype != signature->compute_dtype) bound = TD_MIN(bound, 1.0f);
+  return (td_contracts){given | (bound > 0 ? TD_CONTRACT_MAX_ULP : 0), bound};
+}
+
+td_status td_op_resolve(const td_op *op, const td_operand *const *inputs, size_t input_count,
+                        const td_attr *attrs, size_t attr_count, td_signature *out_signature,
+                        td_error *err) {
+  td_use use;
+  use.op = op;
+  TD_TRY(check_arity(op, input_count, err));
+  TD_TRY(td_attrs_read(op, attrs, attr_count, use.attrs, err));
+  TD_TRY(take_inputs(&use, inputs, input_count, err));
+
+  td_signature signature = {0};
+  TD_TRY(op->type_rule->apply(&use, &signature, err));
+  TD_TRY(op->shape_rule->apply(&use, &signature, err));
+  td_type *result = &signature.result;
+  TD_TRY(
+      td_type_make(result->dtype, result->shape.extents, (size_t)result->shape.rank, result, err));
+  TD_TRY(bind_scalars(&use, &signature, err));
+  signature.contracts = contracts_of(&use, &signature);
+  *out_signature = signature;
+  return TD_OK;
+}
+
+bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
+                    td_contracts *out_contracts) {
+  td_operand operand = {.type = {.dtype = dtype}};
+  const td_operand *inputs[TD_MAX_OP_INPUTS];
+  size_t input_count = 0;
+  for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
+    inputs[input_count++] = &operand;
+
+  int index = td_attr_index(op, "dtype");
+  td_attr attr = {.name = "dtype", .form = TD_VALUE_STRING, .string = td_dtype_name(dtype)};
+  size_t attr_count = index >= 0 && op->attrs[index].required;
+
+  td_signature signature;
+  td_error err;
+  if (td_op_resolve(op, inputs, input_count, &attr, attr_count, &signature, &err) != TD_OK)
+    return false;
+  *out_result = signature.result.dtype;
+  *out_contracts = signature.contracts;
+  return true;
+}
+
+const char *td_op_type_rule_name(const td_op *op) { return op->type_rule->name; }
+const char *td_op_shape_rule_name(const td_op *op) { return op->shape_rule->name; }

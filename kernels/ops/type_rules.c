@@ -1,0 +1,116 @@
+#include "kernels/ops/promote.h"
+#include "kernels/ops/rules.h"
+
+static td_status promote_operands(const td_use *use, td_dtype *out_dtype, td_error *err) {
+  td_dtype dtypes[TD_MAX_OP_INPUTS];
+  size_t count = 0;
+  unsigned weak_kinds = 0;
+  for (int i = 0; i < use->operand_count; i++) {
+    const td_operand *operand = use->operands[i];
+    if (operand->weak)
+      weak_kinds |= 1u << operand->scalar.kind;
+    else
+      dtypes[count++] = operand->type.dtype;
+  }
+  /* A default factor of 1 is no operand: it must not turn a sum of bools into one of integers. */
+  for (int i = 0; i < TD_MAX_OP_ATTRS; i++)
+    if (use->attrs[i].given && use->op->attrs[i].type == TD_ATTR_NUMBER)
+      weak_kinds |= 1u << use->attrs[i].number.kind;
+  return td_promote(dtypes, count, weak_kinds, out_dtype, err);
+}
+
+static td_status set_dtypes(td_signature *signature, td_dtype operand, td_dtype result) {
+  signature->operand_dtype = operand;
+  signature->compute_dtype = td_working_dtype(operand);
+  signature->result.dtype = result;
+  return TD_OK;
+}
+
+static td_status refuse_bool(td_dtype dtype, td_error *err) {
+  if (dtype != TD_BOOL) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "the result would be bool, which has no arithmetic; use an integer dtype");
+}
+
+static td_dtype named_dtype(const td_use *use, td_dtype otherwise) {
+  const td_attr_value *named = td_use_attr(use, "dtype");
+  return named ? named->dtype : otherwise;
+}
+
+static td_dtype widest_integer(td_dtype dtype) {
+  return td_dtype_kind(dtype) == TD_KIND_UNSIGNED ? TD_U64 : TD_I64;
+}
+
+static td_status promote(const td_use *use, td_signature *signature, td_error *err) {
+  td_dtype dtype;
+  TD_TRY(promote_operands(use, &dtype, err));
+  return set_dtypes(signature, dtype, dtype);
+}
+
+static td_status arithmetic(const td_use *use, td_signature *signature, td_error *err) {
+  TD_TRY(promote(use, signature, err));
+  return refuse_bool(signature->result.dtype, err);
+}
+
+static td_status to_float(const td_use *use, td_signature *signature, td_error *err) {
+  td_dtype dtype;
+  TD_TRY(promote_operands(use, &dtype, err));
+  /* A weak integer takes the float that is computed in, so it does not widen bool to i64 first. */
+  bool typed = false, only_bool = true;
+  for (int i = 0; i < use->operand_count; i++) {
+    if (use->operands[i]->weak) continue;
+    typed = true;
+    only_bool &= use->operands[i]->type.dtype == TD_BOOL;
+  }
+  dtype = td_float_for(typed && only_bool ? TD_BOOL : dtype);
+  return set_dtypes(signature, dtype, dtype);
+}
+
+static td_status cast(const td_use *use, td_signature *signature, td_error *err) {
+  const td_operand *x = use->operands[0];
+  td_dtype dtype;
+  TD_TRY(promote_operands(use, &dtype, err));
+  if (x->weak && x->scalar.kind == TD_KIND_UNSIGNED) dtype = TD_U64;
+  return set_dtypes(signature, dtype, named_dtype(use, dtype));
+}
+
+/* Integers wrap, so a sum in 64 bits that is then cut down equals a sum in the narrower type. */
+static td_status sum_in(td_dtype dtype, td_signature *signature, td_error *err) {
+  TD_TRY(refuse_bool(dtype, err));
+  set_dtypes(signature, dtype, dtype);
+  if (!td_is_float(dtype)) signature->compute_dtype = widest_integer(dtype);
+  return TD_OK;
+}
+
+static td_status accumulate(const td_use *use, td_signature *signature, td_error *err) {
+  td_dtype dtype;
+  TD_TRY(promote_operands(use, &dtype, err));
+  return sum_in(named_dtype(use, td_is_float(dtype) ? dtype : widest_integer(dtype)), signature,
+                err);
+}
+
+static td_status average(const td_use *use, td_signature *signature, td_error *err) {
+  td_dtype dtype;
+  TD_TRY(promote_operands(use, &dtype, err));
+  return sum_in(named_dtype(use, dtype == TD_BOOL ? TD_F32 : dtype), signature, err);
+}
+
+static td_status position(const td_use *use, td_signature *signature, td_error *err) {
+  td_dtype dtype;
+  TD_TRY(promote_operands(use, &dtype, err));
+  return set_dtypes(signature, dtype, TD_I64);
+}
+
+static td_status truth(const td_use *use, td_signature *signature, td_error *err) {
+  (void)err;
+  return set_dtypes(signature, TD_BOOL, named_dtype(use, TD_BOOL));
+}
+
+const td_type_rule td_type_rule_promote = {"promote", promote};
+const td_type_rule td_type_rule_arithmetic = {"arithmetic", arithmetic};
+const td_type_rule td_type_rule_float = {"float", to_float};
+const td_type_rule td_type_rule_cast = {"cast", cast};
+const td_type_rule td_type_rule_accumulate = {"accumulate", accumulate};
+const td_type_rule td_type_rule_average = {"average", average};
+const td_type_rule td_type_rule_index = {"index", position};
+const td_type_rule td_type_rule_truth = {"truth", truth};

@@ -1,0 +1,41 @@
+/* Builds one group, an instruction at a time. Private to kernels/program. */
+#ifndef TD_PROGRAM_GROUP_H
+#define TD_PROGRAM_GROUP_H
+
+#include "kernels/program/plan.h"
+
+/* Where a tensor's elements are. */
+typedef struct {
+  uint32_t slot;
+  const td_type *type;
+  const int64_t *strides; /* NULL for row-major. */
+  int64_t offset;
+} td_place;
+
+typedef struct {
+  td_group group;
+  td_instr instrs[TD_GROUP_MAX_INSTRS];
+  td_view loads[TD_GROUP_MAX_LOADS];
+  uint32_t node;       /* Marks the instructions that are added. */
+  td_element *scalars; /* The whole plan's, with room for those that are added. */
+  size_t scalar_count;
+} td_group_builder;
+
+/* Starts a new group. The scalars carry on. */
+void td_group_begin(td_group_builder *builder, const td_shape *shape, uint32_t reduced_axes);
+
+/* Each adds an instruction, and returns its value. The caller keeps to the group's limits. */
+uint8_t td_group_load(td_group_builder *builder, const td_place *place); /* Broadcast to fit. */
+uint8_t td_group_scalar(td_group_builder *builder, td_dtype dtype, td_element value);
+uint8_t td_group_cast(td_group_builder *builder, uint8_t value,
+                      td_dtype dtype); /* If it differs. */
+uint8_t td_group_apply(td_group_builder *builder, const td_op *op, const uint8_t *args);
+uint8_t td_group_reduce(td_group_builder *builder, const td_op *op, uint8_t value);
+
+void td_group_store(td_group_builder *builder, uint8_t value, uint32_t slot);
+
+/* Merges axes, and copies the group into arena. */
+TD_MUST_USE td_status td_group_finish(td_group_builder *builder, td_arena *arena,
+                                      td_group *out_group, td_error *err);
+
+#endif

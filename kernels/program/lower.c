@@ -1,0 +1,96 @@
+#include "kernels/program/lower.h"
+
+#include <math.h>
+
+#include "kernels/base/convert.h"
+#include "kernels/ops/registry.h"
+
+typedef struct {
+  td_group_builder *builder;
+  const td_graph *graph;
+  const td_node *node;
+  const td_signature *signature;
+  const td_place *places;
+} lowering;
+
+/* Gives input i in the compute dtype. */
+static uint8_t operand(const lowering *at, size_t i) {
+  const td_signature *signature = at->signature;
+  td_value_id id = at->node->inputs[i];
+  if (at->graph->values[id].weak)
+    return td_group_scalar(at->builder, signature->compute_dtype, signature->weak_inputs[i]);
+  uint8_t value = td_group_load(at->builder, &at->places[id]);
+  if (!td_converts_losslessly(signature->operand_dtype, at->places[id].type->dtype))
+    value = td_group_cast(at->builder, value, signature->operand_dtype);
+  return td_group_cast(at->builder, value, signature->compute_dtype);
+}
+
+static uint8_t constant(const lowering *at, td_dtype dtype, td_scalar value) {
+  return td_group_scalar(at->builder, dtype, td_scalar_cast(value, dtype));
+}
+
+/* Applies an elementwise row of any form to values in the compute dtype. */
+static uint8_t apply(const lowering *at, const td_op *op, const uint8_t *args) {
+  if (op->form != TD_FORM_RECIPE) return td_group_apply(at->builder, op, args);
+  td_dtype dtype = at->signature->compute_dtype;
+  const td_term *term = op->integer_recipe && !td_is_float(dtype) ? op->integer_recipe : op->recipe;
+  uint8_t stack[TD_GROUP_MAX_INSTRS] = {0};
+  int depth = 0;
+  for (; term->kind != TD_TERM_END; term++) {
+    uint8_t value;
+    if (term->kind == TD_TERM_INPUT) {
+      value = args[term->index];
+    } else if (term->kind == TD_TERM_ATTR) {
+      value = td_group_scalar(at->builder, dtype, at->signature->number_attrs[term->index]);
+    } else {
+      const td_op *part = &td_ops[term->index];
+      TD_ASSERT(part->arity > 0 && depth >= part->arity);
+      depth -= part->arity;
+      value = td_group_apply(at->builder, part, &stack[depth]);
+    }
+    stack[depth++] = value;
+  }
+  TD_ASSERT(depth == 1);
+  return stack[0];
+}
+
+static uint8_t lower_elementwise(const lowering *at, const td_op *op) {
+  td_group_begin(at->builder, &at->signature->result.shape, 0);
+  uint8_t args[TD_MAX_OP_INPUTS] = {0};
+  for (size_t i = 0; i < at->node->input_count; i++) args[i] = operand(at, i);
+  return apply(at, op, args);
+}
+
+static uint8_t lower_reduction(const lowering *at, const td_op *op) {
+  const td_signature *signature = at->signature;
+  const td_shape *input = &at->graph->values[at->node->inputs[0]].type.shape;
+  int64_t count = 1;
+  for (int axis = 0; axis < input->rank; axis++)
+    if (signature->reduced_axes >> axis & 1) count *= input->extents[axis];
+
+  /* Backends reduce two elements or more, so fewer become elementwise groups. */
+  if (count == 0 || (count == 1 && op->picks_index)) {
+    td_group_begin(at->builder, &signature->result.shape, 0);
+    return constant(at, signature->result.dtype,
+                    op->averages ? td_scalar_float(NAN) : td_scalar_int(op->over_nothing));
+  }
+  td_group_begin(at->builder, input, count == 1 ? 0 : signature->reduced_axes);
+  uint8_t value = operand(at, 0);
+  if (count == 1) return value;
+
+  value = td_group_reduce(at->builder, op, value);
+  if (!op->averages) return value;
+  td_dtype dtype = signature->compute_dtype;
+  uint8_t args[TD_MAX_OP_INPUTS] = {value, constant(at, dtype, td_scalar_int(count))};
+  return apply(at, &td_ops[td_is_float(dtype) ? TD_OP_div : TD_OP_floor_div], args);
+}
+
+uint8_t td_lower_node(td_group_builder *builder, const td_graph *graph, size_t node,
+                      const td_place *places) {
+  const td_typed_node *typed = &graph->nodes[node];
+  lowering at = {builder, graph, &graph->program->nodes[node], &typed->signature, places};
+  builder->node = (uint32_t)node;
+  uint8_t value = typed->op->kind == TD_OP_REDUCTION ? lower_reduction(&at, typed->op)
+                                                     : lower_elementwise(&at, typed->op);
+  return td_group_cast(builder, value, typed->signature.result.dtype);
+}

@@ -1,0 +1,80 @@
+#include "kernels/program/validate.h"
+
+#include <inttypes.h>
+
+#include "kernels/ops/registry.h"
+
+static td_status check_contracts(unsigned required, const td_signature *signature, td_error *err) {
+  unsigned missing = required & ~signature->contracts.given;
+  if (!missing) return TD_OK;
+  return td_refuse(err, CONTRACT, "the request requires %s, which is not given %s %s",
+                   td_contract_name((td_contract)missing),
+                   td_is_float(signature->result.dtype) ? "for a result in" : "for these inputs in",
+                   td_dtype_name(signature->result.dtype));
+}
+
+/* values holds the value_count values before this node. */
+static td_status type_node(const td_program *program, const td_node *node, const td_operand *values,
+                           size_t value_count, td_typed_node *typed, td_error *err) {
+  /* With more inputs than this the arity is refused before any of them is looked at. */
+  const td_operand *inputs[TD_MAX_OP_INPUTS] = {0};
+  for (size_t i = 0; i < TD_MIN(node->input_count, TD_COUNTOF(inputs)); i++) {
+    td_value_id id = node->inputs[i];
+    if (id == TD_NO_VALUE) continue;
+    if (id >= value_count)
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "input %zu is value %" PRIu32 ", but only %zu values come before this node", i,
+                     id, value_count);
+    inputs[i] = &values[id];
+  }
+  TD_TRY(td_op_resolve(typed->op, inputs, node->input_count, node->attrs, node->attr_count,
+                       &typed->signature, err));
+  return check_contracts(program->require, &typed->signature, err);
+}
+
+static td_status check_outputs(const td_program *program, size_t value_count, td_arena *arena,
+                               td_error *err) {
+  bool *taken = TD_ARENA_NEW(arena, bool, value_count);
+  if (!taken) return td_out_of_memory(err, value_count);
+  for (size_t i = 0; i < program->output_count; i++) {
+    td_value_id id = program->outputs[i];
+    if (id < program->input_count || id >= value_count)
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "output %zu is value %" PRIu32 ", which no node makes", i, id);
+    if (taken[id])
+      return td_fail(err, TD_INVALID_ARGUMENT, "output %zu repeats value %" PRIu32, i, id);
+    taken[id] = true;
+  }
+  return TD_OK;
+}
+
+td_status td_program_validate(const td_program *program, td_arena *arena, td_graph *out_graph,
+                              td_error *err) {
+  size_t capacity = program->input_count + program->node_count;
+  td_operand *values = TD_ARENA_NEW(arena, td_operand, capacity);
+  td_typed_node *nodes = TD_ARENA_NEW(arena, td_typed_node, program->node_count);
+  if (!values || !nodes) return td_out_of_memory(err, capacity * sizeof *values);
+
+  size_t count = 0;
+  for (; count < program->input_count; count++) {
+    const td_operand *given = &program->inputs[count].operand;
+    values[count] = given->weak ? (td_operand){.weak = true, .scalar = given->scalar} : *given;
+  }
+  for (size_t i = 0; i < program->node_count; i++) {
+    const td_node *node = &program->nodes[i];
+    td_status status = td_op_find(node->op, &nodes[i].op, err);
+    if (status == TD_OK) {
+      status = type_node(program, node, values, count, &nodes[i], err);
+      if (status != TD_OK) td_error_prefix(err, "%s", node->op);
+    }
+    if (status != TD_OK) {
+      if (program->node_count > 1) td_error_prefix(err, "node %zu", i);
+      return status;
+    }
+    nodes[i].first_output = (td_value_id)count;
+    values[count++].type = nodes[i].signature.result;
+  }
+  TD_TRY(check_outputs(program, count, arena, err));
+  *out_graph = (td_graph){program, nodes, values, count};
+  return TD_OK;
+}
