@@ -1,0 +1,234 @@
+#include "kernels/cpu/cpu.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels/cpu/map.h"
+#include "kernels/cpu/pool.h"
+#include "kernels/cpu/reduce.h"
+
+typedef struct {
+  td_backend base;
+  td_host_pool *memory;
+  td_pool *pool;
+  int threads;
+  td_loops loops;
+} cpu_backend;
+
+typedef struct {
+  bool reduces;
+  union {
+    td_map map;
+    td_reduction reduction;
+  };
+} cpu_step;
+
+/* The steps' walks follow the steps, in the same allocation. */
+struct td_run {
+  const td_plan *plan;
+  size_t workspace_bytes; /* The most that a step needs. */
+  cpu_step steps[];
+};
+
+/* A launch on its way through the passes of its steps: two for each, though some are empty. */
+typedef struct {
+  td_task task;
+  cpu_backend *cpu;
+  const td_run *run;
+  td_launch *launch;
+  td_bindings bindings;
+  td_buffer *workspace;
+  size_t pass;
+  _Atomic(const td_instr *) fault;
+  atomic_bool abandoned;
+} cpu_job;
+
+static void init_step(const cpu_backend *cpu, const td_group *group, td_walk *walks,
+                      cpu_step *step) {
+  step->reduces = group->reduce_at >= 0;
+  if (step->reduces)
+    td_reduction_init(&step->reduction, group, &cpu->loops, walks);
+  else
+    td_map_init(&step->map, group, &cpu->loops, walks);
+}
+
+static td_status prepare(td_backend *backend, const td_plan *plan, td_run **out_run,
+                         td_error *err) {
+  size_t bytes = sizeof(td_run) + plan->step_count * sizeof(cpu_step);
+  for (size_t i = 0; i < plan->step_count; i++)
+    bytes += (size_t)plan->steps[i].group.load_count * sizeof(td_walk);
+  td_run *run = malloc(bytes);
+  if (!run) return td_out_of_memory(err, bytes);
+  run->plan = plan;
+  run->workspace_bytes = 0;
+  td_walk *walks = (td_walk *)&run->steps[plan->step_count];
+  for (size_t i = 0; i < plan->step_count; i++) {
+    cpu_step *step = &run->steps[i];
+    init_step((cpu_backend *)backend, &plan->steps[i].group, walks, step);
+    walks += plan->steps[i].group.load_count;
+    if (step->reduces)
+      run->workspace_bytes = TD_MAX(run->workspace_bytes, step->reduction.workspace_bytes);
+  }
+  *out_run = run;
+  return TD_OK;
+}
+
+static void discard(td_backend *backend, td_run *run) {
+  (void)backend;
+  free(run);
+}
+
+static bool run_chunk(td_task *task, int64_t chunk) {
+  cpu_job *job = TD_CONTAINER_OF(task, cpu_job, task);
+  if (atomic_load_explicit(&job->launch->cancelled, memory_order_relaxed)) {
+    atomic_store(&job->abandoned, true);
+    return false;
+  }
+  const cpu_step *step = &job->run->steps[job->pass / 2];
+  char *workspace = job->workspace ? job->workspace->data : NULL;
+  const td_instr *fault = step->reduces ? td_reduction_run(&step->reduction, &job->bindings,
+                                                           workspace, job->pass % 2, chunk)
+                                        : td_map_run(&step->map, &job->bindings, chunk);
+  if (fault) atomic_store(&job->fault, fault);
+  return !fault;
+}
+
+/* Moves to the first pass from job->pass on that has chunks. Returns false when the job is over. */
+static bool find_work(cpu_job *job) {
+  if (job->fault || job->abandoned) return false;
+  for (; job->pass < 2 * job->run->plan->step_count; job->pass++) {
+    const cpu_step *step = &job->run->steps[job->pass / 2];
+    job->task.chunk_count = step->reduces   ? step->reduction.chunk_counts[job->pass % 2]
+                            : job->pass % 2 ? 0
+                                            : step->map.chunk_count;
+    if (job->task.chunk_count) return true;
+  }
+  return false;
+}
+
+static void complete(cpu_job *job) {
+  td_error err;
+  td_status status = job->fault       ? td_plan_fault(job->run->plan, job->fault, &err)
+                     : job->abandoned ? td_fail(&err, TD_CANCELLED, "cancelled")
+                                      : TD_OK;
+  td_launch *launch = job->launch;
+  td_buffer_release(job->workspace);
+  td_host_slots_release(&job->bindings.slots);
+  free(job);
+  launch->done(launch, status, &err);
+}
+
+/* Runs passes on this thread while they have at most so many chunks, and then hands the job to the
+ * pool or completes it. */
+static void carry_on(cpu_job *job, int64_t chunks_here) {
+  for (; find_work(job); job->pass++) {
+    if (job->task.chunk_count > chunks_here) {
+      td_pool_submit(job->cpu->pool, &job->task);
+      return;
+    }
+    for (int64_t chunk = 0; chunk < job->task.chunk_count && run_chunk(&job->task, chunk);) chunk++;
+  }
+  complete(job);
+}
+
+static void pass_finished(td_task *task) {
+  cpu_job *job = TD_CONTAINER_OF(task, cpu_job, task);
+  /* A reduction's second pass is usually one short chunk, which is not worth waking a thread. */
+  bool ends_here = ++job->pass + 1 == 2 * job->run->plan->step_count;
+  carry_on(job, ends_here ? 1 : 0);
+}
+
+static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_error *err) {
+  cpu_backend *cpu = (cpu_backend *)backend;
+  cpu_job *job = malloc(sizeof *job);
+  if (!job) return td_out_of_memory(err, sizeof *job);
+  *job = (cpu_job){.task = {.run = run_chunk, .finished = pass_finished},
+                   .cpu = cpu,
+                   .run = run,
+                   .launch = launch,
+                   .bindings.scalars = launch->scalars};
+  td_status status = td_host_slots_bind(run->plan, launch, cpu->memory, &job->bindings.slots, err);
+  if (status == TD_OK && run->workspace_bytes)
+    status = td_host_pool_alloc(cpu->memory, run->workspace_bytes, &job->workspace, err);
+  if (status != TD_OK) {
+    td_host_slots_release(&job->bindings.slots);
+    free(job);
+    return status;
+  }
+  carry_on(job, launch->on_caller ? INT64_MAX : 0);
+  return TD_OK;
+}
+
+/* Nanoseconds for one element on one thread, to within a factor of a few. */
+static double element_ns(const td_group *group) {
+  double ns = 0;
+  for (int i = 0; i < group->instr_count; i++) {
+    const td_instr *instr = &group->instrs[i];
+    double per_byte = instr->code == TD_INSTR_SCALAR ? 0
+                      : instr->code == TD_INSTR_LOAD ? 0.04
+                                                     : 0.02;
+    if (instr->code == TD_INSTR_APPLY && (instr->op->form == TD_FORM_MATH || instr->op->fault))
+      per_byte = instr->op->fault && td_is_float(instr->dtype) ? 0.06 : 0.3;
+    ns += per_byte * (double)td_dtype_size(instr->dtype);
+  }
+  return TD_MAX(ns, 0.02);
+}
+
+static td_cost estimate(td_backend *backend, const td_plan *plan) {
+  enum { SHARED_FROM_NS = 20000 }; /* About one chunk. */
+  const cpu_backend *cpu = (cpu_backend *)backend;
+  double total = 0;
+  size_t workspace = 0;
+  for (size_t i = 0; i < plan->step_count; i++) {
+    const td_group *group = &plan->steps[i].group;
+    double ns = (double)td_shape_count(&group->shape) * element_ns(group);
+    total += ns <= SHARED_FROM_NS ? ns : SHARED_FROM_NS + (ns - SHARED_FROM_NS) / cpu->threads;
+    if (group->reduce_at < 0) continue;
+    td_walk walks[TD_GROUP_MAX_LOADS];
+    cpu_step step;
+    init_step(cpu, group, walks, &step);
+    workspace = TD_MAX(workspace, step.reduction.workspace_bytes);
+  }
+  return (td_cost){(int64_t)fmin(total, 1e18),
+                   td_add_saturating(workspace, td_host_slots_bytes(plan))};
+}
+
+static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_buffer **out_buffer,
+                       td_error *err) {
+  (void)memory;
+  return td_host_pool_alloc(((cpu_backend *)backend)->memory, bytes, out_buffer, err);
+}
+
+static void trim(td_backend *backend) { td_host_pool_trim(((cpu_backend *)backend)->memory, 0); }
+
+static void destroy(td_backend *backend) {
+  td_pool_destroy(((cpu_backend *)backend)->pool);
+  free(backend);
+}
+
+td_status td_cpu_open(const td_cpu_options *options, td_host_pool *memory, td_backend **out_backend,
+                      td_error *err) {
+  static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
+                                           submit, trim,     destroy};
+  int threads = options->threads ? options->threads : td_cpu_count();
+  if (threads < 1 || threads > TD_CPU_MAX_THREADS)
+    return td_fail(err, TD_INVALID_ARGUMENT, "%d threads is outside 1 to %d", threads,
+                   TD_CPU_MAX_THREADS);
+  cpu_backend *cpu = malloc(sizeof *cpu);
+  if (!cpu) return td_out_of_memory(err, sizeof *cpu);
+  td_status status = td_loops_select(options->max_isa, &cpu->loops, err);
+  if (status == TD_OK) status = td_pool_create(threads, &cpu->pool, err);
+  if (status != TD_OK) {
+    free(cpu);
+    return status;
+  }
+  /* More launches than threads, so that a short one gets in beside long ones. */
+  cpu->base = (td_backend){&vtable, "cpu", .concurrency = 2 * threads + 4, .runs_on_caller = true};
+  snprintf(cpu->base.description, sizeof cpu->base.description, "%s, %d thread%s", cpu->loops.isa,
+           threads, threads == 1 ? "" : "s");
+  cpu->memory = memory;
+  cpu->threads = threads;
+  *out_backend = &cpu->base;
+  return TD_OK;
+}

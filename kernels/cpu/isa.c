@@ -1,0 +1,65 @@
+#include <string.h>
+
+#include "kernels/base/text.h"
+#include "kernels/cpu/loops.h"
+
+#define DEFINE_ISA(isa)                                                     \
+  void td_fill_cast_##isa(td_loops *), td_fill_copy_##isa(td_loops *),      \
+      td_fill_expression_##isa(td_loops *), td_fill_math_##isa(td_loops *), \
+      td_fill_reduce_##isa(td_loops *);                                     \
+  static void fill_##isa(td_loops *loops) {                                 \
+    td_fill_cast_##isa(loops);                                              \
+    td_fill_copy_##isa(loops);                                              \
+    td_fill_expression_##isa(loops);                                        \
+    td_fill_math_##isa(loops);                                              \
+    td_fill_reduce_##isa(loops);                                            \
+  }
+
+DEFINE_ISA(baseline)
+static bool always(void) { return true; }
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+DEFINE_ISA(avx2)
+DEFINE_ISA(avx512)
+
+static bool has_avx2(void) {
+  unsigned eax, ebx, ecx, edx;
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+static bool has_avx512(void) {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+#define LEVEL_NAMES "baseline, avx2 and avx512"
+#else
+#define LEVEL_NAMES "baseline alone"
+#endif
+
+static const struct {
+  const char *name;
+  bool (*supported)(void);
+  void (*fill)(td_loops *);
+} levels[] = {
+    {"baseline", always, fill_baseline},
+#ifdef __x86_64__
+    {"avx2", has_avx2, fill_avx2},
+    {"avx512", has_avx512, fill_avx512},
+#endif
+};
+
+td_status td_loops_select(const char *max_isa, td_loops *out_loops, td_error *err) {
+  int level = TD_COUNTOF(levels) - 1;
+  while (max_isa && level >= 0 && strcmp(levels[level].name, max_isa) != 0) level--;
+  if (level < 0)
+    return td_fail(err, TD_INVALID_ARGUMENT, "unknown instruction set %s; this build has %s",
+                   td_quote(max_isa).text, LEVEL_NAMES);
+  while (level > 0 && !levels[level].supported()) level--;
+  memset(out_loops, 0, sizeof *out_loops);
+  out_loops->isa = levels[level].name;
+  levels[level].fill(out_loops);
+  return TD_OK;
+}

@@ -1,0 +1,55 @@
+/* One loop for each pair of dtypes. */
+#include "kernels/base/convert_inline.h"
+#include "kernels/cpu/loops.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
+/* Converts the whole vectors that have an instruction of their own, and returns how many elements
+ * that was. The instructions round as numeric.h does. */
+TD_INLINE size_t cast_in_hardware(td_dtype to, void *out, td_dtype from, const void *in,
+                                  size_t count) {
+  size_t i = 0;
+#ifdef __F16C__
+  for (; from == TD_F16 && to == TD_F32 && i + 8 <= count; i += 8) {
+    __m128i halves = _mm_loadu_si128((const void *)((const uint16_t *)in + i));
+    _mm256_storeu_ps((float *)out + i, _mm256_cvtph_ps(halves));
+  }
+  for (; from == TD_F32 && to == TD_F16 && i + 8 <= count; i += 8) {
+    __m256 floats = _mm256_loadu_ps((const float *)in + i);
+    _mm_storeu_si128((void *)((uint16_t *)out + i),
+                     _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+  }
+#endif
+  (void)to, (void)out, (void)from, (void)in, (void)count;
+  return i;
+}
+
+TD_INLINE void cast_from(td_dtype to, void *restrict out, td_dtype from, size_t size,
+                         const char *restrict in, size_t count) {
+  switch (to) {
+#define TD_DTYPE(ID, name, long_name, protocol_name, kind, T, digits)                \
+  case TD_##ID:                                                                      \
+    for (size_t i = cast_in_hardware(TD_##ID, out, from, in, count); i < count; i++) \
+      td_convert_inline(TD_##ID, (T *)out + i, from, in + i * size);                 \
+    break;
+#include "kernels/base/dtypes.def"
+#undef TD_DTYPE
+    default: break;
+  }
+}
+
+#define TD_DTYPE(ID, name, long_name, protocol_name, kind, T, digits)               \
+  static void cast_##name(td_dtype to, void *restrict out, const void *restrict in, \
+                          size_t count) {                                           \
+    cast_from(to, out, TD_##ID, sizeof(T), in, count);                              \
+  }
+#include "kernels/base/dtypes.def"
+#undef TD_DTYPE
+
+TD_DEFINE_FILL(cast) {
+#define TD_DTYPE(ID, name, ...) loops->cast[TD_##ID] = cast_##name;
+#include "kernels/base/dtypes.def"
+#undef TD_DTYPE
+}

@@ -1,0 +1,86 @@
+/* The math rows, as explicit calls to SLEEF. The tail is padded to a whole vector, so that an
+ * element's bits do not depend on where it lies. */
+#include <math.h>
+#include <sleef.h>
+#include <string.h>
+
+#include "kernels/cpu/loops.h"
+
+/* Sleef_exp f8 _u10 avx2, and the like. */
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64 };
+#define SLEEF_f32(name, accuracy) Sleef_##name##f16_##accuracy##avx512f
+#define SLEEF_f64(name, accuracy) Sleef_##name##d8_##accuracy##avx512f
+#elif defined(__AVX2__)
+enum { VECTOR_BYTES = 32 };
+#define SLEEF_f32(name, accuracy) Sleef_##name##f8_##accuracy##avx2
+#define SLEEF_f64(name, accuracy) Sleef_##name##d4_##accuracy##avx2
+#elif defined(__SSE2__)
+enum { VECTOR_BYTES = 16 };
+#define SLEEF_f32(name, accuracy) Sleef_##name##f4_##accuracy##sse2
+#define SLEEF_f64(name, accuracy) Sleef_##name##d2_##accuracy##sse2
+#elif defined(__aarch64__)
+enum { VECTOR_BYTES = 16 };
+#define SLEEF_f32(name, accuracy) Sleef_##name##f4_##accuracy##advsimd
+#define SLEEF_f64(name, accuracy) Sleef_##name##d2_##accuracy##advsimd
+#else
+#error "tensord runs on x86-64 and aarch64"
+#endif
+
+#define ARGUMENTS_1 x
+#define ARGUMENTS_2 x, y
+
+#define DEFINE_LOOP(name, arity, accuracy, suffix, T)                                      \
+  static inline void vector_##name##suffix(T *out, const T *a, const T *b, size_t lanes) { \
+    typedef T vector __attribute__((vector_size(VECTOR_BYTES)));                           \
+    vector x = (vector){0} + 1, y = x;                                                     \
+    memcpy(&x, a, lanes * sizeof(T));                                                      \
+    if (arity > 1) memcpy(&y, b, lanes * sizeof(T));                                       \
+    x = SLEEF##suffix(name, accuracy)(ARGUMENTS_##arity);                                  \
+    memcpy(out, &x, lanes * sizeof(T));                                                    \
+  }                                                                                        \
+  static int loop_##name##suffix(void *out, const void *a, const void *b, const void *c,   \
+                                 size_t count) {                                           \
+    (void)c;                                                                               \
+    const size_t lanes = VECTOR_BYTES / sizeof(T);                                         \
+    const T *x = a, *y = arity > 1 ? b : a;                                                \
+    size_t i = 0;                                                                          \
+    for (; i + lanes <= count; i += lanes)                                                 \
+      vector_##name##suffix((T *)out + i, x + i, y + i, lanes);                            \
+    if (i < count) vector_##name##suffix((T *)out + i, x + i, y + i, count % lanes);       \
+    return 0;                                                                              \
+  }
+
+#define TD_MATH(name, arity, accuracy, ...)       \
+  DEFINE_LOOP(name, arity, accuracy, _f32, float) \
+  DEFINE_LOOP(name, arity, accuracy, _f64, double)
+#include "kernels/ops/rows.h"
+
+/* SLEEF's fmod is undefined where the quotient overflows, and inexact near the ends of the range.
+ * Such operands are rare, and the C library's takes them one at a time. */
+#define DEFINE_WHOLE_FMOD(suffix, T, fabs, fmod, huge, tiny)                            \
+  static inline int is_extreme##suffix(T a, T b) {                                      \
+    return (fabs(a) > fabs(b) * (huge)) | (fabs(a) > (huge)) | (fabs(b) < (tiny));      \
+  }                                                                                     \
+  static int whole_fmod##suffix(void *out, const void *a, const void *b, const void *c, \
+                                size_t count) {                                         \
+    const T *x = a, *y = b;                                                             \
+    loop_fmod##suffix(out, a, b, c, count);                                             \
+    int any = 0;                                                                        \
+    for (size_t i = 0; i < count; i++) any |= is_extreme##suffix(x[i], y[i]);           \
+    for (size_t i = 0; any && i < count; i++)                                           \
+      if (is_extreme##suffix(x[i], y[i])) ((T *)out)[i] = fmod(x[i], y[i]);             \
+    return 0;                                                                           \
+  }
+
+DEFINE_WHOLE_FMOD(_f32, float, fabsf, fmodf, 1e30f, 1e-25f)
+DEFINE_WHOLE_FMOD(_f64, double, fabs, fmod, 1e280, 1e-270)
+
+TD_DEFINE_FILL(math) {
+#define TD_MATH(name, ...)                                \
+  loops->apply[TD_OP_##name][TD_F32] = loop_##name##_f32; \
+  loops->apply[TD_OP_##name][TD_F64] = loop_##name##_f64;
+#include "kernels/ops/rows.h"
+  loops->apply[TD_OP_fmod][TD_F32] = whole_fmod_f32;
+  loops->apply[TD_OP_fmod][TD_F64] = whole_fmod_f64;
+}

@@ -1,0 +1,128 @@
+#include "kernels/cpu/map.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  TILE_BYTES = 2048,        /* Of the widest value. */
+  CHUNK_BYTES = 256 * 1024, /* The same. Long beside a lock, and short beside a deadline. */
+  STREAM_FROM_BYTES = 8 * 1024 * 1024,
+  CACHE_LINE = 64,
+  BLOCK_ROWS = 16,
+  BLOCK_COLUMNS = 64,
+};
+
+static int find_block_axis(const td_group *group) {
+  int last = group->shape.rank - 1;
+  if (last < 1 || group->shape.extents[last] < BLOCK_COLUMNS) return -1;
+  for (int i = 0; i < group->load_count; i++) {
+    const td_view *view = &group->loads[i];
+    if (llabs(view->strides[last]) * (int64_t)td_dtype_size(view->dtype) < CACHE_LINE) continue;
+    for (int axis = 0; axis < last; axis++)
+      if (llabs(view->strides[axis]) == 1) return axis;
+  }
+  return -1;
+}
+
+void td_map_init(td_map *map, const td_group *group, const td_loops *loops, td_walk *walks) {
+  const td_shape *shape = &group->shape;
+  int order[TD_MAX_RANK];
+  for (int axis = 0; axis < shape->rank; axis++) order[axis] = axis;
+  size_t widest = td_widest_value(group), length = TILE_BYTES / widest;
+
+  map->count = td_shape_count(shape);
+  map->block_axis = find_block_axis(group);
+  if (map->block_axis < 0) {
+    map->tile_count = td_ceil_div(map->count, (int64_t)length);
+  } else {
+    int64_t rows = shape->extents[map->block_axis], columns = shape->extents[shape->rank - 1];
+    length = BLOCK_ROWS * BLOCK_COLUMNS;
+    map->tile_count = map->count / rows / columns * td_ceil_div(rows, BLOCK_ROWS) *
+                      td_ceil_div(columns, BLOCK_COLUMNS);
+  }
+  map->tiles_per_chunk = (int64_t)(CHUNK_BYTES / widest / length);
+  map->chunk_count = td_ceil_div(map->tile_count, map->tiles_per_chunk);
+  size_t stored = td_dtype_size(group->instrs[group->stores[0].value].dtype);
+  map->streams = map->block_axis < 0 && (size_t)map->count >= STREAM_FROM_BYTES / stored;
+  td_tile_program_init(&map->program, group, loops, order, length, walks);
+}
+
+static size_t stored_size(const td_group *group, const td_store *store) {
+  return td_dtype_size(group->instrs[store->value].dtype);
+}
+
+static char *stored_at(const td_tile *tile, const td_store *store, int64_t position) {
+  return td_host_slot(&tile->bindings->slots, store->slot) +
+         (size_t)position * stored_size(tile->program->group, store);
+}
+
+static void run_flat_tile(const td_map *map, td_tile *tile, int64_t number) {
+  const td_group *group = map->program.group;
+  const td_store *stores = group->stores, *stores_end = stores + group->store_count;
+  int64_t position = number * (int64_t)map->program.length;
+  size_t count = TD_MIN(map->program.length, (size_t)(map->count - position));
+
+  for (const td_store *store = stores; !map->streams && store < stores_end; store++)
+    tile->targets[store->value] = stored_at(tile, store, position);
+  td_tile_evaluate(tile, 0, group->instr_count, position, count);
+  for (const td_store *store = stores; store < stores_end; store++) {
+    char *out = stored_at(tile, store, position);
+    const void *value = tile->values[store->value];
+    if (map->streams)
+      map->program.loops->stream(out, value, count * stored_size(group, store));
+    else if (value != out)
+      memcpy(out, value, count * stored_size(group, store));
+  }
+}
+
+/* With the shape as [before, rows, between, columns], blocks are numbered row-major over that. */
+static void run_block_tile(const td_map *map, td_tile *tile, int64_t number) {
+  const td_tile_program *program = &map->program;
+  const td_group *group = program->group;
+  int last = group->shape.rank - 1;
+  int64_t rows = group->shape.extents[map->block_axis], columns = group->shape.extents[last];
+  int64_t between = 1;
+  for (int axis = map->block_axis + 1; axis < last; axis++) between *= group->shape.extents[axis];
+
+  int64_t across = td_ceil_div(columns, BLOCK_COLUMNS), down = td_ceil_div(rows, BLOCK_ROWS);
+  int64_t column = number % across * BLOCK_COLUMNS, middle = number / across % between;
+  int64_t band = number / across / between, row = band % down * BLOCK_ROWS;
+  int64_t pitch = between * columns;
+  int64_t position = (band / down * rows + row) * pitch + middle * columns + column;
+  td_block block = {.rows = (size_t)TD_MIN(rows - row, BLOCK_ROWS),
+                    .columns = (size_t)TD_MIN(columns - column, BLOCK_COLUMNS)};
+
+  for (int i = 0; i < group->instr_count; i++) {
+    const td_instr *instr = &group->instrs[i];
+    if (instr->code != TD_INSTR_LOAD) {
+      td_tile_compute(tile, i, block.rows * block.columns);
+      continue;
+    }
+    const td_walk *walk = &program->walks[instr->index];
+    block.row_stride = group->loads[instr->index].strides[map->block_axis] * (int64_t)walk->size;
+    block.column_stride = group->loads[instr->index].strides[last] * (int64_t)walk->size;
+    const char *first = td_tile_data(tile, (int)instr->index) + td_walk_offset(walk, position);
+    program->loops->gather(tile->targets[i], first, &block, walk->size);
+  }
+  for (const td_store *store = group->stores; store < group->stores + group->store_count; store++) {
+    size_t row_bytes = block.columns * stored_size(group, store);
+    for (size_t i = 0; i < block.rows; i++)
+      memcpy(stored_at(tile, store, position + (int64_t)i * pitch),
+             (const char *)tile->values[store->value] + i * row_bytes, row_bytes);
+  }
+}
+
+const td_instr *td_map_run(const td_map *map, const td_bindings *bindings, int64_t chunk) {
+  td_tile tile;
+  td_tile_begin(&tile, &map->program, bindings, TD_STACK_SCRATCH(map->program.scratch_bytes));
+  int64_t first = chunk * map->tiles_per_chunk;
+  int64_t end = TD_MIN(first + map->tiles_per_chunk, map->tile_count);
+  for (int64_t number = first; number < end; number++) {
+    if (map->block_axis < 0)
+      run_flat_tile(map, &tile, number);
+    else
+      run_block_tile(map, &tile, number);
+  }
+  if (map->streams) map->program.loops->stream_end();
+  return tile.fault;
+}

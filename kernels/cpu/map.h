@@ -1,0 +1,23 @@
+/* Runs a group that has no reduction, in chunks that any threads may take in any order.
+ * Private to kernels/cpu. */
+#ifndef TD_CPU_MAP_H
+#define TD_CPU_MAP_H
+
+#include "kernels/cpu/tile.h"
+
+typedef struct {
+  td_tile_program program;
+  int64_t count; /* Elements. */
+  int64_t tile_count, tiles_per_chunk, chunk_count;
+  bool streams; /* The results are too large to be worth keeping in the cache. */
+  /* When an operand is transposed, the axis along which its elements lie together. A tile is then a
+   * block of that axis and the last one. Otherwise -1, and tiles follow the results. */
+  int block_axis;
+} td_map;
+
+void td_map_init(td_map *map, const td_group *group, const td_loops *loops, td_walk *walks);
+
+/* Returns the instruction that raised its fault, or NULL. */
+const td_instr *td_map_run(const td_map *map, const td_bindings *bindings, int64_t chunk);
+
+#endif

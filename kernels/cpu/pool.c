@@ -1,0 +1,114 @@
+#include "kernels/cpu/pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Tiles live on the stack: at most 64 registers of 8 KiB, and a reduction's partials. */
+enum { STACK_BYTES = 2 * 1024 * 1024 };
+
+struct td_pool {
+  pthread_mutex_t lock;
+  pthread_cond_t wake;
+  TAILQ_HEAD(, td_task) tasks; /* Those with chunks to start. */
+  bool stopping;
+  int thread_count;
+  pthread_t threads[];
+};
+
+/* The pool is locked on entry and on return. */
+static void run_one_chunk(td_pool *pool, td_task *task) {
+  int64_t chunk = task->next_chunk++;
+  task->running++;
+  TAILQ_REMOVE(&pool->tasks, task, turn);
+  if (task->next_chunk < task->chunk_count) TAILQ_INSERT_TAIL(&pool->tasks, task, turn);
+
+  pthread_mutex_unlock(&pool->lock);
+  bool go_on = task->run(task, chunk);
+  pthread_mutex_lock(&pool->lock);
+
+  if (!go_on && task->next_chunk < task->chunk_count) {
+    task->next_chunk = task->chunk_count;
+    TAILQ_REMOVE(&pool->tasks, task, turn);
+  }
+  if (--task->running > 0 || task->next_chunk < task->chunk_count) return;
+  pthread_mutex_unlock(&pool->lock);
+  task->finished(task);
+  pthread_mutex_lock(&pool->lock);
+}
+
+static void *work(void *argument) {
+  td_pool *pool = argument;
+  pthread_setname_np(pthread_self(), "td-compute");
+  pthread_mutex_lock(&pool->lock);
+  while (!pool->stopping || !TAILQ_EMPTY(&pool->tasks)) {
+    if (TAILQ_EMPTY(&pool->tasks))
+      pthread_cond_wait(&pool->wake, &pool->lock);
+    else
+      run_one_chunk(pool, TAILQ_FIRST(&pool->tasks));
+  }
+  pthread_mutex_unlock(&pool->lock);
+  return NULL;
+}
+
+void td_pool_submit(td_pool *pool, td_task *task) {
+  int64_t chunks = task->chunk_count; /* The task may be gone once the lock is released. */
+  task->next_chunk = 0;
+  task->running = 0;
+  pthread_mutex_lock(&pool->lock);
+  TAILQ_INSERT_TAIL(&pool->tasks, task, turn);
+  pthread_mutex_unlock(&pool->lock);
+  if (chunks >= pool->thread_count)
+    pthread_cond_broadcast(&pool->wake);
+  else
+    for (int64_t i = 0; i < chunks; i++) pthread_cond_signal(&pool->wake);
+}
+
+/* Returns 0 or an errno. Signals are for the program's own threads, so these block them. */
+static int start_threads(td_pool *pool, int count) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  sigset_t all, before;
+  sigfillset(&all);
+  sigdelset(&all, SIGSEGV);
+  sigdelset(&all, SIGBUS);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  int error = 0;
+  while (!error && pool->thread_count < count) {
+    error = pthread_create(&pool->threads[pool->thread_count], &attributes, work, pool);
+    pool->thread_count += !error;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_attr_destroy(&attributes);
+  return error;
+}
+
+td_status td_pool_create(int threads, td_pool **out_pool, td_error *err) {
+  size_t bytes = sizeof(td_pool) + (size_t)threads * sizeof(pthread_t);
+  td_pool *pool = calloc(1, bytes);
+  if (!pool) return td_out_of_memory(err, bytes);
+  pthread_mutex_init(&pool->lock, NULL);
+  pthread_cond_init(&pool->wake, NULL);
+  TAILQ_INIT(&pool->tasks);
+  int error = start_threads(pool, threads);
+  if (error) {
+    td_pool_destroy(pool);
+    return td_refuse(err, OUT_OF_MEMORY, "cannot start %d compute threads: %s", threads,
+                     strerror(error));
+  }
+  *out_pool = pool;
+  return TD_OK;
+}
+
+void td_pool_destroy(td_pool *pool) {
+  pthread_mutex_lock(&pool->lock);
+  pool->stopping = true;
+  pthread_mutex_unlock(&pool->lock);
+  pthread_cond_broadcast(&pool->wake);
+  for (int i = 0; i < pool->thread_count; i++) pthread_join(pool->threads[i], NULL);
+  pthread_cond_destroy(&pool->wake);
+  pthread_mutex_destroy(&pool->lock);
+  free(pool);
+}

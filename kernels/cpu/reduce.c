@@ -1,0 +1,236 @@
+#include "kernels/cpu/reduce.h"
+
+#include <string.h>
+
+/* These fix the order of float sums and products. */
+enum {
+  ROUNDING_TILE = 1024,
+  ROW_SEGMENT_TILES = 64,     /* A row's tiles are each reduced, and then folded pairwise. */
+  COLUMN_SEGMENT_TILES = 128, /* Columns take this many tiles, */
+  COLUMN_RUN_TILES = 16,      /* one after another in runs, which are then folded pairwise. */
+  SMALLEST_COLUMNS = 64,      /* Fewer elements in [reduced, inner] are gathered into rows. */
+};
+
+enum { EXACT_TILE_BYTES = 8192, CHUNK_TILES = 64 };
+
+/* Rows visit the kept axes and then the reduced ones. Columns leave the inner kept axes last. */
+static void order_axes(const td_group *group, bool columns, int *order) {
+  int count = 0;
+  for (int place = 0; place < 3; place++) {
+    for (int axis = 0; axis < group->shape.rank; axis++) {
+      uint32_t from_here = group->reduced_axes >> axis;
+      if (place == (from_here & 1 ? 1 : from_here || !columns ? 0 : 2)) order[count++] = axis;
+    }
+  }
+}
+
+static size_t partials_bytes(const td_reduction *reduction, int64_t count) {
+  size_t values = td_align_up((size_t)count * reduction->size, TD_BUFFER_ALIGNMENT);
+  return values + (reduction->picks_index ? (size_t)count * sizeof(int64_t) : 0);
+}
+
+void td_reduction_init(td_reduction *reduction, const td_group *group, const td_loops *loops,
+                       td_walk *walks) {
+  const td_instr *instr = &group->instrs[group->reduce_at];
+  td_dtype dtype = group->instrs[instr->args[0]].dtype;
+  const td_op *combine = instr->op->combine;
+  reduction->picks_index = instr->op->picks_index;
+  reduction->reducer =
+      &(reduction->picks_index ? loops->pick_index : loops->reduce)[combine->id][dtype];
+  reduction->size = td_dtype_size(dtype);
+  reduction->rounds = td_is_float(dtype) && combine->exactness != TD_EXACT_ALWAYS;
+
+  td_split split = td_group_split(group);
+  if (split.reduced * split.inner < SMALLEST_COLUMNS)
+    split = (td_split){split.outer * split.inner, split.reduced, 1};
+  bool columns = split.inner > 1;
+  int64_t tile = reduction->rounds ? ROUNDING_TILE : EXACT_TILE_BYTES / td_widest_value(group);
+  tile = TD_MIN(tile, TD_MAX_TILE);
+
+  /* A unit is one segment of width results: whole short rows, one long row, or columns. */
+  reduction->split = split;
+  reduction->width = columns ? TD_MIN(split.inner, tile) : TD_MAX(tile / split.reduced, 1);
+  reduction->tile_rows = TD_MIN(columns ? tile / reduction->width : tile, split.reduced);
+  reduction->segment_rows =
+      reduction->tile_rows * (columns ? COLUMN_SEGMENT_TILES : ROW_SEGMENT_TILES);
+  reduction->segment_count = td_ceil_div(split.reduced, reduction->segment_rows);
+  int64_t batches = columns ? split.outer * td_ceil_div(split.inner, reduction->width)
+                            : td_ceil_div(split.outer, reduction->width);
+  int64_t unit_elements = reduction->width * TD_MIN(reduction->segment_rows, split.reduced);
+  reduction->unit_count = batches * reduction->segment_count;
+  reduction->units_per_chunk = td_ceil_div(CHUNK_TILES * tile, unit_elements);
+
+  int order[TD_MAX_RANK];
+  order_axes(group, columns, order);
+  td_tile_program_init(&reduction->program, group, loops, order, (size_t)tile, walks);
+
+  int64_t results = split.outer * split.inner;
+  bool twice = reduction->segment_count > 1;
+  reduction->chunk_counts[0] = td_ceil_div(reduction->unit_count, reduction->units_per_chunk);
+  reduction->chunk_counts[1] = twice ? td_ceil_div(results, (int64_t)reduction->program.length) : 0;
+  reduction->workspace_bytes =
+      twice ? partials_bytes(reduction, results * reduction->segment_count) : 0;
+}
+
+/* One thread's work on one chunk. */
+typedef struct {
+  const td_reduction *reduction;
+  td_tile tile;
+  td_partials local;  /* Room for one unit. */
+  td_partials shared; /* The workspace, as [segment][result]. */
+} worker;
+
+static td_partials partials_in(const td_reduction *reduction, char *memory, int64_t count) {
+  size_t values = td_align_up((size_t)count * reduction->size, TD_BUFFER_ALIGNMENT);
+  return (td_partials){memory, reduction->picks_index ? (int64_t *)(memory + values) : NULL};
+}
+
+static td_partials skip(const worker *at, td_partials partials, int64_t count) {
+  return (td_partials){partials.values + (size_t)count * at->reduction->size,
+                       partials.indices ? partials.indices + count : NULL};
+}
+
+/* Folds rows of partials into the first, pairwise. Each has width partials, and they are pitch
+ * apart. */
+static void fold(const worker *at, td_partials first, int64_t rows, int64_t width, int64_t pitch) {
+  const td_reducer *reducer = at->reduction->reducer;
+  while (rows > 1) {
+    int64_t pairs = rows / 2;
+    rows -= pairs;
+    int64_t together = width == pitch ? pairs : 1;
+    for (int64_t row = 0; row < pairs; row += together)
+      reducer->merge(skip(at, first, row * pitch), skip(at, first, (rows + row) * pitch),
+                     (size_t)(together * width));
+  }
+}
+
+static const void *evaluate(worker *at, int64_t position, int64_t count) {
+  const td_group *group = at->reduction->program.group;
+  td_tile_evaluate(&at->tile, 0, group->reduce_at, position, (size_t)count);
+  return at->tile.values[group->instrs[group->reduce_at].args[0]];
+}
+
+/* Runs what follows the reduction on count finished results, and stores them. */
+static void finish(worker *at, td_partials results, int64_t first, int64_t count) {
+  const td_group *group = at->reduction->program.group;
+  td_tile *tile = &at->tile;
+  tile->values[group->reduce_at] = results.indices ? (void *)results.indices : results.values;
+  td_tile_evaluate(tile, group->reduce_at + 1, group->instr_count, 0, (size_t)count);
+  const td_store *store = &group->stores[0];
+  size_t size = td_dtype_size(group->instrs[store->value].dtype);
+  memcpy(td_host_slot(&tile->bindings->slots, store->slot) + (size_t)first * size,
+         tile->values[store->value], (size_t)count * size);
+}
+
+/* A unit: results first to first + width - 1, over steps row to end_row - 1 of the reduced axes.
+ * Each of the two functions below leaves its partials at the start of at->local. */
+typedef struct {
+  int64_t first, width, row, end_row;
+  int64_t position; /* Of the first result's element at step 0. */
+} unit;
+
+static void reduce_rows(worker *at, const unit *work) {
+  const td_reduction *reduction = at->reduction;
+  int64_t tiles = 0;
+  for (int64_t row = work->row; row < work->end_row; row += reduction->tile_rows) {
+    int64_t length = TD_MIN(reduction->tile_rows, work->end_row - row);
+    const void *elements = evaluate(at, work->position + row, work->width * length);
+    reduction->reducer->rows(skip(at, at->local, tiles++), elements, (size_t)work->width,
+                             (size_t)length, row);
+  }
+  fold(at, at->local, tiles, 1, 1); /* Several tiles mean that the width is 1. */
+}
+
+/* A tile holds several steps of narrow columns, and each has partials of its own until the fold. */
+static void reduce_columns(worker *at, const unit *work) {
+  const td_reduction *reduction = at->reduction;
+  int64_t run_rows =
+      reduction->rounds ? reduction->tile_rows * COLUMN_RUN_TILES : reduction->segment_rows;
+  int64_t width = work->width, partial_rows = 0;
+  for (int64_t start = work->row; start < work->end_row; start += run_rows) {
+    td_partials run = skip(at, at->local, partial_rows * width);
+    int64_t end = TD_MIN(start + run_rows, work->end_row);
+    for (int64_t row = start; row < end; row += reduction->tile_rows) {
+      int64_t count = TD_MIN(reduction->tile_rows, end - row) * width;
+      const void *elements = evaluate(at, work->position + row * reduction->split.inner, count);
+      if (row > start) {
+        reduction->reducer->update(run, elements, (size_t)count, row);
+        continue;
+      }
+      memcpy(run.values, elements, (size_t)count * reduction->size);
+      for (int64_t i = 0; run.indices && i < count; i++) run.indices[i] = row;
+    }
+    /* So far an index is that of its tile's first step. */
+    int64_t rows = TD_MIN(reduction->tile_rows, end - start);
+    for (int64_t row = 1; run.indices && row < rows; row++)
+      for (int64_t i = 0; i < width; i++) run.indices[row * width + i] += row;
+    partial_rows += rows;
+  }
+  fold(at, at->local, partial_rows, width, width);
+}
+
+static void run_unit(worker *at, int64_t number) {
+  const td_reduction *reduction = at->reduction;
+  td_split split = reduction->split;
+  /* Units are numbered in the order of their elements in memory: outer, segment, columns. */
+  int64_t across = td_ceil_div(split.inner, reduction->width);
+  int64_t column = number % across * reduction->width;
+  int64_t segment = number / across % reduction->segment_count;
+  int64_t outer = number / across / reduction->segment_count;
+
+  unit work = {.row = segment * reduction->segment_rows};
+  work.end_row = TD_MIN(work.row + reduction->segment_rows, split.reduced);
+  if (split.inner == 1) {
+    work.first = outer * reduction->width;
+    work.width = TD_MIN(reduction->width, split.outer - work.first);
+    work.position = work.first * split.reduced;
+    reduce_rows(at, &work);
+  } else {
+    work.first = outer * split.inner + column;
+    work.width = TD_MIN(reduction->width, split.inner - column);
+    work.position = outer * split.reduced * split.inner + column;
+    reduce_columns(at, &work);
+  }
+
+  if (reduction->segment_count == 1) {
+    finish(at, at->local, work.first, work.width);
+    return;
+  }
+  td_partials kept = skip(at, at->shared, segment * split.outer * split.inner + work.first);
+  memcpy(kept.values, at->local.values, (size_t)work.width * reduction->size);
+  if (kept.indices) memcpy(kept.indices, at->local.indices, (size_t)work.width * sizeof(int64_t));
+}
+
+static int64_t partials_of_a_unit(const td_reduction *reduction) {
+  if (reduction->split.inner == 1) return TD_MAX(reduction->width, ROW_SEGMENT_TILES);
+  int64_t runs = reduction->rounds ? COLUMN_SEGMENT_TILES / COLUMN_RUN_TILES : 1;
+  return runs * reduction->tile_rows * reduction->width;
+}
+
+const td_instr *td_reduction_run(const td_reduction *reduction, const td_bindings *bindings,
+                                 char *workspace, int pass, int64_t chunk) {
+  const td_tile_program *program = &reduction->program;
+  int64_t results = reduction->split.outer * reduction->split.inner;
+  int64_t local_count = partials_of_a_unit(reduction);
+  char *local = TD_STACK_SCRATCH(partials_bytes(reduction, local_count));
+  worker at;
+  at.reduction = reduction;
+  at.local = partials_in(reduction, local, local_count);
+  at.shared = reduction->segment_count > 1
+                  ? partials_in(reduction, workspace, results * reduction->segment_count)
+                  : at.local;
+  td_tile_begin(&at.tile, program, bindings, TD_STACK_SCRATCH(program->scratch_bytes));
+
+  if (pass == 0) {
+    int64_t first = chunk * reduction->units_per_chunk;
+    int64_t end = TD_MIN(first + reduction->units_per_chunk, reduction->unit_count);
+    for (int64_t number = first; number < end; number++) run_unit(&at, number);
+  } else {
+    int64_t first = chunk * (int64_t)program->length;
+    int64_t count = TD_MIN((int64_t)program->length, results - first);
+    td_partials column = skip(&at, at.shared, first);
+    fold(&at, column, reduction->segment_count, count, results);
+    finish(&at, column, first, count);
+  }
+  return at.tile.fault;
+}

@@ -1,0 +1,65 @@
+/* The tile executor. It runs a group's instructions one after another over a few hundred elements,
+ * whose values stay in L1. So memory is crossed once, with no compiler at run time.
+ * Private to kernels/cpu. */
+#ifndef TD_CPU_TILE_H
+#define TD_CPU_TILE_H
+
+#include <alloca.h>
+
+#include "kernels/backend/bind.h"
+#include "kernels/cpu/walk.h"
+
+/* The most elements in a tile. The reducers count on it fitting 15 bits. */
+enum { TD_MAX_TILE = 4096 };
+
+/* A group, made ready. Constant once made, so all threads share it. */
+typedef struct {
+  const td_group *group;
+  const td_loops *loops;
+  size_t length; /* The most elements that one call evaluates. */
+  size_t scratch_bytes;
+  uint32_t places[TD_GROUP_MAX_INSTRS]; /* Where in the scratch each value goes. */
+  td_walk *walks;                       /* By load. */
+} td_tile_program;
+
+/* The size of the group's widest value. */
+size_t td_widest_value(const td_group *group);
+
+/* order is as for td_walk_init(). walks has room for each of the group's loads. */
+void td_tile_program_init(td_tile_program *program, const td_group *group, const td_loops *loops,
+                          const int *order, size_t length, td_walk *walks);
+
+/* What one launch binds. */
+typedef struct {
+  td_host_slots slots;
+  const td_element *scalars;
+} td_bindings;
+
+/* One thread's values. */
+typedef struct {
+  const td_tile_program *program;
+  const td_bindings *bindings;
+  char *scratch;
+  const void *values[TD_GROUP_MAX_INSTRS];
+  void *targets[TD_GROUP_MAX_INSTRS]; /* Where each is computed: in scratch, unless redirected. */
+  const td_instr *fault;              /* The first that raised its fault, or NULL. */
+} td_tile;
+
+/* Stack memory of the calling function, aligned to a cache line. */
+#define TD_STACK_SCRATCH(bytes) ((char *)td_align_up((uintptr_t)alloca((bytes) + 63), 64))
+
+/* scratch has program->scratch_bytes. */
+void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindings *bindings,
+                   char *scratch);
+
+static inline const char *td_tile_data(const td_tile *tile, int load) {
+  return td_host_slot(&tile->bindings->slots, tile->program->group->loads[load].slot);
+}
+
+/* Computes one instruction, which is not a load, for count elements. */
+void td_tile_compute(td_tile *tile, int instr, size_t count);
+
+/* Sets the values of instructions first to end - 1, for count elements from a position on. */
+void td_tile_evaluate(td_tile *tile, int first, int end, int64_t position, size_t count);
+
+#endif

@@ -1,0 +1,30 @@
+/* The strided iterator: one operand's elements, in the order in which a group is visited.
+ *
+ * Each operand merges its own axes. So in [n,4] + [4] the first is one long run that is read in
+ * place, whatever the second needs. Private to kernels/cpu. */
+#ifndef TD_CPU_WALK_H
+#define TD_CPU_WALK_H
+
+#include "kernels/cpu/loops.h"
+#include "kernels/program/plan.h"
+
+/* Offsets and strides are in bytes. The innermost axis comes first, and there are at least two. */
+typedef struct {
+  int rank;
+  size_t size; /* Of an element. */
+  int64_t offset;
+  int64_t extents[TD_MAX_RANK], strides[TD_MAX_RANK];
+} td_walk;
+
+/* order lists the axes of shape, the outermost first. */
+void td_walk_init(td_walk *walk, const td_shape *shape, const td_view *view, const int *order);
+
+/* Where the element at a position of the visit is. */
+int64_t td_walk_offset(const td_walk *walk, int64_t position);
+
+/* Gives count elements from a position on, contiguous: where they lie if they can, and otherwise
+ * gathered into scratch. */
+const void *td_walk_read(const td_walk *walk, const td_loops *loops, const char *data,
+                         int64_t position, size_t count, void *scratch);
+
+#endif
