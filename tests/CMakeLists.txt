@@ -10,4 +10,6 @@ function(td_add_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+add_subdirectory(harness)
+add_subdirectory(conform)
 add_subdirectory(unit)

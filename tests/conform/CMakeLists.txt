@@ -1,0 +1,11 @@
+add_executable(conform cases.c check.c data.c layout.c main.c)
+target_link_libraries(conform PRIVATE td_cpu td_ref td_harness)
+
+set(levels baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND levels avx2 avx512)
+endif()
+foreach(isa ${levels})
+  add_test(NAME conform_${isa} COMMAND conform --backend cpu --isa ${isa})
+  set_tests_properties(conform_${isa} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()

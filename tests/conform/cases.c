@@ -1,0 +1,186 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/conform/conform.h"
+
+#define SHAPE(...)                                                      \
+  {                                                                     \
+    sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), { __VA_ARGS__ } \
+  }
+#define RANK_0 \
+  {            \
+    0, { 0 }   \
+  }
+
+/* A unary op takes the first shape and layout. Extents sit beside the edges of vectors, tiles and
+ * chunks. */
+static const struct {
+  const char *name;
+  td_shape shapes[2];
+  layout layouts[2];
+} elementwise_forms[] = {
+    {"dense", {SHAPE(4099), SHAPE(4099)}, {0}},
+    {"tail", {SHAPE(13), SHAPE(13)}, {0}},
+    {"one", {RANK_0, RANK_0}, {0}},
+    {"empty", {SHAPE(3, 0), SHAPE(3, 1)}, {0}},
+    {"weak", {SHAPE(1061), RANK_0}, {LAYOUT_DENSE, LAYOUT_WEAK}},
+    {"weak-first", {RANK_0, SHAPE(67)}, {LAYOUT_WEAK, LAYOUT_DENSE}},
+    {"rank-0", {SHAPE(3, 171), RANK_0}, {LAYOUT_PADDED, LAYOUT_OFFSET}},
+    {"offset", {SHAPE(1031), SHAPE(1031)}, {LAYOUT_OFFSET, LAYOUT_DENSE}},
+    {"row", {SHAPE(37, 48), SHAPE(48)}, {0}},
+    {"short-row", {SHAPE(701, 3), SHAPE(3)}, {0}},
+    {"outer", {SHAPE(33, 1), SHAPE(1, 35)}, {0}},
+    {"strided", {SHAPE(7, 5, 31), SHAPE(7, 1, 31)}, {LAYOUT_STRIDED, LAYOUT_REVERSED}},
+    {"transposed", {SHAPE(19, 3, 67), SHAPE(19, 3, 67)}, {LAYOUT_TRANSPOSED, LAYOUT_PADDED}},
+};
+
+/* For the first binary and the first unary op only: these try the executors, and not the rows. */
+static const struct {
+  const char *name;
+  td_shape shapes[2];
+  layout layouts[2];
+} executor_forms[] = {
+    {"chunks", {SHAPE(270001), SHAPE(270001)}, {0}},
+    {"chunks-broadcast", {SHAPE(53, 1, 101), SHAPE(51, 1)}, {LAYOUT_REVERSED, LAYOUT_STRIDED}},
+    {"chunks-transposed", {SHAPE(515, 530), SHAPE(515, 530)}, {LAYOUT_TRANSPOSED, LAYOUT_DENSE}},
+    {"rank-16",
+     {SHAPE(2, 2, 1, 2, 2, 2, 1, 2, 2, 2, 2, 1, 2, 2, 2, 3),
+      SHAPE(2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 2, 1, 2, 1, 3)},
+     {LAYOUT_TRANSPOSED, LAYOUT_DENSE}},
+};
+
+static const struct {
+  const char *name;
+  td_shape shape;
+  uint32_t axes;
+  layout layout;
+} reduction_forms[] = {
+    {"dense", SHAPE(4099), 0, LAYOUT_DENSE},
+    {"tail", SHAPE(13), 0, LAYOUT_OFFSET},
+    {"one", SHAPE(5, 1), 2, LAYOUT_DENSE},
+    {"nothing", SHAPE(0, 3), 1, LAYOUT_DENSE},
+    {"empty", SHAPE(0, 3), 2, LAYOUT_DENSE},
+    {"flat-transposed", SHAPE(37, 5, 11), 0, LAYOUT_TRANSPOSED},
+    {"pairs", SHAPE(2111, 2), 2, LAYOUT_DENSE},
+    {"triples", SHAPE(1409, 3), 2, LAYOUT_PADDED},
+    {"fours", SHAPE(1033, 4), 2, LAYOUT_DENSE},
+    {"short-rows", SHAPE(203, 23), 2, LAYOUT_REVERSED},
+    {"rows", SHAPE(29, 384), 2, LAYOUT_DENSE},
+    {"odd-rows", SHAPE(9, 1067), 2, LAYOUT_PADDED},
+    {"long-rows", SHAPE(2, 270011), 2, LAYOUT_DENSE},
+    {"columns", SHAPE(67, 136), 1, LAYOUT_DENSE},
+    {"narrow-columns", SHAPE(3001, 3), 1, LAYOUT_STRIDED},
+    {"long-columns", SHAPE(110003, 5), 1, LAYOUT_DENSE},
+    {"wide-columns", SHAPE(131, 4101), 1, LAYOUT_OFFSET},
+    {"middle", SHAPE(5, 41, 37), 2, LAYOUT_TRANSPOSED},
+    {"long-middle", SHAPE(2, 259, 520), 2, LAYOUT_PADDED},
+    {"small-middle", SHAPE(301, 3, 4), 2, LAYOUT_DENSE},
+    {"both-ends", SHAPE(23, 7, 53), 5, LAYOUT_REVERSED},
+    {"alternate", SHAPE(5, 3, 7, 4, 2, 9), 21, LAYOUT_PADDED},
+};
+
+typedef struct {
+  void (*visit)(const conform_case *, void *context);
+  void *context;
+  conform_case base; /* With the op, the first dtype and the family set. */
+} generator;
+
+static void emit(const generator *from, conform_case *test, const char *form, const char *variant) {
+  snprintf(test->name, sizeof test->name, "%s/%s/%s%s%s", test->op->name,
+           td_dtype_name(test->types[0].dtype), form, variant[0] ? "-" : "", variant);
+  from->visit(test, from->context);
+}
+
+static bool has_attr(const td_op *op, const char *name) {
+  for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
+    if (!strcmp(spec->name, name)) return true;
+  return false;
+}
+
+static conform_case shaped(const generator *from, const td_shape *shapes, const layout *layouts) {
+  conform_case test = from->base;
+  /* The scalar forms refuse other shapes, and the registry's own tests cover that. */
+  const char *rule = td_op_shape_rule_name(test.op);
+  size_t tensors = !strcmp(rule, "scalars") ? 0 : !strcmp(rule, "tensor_scalar") ? 1 : 2;
+  for (size_t i = 0; i < test.input_count; i++) {
+    if (i < tensors) test.types[i].shape = shapes[i];
+    test.layouts[i] = layouts[i];
+  }
+  return test;
+}
+
+static void elementwise_cases(const generator *from) {
+  const td_op *op = from->base.op;
+  for (size_t i = 0; i < TD_COUNTOF(elementwise_forms); i++) {
+    conform_case test = shaped(from, elementwise_forms[i].shapes, elementwise_forms[i].layouts);
+    emit(from, &test, elementwise_forms[i].name, "");
+  }
+  for (size_t i = 0;
+       (op->id == TD_OP_add || op->id == TD_OP_relu) && i < TD_COUNTOF(executor_forms); i++) {
+    conform_case test = shaped(from, executor_forms[i].shapes, executor_forms[i].layouts);
+    emit(from, &test, executor_forms[i].name, "");
+  }
+
+  conform_case dense = shaped(from, elementwise_forms[0].shapes, elementwise_forms[0].layouts);
+  for (int other = 0; other < TD_DTYPE_COUNT; other++) {
+    conform_case test = dense;
+    const char *name = td_dtype_name((td_dtype)other);
+    if (has_attr(op, "dtype")) {
+      test.named_dtype = (td_dtype)other;
+      emit(from, &test, "to", name);
+    } else if (test.input_count == 2 &&
+               (op->id == TD_OP_add || other == (op->id + test.family) % TD_DTYPE_COUNT)) {
+      test.types[1].dtype = (td_dtype)other;
+      emit(from, &test, "with", name);
+    }
+  }
+  if (dense.input_count == 2 && td_is_integer(dense.types[0].dtype)) {
+    dense.data = DATA_FAULT;
+    emit(from, &dense, "dense", "zero");
+  }
+}
+
+static void reduction_cases(const generator *from) {
+  const td_op *op = from->base.op;
+  for (size_t i = 0; i < TD_COUNTOF(reduction_forms); i++) {
+    conform_case test = from->base;
+    test.types[0].shape = reduction_forms[i].shape;
+    test.layouts[0] = reduction_forms[i].layout;
+    test.axes = reduction_forms[i].axes;
+    if (op->picks_index && __builtin_popcount(test.axes) > 1) continue;
+    emit(from, &test, reduction_forms[i].name, "");
+    if (i == 0 && has_attr(op, "dtype")) {
+      conform_case cast = test;
+      cast.named_dtype = (td_dtype)(1 + (test.family * 5 + op->id) % (TD_DTYPE_COUNT - 1));
+      cast.types[0].shape.extents[0] = 211; /* Few enough that no float total overflows. */
+      emit(from, &cast, "to", td_dtype_name(cast.named_dtype));
+    }
+    if (td_is_float(test.types[0].dtype) && op->exactness != TD_EXACT_ALWAYS) {
+      test.data = DATA_ROUNDED;
+      emit(from, &test, reduction_forms[i].name, "rounded");
+    }
+  }
+}
+
+void conform_each_case(void (*visit)(const conform_case *, void *context), void *context) {
+  int family = 0;
+  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
+    for (int i = 0; !op->internal && i < TD_DTYPE_COUNT; i++) {
+      td_dtype dtype = (td_dtype)i;
+      generator from = {visit,
+                        context,
+                        {.op = op,
+                         .types = {{.dtype = dtype}, {.dtype = dtype}},
+                         .named_dtype = TD_DTYPE_COUNT,
+                         .family = family++}};
+      for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
+        from.base.input_count++;
+      if (op->kind == TD_OP_REDUCTION) {
+        reduction_cases(&from);
+        continue;
+      }
+      if (has_attr(op, "dtype")) from.base.named_dtype = (td_dtype)((i + 4) % TD_DTYPE_COUNT);
+      elementwise_cases(&from);
+    }
+  }
+}

@@ -1,0 +1,165 @@
+#include <math.h>
+#include <string.h>
+
+#include "tests/conform/conform.h"
+#include "tests/harness/one_op.h"
+
+/* Floats in the order of their values, one apart. */
+static int64_t ordinal(td_dtype dtype, const void *element) {
+  uint64_t bits = 0, sign = (uint64_t)1 << (8 * td_dtype_size(dtype) - 1);
+  memcpy(&bits, element, td_dtype_size(dtype));
+  return bits & sign ? -(int64_t)(bits - sign) : (int64_t)bits;
+}
+
+bool conform_agree(td_dtype dtype, const void *got, const void *want, double ulps,
+                   double absolute) {
+  if (!memcmp(got, want, td_dtype_size(dtype))) return true;
+  if (!td_is_float(dtype)) return false;
+  double x = td_scalar_read(dtype, got).f, y = td_scalar_read(dtype, want).f;
+  if (isnan(x) || isnan(y)) return isnan(x) && isnan(y);
+  if ((ulps == 0 && absolute == 0) || isinf(x) || isinf(y)) return false;
+  return fabsl((long double)ordinal(dtype, got) - (long double)ordinal(dtype, want)) <= ulps ||
+         fabs(x - y) <= absolute;
+}
+
+/* One run of a case. */
+typedef struct {
+  td_status status;
+  td_error err;
+  td_signature signature;
+  bool calls_math; /* Other than fmod, which is exact. */
+  td_buffer *result;
+} outcome;
+
+static size_t make_attrs(const conform_case *test, td_scalar *axes, td_attr *attrs) {
+  size_t count = 0, axis_count = 0;
+  for (int axis = 0; axis < TD_MAX_RANK; axis++)
+    if (test->axes >> axis & 1) axes[axis_count++] = td_scalar_int(axis);
+  if (axis_count)
+    attrs[count++] = (td_attr){"axis", TD_VALUE_LIST, .list = axes, .list_count = axis_count};
+  if (test->named_dtype != TD_DTYPE_COUNT)
+    attrs[count++] =
+        (td_attr){"dtype", TD_VALUE_STRING, .string = td_dtype_name(test->named_dtype)};
+  for (const td_attr_spec *spec = test->op->attrs; spec && spec->name; spec++) {
+    if (spec->type != TD_ATTR_NUMBER) continue;
+    int whole = 3 + 2 * (int)count;
+    attrs[count++] =
+        (td_attr){spec->name, TD_VALUE_SCALAR,
+                  .scalar = td_is_float(test->types[0].dtype) ? td_scalar_float(whole / -7.0)
+                                                              : td_scalar_int(whole)};
+  }
+  return count;
+}
+
+static bool calls_math(const td_plan *plan) {
+  for (size_t step = 0; step < plan->step_count; step++) {
+    const td_group *group = &plan->steps[step].group;
+    for (const td_instr *instr = group->instrs; instr < group->instrs + group->instr_count; instr++)
+      if (instr->code == TD_INSTR_APPLY && instr->op->math && instr->op->id != TD_OP_fmod)
+        return true;
+  }
+  return false;
+}
+
+static void run(const conform_case *test, td_buffer *const *data, bool dense, td_backend *backend,
+                outcome *out) {
+  td_program_input inputs[2];
+  int64_t strides[2][TD_MAX_RANK];
+  td_buffer *buffers[3] = {0};
+  for (size_t i = 0; i < test->input_count; i++) {
+    const td_type *type = &test->types[i];
+    layout how = test->layouts[i];
+    if (how == LAYOUT_WEAK)
+      inputs[i] = (td_program_input){
+          .operand = {.weak = true, .scalar = td_scalar_read(type->dtype, data[i]->data)}};
+    else if (dense || how == LAYOUT_DENSE)
+      inputs[i] = (td_program_input){.operand.type = *type}, buffers[i] = td_buffer_retain(data[i]);
+    else
+      buffers[i] = conform_lay_out(type, data[i]->data, how, strides[i], &inputs[i]);
+  }
+  td_scalar axes[TD_MAX_RANK];
+  td_attr attrs[TD_MAX_OP_ATTRS];
+  size_t attr_count = make_attrs(test, axes, attrs);
+
+  td_one_op planned;
+  out->status = td_one_op_plan(test->op->name, inputs, test->input_count, attrs, attr_count,
+                               &planned, &out->err);
+  if (out->status == TD_OK) {
+    out->signature = planned.signature;
+    out->calls_math = calls_math(&planned.plan);
+    out->result = conform_buffer(td_type_bytes(&planned.signature.result));
+    buffers[test->input_count] = out->result;
+    out->status = td_backend_execute(backend, &planned.plan, buffers, planned.scalars, &out->err);
+  }
+  td_one_op_free(&planned);
+  for (size_t i = 0; i < test->input_count; i++) td_buffer_release(buffers[i]);
+}
+
+typedef struct {
+  double ulps, absolute;
+} tolerance;
+
+/* Whatever calls no math function and has no order to choose must match ref bit for bit. */
+static tolerance tolerance_of(const conform_case *test, const outcome *want) {
+  const td_signature *signature = &want->signature;
+  if (test->op->kind == TD_OP_ELEMENTWISE)
+    return (tolerance){want->calls_math ? signature->contracts.max_ulp : 0, 0};
+  int64_t results = td_shape_count(&signature->result.shape);
+  if (test->data != DATA_ROUNDED || results == 0) return (tolerance){0, 0};
+
+  double count = (double)td_shape_count(&test->types[0].shape) / (double)results;
+  double epsilon = ldexp(1, -td_dtypes[signature->compute_dtype].digits);
+  /* Each element is below 1 in a sum, and a product stays below 8. */
+  if (test->op->combine->id == TD_OP_mul) return (tolerance){1, 8 * count * epsilon};
+  return (tolerance){1, log2(count + 1) * epsilon * (test->op->averages ? 1 : count)};
+}
+
+static bool compare(const outcome *got, const outcome *want, tolerance within, const char *against,
+                    td_error *err) {
+  if (got->status != want->status ||
+      (got->status != TD_OK && strcmp(got->err.text, want->err.text) != 0)) {
+    td_error_set(err, TD_REASON_INTERNAL, "got %s (%s), and %s gave %s (%s)",
+                 td_status_name(got->status), got->err.text, against, td_status_name(want->status),
+                 want->err.text);
+    return false;
+  }
+  if (got->result && !conform_guards_hold(got->result)) {
+    td_error_set(err, TD_REASON_INTERNAL, "it wrote outside its output");
+    return false;
+  }
+  if (got->status != TD_OK) return true;
+  td_dtype dtype = want->signature.result.dtype;
+  for (size_t at = 0, size = td_dtype_size(dtype); at < want->result->bytes; at += size) {
+    const char *x = (char *)got->result->data + at, *y = (char *)want->result->data + at;
+    if (conform_agree(dtype, x, y, within.ulps, within.absolute)) continue;
+    td_error_set(err, TD_REASON_INTERNAL, "element %zu is %s, and %s gave %s", at / size,
+                 td_format_scalar(td_scalar_read(dtype, x)).text, against,
+                 td_format_scalar(td_scalar_read(dtype, y)).text);
+    return false;
+  }
+  return true;
+}
+
+bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err) {
+  td_buffer *data[2] = {0};
+  bool laid_out = false;
+  for (size_t i = 0; i < test->input_count; i++) {
+    data[i] = conform_buffer(td_type_bytes(&test->types[i]));
+    conform_fill(test, i, data[i]->data);
+    laid_out |= test->layouts[i] != LAYOUT_DENSE && test->layouts[i] != LAYOUT_WEAK;
+  }
+  outcome want = {0}, got = {0}, dense = {0};
+  run(test, data, true, ref, &want);
+  run(test, data, false, backend, &got);
+  tolerance within = tolerance_of(test, &want);
+  bool passed = compare(&got, &want, within, "ref", err);
+
+  /* Even where there is a tolerance, the layout must not change a bit. */
+  if (passed && laid_out && (within.ulps > 0 || within.absolute > 0)) {
+    run(test, data, true, backend, &dense);
+    passed = compare(&got, &dense, (tolerance){0, 0}, "the dense layout", err);
+  }
+  td_buffer *buffers[] = {want.result, got.result, dense.result, data[0], data[1]};
+  for (size_t i = 0; i < TD_COUNTOF(buffers); i++) td_buffer_release(buffers[i]);
+  return passed;
+}

@@ -1,0 +1,119 @@
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/backend/gpu_module.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/ref/ref.h"
+#include "tests/conform/conform.h"
+#include "tests/harness/one_op.h"
+
+enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
+
+static const char usage[] =
+    "usage: conform --backend cpu|cuda:N [--isa LEVEL] [--shard I/N] [--only TEXT]... [--sample "
+    "N]\n"
+    "  --shard   runs part I of N, counted from 0\n"
+    "  --only    runs the cases whose name, such as add/f32/tail, contains one of these texts\n"
+    "  --sample  runs N of the chosen cases, the same ones each time\n"
+    "Exits with 77 if the device or the instruction set is not there.\n";
+
+typedef struct {
+  const char *device, *isa, *only[32];
+  size_t only_count;
+  long shard, shard_count;
+  long wanted, left; /* Cases still to run, and still to pass by. */
+  uint64_t random;
+  td_backend *backend, *ref;
+  long passed, failed;
+} suite;
+
+static bool chosen(const suite *run, const conform_case *test) {
+  bool named = run->only_count == 0;
+  for (size_t i = 0; i < run->only_count; i++) named |= strstr(test->name, run->only[i]) != NULL;
+  return named && test->family % run->shard_count == run->shard;
+}
+
+static void count_case(const conform_case *test, void *context) {
+  ((suite *)context)->left += chosen(context, test);
+}
+
+static void run_case(const conform_case *test, void *context) {
+  suite *run = context;
+  if (!chosen(run, test)) return;
+  if (td_test_uniform(&run->random) * (double)run->left-- >= (double)run->wanted) return;
+  run->wanted--;
+  td_error err;
+  if (conform_check(test, run->backend, run->ref, &err))
+    run->passed++;
+  else if (run->failed++ < 100)
+    printf("FAILED %s: %s\n", test->name, err.text);
+}
+
+static bool parse_options(int argc, char **argv, suite *run) {
+  static const struct option options[] = {{"backend", 1, NULL, 'b'}, {"isa", 1, NULL, 'i'},
+                                          {"shard", 1, NULL, 's'},   {"only", 1, NULL, 'o'},
+                                          {"sample", 1, NULL, 'n'},  {0}};
+  for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+    char *end;
+    switch (option) {
+      case 'b': run->device = optarg; break;
+      case 'i': run->isa = optarg; break;
+      case 'n': run->wanted = strtol(optarg, NULL, 10); break;
+      case 'o':
+        if (run->only_count == TD_COUNTOF(run->only)) return false;
+        run->only[run->only_count++] = optarg;
+        break;
+      case 's':
+        run->shard = strtol(optarg, &end, 10);
+        run->shard_count = *end == '/' ? strtol(end + 1, NULL, 10) : 0;
+        break;
+      default: return false;
+    }
+  }
+  return optind == argc && run->shard >= 0 && run->shard < run->shard_count && run->device &&
+         (!strcmp(run->device, "cpu") || !strncmp(run->device, "cuda:", 5));
+}
+
+/* TD_FAILED_PRECONDITION means that there is no such device here. */
+static td_status open_backend(suite *run, td_host_pool *memory, td_error *err) {
+  if (!strcmp(run->device, "cpu")) {
+    TD_TRY(td_cpu_open(&(td_cpu_options){3, run->isa}, memory, &run->backend, err));
+    if (!run->isa || !strncmp(run->backend->description, run->isa, strlen(run->isa))) return TD_OK;
+    return td_refuse(err, NO_DEVICE, "this processor has no %s", run->isa);
+  }
+  const td_gpu_module *module;
+  int count, index = (int)strtol(run->device + 5, NULL, 10);
+  if (td_gpu_module_load(&module, err) != TD_OK || module->count(&count, err) != TD_OK)
+    return TD_FAILED_PRECONDITION;
+  if (index >= count) return td_refuse(err, NO_DEVICE, "there is no %s", run->device);
+  return module->open(index, &(td_gpu_options){0}, &run->backend, err) == TD_OK ? TD_OK
+                                                                                : TD_INTERNAL;
+}
+
+int main(int argc, char **argv) {
+  suite run = {.shard_count = 1, .wanted = INT32_MAX};
+  if (!parse_options(argc, argv, &run)) {
+    fputs(usage, stderr);
+    return EXIT_USAGE;
+  }
+  td_host_pool *memory = NULL;
+  td_error err;
+  td_status status = td_host_pool_create(64 * TD_MIB, &memory, &err);
+  if (status == TD_OK) status = td_ref_open(memory, &run.ref, &err);
+  if (status == TD_OK) status = open_backend(&run, memory, &err);
+  if (status == TD_OK) {
+    printf("%s (%s)\n", run.backend->name, run.backend->description);
+    conform_each_case(count_case, &run);
+    conform_each_case(run_case, &run);
+    printf("conform: %ld passed, %ld failed\n", run.passed, run.failed);
+  } else {
+    printf("%s: %s\n", status == TD_FAILED_PRECONDITION ? "SKIPPED" : "FAILED", err.text);
+  }
+  if (run.backend) run.backend->vtable->destroy(run.backend);
+  if (run.ref) run.ref->vtable->destroy(run.ref);
+  td_host_pool_destroy(memory);
+  if (status == TD_FAILED_PRECONDITION) return EXIT_SKIPPED;
+  return run.passed > 0 && run.failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
