@@ -40,6 +40,7 @@ include_directories(SYSTEM ${TD_GENERATED})
 # A folder may use only the folders above it.
 add_subdirectory(kernels)
 add_subdirectory(proto)
+add_subdirectory(server)
 
 if(TD_TESTS)
   enable_testing()

@@ -26,8 +26,8 @@ typedef struct {
   size_t max_items;       /* In any one repeated field. */
 } td_wire_rules;
 
-/* The message lives in arena, whose limit bounds the memory that it takes. Do not give it to
- * protobuf-c's free or pack. The data member of a bytes field is NOT its contents: use len, and
+/* The message lives in arena, whose limit bounds the memory that it takes. The data member of
+ * a bytes field is NOT its contents, so such a message cannot be encoded again: use len, and
  * td_wire_copy(). For that the array of spans and their bytes must still be alive.
  *
  * The reason of a failure is MALFORMED, UNKNOWN_FIELD or TOO_LARGE. */

@@ -1,0 +1,11 @@
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc gpr)
+pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
+
+add_subdirectory(observe)
+add_subdirectory(tenant)
+add_subdirectory(sched)
+add_subdirectory(engine)
+add_subdirectory(rpc)
+add_subdirectory(api)
+add_subdirectory(daemon)

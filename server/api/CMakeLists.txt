@@ -1,0 +1,21 @@
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED
+          DOC "The folder with gRPC's own .proto files")
+td_add_proto(td_health_proto ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
+td_add_proto(td_reflection_proto ${GRPC_PROTO_DIR} grpc/reflection/v1/reflection.proto)
+td_add_proto(td_outline_proto ${PROJECT_SOURCE_DIR} server/api/outline.proto)
+
+# What reflection serves. Source information carries the comments, which grpcurl shows.
+set(described tensord/v1/compute.proto grpc/health/v1/health.proto
+              grpc/reflection/v1/reflection.proto grpc/reflection/v1alpha/reflection.proto)
+add_custom_command(
+  OUTPUT descriptors.c
+  COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/proto -I${GRPC_PROTO_DIR} --include_imports
+          --include_source_info --descriptor_set_out=descriptors.bin ${described}
+  COMMAND ${CMAKE_COMMAND} -DINPUT=descriptors.bin -DOUTPUT=descriptors.c -DNAME=td_descriptor_set
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensord/v1/compute.proto embed.cmake)
+
+add_library(td_api STATIC call.c catalog.c health.c list_ops.c reflection.c request.c status.c
+                          tensor.c descriptors.c)
+target_link_libraries(td_api PUBLIC td_engine td_rpc
+                      PRIVATE td_proto td_health_proto td_reflection_proto td_outline_proto)

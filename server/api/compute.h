@@ -1,0 +1,21 @@
+/* tensord.v1.Compute. This folder only translates: protobuf types go no further in. */
+#ifndef TD_API_COMPUTE_H
+#define TD_API_COMPUTE_H
+
+#include "server/engine/engine.h"
+#include "server/rpc/server.h"
+
+/* It must outlive the server's calls. */
+typedef struct {
+  td_engine *engine;
+  size_t max_message;
+  int max_queued;
+  int64_t started_at; /* By td_now_ns(). */
+  td_rpc_counts calls;
+} td_compute;
+
+void td_compute_serve_call(td_rpc_server *server, td_compute *compute);
+void td_compute_serve_list_ops(td_rpc_server *server);
+void td_compute_serve_status(td_rpc_server *server, td_compute *compute);
+
+#endif

@@ -1,0 +1,25 @@
+/* grpc.health.v1, for the daemon as a whole ("") and for tensord.v1.Compute. */
+#ifndef TD_API_HEALTH_H
+#define TD_API_HEALTH_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "server/rpc/server.h"
+
+/* Starts from TD_HEALTH_INIT, as serving. It must outlive the server's calls. */
+typedef struct {
+  pthread_mutex_t lock;
+  bool stopped;
+  LIST_HEAD(, td_watcher) watchers;
+} td_health;
+
+#define TD_HEALTH_INIT \
+  { .lock = PTHREAD_MUTEX_INITIALIZER }
+
+void td_health_serve(td_rpc_server *server, td_health *health);
+
+/* Turns to NOT_SERVING, and tells those who watch. Any thread may call. */
+void td_health_stop_serving(td_health *health);
+
+#endif

@@ -1,0 +1,206 @@
+#include "server/daemon/daemon.h"
+
+#include <string.h>
+#include <sys/resource.h>
+#include <uv.h>
+
+#include "kernels/base/clock.h"
+#include "server/api/compute.h"
+#include "server/api/health.h"
+#include "server/api/reflection.h"
+#include "server/daemon/tuning.h"
+
+enum { TRIM_AFTER_MS = 2000, DRAIN_POLL_MS = 20 };
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+typedef struct {
+  td_options *options;
+  td_engine *engine;
+  td_rpc_server *server;
+  td_catalog *catalog;
+  td_compute compute;
+  td_health health;
+
+  uv_loop_t loop;
+  uv_signal_t signals[TD_COUNTOF(stop_signals)];
+  uv_async_t trim_wanted;
+  uv_timer_t trim_timer, drain_timer;
+  /* Memory has been freed since the trim timer last fired, or since the last trim. */
+  atomic_bool freed_lately;
+  int64_t drain_began_at; /* 0 until a signal comes. */
+} daemon_state;
+
+/* Trims once a whole period has passed with nothing freed. Then the timer stays off. */
+static void trim_if_quiet(uv_timer_t *timer) {
+  daemon_state *d = timer->loop->data;
+  if (atomic_exchange(&d->freed_lately, false)) return;
+  uv_timer_stop(timer);
+  td_engine_trim(d->engine);
+  td_trim_malloc();
+  td_log(TD_LOG_DEBUG, "gave idle memory back");
+}
+
+static void arm_trim_timer(uv_async_t *async) {
+  daemon_state *d = async->loop->data;
+  if (!uv_is_active((uv_handle_t *)&d->trim_timer))
+    uv_timer_start(&d->trim_timer, trim_if_quiet, TRIM_AFTER_MS, TRIM_AFTER_MS);
+}
+
+static void note_freed(void *context) {
+  daemon_state *d = context;
+  if (!d->freed_lately && !atomic_exchange(&d->freed_lately, true)) uv_async_send(&d->trim_wanted);
+}
+
+static void note_all_faulted(void *health) { td_health_stop_serving(health); }
+
+static void check_drained(uv_timer_t *timer) {
+  daemon_state *d = timer->loop->data;
+  if (td_rpc_server_drained(d->server) ||
+      td_now_ns() - d->drain_began_at >= d->options->drain_timeout_ns)
+    uv_stop(&d->loop);
+}
+
+static void handle_stop_signal(uv_signal_t *handle, int number) {
+  daemon_state *d = handle->loop->data;
+  if (d->drain_began_at) {
+    uv_stop(&d->loop);
+    return;
+  }
+  d->drain_began_at = td_now_ns();
+  td_rpc_server_drain(d->server);
+  td_health_stop_serving(&d->health);
+  td_log(TD_LOG_INFO, "%s: draining, with %d calls in flight",
+         number == SIGINT ? "SIGINT" : "SIGTERM", td_rpc_server_calls_in_flight(d->server));
+  uv_timer_start(&d->drain_timer, check_drained, DRAIN_POLL_MS, DRAIN_POLL_MS);
+}
+
+/* A signal that comes during the start waits for the loop, so the sockets are still removed. */
+static td_status watch_events(daemon_state *d, td_error *err) {
+  uv_timer_init(&d->loop, &d->trim_timer);
+  uv_timer_init(&d->loop, &d->drain_timer);
+  int failure = uv_async_init(&d->loop, &d->trim_wanted, arm_trim_timer);
+  for (size_t i = 0; !failure && i < TD_COUNTOF(stop_signals); i++) {
+    failure = uv_signal_init(&d->loop, &d->signals[i]);
+    if (!failure) failure = uv_signal_start(&d->signals[i], handle_stop_signal, stop_signals[i]);
+  }
+  if (!failure) return TD_OK;
+  return td_fail(err, TD_UNAVAILABLE, "cannot watch for signals: %s", uv_strerror(failure));
+}
+
+static td_status open_listeners(daemon_state *d, int network_threads, td_error *err) {
+  td_options *options = d->options;
+  td_rpc_options rpc_options = {.threads = network_threads,
+                                .memory_limit = TD_MAX(options->memory, options->max_message),
+                                .insecure = options->insecure,
+                                .freed = {note_freed, d}};
+  TD_TRY(td_rpc_server_create(&rpc_options, &d->server, err));
+  for (int i = 0; i < options->listen_count; i++)
+    TD_TRY(td_rpc_server_listen(d->server, &options->listen[i], err));
+  return TD_OK;
+}
+
+static td_status open_engine(daemon_state *d, td_error *err) {
+  const td_options *options = d->options;
+  td_engine_options engine_options = {.memory_limit = options->memory,
+                                      .max_queued = options->max_queued,
+                                      .workers = TD_MIN(TD_MAX(options->threads / 2, 2), 8),
+                                      .freed = {note_freed, d},
+                                      .all_faulted = {note_all_faulted, &d->health}};
+  TD_TRY(td_engine_create(&engine_options, &d->engine, err));
+  td_cpu_options cpu = {.threads = options->threads, .max_isa = options->max_isa};
+  td_gpu_options gpu = {.memory_limit = options->gpu_memory, .cache_dir = options->kernel_cache};
+  return td_engine_open_devices(d->engine, &options->devices, &cpu, &gpu, err);
+}
+
+static td_status serve_protocols(daemon_state *d, td_error *err) {
+  TD_TRY(td_catalog_create(&d->catalog, err));
+  d->compute = (td_compute){.engine = d->engine,
+                            .max_message = d->options->max_message,
+                            .max_queued = d->options->max_queued,
+                            .started_at = td_now_ns()};
+  td_compute_serve_call(d->server, &d->compute);
+  td_compute_serve_list_ops(d->server);
+  td_compute_serve_status(d->server, &d->compute);
+  td_health_serve(d->server, &d->health);
+  td_reflection_serve(d->server, d->catalog);
+  return td_rpc_server_start(d->server, err);
+}
+
+static void announce(const daemon_state *d) {
+  const td_options *options = d->options;
+  td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves, with %s of host memory for requests",
+         td_format_size(options->memory).text);
+  fputs("ready grpc=", stdout);
+  for (int i = 0; i < options->listen_count; i++) {
+    td_address_text address = td_format_address(&options->listen[i]);
+    if (options->insecure && !td_address_is_loopback(&options->listen[i]))
+      td_log(TD_LOG_WARNING, "anyone who can reach %s may use this daemon", address.text);
+    printf("%s%s", i ? "," : "", address.text);
+  }
+  printf(" devices=%s\n", td_engine_list_devices(d->engine).text);
+  fflush(stdout);
+}
+
+/* Each connection takes a descriptor, and the usual soft limit is only 1024. */
+static void allow_many_connections(void) {
+  struct rlimit files;
+  if (getrlimit(RLIMIT_NOFILE, &files)) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static td_status start(daemon_state *d, td_error *err) {
+  td_options *options = d->options;
+  if (!options->threads) options->threads = TD_MIN(td_cpu_count(), TD_CPU_MAX_THREADS);
+  if (!options->memory) options->memory = td_host_memory_bytes() / 2 / TD_MIB * TD_MIB;
+  int network_threads = td_network_thread_count(options->threads);
+  td_tune_malloc(network_threads);
+  allow_many_connections();
+  signal(SIGPIPE, SIG_IGN);
+
+  TD_TRY(watch_events(d, err));
+  /* Listeners come first, because checking GPUs takes a while and a taken port need not wait. */
+  TD_TRY(open_listeners(d, network_threads, err));
+  TD_TRY(open_engine(d, err));
+  TD_TRY(serve_protocols(d, err));
+  announce(d);
+  return TD_OK;
+}
+
+static void close_handle(uv_handle_t *handle, void *unused) {
+  (void)unused;
+  uv_close(handle, NULL);
+}
+
+static void stop(daemon_state *d) {
+  int cut_off = d->server ? td_rpc_server_calls_in_flight(d->server) : 0;
+  if (cut_off) td_log(TD_LOG_WARNING, "cancelling %d calls that are still in flight", cut_off);
+  td_rpc_server_stop(d->server);
+  td_engine_destroy(d->engine);
+  td_rpc_server_destroy(d->server);
+  td_catalog_destroy(d->catalog);
+
+  /* Closing the handles restores the default action, and one more signal would change the exit
+   * status. This is the only thread left that could take it. */
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (size_t i = 0; i < TD_COUNTOF(stop_signals); i++) sigaddset(&blocked, stop_signals[i]);
+  pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+  uv_walk(&d->loop, close_handle, NULL);
+  uv_run(&d->loop, UV_RUN_DEFAULT);
+  uv_loop_close(&d->loop);
+}
+
+td_status td_daemon_run(td_options *options, td_error *err) {
+  daemon_state d = {.options = options, .health = TD_HEALTH_INIT};
+  int failure = uv_loop_init(&d.loop);
+  if (failure)
+    return td_fail(err, TD_UNAVAILABLE, "cannot make the event loop: %s", uv_strerror(failure));
+  d.loop.data = &d;
+  td_status status = start(&d, err);
+  if (status == TD_OK) uv_run(&d.loop, UV_RUN_DEFAULT);
+  stop(&d);
+  if (status == TD_OK) td_log(TD_LOG_INFO, "stopped");
+  return status;
+}

@@ -1,0 +1,36 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "server/daemon/daemon.h"
+
+enum { FAILED_TO_START = 1, WRONG_USAGE = 2 };
+
+/* If stdin, stdout or stderr came closed, a socket would take its number and get the logs. */
+static void fill_standard_descriptors(void) {
+  int fd;
+  do fd = open("/dev/null", O_RDWR);
+  while (fd >= 0 && fd <= STDERR_FILENO);
+  if (fd >= 0) close(fd);
+}
+
+int main(int argc, char **argv) {
+  fill_standard_descriptors();
+  td_options options;
+  td_error err;
+  if (td_options_parse(argc - 1, argv + 1, &options, &err) != TD_OK) {
+    fprintf(stderr, "tensord: %s\nTry 'tensord --help'.\n", err.text);
+    return WRONG_USAGE;
+  }
+  if (options.help) {
+    td_options_print_help(stdout);
+    return 0;
+  }
+  if (options.version) {
+    puts("tensord " TD_VERSION);
+    return 0;
+  }
+  td_log_set_level(options.log_level);
+  if (td_daemon_run(&options, &err) == TD_OK) return 0;
+  td_log(TD_LOG_ERROR, "%s", err.text);
+  return FAILED_TO_START;
+}

@@ -1,0 +1,132 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/engine/internal.h"
+#include "server/observe/log.h"
+
+/* Smaller blocks are not worth waking a thread for: malloc reuses them. */
+#define NOTABLE_HOST_BYTES (64 * TD_KIB)
+#define MOST_IDLE_BYTES (2 * TD_GIB)
+
+td_status td_engine_create(const td_engine_options *options, td_engine **out_engine,
+                           td_error *err) {
+  td_engine *engine = calloc(1, sizeof *engine);
+  if (!engine) return td_out_of_memory(err, sizeof *engine);
+  engine->options = *options;
+  engine->quotas[engine->memory_count++] = (td_quota){.device = "host",
+                                                      .flag = "--memory",
+                                                      .limit = options->memory_limit,
+                                                      .freed = options->freed,
+                                                      .notable_bytes = NOTABLE_HOST_BYTES};
+  td_tenant_init(&engine->anonymous, "anonymous", engine->quotas);
+  size_t idle_limit = TD_MIN(options->memory_limit, MOST_IDLE_BYTES);
+  td_status status = td_host_pool_create(idle_limit, &engine->host_pool, err);
+  if (status == TD_OK)
+    status = td_workers_create("td-copy", options->workers, &engine->copiers, err);
+  if (status == TD_OK)
+    *out_engine = engine;
+  else
+    td_engine_destroy(engine);
+  return status;
+}
+
+void td_engine_destroy(td_engine *engine) {
+  if (!engine) return;
+  td_workers_destroy(engine->copiers);
+  td_workers_destroy(engine->compilers);
+  for (size_t i = 0; i < engine->device_count; i++) {
+    td_device *device = &engine->devices[i];
+    if (device->backend) device->backend->vtable->destroy(device->backend);
+    pthread_mutex_destroy(&device->lock);
+  }
+  td_host_pool_destroy(engine->host_pool);
+  for (int i = 0; i < engine->memory_count; i++) TD_ASSERT(!engine->quotas[i].used);
+  free(engine);
+}
+
+td_host_pool *td_engine_host_pool(td_engine *engine) { return engine->host_pool; }
+
+td_tenant *td_engine_anonymous(td_engine *engine) { return &engine->anonymous; }
+
+static td_device *new_device(td_engine *engine, const char *name) {
+  TD_ASSERT(engine->device_count < TD_MAX_DEVICES);
+  td_device *device = &engine->devices[engine->device_count++];
+  snprintf(device->name, sizeof device->name, "%s", name);
+  pthread_mutex_init(&device->lock, NULL);
+  return device;
+}
+
+td_status td_engine_add_device(td_engine *engine, td_backend *backend, td_error *err) {
+  td_device *device = new_device(engine, backend->name);
+  device->backend = backend;
+  td_sched_init(&device->sched, backend->concurrency, engine->options.max_queued);
+  if (backend->memory_bytes) {
+    TD_ASSERT(engine->memory_count < TD_MAX_MEMORIES);
+    device->memory = engine->memory_count++;
+    engine->quotas[device->memory] = (td_quota){.device = device->name,
+                                                .flag = "--gpu-memory",
+                                                .limit = backend->memory_bytes,
+                                                .freed = engine->options.freed};
+  }
+  if (!backend->slow_prepare || engine->compilers) return TD_OK;
+  return td_workers_create("td-compile", engine->options.workers, &engine->compilers, err);
+}
+
+/* Returns false if the device was out of service already. */
+static bool retire(td_device *device, const char *reason) {
+  pthread_mutex_lock(&device->lock);
+  bool first = !device->unusable;
+  if (first) snprintf(device->reason, sizeof device->reason, "%s", reason);
+  device->unusable = true;
+  pthread_mutex_unlock(&device->lock);
+  return first;
+}
+
+void td_engine_add_unusable(td_engine *engine, const char *name, const char *reason) {
+  retire(new_device(engine, name), reason);
+}
+
+void td_device_fault(td_engine *engine, td_device *device, const char *reason) {
+  if (!retire(device, reason)) return;
+  td_log(TD_LOG_ERROR, "%s has failed and is out of service until a restart: %s", device->name,
+         reason);
+  if (!*td_engine_list_devices(engine).text) td_hook_fire(engine->options.all_faulted);
+}
+
+void td_engine_trim(td_engine *engine) {
+  for (size_t i = 0; i < engine->device_count; i++) {
+    td_backend *backend = engine->devices[i].backend;
+    if (backend) backend->vtable->trim(backend);
+  }
+  td_host_pool_trim(engine->host_pool, 0);
+}
+
+size_t td_engine_report(td_engine *engine, td_device_report out_reports[TD_MAX_DEVICES]) {
+  for (size_t i = 0; i < engine->device_count; i++) {
+    td_device *device = &engine->devices[i];
+    td_quota *quota = &engine->quotas[device->memory];
+    pthread_mutex_lock(&device->lock);
+    out_reports[i] = (td_device_report){
+        .name = device->name,
+        .description = device->backend ? device->backend->description : "",
+        .unusable = device->unusable ? device->reason : NULL,
+        .memory_limit = quota->limit,
+        .memory_used = quota->used,
+        .queued = device->sched.waiting,
+        .running = device->sched.running,
+        .completed = device->completed,
+    };
+    pthread_mutex_unlock(&device->lock);
+  }
+  return engine->device_count;
+}
+
+td_device_list td_engine_list_devices(td_engine *engine) {
+  td_device_list list = {""};
+  size_t used = 0;
+  for (size_t i = 0; i < engine->device_count; i++)
+    if (!engine->devices[i].unusable)
+      used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%s", used ? "," : "",
+                               engine->devices[i].name);
+  return list;
+}

@@ -1,0 +1,39 @@
+/* What the engine's own files share. */
+#ifndef TD_ENGINE_INTERNAL_H
+#define TD_ENGINE_INTERNAL_H
+
+#include <pthread.h>
+
+#include "server/engine/job.h"
+
+struct td_device {
+  td_backend *backend; /* NULL if it could not be opened. */
+  char name[sizeof(((td_backend *)0)->name)];
+  int memory;           /* Its number among the memories. */
+  atomic_bool unusable; /* Set once, after reason. */
+  char reason[sizeof(((td_error *)0)->text)];
+
+  pthread_mutex_t lock; /* Guards what follows. */
+  td_sched sched;
+  bool dispatching; /* Some thread is handing jobs to the backend. */
+  uint64_t completed;
+};
+
+struct td_engine {
+  td_engine_options options;
+  td_host_pool *host_pool;
+  td_quota quotas[TD_MAX_MEMORIES];
+  int memory_count;
+  td_tenant anonymous;
+  td_workers *copiers, *compilers;
+  td_device devices[TD_MAX_DEVICES];
+  size_t device_count;
+};
+
+/* Sets the device and the cost of a job that has its plan. */
+TD_MUST_USE td_status td_place(td_job *job, td_error *err);
+
+/* Takes a device out of service for good. */
+void td_device_fault(td_engine *engine, td_device *device, const char *reason);
+
+#endif

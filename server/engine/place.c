@@ -1,0 +1,64 @@
+/* Picks the device of a job. */
+#include <string.h>
+
+#include "server/engine/internal.h"
+
+static bool is_gpu_name(const char *name) {
+  return !strcmp(name, "cuda") || !strncmp(name, "cuda:", strlen("cuda:"));
+}
+
+/* A device called "cuda" stands for all the GPUs that could not be reached. */
+static bool answers_to(const td_device *device, const char *name) {
+  if (!*name || !strcmp(name, device->name) || !strcmp(name, "auto")) return true;
+  return is_gpu_name(name) && is_gpu_name(device->name) &&
+         (!strcmp(name, "cuda") || !strcmp(device->name, "cuda"));
+}
+
+static int load_of(td_device *device) {
+  pthread_mutex_lock(&device->lock);
+  int load = device->sched.waiting + device->sched.running;
+  pthread_mutex_unlock(&device->lock);
+  return load;
+}
+
+static bool can_ever_fit(const td_job *job, const td_device *device, td_cost cost) {
+  return cost.workspace_bytes <= job->engine->quotas[device->memory].limit;
+}
+
+/* Load only parts GPUs, and not for a job that requires a contract: that one must land on the same
+ * device every time. */
+static bool beats_choice(td_job *job, td_device *device, td_cost cost) {
+  bool fits = can_ever_fit(job, device, cost);
+  if (fits != can_ever_fit(job, job->device, job->cost)) return fits;
+  if (cost.ns != job->cost.ns) return cost.ns < job->cost.ns;
+  return !job->program->require && device->memory != TD_HOST_MEMORY &&
+         job->device->memory != TD_HOST_MEMORY && load_of(device) < load_of(job->device);
+}
+
+td_status td_place(td_job *job, td_error *err) {
+  td_engine *engine = job->engine;
+  const td_device *unusable = NULL;
+  for (size_t i = 0; i < engine->device_count; i++) {
+    td_device *device = &engine->devices[i];
+    if (!answers_to(device, job->device_name)) continue;
+    if (device->unusable) {
+      if (!unusable || device->backend) unusable = device;
+      continue;
+    }
+    td_cost cost = device->backend->vtable->estimate(device->backend, &job->plan);
+    if (job->device && !beats_choice(job, device, cost)) continue;
+    job->device = device;
+    job->cost = cost;
+    job->placed_on = device->name;
+  }
+  if (job->device) return TD_OK;
+
+  if (unusable && unusable->backend)
+    return td_refuse(err, DEVICE_FAULT, "%s has failed and is out of service: %s", unusable->name,
+                     unusable->reason);
+  if (unusable)
+    return td_refuse(err, NO_DEVICE, "the device %s is unusable: %s",
+                     td_quote(job->device_name).text, unusable->reason);
+  return td_refuse(err, NO_DEVICE, "there is no device %s; this daemon has %s",
+                   td_quote(job->device_name).text, td_engine_list_devices(engine).text);
+}

@@ -1,0 +1,59 @@
+#include "server/engine/self_check.h"
+
+#include <string.h>
+
+/* Several blocks and a tail. */
+enum { COUNT = 4099 };
+enum { INPUT, EXPECTED, GOT, BUFFER_COUNT };
+
+/* The inputs are small whole numbers, so no result rounds and the order of a sum has no effect. */
+static const struct {
+  const char *op;
+  size_t input_count;
+} checks[] = {{"mul", 2}, {"sum", 1}};
+
+static td_status compare(size_t check, td_backend *suspect, td_backend *judge,
+                         td_buffer *const *buffers, td_arena *arena, td_error *err) {
+  td_program_input input = {.operand = {.type = {TD_F32, {.rank = 1, .extents = {COUNT}}}}};
+  static const td_value_id operands[] = {0, 0}, result = 1;
+  td_node node = {checks[check].op, operands, checks[check].input_count, NULL, 0};
+  td_program program = {&input, 1, &node, 1, &result, 1, 0};
+  td_graph graph;
+  td_plan plan;
+  const td_element *scalars;
+  TD_TRY(td_program_validate(&program, arena, &graph, err));
+  TD_TRY(td_plan_build(&graph, arena, &plan, &scalars, err));
+
+  size_t bytes = td_type_bytes(plan.output_types);
+  memset(buffers[GOT]->data, 0xff, bytes);
+  td_buffer *bound[] = {buffers[INPUT], buffers[EXPECTED]};
+  TD_TRY(td_backend_execute(judge, &plan, bound, scalars, err));
+  bound[1] = buffers[GOT];
+  TD_TRY(td_backend_execute(suspect, &plan, bound, scalars, err));
+  if (memcmp(buffers[EXPECTED]->data, buffers[GOT]->data, bytes) != 0)
+    return td_fail(err, TD_FAILED_PRECONDITION, "%s gave another result than on %s", node.op,
+                   judge->name);
+  return TD_OK;
+}
+
+static td_status run_checks(td_backend *suspect, td_backend *judge, td_host_pool *pool,
+                            td_buffer **buffers, td_arena *arena, td_error *err) {
+  for (int i = 0; i < BUFFER_COUNT; i++)
+    TD_TRY(td_host_pool_alloc(pool, COUNT * sizeof(float), &buffers[i], err));
+  float *values = buffers[INPUT]->data;
+  for (int i = 0; i < COUNT; i++) values[i] = (float)(i * 37 % 251 - 100);
+  for (size_t i = 0; i < TD_COUNTOF(checks); i++)
+    TD_TRY(compare(i, suspect, judge, buffers, arena, err));
+  return TD_OK;
+}
+
+td_status td_self_check(td_backend *suspect, td_backend *judge, td_host_pool *pool, td_error *err) {
+  td_buffer *buffers[BUFFER_COUNT] = {NULL};
+  td_arena arena;
+  td_arena_init(&arena, NULL, 0, TD_MIB);
+  td_status status = run_checks(suspect, judge, pool, buffers, &arena, err);
+  if (status != TD_OK) td_error_prefix(err, "it failed the self-check");
+  td_arena_free(&arena);
+  for (int i = 0; i < BUFFER_COUNT; i++) td_buffer_release(buffers[i]);
+  return status;
+}

@@ -1,0 +1,27 @@
+/* A few threads for work that is too slow for a network thread. Any thread may post. */
+#ifndef TD_ENGINE_WORKERS_H
+#define TD_ENGINE_WORKERS_H
+
+#include <sys/queue.h>
+
+#include "kernels/base/status.h"
+
+typedef struct td_workers td_workers;
+
+/* The poster owns it, and may free it from run on. */
+typedef struct td_task {
+  void (*run)(struct td_task *task);
+  STAILQ_ENTRY(td_task) link;
+} td_task;
+
+/* name shows in top and in debuggers. */
+TD_MUST_USE td_status td_workers_create(const char *name, int count, td_workers **out_workers,
+                                        td_error *err);
+
+/* Tasks start in order. */
+void td_workers_post(td_workers *workers, td_task *task);
+
+/* Runs what was posted, and joins the threads. Takes NULL too. */
+void td_workers_destroy(td_workers *workers);
+
+#endif

@@ -1,0 +1,222 @@
+/* A call from its arrival, through its requests, to its end. */
+#include <grpc/byte_buffer.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/base/clock.h"
+#include "kernels/base/text.h"
+#include "server/rpc/rpc.h"
+
+/* The first block holds all that describes an ordinary call, which so takes one allocation. */
+#define FIRST_ARENA_BYTES (6 * TD_KIB)
+#define ARENA_LIMIT (16 * TD_MIB)
+#define NOTABLE_BYTES (64 * TD_KIB)
+/* A reply that has been written may still lie in the socket's buffer, and closing the socket then
+ * can lose it. These allow for a full buffer on a slow link. */
+#define SOCKET_BUFFER_BYTES (4 * TD_MIB)
+enum { DELIVERY_NS_PER_BYTE = 200 };
+
+void *td_rpc_context(const td_rpc *rpc) { return rpc->method->context; }
+void *td_rpc_state(td_rpc *rpc) { return rpc->memory; }
+td_arena *td_rpc_arena(td_rpc *rpc) { return &rpc->arena; }
+int64_t td_rpc_deadline(const td_rpc *rpc) { return rpc->deadline_ns; }
+size_t td_rpc_declared_bytes(const td_rpc *rpc) { return rpc->declared_bytes; }
+
+void td_rpc_start_batch(td_rpc *rpc, const grpc_op *ops, size_t count, td_event *event) {
+  grpc_call_error failure = grpc_call_start_batch(rpc->call, ops, count, event, NULL);
+  TD_ASSERT(failure == GRPC_CALL_OK);
+}
+
+void td_rpc_drop_request_bytes(td_rpc *rpc) {
+  if (!rpc->request) return;
+  bool notable = grpc_byte_buffer_length(rpc->request) >= NOTABLE_BYTES;
+  grpc_byte_buffer_destroy(rpc->request);
+  rpc->request = NULL;
+  td_intake_expect(&rpc->server->intake, &rpc->intake_share, 0);
+  if (notable) td_hook_fire(rpc->server->options.freed);
+}
+
+static void release(td_rpc *rpc) {
+  if (--rpc->references) return;
+  td_rpc_server *server = rpc->server;
+  if (rpc->begun && rpc->method->end) rpc->method->end(rpc);
+  td_rpc_drop_request_bytes(rpc);
+  if (rpc->arena.taken >= NOTABLE_BYTES) td_hook_fire(server->options.freed);
+  td_arena_free(&rpc->arena);
+  grpc_byte_buffer_destroy(rpc->reply);
+  grpc_slice_unref(rpc->details);
+  grpc_call_unref(rpc->call);
+  if (rpc->in_flight) server->in_flight--;
+  free(rpc);
+  server->unsettled--;
+}
+
+static void closed(td_event *event, bool ok) {
+  td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, close_event);
+  rpc->client_gone = rpc->was_cancelled || !ok;
+  if (rpc->client_gone && rpc->has_had_request && !rpc->finished && rpc->method->cancelled)
+    rpc->method->cancelled(rpc);
+  release(rpc);
+}
+
+static void sent(td_event *event, bool ok) {
+  (void)ok;
+  td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, send_event);
+  grpc_byte_buffer_destroy(rpc->reply);
+  rpc->reply = NULL;
+  rpc->method->sent(rpc);
+  release(rpc);
+}
+
+static void finished(td_event *event, bool ok) {
+  td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, finish_event);
+  if (ok && rpc->reply_bytes >= NOTABLE_BYTES) {
+    int64_t unsent = (int64_t)TD_MIN(rpc->reply_bytes, SOCKET_BUFFER_BYTES);
+    int64_t due = td_now_ns() + unsent * DELIVERY_NS_PER_BYTE, latest = rpc->server->delivered_at;
+    while (due > latest && !atomic_compare_exchange_weak(&rpc->server->delivered_at, &latest, due))
+      continue;
+  }
+  release(rpc);
+}
+
+static td_status check_length(const td_rpc_method *method, size_t bytes, td_error *err) {
+  if (bytes <= method->max_message) return TD_OK;
+  const char *flag = method->max_message_flag;
+  return td_refuse(err, TOO_LARGE, "the request has %s, and the limit of a message is %s (%s)",
+                   td_format_size(bytes).text, td_format_size(method->max_message).text,
+                   flag ? flag : method->path);
+}
+
+static td_status decode_request(td_rpc *rpc, ProtobufCMessage **out_request, td_error *err) {
+  const grpc_slice_buffer *slices = &rpc->request->data.raw.slice_buffer;
+  TD_TRY(check_length(rpc->method, slices->length, err));
+  td_span *spans = TD_ARENA_NEW(&rpc->arena, td_span, slices->count);
+  if (!spans)
+    return td_refuse(err, TOO_LARGE, "the request came in too many pieces: %zu", slices->count);
+  for (size_t i = 0; i < slices->count; i++)
+    spans[i] =
+        (td_span){GRPC_SLICE_START_PTR(slices->slices[i]), GRPC_SLICE_LENGTH(slices->slices[i])};
+  return td_wire_decode(rpc->method->request_type, spans, slices->count, &rpc->method->rules,
+                        &rpc->arena, out_request, err);
+}
+
+static void deliver(td_rpc *rpc, bool ok) {
+  td_error err;
+  td_status status = TD_OK;
+  ProtobufCMessage *request = NULL;
+  if (!ok || rpc->client_gone)
+    status = td_refuse(&err, CANCELLED, "the call ended before its request had arrived");
+  else if (rpc->request)
+    status = decode_request(rpc, &request, &err);
+  else if (!rpc->method->streams_requests)
+    status = td_refuse(&err, MALFORMED, "the call has no complete request message");
+
+  if (status == TD_OK && request) {
+    rpc->has_had_request = true;
+    rpc->method->request(rpc, request);
+  } else {
+    td_rpc_finish(rpc, status, &err);
+  }
+}
+
+static void request_arrived(td_event *event, bool ok) {
+  td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, read_event);
+  size_t bytes = rpc->request ? grpc_byte_buffer_length(rpc->request) : 0;
+  td_intake_expect(&rpc->server->intake, &rpc->intake_share, bytes >= NOTABLE_BYTES ? bytes : 0);
+  /* gRPC may have buffered any amount of a request that never arrived. */
+  if (!rpc->request) td_hook_fire(rpc->server->options.freed);
+  if (!rpc->finished) deliver(rpc, ok);
+  release(rpc);
+}
+
+void td_rpc_read(td_rpc *rpc) {
+  td_rpc_drop_request_bytes(rpc);
+  td_arena_free(&rpc->arena);
+  td_arena_init(&rpc->arena, rpc->memory + rpc->method->state_bytes, FIRST_ARENA_BYTES,
+                ARENA_LIMIT);
+  td_intake_expect(&rpc->server->intake, &rpc->intake_share,
+                   rpc->declared_bytes ? rpc->declared_bytes : rpc->method->max_message);
+  grpc_op op = {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &rpc->request};
+  rpc->references++;
+  td_rpc_start_batch(rpc, &op, 1, &rpc->read_event);
+}
+
+static td_status parse_length(const grpc_slice *value, size_t *out_bytes, td_error *err) {
+  const char *text = (const char *)GRPC_SLICE_START_PTR(*value);
+  size_t length = GRPC_SLICE_LENGTH(*value), bytes = 0, i = 0;
+  for (; i < length && text[i] >= '0' && text[i] <= '9' && bytes < SIZE_MAX / 16; i++)
+    bytes = bytes * 10 + (size_t)(text[i] - '0');
+  if (!length || i < length)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "the tensord-bytes header is %s, and must be the request's length in decimal",
+                   td_quote_bytes(text, length).text);
+  *out_bytes = bytes;
+  return TD_OK;
+}
+
+/* All that can be refused before a byte of the request is read. */
+static td_status check_headers(td_rpc *rpc, const td_arrival *arrival, td_error *err) {
+  const td_rpc_method *method = rpc->method;
+  if (!method->path)
+    return td_refuse(err, UNIMPLEMENTED, "tensord " TD_VERSION " has no method %s",
+                     td_quote_bytes((const char *)GRPC_SLICE_START_PTR(arrival->details.method),
+                                    GRPC_SLICE_LENGTH(arrival->details.method))
+                         .text);
+  if (!method->passive) {
+    /* Counted first, so that a drain which sees no call in flight refuses this one. */
+    rpc->server->in_flight++;
+    rpc->in_flight = !rpc->server->draining;
+    if (!rpc->in_flight) {
+      rpc->server->in_flight--;
+      return td_refuse(err, DRAINING, "the daemon is shutting down");
+    }
+  }
+  for (size_t i = 0; i < arrival->headers.count; i++) {
+    const grpc_metadata *header = &arrival->headers.metadata[i];
+    if (!grpc_slice_str_cmp(header->key, "tensord-bytes"))
+      TD_TRY(parse_length(&header->value, &rpc->declared_bytes, err));
+  }
+  TD_TRY(check_length(method, rpc->declared_bytes, err));
+  rpc->begun = true;
+  return method->begin ? method->begin(rpc, err) : TD_OK;
+}
+
+/* gRPC's monotonic clock has another epoch than ours. */
+static int64_t convert_deadline(gpr_timespec deadline) {
+  if (deadline.tv_sec == INT64_MAX) return INT64_MAX;
+  gpr_timespec left = gpr_time_sub(deadline, gpr_now(deadline.clock_type));
+  if (left.tv_sec > INT32_MAX) return INT64_MAX;
+  return left.tv_sec < 0 ? 0 : td_now_ns() + left.tv_sec * 1000000000 + left.tv_nsec;
+}
+
+void td_rpc_begin(const td_arrival *arrival) {
+  const td_rpc_method *method = &arrival->route->method;
+  td_rpc *rpc = malloc(sizeof *rpc + method->state_bytes + FIRST_ARENA_BYTES);
+  if (!rpc) {
+    grpc_call_cancel_with_status(arrival->call, GRPC_STATUS_RESOURCE_EXHAUSTED, "out of memory",
+                                 NULL);
+    grpc_call_unref(arrival->call);
+    return;
+  }
+  *rpc = (td_rpc){.server = arrival->thread->server,
+                  .method = method,
+                  .call = arrival->call,
+                  .deadline_ns = convert_deadline(arrival->details.deadline),
+                  .references = 2,
+                  .read_event = {request_arrived},
+                  .close_event = {closed},
+                  .send_event = {sent},
+                  .finish_event = {finished}};
+  memset(rpc->memory, 0, method->state_bytes);
+  rpc->server->unsettled++;
+  grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,
+                .data.recv_close_on_server.cancelled = &rpc->was_cancelled};
+  td_rpc_start_batch(rpc, &op, 1, &rpc->close_event);
+
+  td_error err;
+  td_status status = check_headers(rpc, arrival, &err);
+  if (status == TD_OK)
+    td_rpc_read(rpc);
+  else
+    td_rpc_finish(rpc, status, &err);
+}

@@ -1,0 +1,81 @@
+/* One gRPC call, unary or streaming, as the code that answers it sees it.
+ *
+ * A method's callbacks for one call all run on one network thread, one at a time, and must not
+ * block. Sending and finishing are open to any thread, one at a time. Every call that was begun
+ * must be finished exactly once, a cancelled one too. */
+#ifndef TD_RPC_CALL_H
+#define TD_RPC_CALL_H
+
+#include "kernels/backend/buffer.h"
+#include "proto/wire/decode.h"
+
+typedef struct td_rpc td_rpc;
+
+/* Calls that have been finished, and how many of those with an error. */
+typedef struct {
+  _Atomic uint64_t calls, errors;
+} td_rpc_counts;
+
+typedef struct {
+  const char *path; /* "/tensord.v1.Compute/Call" */
+  const ProtobufCMessageDescriptor *request_type;
+  td_wire_rules rules;
+  size_t max_message;
+  const char *max_message_flag; /* What raises it, or NULL. */
+  size_t state_bytes;           /* See td_rpc_state(). */
+  void *context;
+  td_rpc_counts *counts; /* May be NULL. */
+  /* It describes the daemon and does no work: a drain neither refuses it nor waits for it. */
+  bool passive;
+  /* The client sends any number of requests. Otherwise it is an error if it sends none. */
+  bool streams_requests;
+
+  /* Optional. The headers are in and the first request is not yet read. A failure ends the call. */
+  td_status (*begin)(td_rpc *rpc, td_error *err);
+  /* A request is in. It lives in the call's arena. The first is read unasked, and each later one
+   * after td_rpc_read(). A request that cannot be decoded or is over the limit ends the call with
+   * an error, as the end of a stream of them ends it with OK, and this is not called. */
+  void (*request)(td_rpc *rpc, const ProtobufCMessage *request);
+  /* For methods that use td_rpc_send(): that reply has left, or the call is cancelled. */
+  void (*sent)(td_rpc *rpc);
+  /* Optional. The client is gone or the deadline has passed. Comes at most once, after request, and
+   * may cross with a finish on another thread. */
+  void (*cancelled)(td_rpc *rpc);
+  /* Optional. The last callback of a call that was begun. */
+  void (*end)(td_rpc *rpc);
+} td_rpc_method;
+
+void *td_rpc_context(const td_rpc *rpc);
+
+/* The method's state_bytes, zeroed at first. They last until end returns. */
+void *td_rpc_state(td_rpc *rpc);
+
+/* For what describes the current request and its reply. td_rpc_read() empties it. */
+td_arena *td_rpc_arena(td_rpc *rpc);
+
+/* By td_now_ns(); INT64_MAX for none. */
+int64_t td_rpc_deadline(const td_rpc *rpc);
+
+/* The length that the tensord-bytes header gives, which is within max_message; 0 without one. */
+size_t td_rpc_declared_bytes(const td_rpc *rpc);
+
+/* Lets go of the transport's copy of the request. td_wire_copy() may not be used on it again. */
+void td_rpc_drop_request_bytes(td_rpc *rpc);
+
+/* Asks for the next request of a stream. Only from a callback. */
+void td_rpc_read(td_rpc *rpc);
+
+/* Sends one reply of a stream, as a copy. The next must wait for sent. After a failure sent does
+ * not come, and the call is still to be finished. */
+TD_MUST_USE td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_error *err);
+
+/* Finishes with a reply and OK. Takes over one reference to each buffer, of which some may be NULL.
+ * A large bytes field that is the data of a buffer is sent from where it lies, and the buffer is
+ * released when the transport is done with it. Give them in the order of the fields. */
+void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
+                  size_t buffer_count);
+
+/* Finishes with a status. An error carries err's text, and its reason as tensord-reason. */
+void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err);
+
+#endif

@@ -1,0 +1,57 @@
+/* What the files of this folder share. */
+#ifndef TD_RPC_INTERNAL_H
+#define TD_RPC_INTERNAL_H
+
+#include "server/rpc/intake.h"
+#include "server/rpc/server.h"
+
+/* The tag of everything that is posted to a completion queue. */
+typedef struct td_event {
+  void (*handle)(struct td_event *event, bool ok);
+} td_event;
+
+typedef struct {
+  td_rpc_method method; /* Its path is NULL in the route that takes unknown methods. */
+  void *registration;
+} td_route;
+
+typedef struct {
+  td_rpc_server *server;
+  grpc_completion_queue *queue;
+  pthread_t id;
+  bool started;
+} td_network_thread;
+
+/* A call as gRPC announces it. */
+typedef struct {
+  td_event event;
+  td_network_thread *thread;
+  const td_route *route;
+  grpc_call *call;
+  grpc_metadata_array headers;
+  grpc_call_details details;
+} td_arrival;
+
+enum { TD_MAX_ROUTES = 32 };
+
+struct td_rpc_server {
+  td_rpc_options options;
+  grpc_server *grpc;
+  td_intake intake;
+  td_route routes[TD_MAX_ROUTES];
+  int route_count;
+  td_arrival *arrivals;
+
+  atomic_bool draining;
+  atomic_int in_flight;         /* Calls that a drain waits for. */
+  _Atomic int64_t delivered_at; /* When the large replies so far should have arrived. */
+  /* What may still touch a queue or a buffer: posted arrivals, calls, loans and the shutdown. */
+  atomic_int unsettled;
+  td_event shut_down;
+  td_network_thread threads[];
+};
+
+/* Takes over the arrival's call, and sees it through. */
+void td_rpc_begin(const td_arrival *arrival);
+
+#endif

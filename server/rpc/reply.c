@@ -1,0 +1,120 @@
+/* What a call sends: replies, and the status. */
+#include <grpc/byte_buffer.h>
+#include <stdlib.h>
+
+#include "proto/wire/encode.h"
+#include "server/observe/log.h"
+#include "server/rpc/rpc.h"
+
+/* A buffer that gRPC is reading. */
+typedef struct {
+  td_buffer *buffer;
+  td_rpc_server *server;
+} loan;
+
+static void return_loan(void *user_data) {
+  loan returned = *(loan *)user_data;
+  free(user_data);
+  td_buffer_release(returned.buffer);
+  returned.server->unsettled--;
+}
+
+static grpc_slice lend(td_rpc_server *server, td_buffer *buffer, size_t bytes) {
+  loan *lent = malloc(sizeof *lent);
+  if (!lent) return grpc_slice_from_copied_buffer(buffer->data, bytes);
+  *lent = (loan){td_buffer_retain(buffer), server};
+  server->unsettled++;
+  return grpc_slice_new_with_user_data(buffer->data, bytes, return_loan, lent);
+}
+
+static td_status encode(td_rpc *rpc, td_arena *arena, const ProtobufCMessage *reply,
+                        td_buffer *const *buffers, size_t buffer_count,
+                        grpc_byte_buffer **out_payload, td_error *err) {
+  td_wire_encoding encoding;
+  TD_TRY(td_wire_encode(reply, arena, &encoding, err));
+  grpc_slice *slices = TD_ARENA_NEW(arena, grpc_slice, encoding.piece_count);
+  if (!slices) return td_out_of_memory(err, encoding.piece_count * sizeof *slices);
+  size_t next = 0;
+  for (size_t i = 0; i < encoding.piece_count; i++) {
+    const td_wire_piece *piece = &encoding.pieces[i];
+    while (piece->borrowed && next < buffer_count &&
+           !(buffers[next] && buffers[next]->data == piece->data))
+      next++;
+    slices[i] = piece->borrowed && next < buffer_count
+                    ? lend(rpc->server, buffers[next], piece->bytes)
+                    : grpc_slice_from_copied_buffer(piece->data, piece->bytes);
+  }
+  *out_payload = grpc_raw_byte_buffer_create(slices, encoding.piece_count);
+  for (size_t i = 0; i < encoding.piece_count; i++) grpc_slice_unref(slices[i]);
+  rpc->reply_bytes = encoding.bytes;
+  return TD_OK;
+}
+
+/* The pieces go to an arena of their own, so that a long stream does not grow the call's. */
+static td_status make_payload(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
+                              size_t buffer_count, td_error *err) {
+  char first[2048];
+  td_arena arena;
+  td_arena_init(&arena, first, sizeof first, SIZE_MAX);
+  td_status status = encode(rpc, &arena, reply, buffers, buffer_count, &rpc->reply, err);
+  td_arena_free(&arena);
+  return status;
+}
+
+/* Writes at most two ops, and returns how many. */
+static size_t reply_ops(td_rpc *rpc, bool has_reply, grpc_op *ops) {
+  size_t count = 0;
+  if (!rpc->headers_sent) ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+  rpc->headers_sent = true;
+  if (has_reply)
+    ops[count++] = (grpc_op){GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = rpc->reply};
+  return count;
+}
+
+td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_error *err) {
+  TD_ASSERT(!rpc->reply);
+  TD_TRY(make_payload(rpc, reply, NULL, 0, err));
+  grpc_op ops[2];
+  rpc->references++;
+  td_rpc_start_batch(rpc, ops, reply_ops(rpc, true, ops), &rpc->send_event);
+  return TD_OK;
+}
+
+/* The call may be gone when this returns. */
+static void send_status(td_rpc *rpc, bool has_reply, td_status status, const td_error *err) {
+  TD_ASSERT(!rpc->finished);
+  rpc->finished = true;
+  td_rpc_counts *counts = rpc->method->counts;
+  if (counts) counts->calls++;
+  if (counts && status != TD_OK) counts->errors++;
+
+  grpc_op ops[3];
+  size_t count = reply_ops(rpc, has_reply, ops);
+  grpc_op *last = &ops[count++];
+  *last = (grpc_op){GRPC_OP_SEND_STATUS_FROM_SERVER,
+                    .data.send_status_from_server.status = (grpc_status_code)status};
+  if (status != TD_OK) {
+    const char *reason = td_reason_name(err->reason);
+    td_log(status == TD_INTERNAL ? TD_LOG_ERROR : TD_LOG_DEBUG, "%s: %s: %s",
+           rpc->method->path ? rpc->method->path : "unknown method", reason, err->text);
+    rpc->reason = (grpc_metadata){.key = grpc_slice_from_static_string("tensord-reason"),
+                                  .value = grpc_slice_from_static_string(reason)};
+    rpc->details = grpc_slice_from_copied_string(err->text);
+    last->data.send_status_from_server.status_details = &rpc->details;
+    last->data.send_status_from_server.trailing_metadata = &rpc->reason;
+    last->data.send_status_from_server.trailing_metadata_count = 1;
+  }
+  td_rpc_start_batch(rpc, ops, count, &rpc->finish_event);
+}
+
+void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err) {
+  send_status(rpc, false, status, err);
+}
+
+void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
+                  size_t buffer_count) {
+  td_error err;
+  td_status status = make_payload(rpc, reply, buffers, buffer_count, &err);
+  for (size_t i = 0; i < buffer_count; i++) td_buffer_release(buffers[i]);
+  send_status(rpc, status == TD_OK, status, &err);
+}

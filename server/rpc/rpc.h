@@ -1,0 +1,37 @@
+/* The inside of a call, which call.c reads into and reply.c sends from. */
+#ifndef TD_RPC_RPC_H
+#define TD_RPC_RPC_H
+
+#include "server/rpc/internal.h"
+
+struct td_rpc {
+  td_rpc_server *server;
+  const td_rpc_method *method;
+  grpc_call *call;
+  int64_t deadline_ns;
+  size_t declared_bytes;
+  /* One for each batch that gRPC has, and one that passes to the batch with the status. All are
+   * dropped on the network thread, so that is where the call ends. */
+  atomic_int references;
+  bool begun, in_flight, has_had_request, client_gone, headers_sent;
+  atomic_bool finished;
+
+  td_event read_event, close_event, send_event, finish_event;
+  int was_cancelled;
+  grpc_byte_buffer *request;
+  size_t intake_share;
+  /* What a batch in flight is sending. */
+  grpc_byte_buffer *reply;
+  size_t reply_bytes;
+  grpc_metadata reason;
+  grpc_slice details;
+
+  td_arena arena;
+  /* The method's state, and then the arena's first block. */
+  _Alignas(16) char memory[];
+};
+
+/* event fires once, on the network thread. */
+void td_rpc_start_batch(td_rpc *rpc, const grpc_op *ops, size_t count, td_event *event);
+
+#endif

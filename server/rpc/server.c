@@ -1,0 +1,151 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/base/clock.h"
+#include "server/rpc/internal.h"
+#include "server/rpc/settings.h"
+
+td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **out_server,
+                               td_error *err) {
+  size_t bytes = sizeof(td_rpc_server) + (size_t)options->threads * sizeof(td_network_thread);
+  td_rpc_server *server = calloc(1, bytes);
+  if (!server) return td_out_of_memory(err, bytes);
+  server->options = *options;
+  server->route_count = 1; /* The first takes unknown methods. */
+  grpc_init();
+  td_intake_init(&server->intake, options->memory_limit);
+  server->grpc = td_rpc_new_grpc_server(server->intake.quota);
+  for (int i = 0; i < options->threads; i++) {
+    server->threads[i].server = server;
+    server->threads[i].queue = grpc_completion_queue_create_for_next(NULL);
+    grpc_server_register_completion_queue(server->grpc, server->threads[i].queue, NULL);
+  }
+  *out_server = server;
+  return TD_OK;
+}
+
+void td_rpc_server_add(td_rpc_server *server, const td_rpc_method *method) {
+  /* With no payload gRPC announces a call on its headers, so it can be refused unread. */
+  void *registration =
+      grpc_server_register_method(server->grpc, method->path, NULL, GRPC_SRM_PAYLOAD_NONE, 0);
+  TD_ASSERT(registration && server->route_count < TD_MAX_ROUTES);
+  server->routes[server->route_count++] = (td_route){*method, registration};
+}
+
+static void await_call(td_arrival *arrival) {
+  grpc_server *grpc = arrival->thread->server->grpc;
+  grpc_completion_queue *queue = arrival->thread->queue;
+  arrival->headers.count = 0; /* The array is kept for the next call. */
+  grpc_call_details_init(&arrival->details);
+  grpc_call_error failure =
+      arrival->route->registration
+          ? grpc_server_request_registered_call(grpc, arrival->route->registration, &arrival->call,
+                                                &arrival->details.deadline, &arrival->headers, NULL,
+                                                queue, queue, &arrival->event)
+          : grpc_server_request_call(grpc, &arrival->call, &arrival->details, &arrival->headers,
+                                     queue, queue, &arrival->event);
+  TD_ASSERT(failure == GRPC_CALL_OK);
+}
+
+/* Waiting fails only once the server shuts down. */
+static void call_arrived(td_event *event, bool ok) {
+  td_arrival *arrival = TD_CONTAINER_OF(event, td_arrival, event);
+  if (ok) td_rpc_begin(arrival);
+  grpc_call_details_destroy(&arrival->details);
+  if (ok) {
+    await_call(arrival);
+  } else {
+    grpc_metadata_array_destroy(&arrival->headers);
+    arrival->thread->server->unsettled--;
+  }
+}
+
+/* Returns false if there was no event by the deadline, or will be none again. */
+static bool handle_event(td_network_thread *thread, gpr_timespec deadline) {
+  grpc_event next = grpc_completion_queue_next(thread->queue, deadline, NULL);
+  if (next.type != GRPC_OP_COMPLETE) return false;
+  td_event *event = next.tag;
+  event->handle(event, next.success);
+  return true;
+}
+
+static void *serve(void *thread) {
+  while (handle_event(thread, gpr_inf_future(GPR_CLOCK_MONOTONIC))) continue;
+  return NULL;
+}
+
+td_status td_rpc_server_start(td_rpc_server *server, td_error *err) {
+  size_t per_thread = (size_t)server->route_count * TD_RPC_ACCEPT_SLOTS;
+  size_t count = (size_t)server->options.threads * per_thread;
+  server->arrivals = calloc(count, sizeof(td_arrival));
+  if (!server->arrivals) return td_out_of_memory(err, count * sizeof(td_arrival));
+  grpc_server_start(server->grpc);
+  server->unsettled += (int)count;
+  for (size_t i = 0; i < count; i++) {
+    server->arrivals[i] = (td_arrival){.event = {call_arrived},
+                                       .thread = &server->threads[i / per_thread],
+                                       .route = &server->routes[i % (size_t)server->route_count]};
+    await_call(&server->arrivals[i]);
+  }
+  for (int i = 0; i < server->options.threads; i++) {
+    td_network_thread *thread = &server->threads[i];
+    int failure = pthread_create(&thread->id, NULL, serve, thread);
+    if (failure)
+      return td_refuse(err, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
+    thread->started = true;
+    pthread_setname_np(thread->id, "td-network");
+  }
+  return TD_OK;
+}
+
+void td_rpc_server_drain(td_rpc_server *server) { server->draining = true; }
+
+int td_rpc_server_calls_in_flight(td_rpc_server *server) { return server->in_flight; }
+
+bool td_rpc_server_drained(td_rpc_server *server) {
+  return !server->in_flight && td_now_ns() >= server->delivered_at;
+}
+
+static void shut_down(td_event *event, bool ok) {
+  (void)ok;
+  TD_CONTAINER_OF(event, td_rpc_server, shut_down)->unsettled--;
+}
+
+void td_rpc_server_stop(td_rpc_server *server) {
+  if (!server) return;
+  server->draining = true;
+  server->unsettled++;
+  server->shut_down.handle = shut_down;
+  /* A call that reaches a server in shutdown gets CANCELLED from gRPC. Closing the connections
+   * first gives it UNAVAILABLE, which clients retry. */
+  grpc_server_cancel_all_calls(server->grpc);
+  grpc_server_shutdown_and_notify(server->grpc, server->threads[0].queue, &server->shut_down);
+  grpc_server_cancel_all_calls(server->grpc);
+  while (server->unsettled) {
+    /* After a start that failed, some queues have no thread. */
+    for (int i = 0; i < server->options.threads; i++)
+      while (!server->threads[i].started &&
+             handle_event(&server->threads[i], gpr_inf_past(GPR_CLOCK_MONOTONIC)))
+        continue;
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+  }
+  for (int i = 0; i < server->options.threads; i++) {
+    td_network_thread *thread = &server->threads[i];
+    grpc_completion_queue_shutdown(thread->queue);
+    if (thread->started)
+      pthread_join(thread->id, NULL);
+    else
+      serve(thread);
+  }
+}
+
+void td_rpc_server_destroy(td_rpc_server *server) {
+  if (!server) return;
+  grpc_server_destroy(server->grpc);
+  for (int i = 0; i < server->options.threads; i++)
+    grpc_completion_queue_destroy(server->threads[i].queue);
+  td_intake_destroy(&server->intake);
+  grpc_shutdown_blocking();
+  free(server->arrivals);
+  free(server);
+}

@@ -1,0 +1,39 @@
+#include "server/rpc/settings.h"
+
+#include <grpc/compression.h>
+
+#include "kernels/base/macros.h"
+
+static const struct {
+  const char *key;
+  int value;
+} settings[] = {
+    /* Leaves out the filters for compression and for message size. The second would only refuse a
+     * message after it has arrived, which call.c does too, and with a reason. */
+    {GRPC_ARG_MINIMAL_STACK, 1},
+    {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1},
+    {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1},
+    {GRPC_ARG_ENABLE_CHANNELZ, 0},
+    /* A small compressed message could inflate past every limit. */
+    {GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE},
+    /* Otherwise two daemons share a port in silence. */
+    {GRPC_ARG_ALLOW_REUSEPORT, 0},
+    {GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024},
+    {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20000},
+    /* By default a client that pings more often than every five minutes is cut off. */
+    {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000},
+    {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
+    {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (1 << 24) - 1},
+};
+
+grpc_server *td_rpc_new_grpc_server(grpc_resource_quota *quota) {
+  grpc_arg args[TD_COUNTOF(settings) + 1];
+  size_t count = 0;
+  for (; count < TD_COUNTOF(settings); count++)
+    args[count] = (grpc_arg){GRPC_ARG_INTEGER, (char *)settings[count].key,
+                             .value.integer = settings[count].value};
+  if (quota)
+    args[count++] = (grpc_arg){GRPC_ARG_POINTER, (char *)GRPC_ARG_RESOURCE_QUOTA,
+                               .value.pointer = {quota, grpc_resource_quota_arg_vtable()}};
+  return grpc_server_create(&(grpc_channel_args){count, args}, NULL);
+}

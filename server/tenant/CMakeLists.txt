@@ -1,0 +1,2 @@
+add_library(td_tenant STATIC quota.c tenant.c)
+target_link_libraries(td_tenant PUBLIC td_base)
