@@ -6,6 +6,7 @@ and a result once, out of the reply into memory that is aligned and writable.
 
 import io
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,21 @@ def join(parts: list[Encoded]) -> bytes:
             f"the request has {size} bytes, and a gRPC message holds at most {MAX_MESSAGE_BYTES}",
             "RESOURCE_EXHAUSTED",
         )
+    if all(part.elements is None or _is_in_wire_order(part.elements) for part in parts):
+        pieces: list[bytes | memoryview] = []
+        for part in parts:
+            pieces.append(part.head)
+            if part.elements is not None:
+                pieces.append(part.elements.reshape(-1).view(np.uint8).data)
+        return b"".join(pieces)
+    return _join_reordering(parts, size)
+
+
+def _is_in_wire_order(array: NDArray[Any]) -> bool:
+    return array.flags.c_contiguous and array.dtype.isnative and sys.byteorder == "little"
+
+
+def _join_reordering(parts: list[Encoded], size: int) -> bytes:
     # BytesIO lets a bytes object be filled in place: it adopts the one that it is given, and
     # getvalue() hands that back uncopied once no view of it is left.
     message = io.BytesIO(bytes(size))
