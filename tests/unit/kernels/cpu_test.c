@@ -1,0 +1,180 @@
+#include "kernels/cpu/cpu.h"
+
+#include <math.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kernels/cpu/resources.h"
+#include "tests/harness/check.h"
+#include "tests/harness/one_op.h"
+
+static td_host_pool *memory;
+static td_error err;
+
+static td_backend *open_cpu(int threads) {
+  td_backend *cpu;
+  assert_ok(td_cpu_open(&(td_cpu_options){threads, NULL}, memory, &cpu, &err));
+  return cpu;
+}
+
+static void run_unary(td_backend *cpu, const char *op, const td_program_input *input,
+                      const td_attr *attr, td_buffer in, td_buffer out) {
+  td_one_op planned;
+  assert_ok(td_one_op_plan(op, input, 1, attr, attr != NULL, &planned, &err));
+  assert_ok(
+      td_backend_execute(cpu, &planned.plan, (td_buffer *[]){&in, &out}, planned.scalars, &err));
+  td_one_op_free(&planned);
+}
+
+#define BUFFER(array) ((td_buffer){.data = (array), .bytes = sizeof(array)})
+
+static void sums_do_not_change_with_the_threads(void **state) {
+  (void)state;
+  enum { ROWS = 1500, COLUMNS = 1100 };
+  static float x[ROWS * COLUMNS], first[ROWS], again[ROWS];
+  uint64_t random = 1;
+  for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = (float)exp(td_test_uniform(&random) * 20);
+  td_program_input input = {.operand.type = {TD_F32, {2, {ROWS, COLUMNS}}}};
+  td_backend *one = open_cpu(1), *many = open_cpu(7);
+  for (int axis = -1; axis < 2; axis++) {
+    td_attr attr = {"axis", .scalar = td_scalar_int(axis)};
+    run_unary(one, "sum", &input, axis < 0 ? NULL : &attr, BUFFER(x), BUFFER(first));
+    run_unary(many, "sum", &input, axis < 0 ? NULL : &attr, BUFFER(x), BUFFER(again));
+    assert_memory_equal(first, again, sizeof first);
+  }
+  one->vtable->destroy(one);
+  many->vtable->destroy(many);
+}
+
+/* Results this large bypass the cache. */
+static void large_results_are_whole(void **state) {
+  (void)state;
+  static _Alignas(64) int16_t x[(9 << 20) + 5], out[TD_COUNTOF(x)];
+  for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = (int16_t)(i % 40009);
+  td_program_input input = {.operand.type = {TD_I16, {1, {TD_COUNTOF(x)}}}};
+  td_backend *cpu = open_cpu(2);
+  run_unary(cpu, "relu", &input, NULL, BUFFER(x), BUFFER(out));
+  size_t wrong = 0;
+  for (size_t i = 0; i < TD_COUNTOF(x); i++) wrong += out[i] != (x[i] < 0 ? 0 : x[i]);
+  assert_int_equal(wrong, 0);
+  cpu->vtable->destroy(cpu);
+}
+
+/* Overlapping rows give 2^32 elements and more from a small buffer, whose last byte is seen once.
+ */
+static void positions_pass_32_bits(void **state) {
+  (void)state;
+#ifdef TD_SANITIZED
+  skip(); /* It would take minutes. */
+#endif
+  enum { SIDE = 66000 };
+  static uint8_t x[2 * SIDE - 1];
+  x[sizeof x - 1] = 1;
+  td_program_input input = {.operand.type = {TD_U8, {2, {SIDE, SIDE}}},
+                            .strides = (int64_t[]){1, 1}};
+  int64_t index[1] = {0};
+  td_backend *cpu = open_cpu(2);
+  run_unary(cpu, "argmax", &input, NULL, BUFFER(x), BUFFER(index));
+  assert_int_equal(index[0], (int64_t)SIDE * SIDE - 1);
+  cpu->vtable->destroy(cpu);
+}
+
+typedef struct {
+  td_launch launch;
+  td_status status;
+  sem_t done;
+} watched;
+
+static void note_done(td_launch *launch, td_status status, const td_error *failure) {
+  (void)failure;
+  watched *job = TD_CONTAINER_OF(launch, watched, launch);
+  job->status = status;
+  sem_post(&job->done);
+}
+
+static void a_long_launch_lets_others_by_and_can_be_cancelled(void **state) {
+  (void)state;
+  /* Minutes of work, on one thread. */
+  uint8_t x[1] = {3}, out[1] = {0}, small[1] = {0};
+  td_program_input endless = {.operand.type = {TD_U8, {2, {1 << 22, 1 << 21}}},
+                              .strides = (int64_t[]){0, 0}};
+  td_backend *cpu = open_cpu(1);
+  td_one_op planned;
+  td_run *run;
+  assert_ok(td_one_op_plan("max", &endless, 1, NULL, 0, &planned, &err));
+  assert_ok(cpu->vtable->prepare(cpu, &planned.plan, &run, &err));
+  watched job = {
+      .launch = {.buffers = (td_buffer *[]){&BUFFER(x), &BUFFER(out)}, .done = note_done}};
+  sem_init(&job.done, 0, 0);
+  assert_ok(cpu->vtable->submit(cpu, run, &job.launch, &err));
+
+  run_unary(cpu, "relu", &(td_program_input){.operand.type.dtype = TD_U8}, NULL, BUFFER(x),
+            BUFFER(small));
+  assert_int_equal(small[0], 3);
+  assert_int_equal(sem_trywait(&job.done), -1);
+  job.launch.cancelled = true;
+  sem_wait(&job.done);
+  assert_int_equal(job.status, TD_CANCELLED);
+  cpu->vtable->discard(cpu, run);
+  td_one_op_free(&planned);
+  cpu->vtable->destroy(cpu);
+}
+
+static void bad_options_are_refused(void **state) {
+  (void)state;
+  td_backend *cpu;
+  assert_int_equal(td_cpu_open(&(td_cpu_options){1, "mmx"}, memory, &cpu, &err),
+                   TD_INVALID_ARGUMENT);
+  assert_mentions(err.text, "'mmx'");
+  assert_int_equal(td_cpu_open(&(td_cpu_options){-1, NULL}, memory, &cpu, &err),
+                   TD_INVALID_ARGUMENT);
+}
+
+static void cgroup_limits_are_the_tightest_on_the_way_up(void **state) {
+  (void)state;
+  /* A NULL text makes a folder. */
+  static const char *const files[][2] = {
+      {"v2", "0::/a/b\n"},
+      {"a", NULL},
+      {"a/cpu.max", "250000 100000\n"},
+      {"a/memory.max", "max\n"},
+      {"a/b", NULL},
+      {"a/b/cpu.max", "max 100000\n"},
+      {"a/b/memory.max", "1048576\n"},
+      {"v1", "4:cpu,cpuacct:/hidden/by/the/container\n"},
+      {"cpu,cpuacct", NULL},
+      {"cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
+      {"cpu,cpuacct/cpu.cfs_period_us", "100000\n"},
+  };
+  char folder[] = "/tmp/tensord-cgroup-XXXXXX";
+  assert_int_equal(chdir(mkdtemp(folder) ? folder : ""), 0);
+  for (size_t i = 0; i < TD_COUNTOF(files); i++) {
+    FILE *file = files[i][1] ? fopen(files[i][0], "w") : NULL;
+    if (file) fputs(files[i][1], file);
+    assert_int_equal(file ? fclose(file) : mkdir(files[i][0], 0700), 0);
+  }
+  td_cgroup_limits v2 = td_cgroup_read("v2", "."), v1 = td_cgroup_read("v1", ".");
+  td_cgroup_limits none = td_cgroup_read("absent", ".");
+  for (size_t i = TD_COUNTOF(files); i-- > 0;) remove(files[i][0]);
+  remove(folder);
+  assert_true(v2.processors == 2.5 && v2.memory_bytes == 1048576);
+  assert_true(v1.processors == 0.5 && isinf(v1.memory_bytes));
+  assert_true(isinf(none.processors));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(sums_do_not_change_with_the_threads),
+      cmocka_unit_test(large_results_are_whole),
+      cmocka_unit_test(positions_pass_32_bits),
+      cmocka_unit_test(a_long_launch_lets_others_by_and_can_be_cancelled),
+      cmocka_unit_test(bad_options_are_refused),
+      cmocka_unit_test(cgroup_limits_are_the_tightest_on_the_way_up),
+  };
+  if (td_host_pool_create(TD_MIB, &memory, &err) != TD_OK) return 1;
+  int failed = cmocka_run_group_tests(tests, NULL, NULL);
+  td_host_pool_destroy(memory);
+  return failed;
+}
