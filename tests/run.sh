@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs every check.
+#
+#   tests/run.sh [STAGE]...
+#
+#   test      the optimised build, its C and Python tests, and the quickstart
+#   lint      clang-format, clang-tidy, ruff, mypy and shellcheck
+#   sanitize  the tests again under ASan and UBSan, and a short run of each fuzzer
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source deploy/packages.sh
+
+jobs=$(nproc)
+tools=$PWD/build/tools
+export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin
+cmake_flags=(-DTD_TESTS=ON -DTD_WERROR=ON --log-level=NOTICE)
+
+install_tools() {
+  # The linters are pinned, since each version formats and warns a little differently.
+  install_packages "${BUILD_PACKAGES[@]}" libcmocka-dev clang libclang-rt-dev clang-format-14 \
+    clang-tidy-14 shellcheck python3-venv git ca-certificates openssl xz-utils
+  [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
+  pip install -q -r tests/requirements.txt ./client/python
+
+  # grpcurl is not in Debian. Without it, the tests that use it say that they were skipped.
+  if ! command -v grpcurl >/dev/null && command -v micromamba >/dev/null; then
+    micromamba create -qy -p "$tools/grpcurl" -c conda-forge grpcurl
+  fi
+}
+
+# Builds in a folder, with more flags for CMake.
+build() {
+  cmake -S . -B "$@" "${cmake_flags[@]}"
+  cmake --build "$1" --parallel "$jobs" | { grep -vE '^\[ *[0-9]+[%/]' || true; }
+}
+
+run_tests() {
+  ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error
+  TENSORD_BUILD=$1 pytest -q tests
+}
+
+stage_test() {
+  build build
+  run_tests build
+  deploy/quickstart.sh >build/quickstart.log 2>&1 || { cat build/quickstart.log && false; }
+}
+
+sources() { find kernels proto server client tests deploy -name build -prune -o -type f \( "$@" \) -print0; }
+
+stage_lint() {
+  sources -name '*.[ch]' -o -name '*.cuh' -o -name '*.cc' | xargs -0 clang-format-14 --dry-run --Werror
+  sources -name '*.sh' | xargs -0 shellcheck -x .ci/run
+  ruff check .
+  ruff format --check .
+  mypy --strict client/python/src
+  build build
+}
+
+stage_sanitize() {
+  build build/sanitize -DCMAKE_C_COMPILER=clang -DTD_SANITIZE=address,undefined
+  run_tests build/sanitize
+}
+
+(($#)) || set -- test lint sanitize
+for stage; do
+  declare -F "stage_$stage" >/dev/null || { echo "usage: tests/run.sh [test|lint|sanitize]..." >&2 && exit 2; }
+done
+install_tools
+for stage; do
+  echo "== $stage (at ${SECONDS}s)"
+  "stage_$stage"
+done
+echo "== all passed in ${SECONDS}s"
