@@ -33,7 +33,7 @@ struct td_run {
 
 /* A launch on its way through the passes of its steps: two for each, though some are empty. */
 typedef struct {
-  td_task task;
+  td_pool_task task;
   cpu_backend *cpu;
   const td_run *run;
   td_launch *launch;
@@ -79,7 +79,7 @@ static void discard(td_backend *backend, td_run *run) {
   free(run);
 }
 
-static bool run_chunk(td_task *task, int64_t chunk) {
+static bool run_chunk(td_pool_task *task, int64_t chunk) {
   cpu_job *job = TD_CONTAINER_OF(task, cpu_job, task);
   if (atomic_load_explicit(&job->launch->cancelled, memory_order_relaxed)) {
     atomic_store(&job->abandoned, true);
@@ -132,7 +132,7 @@ static void carry_on(cpu_job *job, int64_t chunks_here) {
   complete(job);
 }
 
-static void pass_finished(td_task *task) {
+static void pass_finished(td_pool_task *task) {
   cpu_job *job = TD_CONTAINER_OF(task, cpu_job, task);
   /* A reduction's second pass is usually one short chunk, which is not worth waking a thread. */
   bool ends_here = ++job->pass + 1 == 2 * job->run->plan->step_count;

@@ -11,14 +11,14 @@ enum { STACK_BYTES = 2 * 1024 * 1024 };
 struct td_pool {
   pthread_mutex_t lock;
   pthread_cond_t wake;
-  TAILQ_HEAD(, td_task) tasks; /* Those with chunks to start. */
+  TAILQ_HEAD(, td_pool_task) tasks; /* Those with chunks to start. */
   bool stopping;
   int thread_count;
   pthread_t threads[];
 };
 
 /* The pool is locked on entry and on return. */
-static void run_one_chunk(td_pool *pool, td_task *task) {
+static void run_one_chunk(td_pool *pool, td_pool_task *task) {
   int64_t chunk = task->next_chunk++;
   task->running++;
   TAILQ_REMOVE(&pool->tasks, task, turn);
@@ -52,7 +52,7 @@ static void *work(void *argument) {
   return NULL;
 }
 
-void td_pool_submit(td_pool *pool, td_task *task) {
+void td_pool_submit(td_pool *pool, td_pool_task *task) {
   int64_t chunks = task->chunk_count; /* The task may be gone once the lock is released. */
   task->next_chunk = 0;
   task->running = 0;

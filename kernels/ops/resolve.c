@@ -1,5 +1,7 @@
 #include "kernels/ops/resolve.h"
 
+#include <math.h>
+
 #include "kernels/base/convert.h"
 #include "kernels/ops/rules.h"
 
@@ -68,14 +70,25 @@ static bool conversion_rounds(td_dtype to, td_dtype from) {
   return td_is_float(to) && !td_converts_losslessly(to, from);
 }
 
+static bool operand_rounds(td_dtype to, const td_operand *operand) {
+  if (!operand->weak) return conversion_rounds(to, operand->type.dtype);
+  if (!td_is_float(to)) return false;
+  td_scalar given = operand->scalar;
+  td_element element = td_scalar_cast(given, to);
+  double kept = td_scalar_read(to, &element).f;
+  if (given.kind == TD_KIND_FLOAT) return kept != given.f && !isnan(kept);
+  /* A long double holds every 64-bit integer. */
+  return kept != (given.kind == TD_KIND_UNSIGNED ? (long double)given.u : (long double)given.i);
+}
+
 static bool rounds(const td_use *use, const td_signature *signature) {
   if (use->op->type_rule == &td_type_rule_cast)
-    return conversion_rounds(signature->result.dtype, signature->operand_dtype);
+    return operand_rounds(signature->result.dtype, use->operands[0]);
+  if (!td_is_float(signature->compute_dtype)) return false;
+  if (use->op->exactness == TD_EXACT_UNLESS_FLOAT) return true;
   for (int i = 0; i < use->operand_count; i++)
-    if (!use->operands[i]->weak &&
-        conversion_rounds(signature->operand_dtype, use->operands[i]->type.dtype))
-      return true;
-  return use->op->exactness == TD_EXACT_UNLESS_FLOAT && td_is_float(signature->compute_dtype);
+    if (operand_rounds(signature->operand_dtype, use->operands[i])) return true;
+  return false;
 }
 
 static td_contracts contracts_of(const td_use *use, const td_signature *signature) {

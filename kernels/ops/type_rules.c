@@ -12,10 +12,8 @@ static td_status promote_operands(const td_use *use, td_dtype *out_dtype, td_err
     else
       dtypes[count++] = operand->type.dtype;
   }
-  /* A default factor of 1 is no operand: it must not turn a sum of bools into one of integers. */
-  for (int i = 0; i < TD_MAX_OP_ATTRS; i++)
-    if (use->attrs[i].given && use->op->attrs[i].type == TD_ATTR_NUMBER)
-      weak_kinds |= 1u << use->attrs[i].number.kind;
+  for (int i = 0; use->op->attrs && use->op->attrs[i].name; i++)
+    if (use->op->attrs[i].type == TD_ATTR_NUMBER) weak_kinds |= 1u << use->attrs[i].number.kind;
   return td_promote(dtypes, count, weak_kinds, out_dtype, err);
 }
 
