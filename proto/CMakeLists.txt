@@ -19,3 +19,4 @@ td_add_proto(td_proto ${CMAKE_CURRENT_SOURCE_DIR} tensord/v1/compute.proto)
 add_subdirectory(wire)
 
 install(DIRECTORY tensord DESTINATION ${CMAKE_INSTALL_DATADIR}/tensord/proto)
+add_subdirectory(formats)
