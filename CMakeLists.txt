@@ -41,6 +41,7 @@ include_directories(SYSTEM ${TD_GENERATED})
 add_subdirectory(kernels)
 add_subdirectory(proto)
 add_subdirectory(server)
+add_subdirectory(client)
 
 if(TD_TESTS)
   enable_testing()

@@ -1,0 +1,61 @@
+#include <inttypes.h>
+
+#include "client/cli/connect.h"
+#include "client/cli/terminal.h"
+#include "kernels/base/text.h"
+
+static tensord_error *ask(const td_command_line *line, tensord_client *client,
+                          const tensord_call_options *options, tensord_info **out_info) {
+  (void)line;
+  return tensord_status(client, options, out_info);
+}
+
+static uint64_t number(const tensord_info *info, const char *field) {
+  return tensord_info_uint(info, field, 0);
+}
+
+static void print_device(const tensord_info *device, const char *label, const char *field) {
+  putchar('\n');
+  td_put_text(stdout, tensord_info_string(device, "name", 0), 9);
+  printf(" %s", label);
+  td_put_text(stdout, tensord_info_string(device, field, 0), 0);
+  putchar('\n');
+}
+
+static void print(const td_command_line *line, const tensord_info *status) {
+  (void)line;
+  fputs("version   ", stdout);
+  td_put_text(stdout, tensord_info_string(status, "version", 0), 0);
+  const tensord_info *limits = tensord_info_child(status, "limits", 0);
+  printf("\nuptime    %.0f s\n", tensord_info_float(status, "uptime_seconds", 0));
+  printf("requests  %" PRIu64 ", of which %" PRIu64 " failed\n", number(status, "requests"),
+         number(status, "errors"));
+  printf("limits    messages of %s, rank %" PRIu64 ", %" PRIu64 " jobs queued for a device\n",
+         td_format_size(number(limits, "max_message_bytes")).text, number(limits, "max_rank"),
+         number(limits, "max_queued"));
+
+  const tensord_info *device;
+  for (size_t i = 0; (device = tensord_info_child(status, "devices", i)); i++) {
+    print_device(device, "", "description");
+    printf("  memory  %.1f of %.1f MiB in use\n", (double)number(device, "memory_used") / TD_MIB,
+           (double)number(device, "memory_limit") / TD_MIB);
+    printf("  jobs    %" PRIu64 " queued, %" PRIu64 " running, %" PRIu64 " completed\n",
+           number(device, "queued"), number(device, "running"), number(device, "completed"));
+  }
+  for (size_t i = 0; (device = tensord_info_child(status, "unusable_devices", i)); i++)
+    print_device(device, "unusable: ", "reason");
+}
+
+static td_exit run(const td_command_line *line) { return td_query(line, ask, print); }
+
+const td_command td_status_command = {
+    .name = "status",
+    .arguments = "",
+    .summary = "Show the daemon's version, devices, limits and use",
+    .details = "",
+    .examples =
+        "  tensorctl status\n"
+        "  tensorctl --addr unix:/run/tensord/tensord.sock status --json\n",
+    .flags = td_query_flags,
+    .run = run,
+};

@@ -1,0 +1,102 @@
+#include "client/cli/connect.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "client/cli/terminal.h"
+#include "kernels/base/text.h"
+
+enum { MAX_TOKEN_FILE_BYTES = 16384 };
+
+/* Drops a byte order mark, and narrows the UTF-16 that Windows PowerShell writes. A character that
+ * does not fit becomes one that no token may have. Returns the new length. */
+static size_t decode_text(char *text, size_t length) {
+  if (length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3)) {
+    memmove(text, text + 3, length - 3);
+    return length - 3;
+  }
+  bool big_endian = length >= 2 && !memcmp(text, "\xfe\xff", 2);
+  if (!big_endian && (length < 2 || memcmp(text, "\xff\xfe", 2) != 0)) return length;
+  size_t count = length / 2 - 1;
+  for (size_t i = 0; i < count; i++) {
+    const char *unit = text + 2 * (i + 1);
+    text[i] = unit[!big_endian] ? '\x7f' : unit[big_endian];
+  }
+  return count;
+}
+
+static td_status read_token(const char *path, char text[MAX_TOKEN_FILE_BYTES + 1],
+                            const char **out_token, td_error *err) {
+  FILE *file = fopen(path, "re");
+  size_t length = file ? fread(text, 1, MAX_TOKEN_FILE_BYTES + 1, file) : 0;
+  int cause = !file || ferror(file) ? errno : 0;
+  if (file) fclose(file);
+  const char *problem = cause                           ? strerror(cause)
+                        : length > MAX_TOKEN_FILE_BYTES ? "it is too long for a token"
+                                                        : NULL;
+  if (!problem) {
+    length = decode_text(text, length);
+    while (length && isspace((unsigned char)text[length - 1])) length--;
+    text[length] = '\0';
+    *out_token = text + strspn(text, " \t\r\n");
+    problem = !length ? "it is empty" : strlen(text) < length ? "it is not text" : NULL;
+  }
+  if (!problem) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "cannot read the token file %s: %s", td_quote(path).text,
+                 problem);
+}
+
+td_exit td_connect(const td_command_line *line, tensord_client **out_client) {
+  tensord_connect_options options = {
+      .size = sizeof options,
+      .address = line->globals[TD_GLOBAL_ADDR],
+      .ca_file = line->globals[TD_GLOBAL_CA],
+      .flags = line->globals[TD_GLOBAL_INSECURE] ? TENSORD_CONNECT_INSECURE : 0,
+  };
+  td_error err;
+  char token[MAX_TOKEN_FILE_BYTES + 1];
+  const char *token_file = line->globals[TD_GLOBAL_TOKEN_FILE];
+  *out_client = NULL;
+  if (token_file && read_token(token_file, token, &options.token, &err) != TD_OK)
+    return td_report_usage(line, &err);
+
+  tensord_error *error = tensord_connect(&options, out_client);
+  if (!error) return TD_EXIT_DONE;
+  if (tensord_error_code(error) != TENSORD_INVALID_ARGUMENT) return td_report_error(line, error);
+  td_error_set(&err, TD_REASON_BAD_REQUEST, "%s", tensord_error_message(error));
+  tensord_error_free(error);
+  return td_report_usage(line, &err);
+}
+
+enum { TIMEOUT };
+
+const td_flag td_query_flags[] = {
+    [TIMEOUT] = {"--timeout", "TIME", .help = "Give up after this long (30s)"},
+    {0},
+};
+
+td_exit td_query(const td_command_line *line,
+                 tensord_error *(*ask)(const td_command_line *, tensord_client *,
+                                       const tensord_call_options *, tensord_info **),
+                 void (*print)(const td_command_line *, const tensord_info *)) {
+  td_error err;
+  int64_t timeout_ns = 30 * INT64_C(1000000000);
+  if (td_flag_duration(line, TIMEOUT, false, &timeout_ns, &err) != TD_OK)
+    return td_report_usage(line, &err);
+  tensord_client *client;
+  td_exit status = td_connect(line, &client);
+  if (status != TD_EXIT_DONE) return status;
+
+  tensord_call_options options = {.size = sizeof options, .timeout = (double)timeout_ns / 1e9};
+  tensord_info *info;
+  tensord_error *error = ask(line, client, &options, &info);
+  tensord_close(client);
+  if (error) return td_report_error(line, error);
+  if (td_wants_json(line))
+    status = td_put_info_json(info);
+  else
+    print(line, info);
+  tensord_info_free(info);
+  return status;
+}

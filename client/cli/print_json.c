@@ -1,0 +1,29 @@
+/* Written by hand: a JSON library would hold an object for each element, and has no u64. */
+#include <math.h>
+#include <string.h>
+
+#include "client/cli/print.h"
+#include "kernels/base/scalar.h"
+
+static void print_value(FILE *out, td_scalar value) {
+  bool is_float = value.kind == TD_KIND_FLOAT;
+  if (is_float && !isfinite(value.f)) {
+    fputs(isnan(value.f) ? "\"nan\"" : value.f > 0 ? "\"inf\"" : "\"-inf\"", out);
+    return;
+  }
+  td_scalar_text number = td_format_scalar(value);
+  fputs(number.text, out);
+  /* Parsers read -0 as the integer 0. */
+  if (is_float && !strpbrk(number.text, ".e")) fputs(".0", out);
+}
+
+void td_print_json(FILE *out, const td_type *type, const void *data) {
+  fprintf(out, "{\"dtype\": \"%s\", \"shape\": %s, \"values\": [", td_dtype_name(type->dtype),
+          td_format_shape(&type->shape).text);
+  size_t size = td_dtype_size(type->dtype), bytes = td_type_bytes(type);
+  for (size_t offset = 0; offset < bytes && !ferror(out); offset += size) {
+    if (offset) fputc(',', out);
+    print_value(out, td_scalar_read(type->dtype, (const char *)data + offset));
+  }
+  fputs("]}\n", out);
+}

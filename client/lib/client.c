@@ -1,0 +1,102 @@
+/* Works out where to connect and how, from the options and the environment. */
+#include "client/lib/client.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/error.h"
+#include "client/lib/options.h"
+#include "kernels/base/text.h"
+
+enum { MAX_TOKEN_BYTES = 4096 }; /* All of a call's headers must fit in 8 KiB. */
+#define MAX_CA_BYTES (4 * TD_MIB)
+
+const char *tensord_version(void) { return TD_VERSION; }
+
+/* Empty counts as none. */
+static const char *setting(const char *given, const char *variable) {
+  const char *value = given ? given : getenv(variable);
+  return value && *value ? value : NULL;
+}
+
+static td_status read_address(const char *given, td_address *out_address, td_error *err) {
+  const char *text = setting(given, "TENSORD_ADDR");
+  td_status status = td_address_parse(text ? text : TD_DEFAULT_ADDRESS, out_address, err);
+  if (status == TD_OK && !out_address->is_unix && out_address->port == 0)
+    status = td_fail(err, TD_INVALID_ARGUMENT,
+                     "port 0 is for listening; use the port on the daemon's ready line");
+  if (status != TD_OK && !given) td_error_prefix(err, "TENSORD_ADDR");
+  return status;
+}
+
+/* A token is a secret, so no message quotes it. */
+static td_status check_token(const char *token, td_error *err) {
+  size_t length = strlen(token);
+  if (length > MAX_TOKEN_BYTES)
+    return td_fail(err, TD_INVALID_ARGUMENT, "the token has %zu bytes, over the limit of %d",
+                   length, MAX_TOKEN_BYTES);
+  for (size_t i = 0; i < length; i++)
+    if ((unsigned char)token[i] <= ' ' || (unsigned char)token[i] > '~')
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "byte %zu of the token is a space, a line end or not printable ASCII", i + 1);
+  return TD_OK;
+}
+
+static td_status read_ca(const char *path, td_text *out_pem, td_error *err) {
+  FILE *file = fopen(path, "re");
+  char block[4096];
+  for (size_t count; file && out_pem->length <= MAX_CA_BYTES && !out_pem->failed &&
+                     (count = fread(block, 1, sizeof block, file));)
+    td_text_append(out_pem, block, count);
+  int cause = !file || ferror(file) ? errno : 0;
+  if (file) fclose(file);
+  if (cause)
+    return td_fail(err, TD_INVALID_ARGUMENT, "cannot read the CA file %s: %s", td_quote(path).text,
+                   strerror(cause));
+  if (out_pem->failed) return td_out_of_memory(err, out_pem->length);
+  if (out_pem->length > MAX_CA_BYTES)
+    return td_fail(err, TD_INVALID_ARGUMENT, "the CA file %s is over the limit of %s",
+                   td_quote(path).text, td_format_size(MAX_CA_BYTES).text);
+  if (!out_pem->data || !strstr(out_pem->data, "CERTIFICATE-----"))
+    return td_fail(err, TD_INVALID_ARGUMENT, "the CA file %s holds no certificate in PEM form",
+                   td_quote(path).text);
+  return TD_OK;
+}
+
+static td_status open_channel(const tensord_connect_options *given, td_channel **out_channel,
+                              td_error *err) {
+  tensord_connect_options options;
+  TD_TRY(td_read_connect_options(given, &options, err));
+  td_channel_settings settings = {.token = setting(options.token, "TENSORD_TOKEN")};
+  TD_TRY(read_address(options.address, &settings.address, err));
+  if (settings.token) TD_TRY(check_token(settings.token, err));
+
+  const char *ca_file = setting(options.ca_file, "TENSORD_CA");
+  settings.tls = !(options.flags & TENSORD_CONNECT_INSECURE) &&
+                 (ca_file || !td_address_is_loopback(&settings.address));
+  td_text pem = {0};
+  td_status status = settings.tls && ca_file ? read_ca(ca_file, &pem, err) : TD_OK;
+  settings.ca_pem = pem.data;
+  if (status == TD_OK) status = td_channel_open(&settings, out_channel, err);
+  td_text_free(&pem);
+  return status;
+}
+
+tensord_error *tensord_connect(const tensord_connect_options *options,
+                               tensord_client **out_client) {
+  td_error err;
+  tensord_client *client = malloc(sizeof *client);
+  td_status status = client ? open_channel(options, &client->channel, &err)
+                            : td_out_of_memory(&err, sizeof *client);
+  *out_client = status == TD_OK ? client : NULL;
+  if (status != TD_OK) free(client);
+  return td_client_error(status, &err);
+}
+
+void tensord_close(tensord_client *client) {
+  if (!client) return;
+  td_channel_close(client->channel);
+  free(client);
+}

@@ -1,0 +1,39 @@
+#include "client/lib/options.h"
+
+#include <string.h>
+
+static td_status too_new(td_error *err) {
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "the options use a member or a flag that libtensord " TD_VERSION " does not know");
+}
+
+/* Every member is as wide as a size_t or wider, so that a later one never lands in padding. */
+static td_status read_sized(const void *given, void *out, size_t known, td_error *err) {
+  enum { MAX_SIZE = 4096 };
+  memset(out, 0, known);
+  if (!given) return TD_OK;
+  size_t size = *(const size_t *)given;
+  if (size == 0 || size % sizeof size != 0 || size > MAX_SIZE)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "the options begin with the size %zu; set it to the sizeof of their struct",
+                   size);
+  for (size_t i = known; i < size; i++)
+    if (((const char *)given)[i]) return too_new(err);
+  memcpy(out, given, TD_MIN(size, known));
+  return TD_OK;
+}
+
+td_status td_read_connect_options(const tensord_connect_options *given,
+                                  tensord_connect_options *out_options, td_error *err) {
+  TD_TRY(read_sized(given, out_options, sizeof *out_options, err));
+  return out_options->flags & ~TENSORD_CONNECT_INSECURE ? too_new(err) : TD_OK;
+}
+
+td_status td_read_call_options(const tensord_call_options *given, tensord_call_options *out_options,
+                               td_error *err) {
+  TD_TRY(read_sized(given, out_options, sizeof *out_options, err));
+  if (!(out_options->timeout >= 0))
+    return td_fail(err, TD_INVALID_ARGUMENT, "the timeout is %g; give seconds, or 0 for none",
+                   out_options->timeout);
+  return out_options->flags & ~TENSORD_CALL_DRY_RUN ? too_new(err) : TD_OK;
+}

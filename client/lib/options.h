@@ -1,0 +1,15 @@
+/* Reads the options structs of programs that were compiled against any version of tensord.h. */
+#ifndef TD_CLIENT_OPTIONS_H
+#define TD_CLIENT_OPTIONS_H
+
+#include "client/include/tensord.h"
+#include "kernels/base/status.h"
+
+/* given may be NULL. Members that a shorter struct lacks become zero. A longer struct is refused if
+ * it uses a member that this library lacks, and so is an unknown flag. */
+TD_MUST_USE td_status td_read_connect_options(const tensord_connect_options *given,
+                                              tensord_connect_options *out_options, td_error *err);
+TD_MUST_USE td_status td_read_call_options(const tensord_call_options *given,
+                                           tensord_call_options *out_options, td_error *err);
+
+#endif
