@@ -3,12 +3,17 @@ pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 add_library(td_cpu STATIC cpu.c isa.c map.c pool.c reduce.c resources.c tile.c walk.c)
 target_link_libraries(td_cpu PUBLIC td_backend PRIVATE PkgConfig::SLEEF)
 
+set(optimise -O3)
+if(TD_SANITIZE)
+  set(optimise -O1)
+endif()
+
 # Compiles the loops for one instruction set. isa.c checks for the same features.
 function(td_add_isa name)
   add_library(td_loops_${name} OBJECT
     loops/cast.c loops/copy.c loops/expression.c loops/math.c loops/reduce.c)
   target_compile_definitions(td_loops_${name} PRIVATE TD_ISA=${name})
-  target_compile_options(td_loops_${name} PRIVATE ${ARGN} $<IF:$<BOOL:${TD_SANITIZE}>,-O1,-O3>)
+  target_compile_options(td_loops_${name} PRIVATE ${ARGN} ${optimise})
   target_link_libraries(td_loops_${name} PRIVATE PkgConfig::SLEEF)
   target_sources(td_cpu PRIVATE $<TARGET_OBJECTS:td_loops_${name}>)
 endfunction()

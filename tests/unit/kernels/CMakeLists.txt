@@ -3,7 +3,9 @@ td_add_test(registry_test td_harness)
 td_add_test(program_test td_cpu td_ref)
 td_add_test(host_pool_test td_backend)
 td_add_test(cpu_test td_cpu td_harness)
-target_compile_definitions(cpu_test PRIVATE $<$<BOOL:${TD_SANITIZE}>:TD_SANITIZED>)
+if(TD_SANITIZE)
+  target_compile_definitions(cpu_test PRIVATE TD_SANITIZED)
+endif()
 
 add_test(NAME op_reference_is_current
   COMMAND sh -c "$<TARGET_FILE:op_reference> | diff ${PROJECT_SOURCE_DIR}/docs/ops.md -")
