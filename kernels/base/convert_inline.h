@@ -40,6 +40,11 @@ TD_INLINE td_wide td_widen(td_dtype from, const void *element) {
 
 TD_INLINE void td_convert_inline(td_dtype to, void *out, td_dtype from, const void *element) {
   td_wide wide = td_widen(from, element);
+  /* Vector units convert 32-bit integers and not 64-bit ones. f32 holds these exactly. */
+  bool narrow =
+      from == TD_BOOL || from == TD_I8 || from == TD_U8 || from == TD_I16 || from == TD_U16;
+  if (narrow && (to == TD_F16 || to == TD_BF16 || to == TD_F32 || to == TD_F64))
+    wide = td_wide_f32((float)(int32_t)wide.i64);
   switch (to) {
 #define TD_DTYPE(ID, name, long_name, protocol_name, kind, T, digits)  \
   case TD_##ID: {                                                      \

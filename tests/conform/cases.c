@@ -134,6 +134,8 @@ static void elementwise_cases(const generator *from) {
       emit(from, &test, "with", name);
     }
   }
+  dense.data = DATA_PLAIN;
+  emit(from, &dense, "dense", "plain");
   if (dense.input_count == 2 && td_is_integer(dense.types[0].dtype)) {
     dense.data = DATA_FAULT;
     emit(from, &dense, "dense", "zero");

@@ -20,7 +20,8 @@ typedef enum {
 typedef enum {
   DATA_SPECIAL, /* Edge values. Sums and products of them are the same in any order. */
   DATA_ROUNDED, /* Ordinary floats, whose sum depends on the order. */
-  DATA_FAULT,   /* As DATA_SPECIAL, and the last divisor is 0. */
+  DATA_PLAIN,   /* No edge values, so that loops may take their shortcuts. */
+  DATA_FAULT,   /* The same, and the last divisor is 0. */
 } data_kind;
 
 typedef struct {

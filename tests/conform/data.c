@@ -1,5 +1,6 @@
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/conform/conform.h"
@@ -51,6 +52,16 @@ static td_element elementwise_value(td_dtype dtype, size_t input, size_t i, size
   return td_scalar_cast(td_scalar_float((td_test_uniform(random) - 0.5) * 16), dtype);
 }
 
+/* Floats are tenths, so that many quotients lie just beside a whole number. */
+static td_element plain_value(td_dtype dtype, uint64_t *random) {
+  uint64_t bits = td_test_random(random);
+  int64_t x = ((int64_t)td_test_random(random) >> (33 + bits % 30));
+  if (td_is_float(dtype))
+    return td_scalar_cast(td_scalar_float((double)(x % 3000 | 1) / 10), dtype);
+  return td_scalar_cast(td_scalar_int(td_dtype_kind(dtype) == TD_KIND_SIGNED ? x : llabs(x)),
+                        dtype);
+}
+
 /* Rare values come about once in each result's elements, so that any of them may decide it. */
 static td_element reduction_value(const conform_case *test, uint64_t reduced, uint64_t *random) {
   const td_op *op = test->op;
@@ -100,8 +111,9 @@ void conform_fill(const conform_case *test, size_t input, void *out_elements) {
                           (type->dtype != TD_BOOL || first != TD_BOOL);
 
   for (size_t i = 0; i < count; i++) {
-    td_element value = test->op->kind == TD_OP_REDUCTION
-                           ? reduction_value(test, reduced, &random)
+    td_element value = test->op->kind == TD_OP_REDUCTION ? reduction_value(test, reduced, &random)
+                       : (test->data == DATA_PLAIN || test->data == DATA_FAULT)
+                           ? plain_value(type->dtype, &random)
                            : elementwise_value(type->dtype, input, i, count, &random);
     /* One zero divisor would hide every other result. */
     if (divides_integers) {

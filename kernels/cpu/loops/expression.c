@@ -13,8 +13,33 @@
   }
 #include "kernels/ops/rows.h"
 
+/* 64-bit integers divide one at a time. Most are small, though, and a tile of those takes the
+ * vector path of 32-bit ones. bias brings the small ones to the bottom of the unsigned range. */
+TD_INLINE bool divide_small(int64_t *restrict out, const int64_t *restrict x,
+                            const int64_t *restrict y, size_t count, uint64_t bias) {
+  uint64_t bits = 0, zeros = 0;
+  for (size_t i = 0; i < count; i++) {
+    bits |= ((uint64_t)x[i] + bias) | ((uint64_t)y[i] + bias);
+    zeros |= y[i] == 0;
+  }
+  if (zeros || bits >> 31) return false;
+  for (size_t i = 0; i < count; i++)
+    out[i] = (int32_t)((double)(int32_t)x[i] / (double)(int32_t)y[i]);
+  return true;
+}
+
+static int divide_i64(void *out, const void *a, const void *b, const void *c, size_t count) {
+  return divide_small(out, a, b, count, 1 << 30) ? 0 : loop_div_i64(out, a, b, c, count);
+}
+
+static int divide_u64(void *out, const void *a, const void *b, const void *c, size_t count) {
+  return divide_small(out, a, b, count, 0) ? 0 : loop_div_u64(out, a, b, c, count);
+}
+
 TD_DEFINE_FILL(expression) {
 #define TD_LOOP(name, arity, ID, suffix, ...) loops->apply[TD_OP_##name][ID] = loop_##name##suffix;
 #include "kernels/ops/rows.h"
+  loops->apply[TD_OP_div][TD_I64] = divide_i64;
+  loops->apply[TD_OP_div][TD_U64] = divide_u64;
   for (int op = 0; op < TD_OP_COUNT; op++) loops->apply[op][TD_BOOL] = loops->apply[op][TD_U8];
 }

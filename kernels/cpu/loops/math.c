@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/cpu/loops.h"
+#include "kernels/ops/exp.h"
 
 /* Sleef_exp f8 _u10 avx2, and the like. */
 #if defined(__AVX512F__)
@@ -76,6 +77,39 @@ enum { VECTOR_BYTES = 16 };
 DEFINE_WHOLE_FMOD(_f32, float, fabsf, fmodf, 1e30f, 1e-25f)
 DEFINE_WHOLE_FMOD(_f64, double, fabs, fmod, 1e280, 1e-270)
 
+#if defined(__FMA__) || defined(__aarch64__)
+#define HAS_FMA 1
+
+#define DEFINE_FMA_LOOPS(suffix, T, Bits, fma, trunc, fabs, copysign, whole_numbers_end)    \
+  static int quick_exp##suffix(void *restrict out, const void *restrict a, const void *b,   \
+                               const void *c, size_t count) {                               \
+    (void)b, (void)c;                                                                       \
+    const T *x = a;                                                                         \
+    Bits hard = 0;                                                                          \
+    for (size_t i = 0; i < count; i++) {                                                    \
+      ((T *)out)[i] = td_exp_normal##suffix(x[i]);                                          \
+      hard |= fabs(x[i]) <= TD_EXP_NORMAL##suffix ? 0 : ~(Bits)0;                           \
+    }                                                                                       \
+    for (size_t i = 0; hard && i < count; i++) ((T *)out)[i] = td_exp##suffix(x[i]);        \
+    return 0;                                                                               \
+  }                                                                                         \
+  /* A small rounded quotient is at most one too high, and either way the rest is exact. */ \
+  static int quick_fmod##suffix(void *restrict out, const void *restrict a,                 \
+                                const void *restrict b, const void *c, size_t count) {      \
+    int hard = 0;                                                                           \
+    for (size_t i = 0; i < count; i++) {                                                    \
+      T x = fabs(((const T *)a)[i]), y = fabs(((const T *)b)[i]);                           \
+      T quotient = trunc(x / y), rest = fma(-quotient, y, x);                               \
+      ((T *)out)[i] = copysign(rest < 0 ? rest + y : rest, ((const T *)a)[i]);              \
+      hard |= !(quotient < (whole_numbers_end)) | (rest != rest);                           \
+    }                                                                                       \
+    return hard ? whole_fmod##suffix(out, a, b, c, count) : 0;                              \
+  }
+
+DEFINE_FMA_LOOPS(_f32, float, uint32_t, fmaf, truncf, fabsf, copysignf, 0x1p23f)
+DEFINE_FMA_LOOPS(_f64, double, uint64_t, fma, trunc, fabs, copysign, 0x1p52)
+#endif
+
 TD_DEFINE_FILL(math) {
 #define TD_MATH(name, ...)                                \
   loops->apply[TD_OP_##name][TD_F32] = loop_##name##_f32; \
@@ -83,4 +117,10 @@ TD_DEFINE_FILL(math) {
 #include "kernels/ops/rows.h"
   loops->apply[TD_OP_fmod][TD_F32] = whole_fmod_f32;
   loops->apply[TD_OP_fmod][TD_F64] = whole_fmod_f64;
+#ifdef HAS_FMA
+  loops->apply[TD_OP_exp][TD_F32] = quick_exp_f32;
+  loops->apply[TD_OP_exp][TD_F64] = quick_exp_f64;
+  loops->apply[TD_OP_fmod][TD_F32] = quick_fmod_f32;
+  loops->apply[TD_OP_fmod][TD_F64] = quick_fmod_f64;
+#endif
 }

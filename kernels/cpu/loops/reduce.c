@@ -2,9 +2,9 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/scalar.h"
 
-/* A compiler may not reorder float arithmetic, so the lanes are spelled out. Their number is the
- * same on every instruction set, and with it the order of a sum. */
-enum { WIDE_LANES = 32, NARROW_LANES = 8 };
+/* A compiler may not reorder float arithmetic, so a row is reduced in four groups of this many
+ * lanes. That is the same on every instruction set, and with it the order of a sum. */
+enum { LANES = 8 };
 
 #define DEFINE_PAIR(name, T, U)         \
   TD_INLINE T pair_##name(T a, T b) {   \
@@ -19,39 +19,38 @@ enum { WIDE_LANES = 32, NARROW_LANES = 8 };
     return total;                                                         \
   }
 
-#define DEFINE_FLOAT_ROW(name, T)                                                        \
-  TD_INLINE void lanes_##name(T *restrict lanes, const T *restrict x, size_t count) {    \
-    _Pragma("GCC unroll 1") for (size_t i = 0; i < count; i++) lanes[i] =                \
-        pair_##name(lanes[i], x[i]);                                                     \
-  }                                                                                      \
-  TD_INLINE T row_##name(const T *x, size_t length) {                                    \
-    T total = x[0];                                                                      \
-    size_t i = 1;                                                                        \
-    if (length >= NARROW_LANES) {                                                        \
-      T lanes[WIDE_LANES / NARROW_LANES][NARROW_LANES];                                  \
-      if (length >= WIDE_LANES) {                                                        \
-        memcpy(lanes, x, sizeof lanes);                                                  \
-        for (i = WIDE_LANES; i + WIDE_LANES <= length; i += WIDE_LANES) {                \
-          lanes_##name(lanes[0], x + i, NARROW_LANES);                                   \
-          lanes_##name(lanes[1], x + i + NARROW_LANES, NARROW_LANES);                    \
-          lanes_##name(lanes[2], x + i + 2 * NARROW_LANES, NARROW_LANES);                \
-          lanes_##name(lanes[3], x + i + 3 * NARROW_LANES, NARROW_LANES);                \
-        }                                                                                \
-        lanes_##name(lanes[0], lanes[2], NARROW_LANES);                                  \
-        lanes_##name(lanes[1], lanes[3], NARROW_LANES);                                  \
-        lanes_##name(lanes[0], lanes[1], NARROW_LANES);                                  \
-      } else {                                                                           \
-        memcpy(lanes[0], x, sizeof lanes[0]);                                            \
-        i = NARROW_LANES;                                                                \
-      }                                                                                  \
-      for (; i + NARROW_LANES <= length; i += NARROW_LANES)                              \
-        lanes_##name(lanes[0], x + i, NARROW_LANES);                                     \
-      T *last = lanes[0];                                                                \
-      lanes_##name(last, last + 4, 4);                                                   \
-      total = pair_##name(pair_##name(last[0], last[2]), pair_##name(last[1], last[3])); \
-    }                                                                                    \
-    for (; i < length; i++) total = pair_##name(total, x[i]);                            \
-    return total;                                                                        \
+#define DEFINE_FLOAT_ROW(name, T)                                                                \
+  TD_INLINE void lanes_##name(T *out, const T *x, const T *y, size_t count) {                    \
+    _Pragma("GCC unroll 1") for (size_t i = 0; i < count; i++) out[i] = pair_##name(x[i], y[i]); \
+  }                                                                                              \
+  TD_INLINE T row_##name(const T *restrict x, size_t length) {                                   \
+    T total = x[0], p[LANES], q[LANES], r[LANES], s[LANES];                                      \
+    size_t i = 1;                                                                                \
+    if (length >= 8 * LANES) {                                                                   \
+      lanes_##name(p, x, x + 4 * LANES, LANES);                                                  \
+      lanes_##name(q, x + LANES, x + 5 * LANES, LANES);                                          \
+      lanes_##name(r, x + 2 * LANES, x + 6 * LANES, LANES);                                      \
+      lanes_##name(s, x + 3 * LANES, x + 7 * LANES, LANES);                                      \
+      for (i = 8 * LANES; i + 4 * LANES <= length; i += 4 * LANES) {                             \
+        lanes_##name(p, p, x + i, LANES);                                                        \
+        lanes_##name(q, q, x + i + LANES, LANES);                                                \
+        lanes_##name(r, r, x + i + 2 * LANES, LANES);                                            \
+        lanes_##name(s, s, x + i + 3 * LANES, LANES);                                            \
+      }                                                                                          \
+      lanes_##name(p, p, r, LANES);                                                              \
+      lanes_##name(q, q, s, LANES);                                                              \
+      lanes_##name(p, p, q, LANES);                                                              \
+    } else if (length >= 2 * LANES) {                                                            \
+      lanes_##name(p, x, x + LANES, LANES);                                                      \
+      i = 2 * LANES;                                                                             \
+    }                                                                                            \
+    if (length >= 2 * LANES) {                                                                   \
+      for (; i + LANES <= length; i += LANES) lanes_##name(p, p, x + i, LANES);                  \
+      lanes_##name(q, p, p + 4, 4);                                                              \
+      total = pair_##name(pair_##name(q[0], q[2]), pair_##name(q[1], q[3]));                     \
+    }                                                                                            \
+    for (; i < length; i++) total = pair_##name(total, x[i]);                                    \
+    return total;                                                                                \
   }
 
 /* Very short rows get loops of their own, which vectorise across the rows. */
@@ -68,6 +67,7 @@ enum { WIDE_LANES = 32, NARROW_LANES = 8 };
       case 2: rows_of_##name((T *)out.values, x, row_count, 2); break;                             \
       case 3: rows_of_##name((T *)out.values, x, row_count, 3); break;                             \
       case 4: rows_of_##name((T *)out.values, x, row_count, 4); break;                             \
+      case 8: rows_of_##name((T *)out.values, x, row_count, 8); break;                             \
       default: rows_of_##name((T *)out.values, x, row_count, length); break;                       \
     }                                                                                              \
   }                                                                                                \
