@@ -1,0 +1,195 @@
+#include "kernels/cuda/cuda.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernels/cuda/pinned_pool.h"
+#include "kernels/cuda/run.h"
+
+typedef struct queued_launch {
+  STAILQ_ENTRY(queued_launch) link;
+  const td_cuda_run *run;
+  td_launch *launch;
+} queued_launch;
+
+typedef struct {
+  struct cuda_backend *backend;
+  td_cuda_stream stream;
+  pthread_t thread;
+  bool started;
+} worker;
+
+typedef struct cuda_backend {
+  td_backend base;
+  td_cuda_thresholds thresholds;
+  td_cuda_device device;
+  td_device_pool memory;
+  td_pinned_pool pinned;
+  td_kernel_cache kernels;
+  worker workers[TD_CUDA_STREAMS];
+
+  pthread_mutex_t lock;
+  pthread_cond_t wake;
+  STAILQ_HEAD(, queued_launch) queue;
+  bool stopping;
+} cuda_backend;
+
+static cuda_backend *from_base(td_backend *base) {
+  return TD_CONTAINER_OF(base, cuda_backend, base);
+}
+
+/* Gives NULL when the backend stops. */
+static queued_launch *next_launch(cuda_backend *backend) {
+  pthread_mutex_lock(&backend->lock);
+  while (STAILQ_EMPTY(&backend->queue) && !backend->stopping)
+    pthread_cond_wait(&backend->wake, &backend->lock);
+  queued_launch *queued = STAILQ_FIRST(&backend->queue);
+  if (queued) STAILQ_REMOVE_HEAD(&backend->queue, link);
+  pthread_mutex_unlock(&backend->lock);
+  return queued;
+}
+
+static void *work(void *argument) {
+  worker *self = argument;
+  cuda_backend *backend = self->backend;
+  pthread_setname_np(pthread_self(), "td-cuda");
+  for (queued_launch *queued; (queued = next_launch(backend));) {
+    td_launch *launch = queued->launch;
+    td_error err = {0};
+    td_status status = td_cuda_device_enter(&backend->device, &err);
+    if (status == TD_OK)
+      status = td_cuda_execute(queued->run, launch, &backend->memory, &self->stream, &err);
+    free(queued);
+    launch->done(launch, status, &err);
+  }
+  return NULL;
+}
+
+static td_status alloc(td_backend *base, td_memory memory, size_t bytes, td_buffer **out_buffer,
+                       td_error *err) {
+  cuda_backend *backend = from_base(base);
+  TD_TRY(td_cuda_device_enter(&backend->device, err));
+  if (memory == TD_MEMORY_DEVICE)
+    return td_device_pool_alloc(&backend->memory, bytes, out_buffer, err);
+  return td_pinned_pool_alloc(&backend->pinned, bytes, out_buffer, err);
+}
+
+static td_cost estimate(td_backend *base, const td_plan *plan) {
+  return td_cuda_estimate(plan, from_base(base)->thresholds);
+}
+
+static td_status prepare(td_backend *base, const td_plan *plan, td_run **out_run, td_error *err) {
+  cuda_backend *backend = from_base(base);
+  td_cuda_run *run;
+  TD_TRY(td_cuda_device_enter(&backend->device, err));
+  TD_TRY(td_cuda_prepare(&backend->kernels, plan, backend->thresholds, &run, err));
+  *out_run = (td_run *)run;
+  return TD_OK;
+}
+
+static void discard(td_backend *base, td_run *run) {
+  (void)base;
+  td_cuda_discard((td_cuda_run *)run);
+}
+
+static td_status submit(td_backend *base, td_run *run, td_launch *launch, td_error *err) {
+  cuda_backend *backend = from_base(base);
+  queued_launch *queued = malloc(sizeof *queued);
+  if (!queued) return td_out_of_memory(err, sizeof *queued);
+  *queued = (queued_launch){.run = (td_cuda_run *)run, .launch = launch};
+  pthread_mutex_lock(&backend->lock);
+  STAILQ_INSERT_TAIL(&backend->queue, queued, link);
+  pthread_cond_signal(&backend->wake);
+  pthread_mutex_unlock(&backend->lock);
+  return TD_OK;
+}
+
+static void trim(td_backend *base) {
+  cuda_backend *backend = from_base(base);
+  td_error ignored;
+  if (td_cuda_device_enter(&backend->device, &ignored) != TD_OK) return;
+  td_device_pool_trim(&backend->memory);
+  td_pinned_pool_trim(&backend->pinned);
+}
+
+/* Also takes a backend that failed to start. */
+static void destroy(td_backend *base) {
+  cuda_backend *backend = from_base(base);
+  pthread_mutex_lock(&backend->lock);
+  backend->stopping = true;
+  pthread_cond_broadcast(&backend->wake);
+  pthread_mutex_unlock(&backend->lock);
+  cudaSetDevice(backend->device.index);
+  for (int i = 0; i < TD_CUDA_STREAMS; i++) {
+    if (backend->workers[i].started) pthread_join(backend->workers[i].thread, NULL);
+    td_cuda_stream_destroy(&backend->workers[i].stream);
+  }
+  td_kernel_cache_destroy(&backend->kernels);
+  td_pinned_pool_trim(&backend->pinned);
+  TD_ASSERT(backend->pinned.pinned == 0);
+  td_device_pool_destroy(&backend->memory);
+  free(backend);
+}
+
+static const td_backend_vtable vtable = {alloc, estimate, prepare, discard, submit, trim, destroy};
+
+/* Pinned memory cannot be swapped or reclaimed, so it takes a small share of the host's. */
+static size_t default_pinned_limit(void) {
+  return TD_MIN(TD_GIB, (size_t)sysconf(_SC_PHYS_PAGES) / 16 * (size_t)sysconf(_SC_PAGESIZE));
+}
+
+static td_status start(cuda_backend *backend, const td_gpu_options *options, td_cuda_tuning tuning,
+                       td_error *err) {
+  td_cuda_device *device = &backend->device;
+  td_backend *base = &backend->base;
+  snprintf(base->name, sizeof base->name, "cuda:%d", device->index);
+  snprintf(base->description, sizeof base->description, "%s, sm_%d", device->model, device->sm);
+  /* The rest is for loaded kernels, for the pool's rounding and for other programs. */
+  size_t share = device->free_bytes / 10 * 9 / TD_MIB * TD_MIB;
+  base->memory_bytes = options->memory_limit ? options->memory_limit : share;
+  if (base->memory_bytes > device->total_bytes)
+    return td_refuse(err, NO_DEVICE, "the memory limit of %s is more than the %s that cuda:%d has",
+                     td_format_size(base->memory_bytes).text,
+                     td_format_size(device->total_bytes).text, device->index);
+
+  td_pinned_pool_init(&backend->pinned, device,
+                      options->pinned_limit ? options->pinned_limit : default_pinned_limit());
+  TD_TRY(td_kernel_cache_init(&backend->kernels, device, tuning.loaded_kernels, options->cache_dir,
+                              tuning.disk_bytes, err));
+  TD_TRY(td_device_pool_init(&backend->memory, device, base->memory_bytes, err));
+  for (int i = 0; i < TD_CUDA_STREAMS; i++) {
+    worker *each = &backend->workers[i];
+    each->backend = backend;
+    TD_TRY(td_cuda_stream_init(&each->stream, device, err));
+    int code = pthread_create(&each->thread, NULL, work, each);
+    if (code) return td_refuse(err, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(code));
+    each->started = true;
+  }
+  return TD_OK;
+}
+
+td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning tuning,
+                       td_backend **out_backend, td_error *err) {
+  td_cuda_device device;
+  TD_TRY(td_cuda_device_open(index, &device, err));
+  cuda_backend *backend = malloc(sizeof *backend);
+  if (!backend) return td_out_of_memory(err, sizeof *backend);
+  *backend = (cuda_backend){
+      .base = {&vtable, .concurrency = TD_CUDA_STREAMS, .slow_prepare = true},
+      .thresholds = tuning.thresholds,
+      .device = device,
+      .pinned.lock = PTHREAD_MUTEX_INITIALIZER,
+      .kernels.lock = PTHREAD_MUTEX_INITIALIZER,
+      .lock = PTHREAD_MUTEX_INITIALIZER,
+      .wake = PTHREAD_COND_INITIALIZER,
+  };
+  STAILQ_INIT(&backend->queue);
+  td_status status = start(backend, options, tuning, err);
+  if (status == TD_OK)
+    *out_backend = &backend->base;
+  else
+    destroy(&backend->base);
+  return status;
+}

@@ -1,0 +1,26 @@
+/* The CUDA backend. The daemon reaches it through the module (kernels/backend/gpu_module.h).
+ *
+ * Each stream has a thread, which takes one launch at a time from a shared queue and sees it
+ * through. So one launch's copies overlap another's kernels, and an idle GPU has only threads that
+ * sleep. */
+#ifndef TD_CUDA_CUDA_H
+#define TD_CUDA_CUDA_H
+
+#include "kernels/backend/gpu_module.h"
+#include "kernels/cuda/pass.h"
+
+enum { TD_CUDA_STREAMS = 4 };
+
+/* Fixed in the module. Tests lower them. */
+typedef struct {
+  td_cuda_thresholds thresholds;
+  size_t loaded_kernels;
+  size_t disk_bytes;
+} td_cuda_tuning;
+
+#define TD_CUDA_TUNING ((td_cuda_tuning){TD_CUDA_THRESHOLDS, 1024, 256 * TD_MIB})
+
+TD_MUST_USE td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning tuning,
+                                   td_backend **out_backend, td_error *err);
+
+#endif
