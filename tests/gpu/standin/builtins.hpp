@@ -1,0 +1,93 @@
+/* What NVRTC provides without a header, as far as kernels use it. It follows kernel.h.
+ *
+ * Addresses of device memory cannot be dereferenced on the host, so every access goes through the
+ * functions here, which check it. Shared memory is all that the library has in .bss. */
+
+#define __CUDACC_RTC__ 1
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(threads)
+#define __shared__ static
+#define threadIdx (standin_current->thread)
+#define blockIdx (standin_current->block)
+#define memcpy __builtin_memcpy
+
+__attribute__((section(".data"))) static const standin_host *standin_current;
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+template <typename T>
+static T __ldg(const T *address) {
+  return *(const T *)standin_current->access(address, sizeof(T));
+}
+
+template <typename T>
+static void __stwb(T *address, T value) {
+  *(T *)standin_current->access(address, sizeof(T)) = value;
+}
+
+static inline void atomicMin(unsigned *address, unsigned value) {
+  if (value < __ldg(address)) __stwb(address, value);
+}
+
+template <typename T>
+static T __shfl_down_sync(unsigned mask, T value, int distance) {
+  static_assert(sizeof(T) >= 4, "CUDA shuffles whole words");
+  if (mask != 0xffffffffu) __builtin_trap();
+  unsigned long long bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  bits = standin_current->shuffle_down(bits, distance);
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+static inline void __syncthreads() { standin_current->barrier(); }
+
+static inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+
+static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return (unsigned __int128)a * b >> 64;
+}
+
+static inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return ((unsigned long long)high << 32 | low) >> (shift & 31);
+}
+
+#define STANDIN_MATH(name, Float, Double) \
+  extern "C" float name##f Float;         \
+  extern "C" double name Double;
+#define STANDIN_UNARY(name) STANDIN_MATH(name, (float), (double))
+#define STANDIN_BINARY(name) STANDIN_MATH(name, (float, float), (double, double))
+
+STANDIN_UNARY(exp)
+STANDIN_UNARY(fabs)
+STANDIN_UNARY(floor)
+STANDIN_UNARY(tanh)
+STANDIN_BINARY(copysign)
+STANDIN_BINARY(fmod)
+STANDIN_MATH(fma, (float, float, float), (double, double, double))
+
+extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
+
+template <typename A, typename B, void (*Function)(A, B)>
+static void standin_call(const standin_host *host, void **arguments) {
+  standin_current = host;
+  Function(*(A *)arguments[0], *(B *)arguments[1]);
+}
+
+template <auto Function, typename A, typename B>
+static constexpr standin_kernel standin_describe(void (*)(A, B), const char *name) {
+  return {name, {sizeof(A), sizeof(B)}, __bss_start, _end, standin_call<A, B, Function>};
+}
+
+#define STANDIN_EXPORT(kernel)                                                                \
+  extern "C" __attribute__((visibility("default"))) constexpr standin_kernel standin_export = \
+      standin_describe<kernel>(kernel, #kernel);
