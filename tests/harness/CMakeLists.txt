@@ -1,2 +1,7 @@
 add_library(td_harness STATIC one_op.c)
 target_link_libraries(td_harness PUBLIC td_backend)
+
+add_library(puppet_gpu MODULE puppet_gpu.c)
+target_link_libraries(puppet_gpu PRIVATE td_ref)
+set_target_properties(puppet_gpu PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -1,1 +1,3 @@
 add_subdirectory(kernels)
+add_subdirectory(wire)
+add_subdirectory(server)

@@ -1,0 +1,140 @@
+/* A GPU module whose behaviour a test directs, so that queues, cancellation, faults and drains can
+ * be checked with no race against the clock. It has two GPUs, which compute with the reference
+ * backend, one launch at a time.
+ *
+ * It obeys the files in the folder that PUPPET_GPU_DIR names. While one exists:
+ *   hold       a launch waits, unless it is cancelled;
+ *   fault      a launch on cuda:0 fails with DEVICE_FAULT;
+ *   wrong      cuda:0 gives wrong results;
+ *   no-pinned  pinned memory is exhausted.
+ * Each launch adds a line to the file "launches": its op, and the memory of its first input. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "kernels/backend/gpu_module.h"
+#include "kernels/ref/ref.h"
+
+/* Dearer than a small job on the CPU, and cheaper than a large one. */
+enum { COST_NS = 100000 };
+
+typedef struct {
+  td_backend base;
+  int index;
+  td_host_pool *pool;
+  td_backend *ref;
+  atomic_int threads;
+} puppet;
+
+typedef struct {
+  puppet *gpu;
+  const td_plan *plan;
+  td_launch *launch;
+} errand;
+
+typedef struct {
+  char text[4096];
+} path;
+
+static path path_of(const char *name) {
+  path file;
+  snprintf(file.text, sizeof file.text, "%s/%s", getenv("PUPPET_GPU_DIR"), name);
+  return file;
+}
+
+static bool told(const char *name) { return !access(path_of(name).text, F_OK); }
+
+static td_status perform(const errand *e, td_error *err) {
+  td_buffer *const *buffers = e->launch->buffers;
+  FILE *launches = fopen(path_of("launches").text, "a");
+  TD_ASSERT(launches);
+  fprintf(launches, "%s %s\n", e->plan->node_names[0],
+          buffers[0] && buffers[0]->memory == TD_MEMORY_PINNED ? "pinned" : "host");
+  fclose(launches);
+  while (told("hold") && !e->launch->cancelled) usleep(1000);
+  if (e->launch->cancelled) return td_fail(err, TD_CANCELLED, "cancelled");
+  if (e->gpu->index == 0 && told("fault"))
+    return td_refuse(err, DEVICE_FAULT, "it fell off the bus");
+  TD_TRY(td_backend_execute(e->gpu->ref, e->plan, buffers, e->launch->scalars, err));
+  if (e->gpu->index == 0 && told("wrong")) *(char *)buffers[e->plan->input_count]->data ^= 1;
+  return TD_OK;
+}
+
+static void *run_errand(void *argument) {
+  errand e = *(errand *)argument;
+  free(argument);
+  td_error err;
+  e.launch->done(e.launch, perform(&e, &err), &err);
+  e.gpu->threads--;
+  return NULL;
+}
+
+static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_error *err) {
+  errand *e = malloc(sizeof *e);
+  if (!e) return td_out_of_memory(err, sizeof *e);
+  *e = (errand){(puppet *)backend, (const td_plan *)run, launch};
+  e->gpu->threads++;
+  pthread_t thread;
+  TD_ASSERT(!pthread_create(&thread, NULL, run_errand, e));
+  pthread_detach(thread);
+  return TD_OK;
+}
+
+static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_buffer **out_buffer,
+                       td_error *err) {
+  if (told("no-pinned")) return td_out_of_memory(err, bytes);
+  TD_TRY(td_host_pool_alloc(((puppet *)backend)->pool, bytes, out_buffer, err));
+  (*out_buffer)->memory = memory;
+  return TD_OK;
+}
+
+static td_cost estimate(td_backend *backend, const td_plan *plan) {
+  (void)backend;
+  return (td_cost){COST_NS, td_plan_bytes(plan, 0, plan->slot_count)};
+}
+
+static td_status prepare(td_backend *backend, const td_plan *plan, td_run **out_run,
+                         td_error *err) {
+  (void)backend, (void)err;
+  *out_run = (td_run *)plan;
+  return TD_OK;
+}
+
+static void discard(td_backend *backend, td_run *run) { (void)backend, (void)run; }
+
+static void trim(td_backend *backend) { td_host_pool_trim(((puppet *)backend)->pool, 0); }
+
+static void destroy(td_backend *backend) {
+  puppet *gpu = (puppet *)backend;
+  while (gpu->threads) usleep(1000);
+  gpu->ref->vtable->destroy(gpu->ref);
+  td_host_pool_destroy(gpu->pool);
+  free(gpu);
+}
+
+static td_status count_gpus(int *out_count, td_error *err) {
+  (void)err;
+  *out_count = 2;
+  return TD_OK;
+}
+
+static td_status open_gpu(int index, const td_gpu_options *options, td_backend **out_backend,
+                          td_error *err) {
+  static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
+                                           submit, trim,     destroy};
+  puppet *gpu = calloc(1, sizeof *gpu);
+  TD_ASSERT(gpu && td_host_pool_create(0, &gpu->pool, err) == TD_OK &&
+            td_ref_open(gpu->pool, &gpu->ref, err) == TD_OK);
+  gpu->index = index;
+  gpu->base = (td_backend){&vtable, .concurrency = 1, .slow_prepare = true,
+                           .memory_bytes = options->memory_limit ? options->memory_limit : TD_GIB};
+  snprintf(gpu->base.name, sizeof gpu->base.name, "cuda:%d", index);
+  snprintf(gpu->base.description, sizeof gpu->base.description, "puppet, cache %s",
+           options->cache_dir ? options->cache_dir : "off");
+  *out_backend = &gpu->base;
+  return TD_OK;
+}
+
+__attribute__((visibility("default")))
+const td_gpu_module td_gpu_module_v1 = {TD_VERSION, count_gpus, open_gpu};

@@ -1,0 +1,2 @@
+td_add_test(wire_codec_test td_wire td_proto)
+td_add_test(wire_text_test td_wire)
