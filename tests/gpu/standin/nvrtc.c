@@ -52,7 +52,7 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *
                                int numHeaders, const char *const *headers,
                                const char *const *includeNames) {
   STANDIN_REQUIRE(name && !numHeaders && !headers && !includeNames, "a program has headers");
-  if (standin_enter() != cudaSuccess) return NVRTC_ERROR_OUT_OF_MEMORY;
+  if (standin_count_down(&standin.fail_at_call)) return NVRTC_ERROR_OUT_OF_MEMORY;
   *prog = standin_new(sizeof **prog);
   td_text_printf(&(*prog)->source, "%s%sSTANDIN_EXPORT(" TD_CUDA_KERNEL_NAME ")\n",
                  standin_builtins, src);
@@ -103,7 +103,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
   STANDIN_REQUIRE(numOptions && strncmp(options[0], "-arch=sm_", 9) == 0, "that gives no cubin");
   standin.compilations++;
   if (standin.while_compiling) standin.while_compiling();
-  if (standin_enter() != cudaSuccess) return NVRTC_ERROR_COMPILATION;
+  if (standin_count_down(&standin.fail_at_call)) return NVRTC_ERROR_COMPILATION;
 
   static const char *const flags[] = {FLAGS};
   td_digest key = {0};

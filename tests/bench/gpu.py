@@ -1,0 +1,196 @@
+"""Times tensord's CUDA kernels beside PyTorch, on tensors that stay on cuda:0, and prints Markdown.
+
+A row's share is the bytes that it must read and write, per second, over those of PyTorch's copy
+of one large tensor. All three are timed alike: by the host's clock, around a batch of launches and
+the wait for them. tensord spreads a batch over its streams, so "Alone" also gives the time of one
+launch and its wait. Each of tensord's results is checked against PyTorch's.
+"""
+
+import argparse
+import ctypes
+import functools
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from gpu_rows import Input, Row, rows
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from harness.daemon import BUILD
+
+TARGET = 0.85
+EXIT_SKIPPED = 77
+DTYPES = {
+    "u8": torch.uint8,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+}
+
+
+class Runner:
+    """tests/gpu/bench_runner.c. Tensors pass through one kept buffer on the host."""
+
+    def __init__(self, most_bytes: int, pinned: bool) -> None:
+        self.library = ctypes.CDLL(str(BUILD / "lib" / "libgpu_runner.so"))
+        self.library.gpu_error.restype = self.library.gpu_description.restype = ctypes.c_char_p
+        self.call("open")
+        self.description = self.library.gpu_description().decode()
+        self.host = torch.empty(most_bytes, dtype=torch.uint8, pin_memory=pinned)
+        self.address = ctypes.c_void_p(self.host.data_ptr())
+
+    def call(self, name: str, *arguments: object) -> None:
+        if getattr(self.library, f"gpu_{name}")(*arguments):
+            raise RuntimeError(self.library.gpu_error().decode())
+
+    def on_host(self, like: torch.Tensor) -> torch.Tensor:
+        return self.host[: like.nbytes].view(like.dtype).as_strided(like.shape, like.stride())
+
+    def prepare(self, row: Row, inputs: list[torch.Tensor], out: torch.Tensor) -> None:
+        self.library.gpu_clear()
+        for spec, x in zip(row.inputs, inputs, strict=True):
+            self.on_host(x).copy_(x)
+            axes = ctypes.c_int64 * x.ndim
+            layout = ctypes.c_size_t(x.ndim), axes(*x.shape), axes(*x.stride())
+            self.call("add_input", spec.dtype.encode(), *layout, self.address)
+        name, text = (None if row.axis is None else b"axis"), None
+        if row.op == "cast":
+            name, text = b"dtype", row.result_dtype.encode()
+        sizes = ctypes.c_int64(row.axis or 0), ctypes.c_size_t(out.nbytes)
+        self.call("prepare", row.op.encode(), name, text, *sizes)
+
+    def result(self, like: torch.Tensor) -> torch.Tensor:
+        self.call("read_result", self.address)
+        return self.on_host(like).to(like.device)
+
+
+def make_input(spec: Input, device: str) -> torch.Tensor:
+    dtype = DTYPES[spec.dtype]
+    if dtype.is_floating_point:
+        x = torch.randn(spec.shape, dtype=dtype, device=device)
+    else:
+        x = torch.randint(1, 120, spec.shape, dtype=dtype, device=device)
+    return x.T if spec.transposed else x
+
+
+def make_result(row: Row, device: str) -> torch.Tensor:
+    shape = list(row.inputs[0].shape)
+    if row.reduces:
+        del shape[row.axis or 0]
+    return torch.empty(shape, dtype=DTYPES[row.result_dtype or row.inputs[0].dtype], device=device)
+
+
+def check(row: Row, got: torch.Tensor, wanted: torch.Tensor) -> None:
+    """Finds a wrong kernel. The conformance suite judges the last bits."""
+    rtol = atol = 0.0
+    if wanted.is_floating_point():
+        rtol = atol = max(1e-5, 2 * torch.finfo(wanted.dtype).eps)
+        terms = torch.Size(row.inputs[0].shape).numel() // wanted.numel()
+        if row.op == "sum":
+            atol = 1e-5 * terms**0.5
+        elif row.op == "mean":
+            atol = 1e-5 / terms**0.5
+    torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
+
+
+def seconds_each(launch: Callable[[int], None], batch: int, rounds: int) -> float:
+    times = []
+    for _ in range(1 + rounds):
+        start = time.perf_counter()
+        launch(batch)
+        times.append((time.perf_counter() - start) / batch)
+    return statistics.median(times[1:])
+
+
+def time_peer(work: Callable[[], object], options: argparse.Namespace) -> float:
+    def launch(count: int) -> None:
+        for _ in range(count):
+            work()
+        if not options.rehearse:
+            torch.cuda.synchronize()
+
+    return seconds_each(launch, options.batch, options.rounds)
+
+
+def copy_bandwidth(options: argparse.Namespace) -> float:
+    source = make_input(Input("f32", (options.side**2,)), options.device)
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / time_peer(lambda: target.copy_(source), options)
+
+
+def measure(row: Row, runner: Runner, options: argparse.Namespace) -> tuple[int, list[float]]:
+    """Gives the bytes moved, and the seconds of tensord, of tensord alone and of PyTorch."""
+    inputs = [make_input(spec, options.device) for spec in row.inputs]
+    out = make_result(row, options.device)
+    runner.prepare(row, inputs, out)
+    launch = functools.partial(runner.call, "launch")
+    peer = time_peer(lambda: row.peer(*inputs, out=out), options)
+    ours = [seconds_each(launch, batch, options.rounds) for batch in (options.batch, 1)]
+    check(row, runner.result(out), out)
+    return sum(x.nbytes for x in (*inputs, out)), [*ours, peer]
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="rows whose label contains this")
+    parser.add_argument("--rehearse", action="store_true", help="for the stand-in: no figures")
+    options = parser.parse_args()
+    options.device, options.side, options.batch, options.rounds = (
+        ("cpu", 96, 2, 1) if options.rehearse else ("cuda:0", 16384, 32, 5)
+    )
+    # A row needs up to ten times its largest tensor, for the two libraries and the check.
+    if not options.rehearse and torch.cuda.is_available():
+        while 10 * 8 * options.side**2 > torch.cuda.mem_get_info()[0]:
+            options.side //= 2
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    if not options.rehearse and not torch.cuda.is_available():
+        print(f"SKIPPED: PyTorch {torch.__version__} finds no GPU")
+        return EXIT_SKIPPED
+    torch.manual_seed(1)
+    runner = Runner(8 * options.side**2, pinned=not options.rehearse)
+
+    def figure(value: float, form: str) -> str:
+        return "-" if options.rehearse else format(value, form)
+
+    bandwidth = max(copy_bandwidth(options) for _ in range(2))
+    print(f"tensord ({runner.description}), PyTorch {torch.__version__}")
+    print(f"A copy reads and writes {figure(bandwidth / 1e9, '.0f')} GB/s.\n")
+    print(f"| {options.side**2} elements | tensord (ms) | Alone | PyTorch | Share | PyTorch's |")
+    print("|---|---:|---:|---:|---:|---:|")
+    shares, wrong = {}, []
+    for row in rows(options.side):
+        if options.only not in row.label:
+            continue
+        try:
+            moved, seconds = measure(row, runner, options)
+        except (AssertionError, RuntimeError) as error:
+            wrong.append(f"FAILED {row.label}: {error}")
+            print(f"| {row.label} | FAILED | | | | |", flush=True)
+            continue
+        shares[row.label], _, peers = (moved / each / bandwidth for each in seconds)
+        cells = [figure(each * 1e3, ".3f") for each in seconds]
+        cells += [figure(shares[row.label], ".0%"), figure(peers, ".0%")]
+        print(f"| {row.label} | {' | '.join(cells)} |", flush=True)
+    runner.library.gpu_clear()
+
+    print("", *wrong, sep="\n")
+    below = [label for label, share in shares.items() if share < TARGET]
+    reached = figure(len(shares) - len(below), "d")
+    print(f"{len(shares)} rows agree with PyTorch, and {reached} reach {TARGET:.0%} of the copy.")
+    if below and not options.rehearse:
+        print(f"Below the target: {'; '.join(below)}")
+    return 1 if wrong or not shares else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,208 @@
+/* Compiles kernels with the real NVRTC, which needs no GPU, and reads the PTX. Given a folder, it
+ * leaves each batch's source and cubin there, for cuobjdump. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cuda/compiler.h"
+#include "kernels/cuda/emit.h"
+#include "tests/gpu/samples.h"
+#include "tests/gpu/testing.h"
+
+static const char *keep_folder;
+static sample made;
+
+/* Many kernels share one compilation, and each distinct one appears once. */
+typedef struct {
+  td_text source, seen;
+  int count;
+  sample_coverage coverage;
+} batch;
+
+static void add(batch *to, td_cuda_thresholds thresholds) {
+  sample_cover(&to->coverage, &made, thresholds);
+  td_cuda_passes passes = {.plan = &made.plan, .group = &made.step.group, .thresholds = thresholds};
+  for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass);) {
+    td_text text = {0};
+    td_cuda_emit(passes.group, &pass.variant, "k", &text);
+    if (!to->seen.data || !strstr(to->seen.data, text.data)) {
+      char name[16];
+      snprintf(name, sizeof name, "k%d", to->count++);
+      td_cuda_emit(passes.group, &pass.variant, name, &to->source);
+      td_text_append(&to->seen, text.data, text.length);
+    }
+    td_text_free(&text);
+  }
+}
+
+static void keep(const char *name, int sm, const char *extension, const char *bytes, size_t size) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s/%s.sm_%d.%s", keep_folder, name, sm, extension);
+  FILE *file = fopen(path, "w");
+  assert_true(file && fwrite(bytes, size, 1, file) == 1 && fclose(file) == 0);
+}
+
+/* Gives the PTX for the last architecture, and frees the batch. */
+static char *compile(batch *all, const char *name) {
+  static const int architectures[] = {75, 90};
+  char *ptx = NULL;
+  for (size_t i = 0; i < TD_COUNTOF(architectures); i++) {
+    td_cuda_compiler compiler;
+    td_cubin cubin;
+    free(ptx);
+    EXPECT_OK(td_cuda_compiler_init(architectures[i], &compiler, &err));
+    EXPECT_OK(td_cuda_compile(&compiler, all->source.data, &cubin, &ptx, &err));
+    assert_memory_equal(cubin.bytes, "\177ELF", 4);
+    if (keep_folder) {
+      keep(name, architectures[i], "cubin", cubin.bytes, cubin.size);
+      keep(name, architectures[i], "cu", all->source.data, all->source.length);
+    }
+    free(cubin.bytes);
+    if (strstr(ptx, ".local")) fail_msg("%s: a kernel uses local memory", name);
+    /* Without a rounding mode, the assembler may fuse these. */
+    static const char *const fusable[] = {"\tadd.f32", "\tmul.f32", "\tadd.f64", "\tmul.f64"};
+    for (size_t k = 0; k < TD_COUNTOF(fusable); k++)
+      if (strstr(ptx, fusable[k])) fail_msg("%s: a kernel has%s", name, fusable[k]);
+  }
+  td_text_free(&all->source);
+  td_text_free(&all->seen);
+  return ptx;
+}
+
+static int occurrences(const char *text, const char *word) {
+  int count = 0;
+  for (; (text = strstr(text, word)); text++) count++;
+  return count;
+}
+
+static void every_template_compiles(void **state) {
+  (void)state;
+  batch all = {0};
+  for (size_t i = 0; i < elementwise_layout_count; i++) {
+    sample_binary(&made, &elementwise_layouts[i], TD_OP_add, TD_F16);
+    add(&all, sample_thresholds(i % 2));
+  }
+  for (size_t i = 0; i < reduction_layout_count; i++) {
+    sample_reduction(&made, &reduction_layouts[i], i % 3 ? TD_OP_sum : TD_OP_argmax, TD_F32,
+                     TD_F32);
+    add(&all, sample_thresholds(i % 4 == 1));
+  }
+  for (uint32_t axes = 0; axes < 3; axes++) {
+    sample_quotient(&made, axes * axes);
+    add(&all, sample_thresholds(false));
+    sample_chain(&made, axes * axes);
+    add(&all, sample_thresholds(false));
+  }
+  assert_true(sample_covers_all(&all.coverage));
+  free(compile(&all, "templates"));
+}
+
+static bool computes_in(const td_op *op, td_dtype dtype) {
+  if (dtype != td_working_dtype(dtype)) return false;
+  if (op->form == TD_FORM_MATH) return td_is_float(dtype);
+  return op->form == TD_FORM_EXPRESSION && op->source[td_dtype_kind(dtype)];
+}
+
+/* For each dtype, one kernel chains every row that computes in it and every cast from it. */
+static void every_row_compiles_in_every_dtype(void **state) {
+  (void)state;
+  static const sample_layout layout = {"small", {1, {100}}, .offset = 0};
+  batch all = {0};
+  bool applied[TD_OP_COUNT] = {0};
+  for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
+    sample_begin(&made, &layout);
+    uint8_t value = sample_load(&made, &layout, dtype), other = sample_load(&made, &layout, dtype);
+    for (td_op_id op = 0; op < TD_OP_COUNT; op++) {
+      if (!computes_in(&td_ops[op], dtype)) continue;
+      value = sample_apply(&made, op, value, other);
+      applied[op] = true;
+    }
+    for (td_dtype to = 0; to < TD_DTYPE_COUNT; to++)
+      value = td_group_cast(&made.builder, td_group_cast(&made.builder, value, to), dtype);
+    sample_store(&made, value);
+    sample_finish(&made);
+    add(&all, TD_CUDA_THRESHOLDS);
+  }
+  for (td_op_id op = 0; op < TD_OP_COUNT; op++)
+    assert_true(applied[op] || td_ops[op].form == TD_FORM_RECIPE ||
+                td_ops[op].form == TD_FORM_REDUCE);
+  free(compile(&all, "rows"));
+}
+
+static void every_reduction_compiles_in_every_kind(void **state) {
+  (void)state;
+  static const sample_layout layout = {"small", {1, {100}}, .reduced_axes = 1};
+  static const td_dtype dtypes[TD_KIND_COUNT][4] = {
+      [TD_KIND_BOOL] = {TD_BOOL, TD_BOOL, TD_BOOL, TD_BOOL},
+      [TD_KIND_SIGNED] = {TD_I8, TD_I16, TD_I32, TD_I64},
+      [TD_KIND_UNSIGNED] = {TD_U8, TD_U16, TD_U32, TD_U64},
+      [TD_KIND_FLOAT] = {TD_F32, TD_F64, TD_F32, TD_F64},
+  };
+  batch all = {0};
+  for (td_op_id op = 0; op < TD_OP_COUNT; op++) {
+    for (td_kind kind = 0; td_ops[op].form == TD_FORM_REDUCE && kind < TD_KIND_COUNT; kind++) {
+      sample_reduction(&made, &layout, op, dtypes[kind][op % 4], dtypes[kind][op % 4]);
+      add(&all, TD_CUDA_THRESHOLDS);
+    }
+  }
+  free(compile(&all, "reductions"));
+}
+
+static void large_data_moves_in_vectors(void **state) {
+  (void)state;
+  static const struct {
+    sample_layout layout;
+    td_op_id op;
+    td_dtype dtype;
+    int loads, stores; /* Of 16 bytes. */
+  } cases[] = {
+      {{"dense", {1, {1 << 24}}, .offset = 0}, TD_OP_add, TD_F32, 8, 4},
+      {{"bytes", {1, {(1 << 24) + 1}}, .offset = 0}, TD_OP_add, TD_U8, 4, 2},
+      {{"row", {2, {4096, 4096}}, .strides = {0, 1}}, TD_OP_mul, TD_BF16, 8, 4},
+      {{"misaligned", {1, {1 << 24}}, .offset = 1}, TD_OP_add, TD_F32, 6, 2},
+      {{"rows", {2, {4096, 4096}}, .reduced_axes = 2}, TD_OP_sum, TD_F32, 4, 0},
+      {{"odd-rows", {2, {4096, 4097}}, .reduced_axes = 2}, TD_OP_argmax, TD_F16, 8, 0},
+      {{"columns", {2, {256, 65536}}, .reduced_axes = 1}, TD_OP_sum, TD_F32, 8, 2},
+  };
+  for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
+    batch one = {0};
+    const sample_layout *layout = &cases[i].layout;
+    if (layout->reduced_axes)
+      sample_reduction(&made, layout, cases[i].op, cases[i].dtype,
+                       td_working_dtype(cases[i].dtype));
+    else
+      sample_binary(&made, layout, cases[i].op, cases[i].dtype);
+    add(&one, TD_CUDA_THRESHOLDS);
+    char *ptx = compile(&one, layout->name);
+    int loads = occurrences(ptx, "ld.global.nc.v4.u32"),
+        stores = occurrences(ptx, "st.global.wb.v4.u32");
+    if (loads != cases[i].loads || stores != cases[i].stores ||
+        loads != occurrences(ptx, "ld.global") || strstr(ptx, "fma."))
+      fail_msg("%s: %d vector loads and %d vector stores in\n%s", layout->name, loads, stores, ptx);
+    free(ptx);
+  }
+}
+
+static void failures_name_the_cause(void **state) {
+  (void)state;
+  td_cuda_compiler compiler, later_of_its_line;
+  td_cubin cubin;
+  EXPECT_FAILURE(td_cuda_compiler_init(990, &compiler, &err), NO_DEVICE, "compute capability 99.0");
+  EXPECT_OK(td_cuda_compiler_init(99, &later_of_its_line, &err));
+  EXPECT_OK(td_cuda_compiler_init(90, &compiler, &err));
+  assert_string_equal(later_of_its_line.architecture, compiler.architecture);
+  EXPECT_FAILURE(td_cuda_compile(&compiler, "no_such_type x;", &cubin, NULL, &err), INTERNAL,
+                 "no_such_type");
+}
+
+int main(int argc, char **argv) {
+  keep_folder = argc > 1 ? argv[1] : NULL;
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(every_template_compiles),
+      cmocka_unit_test(every_row_compiles_in_every_dtype),
+      cmocka_unit_test(every_reduction_compiles_in_every_kind),
+      cmocka_unit_test(large_data_moves_in_vectors),
+      cmocka_unit_test(failures_name_the_cause),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
