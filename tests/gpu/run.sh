@@ -1,0 +1,192 @@
+#!/usr/bin/env bash
+# Tests and measures the CUDA backend on cuda:0, from the bundle that tests/gpu/pack.sh made, in
+# under 8 minutes.
+#
+#   run.sh [--rehearse] [STEP]...
+#
+#   daemon    the daemon starts on the GPU and serves a call
+#   conform   the C conformance suite
+#   kernels   every way of indexing and reducing, and counts past 32 bits
+#   bench     the kernels beside PyTorch
+#   sanitize  compute-sanitizer on a sample
+#   numpy     NumPy judges the daemon's answers
+#
+# --rehearse tries this script on a machine with no GPU, with the stand-in and small samples.
+# Logs go to $OUT, or else to a new folder. Exits with 77 if there is no GPU.
+#
+# Steps are called by name, which hides them from shellcheck.
+# shellcheck disable=SC2317
+set -uo pipefail
+
+readonly SKIPPED=77 TOTAL_SECONDS=450
+declare -A allowed=([daemon]=40 [conform]=170 [kernels]=90 [bench]=120 [sanitize]=100 [numpy]=200)
+
+# A step runs in a process of its own, with its output in a log. It ends with a line that sums it up.
+
+step_daemon() {
+  local word address answer
+  coproc daemon { exec bin/tensord --listen 127.0.0.1:0 --device cuda:0; }
+  # shellcheck disable=SC2064,SC2154
+  trap "kill $daemon_PID 2>/dev/null; wait" EXIT
+  read -r word address <&"${daemon[0]}" && [[ $word == ready ]] || return 1
+  address=${address#*grpc=}
+  export TENSORD_ADDR=${address%% *}
+  bin/tensorctl status && answer=$(bin/tensorctl run mul '[2, 3]' 21 --device cuda:0) || return 1
+  echo "[2, 3] * 21 is $(tr '\n' ' ' <<<"$answer")"
+  [[ $answer == *42*63* ]]
+}
+
+step_conform() {
+  local shard pids=() status=0
+  for ((shard = 0; shard < jobs; shard++)); do
+    (stdbuf -oL bin/conform --backend cuda:0 --shard "$shard/$jobs" ${rehearsal:+--sample 5} 2>&1 |
+      tee "conform.$shard") &
+    pids+=($!)
+  done
+  for shard in "${pids[@]}"; do wait "$shard" || status=1; done
+  awk '/^conform:/ { passed += $2; failed += $4 }
+       END { print passed + 0 " cases passed, " failed + 0 " failed" }' conform.*
+  return $status
+}
+
+step_kernels() { "bin/$kernels" "${rehearsal:+counts_*}"; }
+
+step_bench() {
+  has_modules torch || return
+  # Python keeps the host's libraries, unless the module needs one that only the bundle has.
+  if ldd lib/tensord/libtensord_cuda.so | grep 'not found' >/dev/null; then
+    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$PWD/lib
+  fi
+  python3 tests/bench/gpu.py ${rehearsal:+--rehearse}
+}
+
+# The backend checks every CUDA call itself, and some fail by design.
+sanitize() {
+  LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    compute-sanitizer --error-exitcode 1 --report-api-errors no --tool "$@" 2>&1
+}
+
+step_sanitize() {
+  local trial pid pids=() status=0
+  if ! command -v compute-sanitizer >/dev/null; then
+    echo "there is no compute-sanitizer"
+    return $SKIPPED
+  fi
+  if ! trial=$(sanitize memcheck libexec/conform --backend cuda:0 --only add/f32/tail); then
+    echo "$trial"
+    [[ $trial == *"Device not supported"* ]] || return 1
+    echo "compute-sanitizer does not support this device"
+    return $SKIPPED
+  fi
+  sanitize memcheck "libexec/$kernels" 'counts_*' &
+  pids+=($!)
+  sanitize memcheck libexec/conform --backend cuda:0 --sample "$((rehearsal ? 5 : 100))" &
+  pids+=($!)
+  for trial in racecheck synccheck; do
+    sanitize $trial libexec/conform --backend cuda:0 --only={sum,argmax}/f32/{rows,columns} &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || status=$((status + 1)); done
+  echo "$status of ${#pids[@]} runs of memcheck, racecheck and synccheck failed"
+  ((status == 0))
+}
+
+step_numpy() {
+  has_modules pytest numpy ml_dtypes mpmath grpc google.protobuf || return
+  local more=()
+  has_modules xdist >/dev/null && more+=(-p xdist.plugin -n "$jobs")
+  [[ $rehearsal ]] && more+=(-k 'test_cases and relu')
+  PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TENSORD_TEST_DEVICE=cuda:0 \
+    python3 -m pytest -q -p no:cacheprovider --tb=short "${more[@]}" tests/conform
+}
+
+has_modules() {
+  local module
+  for module; do
+    python3 -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))' \
+      "$module" 2>/dev/null && continue
+    echo "python3 has no $module"
+    return $SKIPPED
+  done
+}
+
+# CUDA's libraries may be in a toolkit, or among the wheels that came with PyTorch.
+find_cuda_libraries() {
+  local missing folder folders=("${CUDA_HOME:-/usr/local/cuda}/lib64" /opt/cuda/lib64)
+  missing=$(ldd lib/tensord/libtensord_cuda.so |
+    awk '/lib(cudart|nvrtc).*not found/ { print $1; exit }')
+  [[ $missing ]] || return 0
+  mapfile -t -O 2 folders < <(python3 -c 'import sys
+for folder in sys.path: print(folder + "/nvidia/cu13/lib")')
+  for folder in "${folders[@]}"; do
+    [[ -f $folder/$missing ]] || continue
+    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
+    return
+  done
+}
+
+run_step() {
+  local name=$1 began=$SECONDS limit=$((TOTAL_SECONDS - SECONDS)) log=$OUT/$1.log verdict summary
+  ((limit < allowed[$name])) || limit=${allowed[$name]}
+  : >"$log"
+  # timeout ends the step's whole process group.
+  ((limit > 0)) && timeout -k 3 "$limit" bash -uo pipefail -c "step_$name" >"$log" 2>&1 </dev/null
+  local status=$?
+  summary=$(tail -n 1 "$log")
+  case $status in
+    0) verdict=passed ;;
+    "$SKIPPED") verdict=SKIPPED ;;
+    *) verdict=FAILED ;;
+  esac
+  ((limit > 0 && status != 124 && status != 137)) || summary="out of time"
+  [[ $verdict != FAILED ]] || tail -n 15 "$log" | cut -c -200
+  printf '%-9s %-7s %3d s  %s\n' "$name" $verdict $((SECONDS - began)) "$summary" |
+    tee -a "$OUT/summary.txt"
+}
+
+rehearsal=
+[[ ${1:-} != --rehearse ]] || { rehearsal=1 && shift; }
+(($#)) || set -- daemon conform kernels bench sanitize numpy
+for name; do
+  [[ $name && ${allowed[$name]:-} ]] && continue
+  echo "usage: run.sh [--rehearse] [daemon|conform|kernels|bench|sanitize|numpy]..." >&2
+  exit 2
+done
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+archive=$here/tensord-gpu.tar.gz
+[[ -f $archive ]] || archive=$here/../../build/bundle/tensord-gpu.tar.gz
+[[ -f $archive ]] || { echo "There is no bundle; tests/gpu/pack.sh makes it." >&2 && exit 2; }
+OUT=${OUT:-$(mktemp -d -t tensord-gpu-results.XXXXXX)}
+mkdir -p "$OUT" && OUT=$(cd "$OUT" && pwd) && top=$(mktemp -d) || exit 2
+trap 'rm -rf "$top"' EXIT
+tar -C "$top" --no-same-owner -xzf "$archive" && cd "$top" || exit 2
+
+unset TENSORD_CUDA_MODULE TENSORD_TOKEN TENSORD_CA
+export TENSORD_BUILD=$top PYTHONPATH=$top/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
+export PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+# Most of the time goes into compiling kernels, so there is a process for each core.
+jobs=$(nproc)
+((jobs <= 16)) || jobs=16
+kernels=test_gpu_kernels
+if [[ $rehearsal ]]; then
+  kernels=test_cuda_kernels
+  export TENSORD_CUDA_MODULE=$top/lib/tensord/libtensord_cuda_standin.so
+  export TENSORD_STANDIN_CACHE=${TENSORD_STANDIN_CACHE:-$top/standin-cache}
+fi
+find_cuda_libraries
+export jobs kernels rehearsal SKIPPED
+export -f has_modules sanitize "${@/#/step_}"
+
+{
+  nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader 2>/dev/null
+  timeout 60 bin/conform --backend cuda:0 --only add/f32/tail
+} 2>&1 | tee "$OUT/summary.txt"
+if (($? == SKIPPED)); then exit $SKIPPED; fi
+
+for name; do run_step "$name"; done
+[[ $* != *bench* ]] || tail -n 80 "$OUT/bench.log"
+[[ ! $rehearsal ]] || echo "This was a rehearsal: no GPU ran anything." >>"$OUT/summary.txt"
+echo "== after ${SECONDS} s, with the logs in $OUT"
+cat "$OUT/summary.txt"
+! grep -q FAILED "$OUT/summary.txt"
