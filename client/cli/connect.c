@@ -1,6 +1,5 @@
 #include "client/cli/connect.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -37,9 +36,8 @@ static td_status read_token(const char *path, char text[MAX_TOKEN_FILE_BYTES + 1
                                                         : NULL;
   if (!problem) {
     length = decode_text(text, length);
-    while (length && isspace((unsigned char)text[length - 1])) length--;
     text[length] = '\0';
-    *out_token = text + strspn(text, " \t\r\n");
+    *out_token = text;
     problem = !length ? "it is empty" : strlen(text) < length ? "it is not text" : NULL;
   }
   if (!problem) return TD_OK;

@@ -1,8 +1,10 @@
 pkg_check_modules(CLIENT_GRPC REQUIRED IMPORTED_TARGET grpc gpr)
+pkg_check_modules(LIBCRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 # The daemon's target has the plain name.
 add_library(libtensord SHARED call.c channel.c client.c error.c info.c options.c reply.c request.c)
-target_link_libraries(libtensord PRIVATE td_wire td_proto PkgConfig::CLIENT_GRPC PkgConfig::JANSSON)
+target_link_libraries(libtensord PRIVATE td_wire td_proto PkgConfig::CLIENT_GRPC PkgConfig::JANSSON
+                                         PkgConfig::LIBCRYPTO)
 target_include_directories(libtensord INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

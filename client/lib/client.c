@@ -2,6 +2,8 @@
 #include "client/lib/client.h"
 
 #include <errno.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +24,8 @@ static const char *setting(const char *given, const char *variable) {
 }
 
 static td_status read_address(const char *given, td_address *out_address, td_error *err) {
-  const char *text = setting(given, "TENSORD_ADDR");
+  /* An empty address is more likely an unset variable in a script than a wish for the default. */
+  const char *text = given ? given : setting(NULL, "TENSORD_ADDR");
   td_status status = td_address_parse(text ? text : TD_DEFAULT_ADDRESS, out_address, err);
   if (status == TD_OK && !out_address->is_unix && out_address->port == 0)
     status = td_fail(err, TD_INVALID_ARGUMENT,
@@ -31,9 +34,14 @@ static td_status read_address(const char *given, td_address *out_address, td_err
   return status;
 }
 
-/* A token is a secret, so no message quotes it. */
-static td_status check_token(const char *token, td_error *err) {
+/* Drops the blanks around it, which "$(cat FILE)" and secret stores bring along. A token is a
+ * secret, so no message quotes it. */
+static td_status read_token(const char *token, char out_token[MAX_TOKEN_BYTES + 1], td_error *err) {
+  static const char blanks[] = " \t\r\n";
+  token += strspn(token, blanks);
   size_t length = strlen(token);
+  while (length && strchr(blanks, token[length - 1])) length--;
+  if (!length) return td_fail(err, TD_INVALID_ARGUMENT, "the token is blank");
   if (length > MAX_TOKEN_BYTES)
     return td_fail(err, TD_INVALID_ARGUMENT, "the token has %zu bytes, over the limit of %d",
                    length, MAX_TOKEN_BYTES);
@@ -41,7 +49,31 @@ static td_status check_token(const char *token, td_error *err) {
     if ((unsigned char)token[i] <= ' ' || (unsigned char)token[i] > '~')
       return td_fail(err, TD_INVALID_ARGUMENT,
                      "byte %zu of the token is a space, a line end or not printable ASCII", i + 1);
+  *(char *)mempcpy(out_token, token, length) = '\0';
   return TD_OK;
+}
+
+/* gRPC stops at a damaged certificate without a word, and its calls then fail for no clear cause.
+ */
+static td_status check_certificates(const char *path, const td_text *pem, td_error *err) {
+  BIO *stream = BIO_new_mem_buf(pem->data ? pem->data : "", (int)pem->length);
+  if (!stream) return td_out_of_memory(err, pem->length);
+  size_t count = 0;
+  ERR_set_mark();
+  /* The empty passphrase keeps OpenSSL from asking for one. */
+  for (X509 *each; (each = PEM_read_bio_X509_AUX(stream, NULL, NULL, "")); count++) X509_free(each);
+  bool ended = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  ERR_pop_to_mark();
+  BIO_free(stream);
+  if (!ended)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "certificate %zu in the CA file %s is damaged or cut off", count + 1,
+                   td_quote(path).text);
+  if (count) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "the CA file %s holds no certificate in PEM form: ASCII text in which -----BEGIN "
+                 "CERTIFICATE----- is a whole line, not indented, that ends with LF or CRLF",
+                 td_quote(path).text);
 }
 
 static td_status read_ca(const char *path, td_text *out_pem, td_error *err) {
@@ -59,19 +91,18 @@ static td_status read_ca(const char *path, td_text *out_pem, td_error *err) {
   if (out_pem->length > MAX_CA_BYTES)
     return td_fail(err, TD_INVALID_ARGUMENT, "the CA file %s is over the limit of %s",
                    td_quote(path).text, td_format_size(MAX_CA_BYTES).text);
-  if (!out_pem->data || !strstr(out_pem->data, "CERTIFICATE-----"))
-    return td_fail(err, TD_INVALID_ARGUMENT, "the CA file %s holds no certificate in PEM form",
-                   td_quote(path).text);
-  return TD_OK;
+  return check_certificates(path, out_pem, err);
 }
 
 static td_status open_channel(const tensord_connect_options *given, td_channel **out_channel,
                               td_error *err) {
   tensord_connect_options options;
   TD_TRY(td_read_connect_options(given, &options, err));
-  td_channel_settings settings = {.token = setting(options.token, "TENSORD_TOKEN")};
+  const char *given_token = setting(options.token, "TENSORD_TOKEN");
+  char token[MAX_TOKEN_BYTES + 1];
+  td_channel_settings settings = {.token = given_token ? token : NULL};
   TD_TRY(read_address(options.address, &settings.address, err));
-  if (settings.token) TD_TRY(check_token(settings.token, err));
+  if (given_token) TD_TRY(read_token(given_token, token, err));
 
   const char *ca_file = setting(options.ca_file, "TENSORD_CA");
   settings.tls = !(options.flags & TENSORD_CONNECT_INSECURE) &&
