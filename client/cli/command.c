@@ -25,9 +25,10 @@ static const td_flag global_flags[TD_GLOBAL_COUNT + 1] = {
     [TD_GLOBAL_VERSION] = {"--version", .help = "Print the version"},
 };
 
+/* A dash also begins a number, and stands for stdin: - and -:KEY. */
 static bool is_flag(const char *argument) {
   return argument[0] == '-' && argument[1] && !isdigit((unsigned char)argument[1]) &&
-         argument[1] != '.' && !td_is_number(argument);
+         !strchr(".:", argument[1]) && !td_is_number(argument);
 }
 
 static bool is_named(const char *name, const char *argument, size_t length) {

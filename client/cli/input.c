@@ -47,7 +47,9 @@ td_word_kind td_classify_word(const char *word) {
   if (word[0] == '@') return TD_WORD_RESIDENT;
   if (mentions_tensor_file(word)) return TD_WORD_FILE;
   if (literal) return TD_WORD_LITERAL;
-  return td_is_attribute(word) ? TD_WORD_ATTRIBUTE : TD_WORD_FILE;
+  if (td_is_attribute(word)) return TD_WORD_ATTRIBUTE;
+  /* Pasted text was not meant as a path, and the list's parser can say what is wrong with it. */
+  return word[0] == '{' || strchr(word, '\n') ? TD_WORD_LITERAL : TD_WORD_FILE;
 }
 
 /* One to a line, for grep, and before the message, which a long list would push off the screen. */

@@ -116,6 +116,11 @@ static td_status settle_rank(parser *p, int rank, td_error *err) {
                  p->next - p->start + 1);
 }
 
+/* JSON has none, and one is what a thousands separator leaves: 1,000 is not 1 and 0. */
+static bool has_leading_zero(const char *text) {
+  return text[0] == '0' && isdigit((unsigned char)text[1]);
+}
+
 /* --json prints "nan" and "inf" as strings, so those may be in quotes. */
 static td_status parse_element(parser *p, int depth, td_error *err) {
   number scanned;
@@ -124,6 +129,10 @@ static td_status parse_element(parser *p, int depth, td_error *err) {
   bool special = scanned.value.kind == TD_KIND_FLOAT && !__builtin_isfinite(scanned.value.f);
   if (!length || (quoted && (!special || p->next[length + 1] != '"')))
     return expected(p, "a number", err);
+  if (has_leading_zero(p->next))
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "%s at character %td has a leading zero; a comma always ends a number",
+                   td_quote_bytes(p->next, length).text, p->next - p->start + 1);
   if (scanned.too_wide && !p->takes_wide) return too_wide(p->next, length, err);
   TD_TRY(settle_rank(p, depth, err));
   p->next += length + (quoted ? 2 : 0);
@@ -215,6 +224,7 @@ td_status td_parse_shape(const char *text, td_dtype dtype, td_type *out_type, td
   size_t rank = 0;
   errno = 0;
   for (; more && isdigit((unsigned char)*(p.next += strspn(p.next, SPACE))); rank++) {
+    if (has_leading_zero(p.next)) break;
     char *end;
     int64_t extent = strtoll(p.next, &end, 10);
     if (rank < TD_MAX_RANK) p.extents[rank] = extent;

@@ -96,7 +96,7 @@ static td_status read_header(safetensors *file, td_error *err) {
   char *text;
   TD_TRY(td_source_copy(file->source, LENGTH_BYTES, length, &text, err));
   json_error_t problem;
-  file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
+  file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
   free(text);
   return file->header ? TD_OK : damaged(td_quote(problem.text).text, err);
 }
