@@ -1,0 +1,139 @@
+"""tensorctl bench. No test here judges a speed."""
+
+import itertools
+import json
+import signal
+import threading
+
+import grpc
+import numpy as np
+import pytest
+from harness.mock import Mock, stock_messages
+from harness.tensorctl import Tensorctl
+
+
+def adder(spoil=lambda _number, total, _context: total):
+    """Answers f32 add, and lets spoil change or refuse each reply."""
+    numbers = itertools.count()
+
+    def answer(message, context):
+        messages = stock_messages()
+        a, b = (operand.tensor for operand in messages.CallRequest.FromString(message).inputs)
+        total = spoil(next(numbers), sum(np.frombuffer(t.data, "f4") for t in (a, b)), context)
+        output = {"dtype": "f32", "shape": total.shape, "data": total.tobytes()}
+        return messages.CallReply(outputs=[output]).SerializeToString()
+
+    return answer
+
+
+def test_the_report_agrees_with_the_daemon(daemon):
+    ctl = Tensorctl(daemon.address)
+    before = ctl.json("status")["devices"][0]["completed"]
+    words = "bench add --dtype i16 --shape 3x5 --concurrency 8 --requests 200"
+    report = ctl.json(*words.split())
+    assert ctl.json("status")["devices"][0]["completed"] == before + 200
+    assert (report["requests"], report["errors"], report["wrong"]) == (200, 0, 0)
+    assert report["inputs"] == [{"dtype": "i16", "shape": [3, 5]}] * 2
+    assert report["rps"] == pytest.approx(200 / report["seconds"])
+    assert report["checked"] > 0
+    latency = report["latency_us"]
+    assert 0 < latency["p50"] <= latency["p99"] <= latency["p999"] <= latency["max"]
+    assert latency["max"] <= report["seconds"] * 1e6
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "gelu --dtype bf16",
+        "sigmoid --dtype f64",
+        "floor_div --dtype i8",
+        "fused_scale_add",
+        "cast dtype=f16",
+        "sum axis=0 --shape 500x7",
+        "prod --dtype f16",
+        "argmax axis=-1 --shape 9x9",
+    ],
+)
+def test_a_right_reply_passes_the_check(daemon, words):
+    table = Tensorctl(daemon.address)("bench", *words.split(), "--requests", "2")
+    assert "requests    2\nerrors      0\nchecked     2\n" in table
+
+
+def test_a_duration_ends_the_run(daemon):
+    report = Tensorctl(daemon.address).json("bench", "relu", "--duration=500ms", "--warmup=0")
+    assert report["seconds"] == 0.5 and report["requests"] > 0
+
+
+def off_by_one_ulp(_number, total, _context):
+    total[-1] = np.nextafter(total[-1], np.float32(np.inf))
+    return total
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (off_by_one_ulp, "element 15 is"),
+        (lambda number, total, _: total * np.float32(np.nan if number else 1), "element 0 is nan"),
+        (lambda _number, total, _: total[1:], "it is f32 [15]"),
+        (lambda _number, total, _: total.astype("f8"), "needs 64 bytes, and 128 came"),
+    ],
+)
+def test_a_wrong_reply_exits_with_1(spoil, cause):
+    with Mock(adder(spoil)) as mock:
+        ctl = Tensorctl(mock.address)
+        words = "bench add --shape 16 --requests 50 --max-errors 50 --json"
+        out, err = ctl.finish(ctl.start(*words.split()), status=1)
+    assert json.loads(out)["wrong"] == 1
+    assert "wrong reply" in err and cause in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"), [("", 1), ("--max-errors 4", 1), ("--max-errors 5", 0)]
+)
+def test_errors_are_counted_and_never_retried(flags, status):
+    def refuse_every_fourth(number, total, context):
+        if number % 4 == 3:
+            context.abort(grpc.StatusCode.UNAVAILABLE, "draining")
+        return total
+
+    with Mock(adder(refuse_every_fourth)) as mock:
+        words = f"bench add --requests 20 {flags}"
+        report = Tensorctl(mock.address).json(*words.split(), status=status)
+    assert len(mock.received) == report["requests"] == 20
+    assert (report["errors"], report["errors_by_code"]) == (5, {"UNAVAILABLE": 5})
+    assert report["rps"] == pytest.approx(15 / report["seconds"])
+
+
+def test_the_asked_number_of_calls_is_in_flight():
+    together = threading.Barrier(3, timeout=30)
+
+    def meet(_number, total, _context):
+        together.wait()
+        return total
+
+    with Mock(adder(meet)) as mock:
+        report = Tensorctl(mock.address).json("bench", "add", "--requests=3", "--concurrency=3")
+    assert (report["requests"], report["errors"]) == (3, 0)
+
+
+def test_an_absent_daemon_ends_the_run(tmp_path):
+    ctl = Tensorctl("unix:absent", tmp_path)
+    report = ctl.json("bench", "add", "--duration", "1h", status=1)
+    assert (report["errors_by_code"], report["rps"]) == ({"UNAVAILABLE": 1}, 0)
+
+
+def test_ctrl_c_prints_what_was_measured():
+    busy = threading.Event()
+
+    def notice(number, total, _context):
+        if number == 5:
+            busy.set()
+        return total
+
+    with Mock(adder(notice)) as mock:
+        ctl = Tensorctl(mock.address)
+        process = ctl.start("bench", "add", "--duration=100s", "--warmup=0", "--json")
+        busy.wait(30)
+        process.send_signal(signal.SIGINT)
+        report = json.loads(ctl.finish(process)[0])
+    assert report["interrupted"] and report["requests"] >= 5
