@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/base/clock.h"
+#include "server/rpc/accept.h"
 #include "server/rpc/internal.h"
 #include "server/rpc/settings.h"
 
@@ -12,6 +13,7 @@ td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **ou
   if (!server) return td_out_of_memory(err, bytes);
   server->options = *options;
   server->route_count = 1; /* The first takes unknown methods. */
+  td_accept_prepare();
   grpc_init();
   td_intake_init(&server->intake, options->memory_limit);
   server->grpc = td_rpc_new_grpc_server(server->intake.quota);

@@ -118,6 +118,12 @@ def test_bad_length_header(client, value):
     assert_refused(client, future, BAD, "tensord-bytes")
 
 
+def test_oversized_headers(client):
+    assert client.send(request("relu", X), metadata=[("padding", "a" * 7000)]).outputs
+    future = client.start(request("relu", X), metadata=[("padding", "a" * 20_000)])
+    assert_refused(client, future, ("RESOURCE_EXHAUSTED", None), "metadata size")
+
+
 def test_no_message(client):
     future = client.channel.stream_unary(CALL).future(iter([]), timeout=60)
     assert_refused(client, future, MALFORMED, "no complete request")

@@ -18,9 +18,21 @@ from harness.stock import MIB, Client, array_of, pb, refusal, request
 X = np.arange(6, dtype="f4").reshape(2, 3)
 
 
+@pytest.fixture(scope="module")
+def two_listeners(tmp_path_factory):
+    path = tmp_path_factory.mktemp("listen") / "s"
+    with Daemon("--device", "cpu", "--listen", "127.0.0.1:0", "--listen", f"unix:{path}") as daemon:
+        yield daemon.addresses
+
+
+@pytest.fixture(params=[0, 1], ids=["tcp", "unix"])
+def address(two_listeners, request):
+    return two_listeners[request.param]
+
+
 @pytest.fixture
-def client(daemon):
-    with Client(daemon.address) as connected:
+def client(address):
+    with Client(address) as connected:
         yield connected
         connected.assert_settled()
 
@@ -230,10 +242,10 @@ def test_reflection(client, version):
 
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not on PATH")
-def test_the_documented_grpcurl_commands(daemon):
+def test_the_documented_grpcurl_commands(address):
     page = (ROOT / "docs" / "protocol.md").read_text()
     script, printed = re.search(r"```sh\n(.*?)```\s*```json\n(.*?)```", page, re.S).groups()
-    script = script.replace("127.0.0.1:7411", daemon.address)
+    script = script.replace("127.0.0.1:7411", address.replace("unix:", "unix://"))
     output = subprocess.check_output(["bash", "-ec", script], text=True, timeout=60)
     assert "\ntensord.v1.Compute\n" in output
     assert "rpc Call ( .tensord.v1.CallRequest )" in output

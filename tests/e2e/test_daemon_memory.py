@@ -2,6 +2,8 @@
 
 import socket
 import threading
+import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -164,6 +166,35 @@ def test_it_starts_small_and_gives_memory_back():
         client.call("relu", ones(64 * MIB))
         assert process_mib(pid, "VmHWM") > fresh + 128
         wait_until(lambda: process_mib(pid) < fresh + 24, "idle memory to be given back")
+
+
+def cpu_ticks(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return int(fields[11]) + int(fields[12])
+
+
+def wakeups(pid):
+    """How often each thread has been put on a processor, by its id and name."""
+    counts = Counter()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        name = (task / "comm").read_text().strip()
+        counts[task.name, name] = int((task / "schedstat").read_text().split()[2])
+    return counts
+
+
+@plain_build_only
+def test_an_idle_daemon_sleeps():
+    def sleeps_for_a_while():
+        # Longer than the period of the timer that gives memory back.
+        before, ticks = wakeups(pid), cpu_ticks(pid)
+        time.sleep(2.5)
+        woken = wakeups(pid) - before
+        only_grpc = not any(name.startswith(("td-", "tensord")) for _, name in woken)
+        return only_grpc and woken.total() < 25 and cpu_ticks(pid) - ticks <= 2
+
+    with serving() as (pid, client):
+        client.call("relu", ones(8 * MIB))
+        wait_until(sleeps_for_a_while, "every thread to sleep")
 
 
 @plain_build_only

@@ -1,12 +1,16 @@
 """Flags, listeners, and the starts that are refused."""
 
 import re
+import resource
+import select
 import socket
 import subprocess
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from harness.daemon import ROOT, TENSORD, Daemon
-from harness.stock import Client
+from harness.stock import Client, wait_until
 
 
 def failed_start(*flags):
@@ -105,6 +109,31 @@ def test_other_hosts_are_kept_out_unless_insecure():
         assert_cannot_listen(f"0.0.0.0:{port}", "--insecure")
         assert_cannot_listen(f"[::]:{port}", "--insecure")
         assert_cannot_listen(f"0.0.0.0:{port}", "in use", "--insecure")
+
+
+@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
+def test_a_listener_outlives_a_lack_of_descriptors(tmp_path, family):
+    def is_turned_away(connection):
+        assert select.select([connection], [], [], 30)[0], "it was neither greeted nor closed"
+        return not connection.recv(1)
+
+    flags = ("--device", "cpu", "--listen", "127.0.0.1:0", "--listen", f"unix:{tmp_path}/s")
+    with Daemon(*flags) as daemon, Client(daemon.address) as early:
+        early.assert_settled()
+        descriptors = Path(f"/proc/{daemon.process.pid}/fd")
+        before = len(list(descriptors.iterdir()))
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (before + 20,) * 2)
+        tcp = ("127.0.0.1", int(daemon.address.split(":")[1]))
+        with ExitStack() as stack:
+            crowd = [stack.enter_context(socket.socket(family)) for _ in range(40)]
+            for connection in crowd:
+                connection.connect(tcp if family == socket.AF_INET else f"{tmp_path}/s")
+            assert 0 < sum(map(is_turned_away, crowd)) < len(crowd)
+            early.assert_settled()
+        wait_until(lambda: len(list(descriptors.iterdir())) <= before, "the connections to close")
+        for address in daemon.addresses:
+            assert_serves(address)
+        assert daemon.log().count("turning connections away") == 1
 
 
 def test_wrong_usage():
