@@ -1,1 +1,2 @@
 add_subdirectory(kernel_runner)
+add_subdirectory(transport_peers)
