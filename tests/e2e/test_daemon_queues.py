@@ -69,7 +69,7 @@ def test_running_work_stops(how):
             if how != "disconnect":
                 client.assert_settled()
         client.assert_settled()
-        assert client.status().errors == 1
+        wait_until(lambda: client.status().errors == 1, "the job to end with an error")
 
 
 def test_short_jobs_pass_long_ones():
