@@ -54,6 +54,12 @@
   /* Below -64 the power is raised by 35, which is exact, and td_logistic_gate divides e^35      \
    * out again. Otherwise e^a would be subnormal, and lose bits, where a e^a is still normal. */ \
   TD_INLINE F td_silu_power_##s(F a) { return a < (F)-64 ? a + (F)35 : -fabs(a); }               \
+  /* (1 + tanh(z)) / 2 is sigmoid(2z), which does not cancel for negative z. This is -|2z|. exp  \
+   * magnifies its error, so most of it comes from the exact term 2|a|. */                       \
+  TD_INLINE F td_gelu_power_##s(F a) {                                                           \
+    F x = fabs(a);                                                                               \
+    return x * ((F)0.4042308783942692882 - (F)0.071354816272600248776 * (x * x)) - (x + x);      \
+  }                                                                                              \
   /* a * sigmoid(z), from e = exp(-|z|), where z has the sign of a. */                           \
   TD_INLINE F td_logistic_gate_##s(F a, F e) {                                                   \
     F above = td_above_minus_inf_##s(a) * (a < 0 ? e : (F)1);                                    \
