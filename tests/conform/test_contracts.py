@@ -158,6 +158,13 @@ def test_max_ulp(td, registry, op):
         expected.check(td.call(op, *inputs, require="max_ulp"), describe(op, inputs, {}), inputs)
 
 
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_gelu_keeps_its_bound_where_exp_magnifies_rounding_most(td, dtype):
+    """Only a few inputs in a million come near the bound, all of them just above -3."""
+    x = samples.generator(dtype).uniform(-3, -2.9, 1_000_000).astype(dtype)
+    activations.expect("gelu", x, dtype).check(td.call("gelu", x), "gelu", [x])
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=dtypes.name)
 def test_fused_scale_add_rounds_each_product(judge, dtype):
     """The products cancel, unless one of them is fused with the addition and so is not rounded."""

@@ -95,7 +95,7 @@ enum { LANES = 8 };
       T best = ((const T *)out.values)[row];                                                    \
       Index end = (Index)length, first = end;                                                   \
       for (Index i = 0; i < end; i++) {                                                         \
-        Index place = (x[i] == best) | (x[i] != x[i]) ? i : end;                                \
+        Index place = ((x[i] == best) | (x[i] != x[i])) ? i : end;                              \
         first = place < first ? place : first;                                                  \
       }                                                                                         \
       out.indices[row] = first_index + first;                                                   \
