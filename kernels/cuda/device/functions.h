@@ -6,7 +6,11 @@
 #define expf td_exp_f32
 #define exp td_exp_f64
 
-/* One instruction has the portable functions' rules for NaN and for zeros. */
+/* The portable quotient goes through f64, in which most GPUs are slow. */
+#undef TD_QUOTIENT
+#define TD_QUOTIENT(x, y) ((T)((x) / (y)))
+
+/* One instruction has the portable functions' rules for rounding, for NaN and for zeros. */
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 TD_INLINE float td_native_maximum(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -18,6 +22,13 @@ TD_INLINE float td_native_minimum(float a, float b) {
   return a;
 }
 
+TD_INLINE uint16_t td_native_bf16(float x) {
+  uint16_t narrow;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
+  return narrow;
+}
+
+#define td_bf16_from_f32 td_native_bf16
 #define td_maximum_f32 td_native_maximum
 #define td_minimum_f32 td_native_minimum
 #endif
