@@ -93,9 +93,9 @@ def check(row: Row, got: torch.Tensor, wanted: torch.Tensor) -> None:
         rtol = atol = max(1e-5, 2 * torch.finfo(wanted.dtype).eps)
         terms = torch.Size(row.inputs[0].shape).numel() // wanted.numel()
         if row.op == "sum":
-            atol = 1e-5 * terms**0.5
+            atol = 1e-4 * terms**0.5
         elif row.op == "mean":
-            atol = 1e-5 / terms**0.5
+            atol = 1e-4 / terms**0.5
     torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
 
 

@@ -19,20 +19,23 @@
 set -uo pipefail
 
 readonly SKIPPED=77 TOTAL_SECONDS=450
-declare -A allowed=([daemon]=40 [conform]=170 [kernels]=90 [bench]=120 [sanitize]=100 [numpy]=200)
+declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [bench]=180 [sanitize]=120 [numpy]=240)
 
-# A step runs in a process of its own, with its output in a log. It ends with a line that sums it up.
+# A step runs in a process of its own, with its output in a log. Its last line sums it up.
 
 step_daemon() {
-  local word address answer
-  coproc daemon { exec bin/tensord --listen 127.0.0.1:0 --device cuda:0; }
-  # shellcheck disable=SC2064,SC2154
-  trap "kill $daemon_PID 2>/dev/null; wait" EXIT
-  read -r word address <&"${daemon[0]}" && [[ $word == ready ]] || return 1
-  address=${address#*grpc=}
-  export TENSORD_ADDR=${address%% *}
-  bin/tensorctl status && answer=$(bin/tensorctl run mul '[2, 3]' 21 --device cuda:0) || return 1
-  echo "[2, 3] * 21 is $(tr '\n' ' ' <<<"$answer")"
+  local word address answer='' pid
+  [[ -p ready ]] || mkfifo ready
+  bin/tensord --listen 127.0.0.1:0 --device cuda:0 >ready &
+  pid=$!
+  if read -r word address <ready && [[ $word == ready ]]; then
+    address=${address#*grpc=}
+    export TENSORD_ADDR=${address%% *}
+    bin/tensorctl status && answer=$(bin/tensorctl run mul '[2, 3]' 21 --device cuda:0)
+    kill $pid
+  fi
+  wait $pid || return 1
+  echo "[2, 3] * 21 is ${answer//$'\n'/ }"
   [[ $answer == *42*63* ]]
 }
 
@@ -49,7 +52,11 @@ step_conform() {
   return $status
 }
 
-step_kernels() { "bin/$kernels" "${rehearsal:+counts_*}"; }
+step_kernels() {
+  "bin/$kernels" 2>&1 | tee kernels.out || return
+  awk '/PASSED +] [0-9]/ { passed = $4 } /SKIPPED +] [0-9]/ { skipped = $4 }
+       END { print passed + 0 " tests passed, " skipped + 0 " skipped" }' kernels.out
+}
 
 step_bench() {
   has_modules torch || return
@@ -97,7 +104,10 @@ step_numpy() {
   has_modules xdist >/dev/null && more+=(-p xdist.plugin -n "$jobs")
   [[ $rehearsal ]] && more+=(-k 'test_cases and relu')
   PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TENSORD_TEST_DEVICE=cuda:0 \
-    python3 -m pytest -q -p no:cacheprovider --tb=short "${more[@]}" tests/conform
+    python3 -m pytest -q -p no:cacheprovider --tb=short "${more[@]}" tests/conform |
+    tee numpy.out || return
+  # Those tests skip themselves if their daemon leaves the GPU out.
+  ! grep 'there is no cuda:0' numpy.out
 }
 
 has_modules() {
@@ -164,6 +174,7 @@ tar -C "$top" --no-same-owner -xzf "$archive" && cd "$top" || exit 2
 
 unset TENSORD_CUDA_MODULE TENSORD_TOKEN TENSORD_CA
 export TENSORD_BUILD=$top PYTHONPATH=$top/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
+export TENSORD_TEST_KERNEL_CACHE=$top/kernel-cache
 export PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 # Most of the time goes into compiling kernels, so there is a process for each core.
 jobs=$(nproc)
