@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/queue.h>
 
 /* A longer request says its size in a header, so that the daemon can refuse it before it is sent.
@@ -252,7 +253,26 @@ void td_exchange_release(td_exchange *exchange) {
     GRPC_ARG_INTEGER, name, { .integer = number } \
   }
 
+typedef struct {
+  char text[sizeof(td_address_text) + sizeof "dns:///"];
+} target;
+
+static target make_target(const td_address *address) {
+  target out;
+  /* localhost gets plain text, so no resolver may say where it is. One scheme takes one family, and
+   * gRPC dials a mapped address over IPv4. */
+  if (!strcasecmp(address->host, "localhost"))
+    snprintf(out.text, sizeof out.text, "ipv6:[::1]:%d,[::ffff:127.0.0.1]:%d", address->port,
+             address->port);
+  else /* With no scheme in front, a host named like one of gRPC's would pick that resolver. */
+    snprintf(out.text, sizeof out.text, "%s%s", address->is_unix ? "" : "dns:///",
+             td_format_address_uri(address).text);
+  return out;
+}
+
 static grpc_channel *dial(const td_channel_settings *settings) {
+  td_address_text authority = settings->address.is_unix ? (td_address_text){"localhost"}
+                                                        : td_format_address(&settings->address);
   grpc_arg args[] = {
       INTEGER_ARG(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
       INTEGER_ARG(GRPC_ARG_ENABLE_HTTP_PROXY, !td_address_is_loopback(&settings->address)),
@@ -271,16 +291,13 @@ static grpc_channel *dial(const td_channel_settings *settings) {
       INTEGER_ARG(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * 60 * 1000),
       INTEGER_ARG(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20 * 1000),
       {GRPC_ARG_STRING, GRPC_ARG_PRIMARY_USER_AGENT_STRING, {.string = "libtensord/" TD_VERSION}},
+      {GRPC_ARG_STRING, GRPC_ARG_DEFAULT_AUTHORITY, {.string = authority.text}},
   };
-  /* With no scheme in front, a host named like one of gRPC's would pick that resolver. */
-  char target[sizeof(td_address_text) + sizeof "dns:///"];
-  snprintf(target, sizeof target, "%s%s", settings->address.is_unix ? "" : "dns:///",
-           td_format_address_uri(&settings->address).text);
   grpc_channel_credentials *credentials =
       settings->tls ? grpc_ssl_credentials_create(settings->ca_pem, NULL, NULL, NULL)
                     : grpc_insecure_credentials_create();
-  grpc_channel *channel =
-      grpc_channel_create(target, credentials, &(grpc_channel_args){TD_COUNTOF(args), args});
+  grpc_channel *channel = grpc_channel_create(make_target(&settings->address).text, credentials,
+                                              &(grpc_channel_args){TD_COUNTOF(args), args});
   grpc_channel_credentials_release(credentials);
   return channel;
 }

@@ -1,22 +1,13 @@
 """How tensorctl, and so libtensord, finds and trusts a daemon. Every peer is a mock on loopback."""
 
 import pytest
-from e2e.test_python_connection import proxy_to
+from e2e import test_python_connection as shared
 from harness.mock import Mock, make_certificate
 from harness.tensorctl import Tensorctl
 
 REMOTE = "gpubox.test:7411"
 
-
-@pytest.fixture(autouse=True)
-def _no_ambient_proxy(monkeypatch):
-    for name in ("grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture(scope="module")
-def identity(tmp_path_factory):
-    return make_certificate(tmp_path_factory.mktemp("tls"), "daemon")
+proxy_to, identity, _no_ambient_proxy = shared.proxy_to, shared.identity, shared._no_ambient_proxy
 
 
 def reaches(address, *flags, **env):
@@ -95,10 +86,20 @@ def test_local_addresses_are_plain_and_pass_by_a_proxy(tmp_path, monkeypatch):
     assert (len(tcp.received), len(unix.received), asked) == (1, 1, [])
 
 
+def test_ipv6_loopback():
+    try:
+        mock = Mock(address="[::1]:0")
+    except RuntimeError:
+        pytest.skip("this machine has no IPv6 loopback")
+    with mock:
+        assert reaches(f"[::1]:{mock.port}") and reaches(f"localhost:{mock.port}")
+
+
 def test_a_ca_turns_tls_on_for_local_addresses(identity, tmp_path):
     with Mock(tls=identity) as tcp, Mock(address=f"unix:{tmp_path}/s", tls=identity) as unix:
         assert "UNAVAILABLE" in refusal(tcp.address)
         assert reaches(tcp.address, "--ca", identity[0])
+        assert reaches(f"localhost:{tcp.port}", "--ca", identity[0])
         assert reaches(unix.address, TENSORD_CA=str(identity[0]))
 
 

@@ -26,6 +26,7 @@ static double quantile_us(const td_histogram *latency, size_t index) {
 static json_t *to_json(const td_results *results, const td_workload *workload,
                        int64_t concurrency) {
   json_t *inputs = json_array(), *latency = json_object(), *by_code = json_object();
+  uint64_t requests = results->latency.count + results->errors.count;
   int failed = 0;
   for (size_t i = 0; i < workload->input_count; i++)
     failed |= json_array_append_new(inputs, td_json_type(&workload->inputs[i].type));
@@ -43,7 +44,7 @@ static json_t *to_json(const td_results *results, const td_workload *workload,
       "inputs", inputs,
       "concurrency", (json_int_t)concurrency,
       "seconds", (double)results->elapsed_ns / 1e9,
-      "requests", (json_int_t)(results->latency.count + results->errors.count),
+      "requests", (json_int_t)requests,
       "errors", (json_int_t)results->errors.count,
       "errors_by_code", by_code,
       "warmup_errors", (json_int_t)results->warmup_errors.count,
