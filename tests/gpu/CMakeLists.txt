@@ -19,12 +19,15 @@ foreach(name cache failures streams)
   td_add_test(test_cuda_${name} td_cuda_fixture td_standin)
 endforeach()
 
-# The stand-in runs the host's compiler for each new kernel, which is what limits the sample.
+# The time goes into compilers, which sanitizers do not see into, so such a build does less.
 if(TD_SANITIZE)
   set(sample 30)
+  set(architectures 90)
 else()
-  set(sample 200)
+  set(sample 400)
+  set(architectures 75,90)
 endif()
+target_compile_definitions(test_cuda_nvrtc PRIVATE ARCHITECTURES=${architectures})
 add_test(NAME cuda_conform COMMAND conform --backend cuda:0 --sample ${sample})
 set_tests_properties(cuda_conform PROPERTIES
                      ENVIRONMENT TENSORD_CUDA_MODULE=$<TARGET_FILE:tensord_cuda_standin>)

@@ -76,16 +76,17 @@ static void expect_same(const char *name, td_dtype dtype, const char *got, const
 
 static void expect_as_ref(const char *name, bool wide) {
   const td_group *group = &made.step.group;
+  const int count = group->store_count;
   td_buffer *wanted[TD_GROUP_MAX_STORES] = {0};
   EXPECT_OK(run(ref, &err));
-  for (int i = 0; i < group->store_count; i++) {
+  for (int i = 0; i < count; i++) {
     td_buffer **output = &buffers[group->stores[i].slot];
     wanted[i] = *output;
     EXPECT_OK(td_host_pool_alloc(memory, wanted[i]->bytes, output, &err));
   }
   EXPECT_OK(run(gpus[wide], &err));
   sample_cover(&coverage, &made, sample_thresholds(wide));
-  for (int i = 0; i < group->store_count; i++) {
+  for (int i = 0; i < count; i++) {
     expect_same(name, group->instrs[group->stores[i].value].dtype,
                 buffers[group->stores[i].slot]->data, wanted[i]->data, wanted[i]->bytes);
     td_buffer_release(wanted[i]);

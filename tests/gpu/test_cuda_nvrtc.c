@@ -44,7 +44,7 @@ static void keep(const char *name, int sm, const char *extension, const char *by
 
 /* Gives the PTX for the last architecture, and frees the batch. */
 static char *compile(batch *all, const char *name) {
-  static const int architectures[] = {75, 90};
+  static const int architectures[] = {ARCHITECTURES};
   char *ptx = NULL;
   for (size_t i = 0; i < TD_COUNTOF(architectures); i++) {
     td_cuda_compiler compiler;

@@ -56,7 +56,7 @@ static void run_fiber(void) {
   }
 }
 
-OPAQUE static void start(fiber *thread) {
+OPAQUE __attribute__((noreturn)) static void start(fiber *thread) {
   static ucontext_t context;
   thread->stack =
       mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -67,6 +67,7 @@ OPAQUE static void start(fiber *thread) {
   context.uc_stack = (stack_t){.ss_sp = thread->stack, .ss_size = STACK_BYTES};
   makecontext(&context, run_fiber, 0);
   setcontext(&context);
+  standin_abort("cannot start a fiber");
 }
 
 OPAQUE static void resume(unsigned number) {
