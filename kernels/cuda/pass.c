@@ -46,6 +46,7 @@ static uint64_t magic_of(int64_t divisor, int bits) {
 }
 
 static axis_list merge_axes(const td_shape *shape, uint32_t axes, const td_view *view) {
+  TD_ASSERT(shape->rank >= 0 && shape->rank <= TD_MAX_RANK);
   axis_list list = {0};
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     if (!(axes >> axis & 1)) continue;
