@@ -6,6 +6,8 @@
 
 #include "kernels/ops/registry.h"
 
+enum { TD_CACHE_LINE = 64 };
+
 /* out overlaps no operand. Returns nonzero if the row raised its fault. */
 typedef int td_apply_loop(void *out, const void *a, const void *b, const void *c, size_t count);
 

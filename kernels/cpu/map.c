@@ -4,10 +4,9 @@
 #include <string.h>
 
 enum {
-  TILE_BYTES = 2048,        /* Of the widest value. */
+  TILE_BYTES = 1024,        /* Of the widest value. */
   CHUNK_BYTES = 256 * 1024, /* The same. Long beside a lock, and short beside a deadline. */
   STREAM_FROM_BYTES = 8 * 1024 * 1024,
-  CACHE_LINE = 64,
   BLOCK_ROWS = 16,
   BLOCK_COLUMNS = 64,
 };
@@ -17,7 +16,7 @@ static int find_block_axis(const td_group *group) {
   if (last < 1 || group->shape.extents[last] < BLOCK_COLUMNS) return -1;
   for (int i = 0; i < group->load_count; i++) {
     const td_view *view = &group->loads[i];
-    if (llabs(view->strides[last]) * (int64_t)td_dtype_size(view->dtype) < CACHE_LINE) continue;
+    if (llabs(view->strides[last]) * (int64_t)td_dtype_size(view->dtype) < TD_CACHE_LINE) continue;
     for (int axis = 0; axis < last; axis++)
       if (llabs(view->strides[axis]) == 1) return axis;
   }
@@ -56,23 +55,33 @@ static char *stored_at(const td_tile *tile, const td_store *store, int64_t posit
          (size_t)position * stored_size(tile->program->group, store);
 }
 
-static void run_flat_tile(const td_map *map, td_tile *tile, int64_t number) {
+static void run_flat_tiles(const td_map *map, td_tile *tile, int64_t first, int64_t end) {
   const td_group *group = map->program.group;
-  const td_store *stores = group->stores, *stores_end = stores + group->store_count;
-  int64_t position = number * (int64_t)map->program.length;
-  size_t count = TD_MIN(map->program.length, (size_t)(map->count - position));
-
-  for (const td_store *store = stores; !map->streams && store < stores_end; store++)
-    tile->targets[store->value] = stored_at(tile, store, position);
-  td_tile_evaluate(tile, 0, group->instr_count, position, count);
-  for (const td_store *store = stores; store < stores_end; store++) {
-    char *out = stored_at(tile, store, position);
-    const void *value = tile->values[store->value];
-    if (map->streams)
-      map->program.loops->stream(out, value, count * stored_size(group, store));
-    else if (value != out)
-      memcpy(out, value, count * stored_size(group, store));
+  const td_loops *loops = map->program.loops;
+  size_t length = map->program.length, sizes[TD_GROUP_MAX_STORES];
+  int64_t position = first * (int64_t)length;
+  char *outs[TD_GROUP_MAX_STORES];
+  int store_count = group->store_count;
+  for (int i = 0; i < store_count; i++) {
+    sizes[i] = stored_size(group, &group->stores[i]);
+    outs[i] = stored_at(tile, &group->stores[i], position);
   }
+
+  for (int64_t number = first; number < end; number++, position += (int64_t)length) {
+    size_t count = TD_MIN(length, (size_t)(map->count - position));
+    for (int i = 0; !map->streams && i < store_count; i++)
+      tile->targets[group->stores[i].value] = outs[i];
+    td_tile_evaluate(tile, 0, group->instr_count, position, count);
+    for (int i = 0; i < store_count; i++) {
+      const void *value = tile->values[group->stores[i].value];
+      if (map->streams)
+        loops->stream(outs[i], value, count * sizes[i]);
+      else if (value != outs[i])
+        memcpy(outs[i], value, count * sizes[i]);
+      outs[i] += count * sizes[i];
+    }
+  }
+  if (map->streams) loops->stream_end();
 }
 
 /* With the shape as [before, rows, between, columns], blocks are numbered row-major over that. */
@@ -101,7 +110,7 @@ static void run_block_tile(const td_map *map, td_tile *tile, int64_t number) {
     const td_walk *walk = &program->walks[instr->index];
     block.row_stride = group->loads[instr->index].strides[map->block_axis] * (int64_t)walk->size;
     block.column_stride = group->loads[instr->index].strides[last] * (int64_t)walk->size;
-    const char *first = td_tile_data(tile, (int)instr->index) + td_walk_offset(walk, position);
+    const char *first = tile->loads[instr->index].data + td_walk_offset(walk, position);
     program->loops->gather(tile->targets[i], first, &block, walk->size);
   }
   for (const td_store *store = group->stores; store < group->stores + group->store_count; store++) {
@@ -117,12 +126,9 @@ const td_instr *td_map_run(const td_map *map, const td_bindings *bindings, int64
   td_tile_begin(&tile, &map->program, bindings, TD_STACK_SCRATCH(map->program.scratch_bytes));
   int64_t first = chunk * map->tiles_per_chunk;
   int64_t end = TD_MIN(first + map->tiles_per_chunk, map->tile_count);
-  for (int64_t number = first; number < end; number++) {
-    if (map->block_axis < 0)
-      run_flat_tile(map, &tile, number);
-    else
-      run_block_tile(map, &tile, number);
-  }
-  if (map->streams) map->program.loops->stream_end();
+  if (map->block_axis < 0)
+    run_flat_tiles(map, &tile, first, end);
+  else
+    for (int64_t number = first; number < end; number++) run_block_tile(map, &tile, number);
   return tile.fault;
 }

@@ -35,8 +35,9 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
   td_dtype dtype = group->instrs[instr->args[0]].dtype;
   const td_op *combine = instr->op->combine;
   reduction->picks_index = instr->op->picks_index;
+  reduction->extreme = &loops->reduce[combine->id][dtype];
   reduction->reducer =
-      &(reduction->picks_index ? loops->pick_index : loops->reduce)[combine->id][dtype];
+      reduction->picks_index ? &loops->pick_index[combine->id][dtype] : reduction->extreme;
   reduction->size = td_dtype_size(dtype);
   reduction->rounds = td_is_float(dtype) && combine->exactness != TD_EXACT_ALWAYS;
 
@@ -123,7 +124,7 @@ static void finish(worker *at, td_partials results, int64_t first, int64_t count
 }
 
 /* A unit: results first to first + width - 1, over steps row to end_row - 1 of the reduced axes.
- * Each of the two functions below leaves its partials at the start of at->local. */
+ * Each of the three functions below leaves its partials at the start of at->local. */
 typedef struct {
   int64_t first, width, row, end_row;
   int64_t position; /* Of the first result's element at step 0. */
@@ -139,6 +140,24 @@ static void reduce_rows(worker *at, const unit *work) {
                              (size_t)length, row);
   }
   fold(at, at->local, tiles, 1, 1); /* Several tiles mean that the width is 1. */
+}
+
+/* The same for one long row whose index is wanted. Few of its tiles beat all those before them, and
+ * only those are searched for the place. */
+static void pick_in_long_row(worker *at, const unit *work) {
+  const td_reduction *reduction = at->reduction;
+  td_partials best = at->local, rival = skip(at, best, 1);
+  for (int64_t row = work->row; row < work->end_row; row += reduction->tile_rows) {
+    size_t length = (size_t)TD_MIN(reduction->tile_rows, work->end_row - row);
+    const void *elements = evaluate(at, work->position + row, (int64_t)length);
+    if (row > work->row) {
+      reduction->extreme->rows(rival, elements, 1, length, 0);
+      rival.indices[0] = INT64_MAX;
+      reduction->reducer->merge(best, rival, 1);
+      if (best.indices[0] != INT64_MAX) continue;
+    }
+    reduction->reducer->rows(best, elements, 1, length, row);
+  }
 }
 
 /* A tile holds several steps of narrow columns, and each has partials of its own until the fold. */
@@ -184,7 +203,10 @@ static void run_unit(worker *at, int64_t number) {
     work.first = outer * reduction->width;
     work.width = TD_MIN(reduction->width, split.outer - work.first);
     work.position = work.first * split.reduced;
-    reduce_rows(at, &work);
+    if (reduction->picks_index && split.reduced > reduction->tile_rows)
+      pick_in_long_row(at, &work);
+    else
+      reduce_rows(at, &work);
   } else {
     work.first = outer * split.inner + column;
     work.width = TD_MIN(reduction->width, split.inner - column);

@@ -12,7 +12,8 @@
 typedef struct {
   td_tile_program program;
   const td_reducer *reducer;
-  size_t size; /* Of a partial's value. */
+  const td_reducer *extreme; /* Where reducer picks an index, this finds the value alone. */
+  size_t size;               /* Of a partial's value. */
   bool picks_index, rounds;
   /* Elements are visited as [outer, reduced, inner]. With inner 1 each result is a row of elements,
    * and otherwise a column, and neighbouring columns are reduced side by side. */

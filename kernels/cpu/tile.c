@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+enum {
+  PREFETCH_FROM_ELEMENTS = 1 << 18, /* Fewer are in the cache already. */
+  PREFETCH_TILES_AHEAD = 3,
+  WHOLE_TILE = 256,
+};
+
 size_t td_widest_value(const td_group *group) {
   size_t widest = 1;
   for (int i = 0; i < group->instr_count; i++)
@@ -39,6 +45,25 @@ static int assign_registers(const td_group *group, int *registers) {
   return count;
 }
 
+static bool computes(const td_instr *instr) {
+  return instr->code == TD_INSTR_CAST || instr->code == TD_INSTR_APPLY;
+}
+
+/* Memory would stand idle while a tile is computed, and then the arithmetic while the next is read.
+ * So each instruction first asks for its share of a coming tile. A processor has only about a dozen
+ * lines on their way at once, which is why the shares are many and small. */
+static void share_prefetches(td_tile_program *program) {
+  const td_group *group = program->group;
+  if (td_shape_count(&group->shape) < PREFETCH_FROM_ELEMENTS) return;
+  int end = group->reduce_at < 0 ? group->instr_count : group->reduce_at, count = 0;
+  for (int i = 0; i < end; i++) count += computes(&group->instrs[i]);
+  for (int i = 0, done = 0; i < end; i++) {
+    if (!computes(&group->instrs[i])) continue;
+    program->steps[i].prefetch_from = (uint16_t)(WHOLE_TILE * done++ / count);
+    program->steps[i].prefetch_to = (uint16_t)(WHOLE_TILE * done / count);
+  }
+}
+
 void td_tile_program_init(td_tile_program *program, const td_group *group, const td_loops *loops,
                           const int *order, size_t length, td_walk *walks) {
   length = TD_MIN(length, (size_t)td_shape_count(&group->shape));
@@ -50,8 +75,14 @@ void td_tile_program_init(td_tile_program *program, const td_group *group, const
   program->length = length;
   program->scratch_bytes = (size_t)assign_registers(group, registers) * register_bytes;
   program->walks = walks;
-  for (int i = 0; i < group->instr_count; i++)
-    program->places[i] = (uint32_t)((size_t)registers[i] * register_bytes);
+  for (int i = 0; i < group->instr_count; i++) {
+    const td_instr *instr = &group->instrs[i];
+    td_tile_step *step = &program->steps[i];
+    *step = (td_tile_step){.place = (uint32_t)((size_t)registers[i] * register_bytes)};
+    if (instr->code == TD_INSTR_CAST) step->cast = loops->cast[group->instrs[instr->args[0]].dtype];
+    if (instr->code == TD_INSTR_APPLY) step->apply = loops->apply[instr->op->id][instr->dtype];
+  }
+  share_prefetches(program);
   for (int i = 0; i < group->load_count; i++)
     td_walk_init(&walks[i], &group->shape, &group->loads[i], order);
 }
@@ -63,43 +94,65 @@ void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindi
   tile->scratch = scratch;
   tile->fault = NULL;
   const td_group *group = program->group;
+  for (int i = 0; i < group->load_count; i++)
+    tile->loads[i] = (td_tile_load){.data = td_host_slot(&bindings->slots, group->loads[i].slot)};
   for (int i = 0; i < group->instr_count; i++) {
     const td_instr *instr = &group->instrs[i];
-    tile->values[i] = tile->targets[i] = scratch + program->places[i];
+    tile->values[i] = tile->targets[i] = scratch + program->steps[i].place;
     if (instr->code != TD_INSTR_SCALAR) continue;
     program->loops->gather(tile->targets[i], (const char *)&bindings->scalars[instr->index],
                            &(td_block){1, program->length, 0, 0}, td_dtype_size(instr->dtype));
   }
 }
 
-static inline void compute(td_tile *tile, int i, size_t count) {
-  const td_loops *loops = tile->program->loops;
-  const td_instr *instrs = tile->program->group->instrs, *instr = &instrs[i];
+static inline void compute(td_tile *tile, const td_instr *instr, int i, size_t count) {
+  const td_tile_step *step = &tile->program->steps[i];
   const uint8_t *args = instr->args;
   const void **values = tile->values;
-  if (instr->code == TD_INSTR_SCALAR) return;
-  values[i] = tile->targets[i];
-  if (instr->code == TD_INSTR_CAST) {
-    loops->cast[instrs[args[0]].dtype](instr->dtype, tile->targets[i], values[args[0]], count);
-    return;
-  }
-  td_apply_loop *loop = loops->apply[instr->op->id][instr->dtype];
-  if (loop(tile->targets[i], values[args[0]], values[args[1]], values[args[2]], count) &&
-      !tile->fault)
+  void *out = tile->targets[i];
+  values[i] = out;
+  if (instr->code == TD_INSTR_CAST)
+    step->cast(instr->dtype, out, values[args[0]], count);
+  else if (step->apply(out, values[args[0]], values[args[1]], values[args[2]], count) &&
+           !tile->fault)
     tile->fault = instr;
 }
 
-void td_tile_compute(td_tile *tile, int instr, size_t count) { compute(tile, instr, count); }
+void td_tile_compute(td_tile *tile, int i, size_t count) {
+  const td_instr *instr = &tile->program->group->instrs[i];
+  if (computes(instr)) compute(tile, instr, i, count);
+}
+
+/* Tiles that are read in place mostly lie evenly apart, so the last two show where more will be. */
+static inline const void *load(td_tile *tile, uint32_t index, int64_t position, size_t count,
+                               void *scratch) {
+  const td_walk *walk = &tile->program->walks[index];
+  td_tile_load *at = &tile->loads[index];
+  const void *elements =
+      walk->dense ? at->data + walk->offset + (size_t)position * walk->size
+                  : td_walk_read(walk, tile->program->loops, at->data, position, count, scratch);
+  uintptr_t now = (uintptr_t)elements;
+  at->lines = elements == scratch || !at->latest ? 0 : count * walk->size / TD_CACHE_LINE;
+  at->coming = now + PREFETCH_TILES_AHEAD * (now - at->latest);
+  at->latest = now;
+  return elements;
+}
 
 void td_tile_evaluate(td_tile *tile, int first, int end, int64_t position, size_t count) {
-  const td_tile_program *program = tile->program;
+  const td_group *group = tile->program->group;
+  const td_instr *instrs = group->instrs;
   for (int i = first; i < end; i++) {
-    const td_instr *instr = &program->group->instrs[i];
+    const td_instr *instr = &instrs[i];
     if (instr->code == TD_INSTR_LOAD)
-      tile->values[i] =
-          td_walk_read(&program->walks[instr->index], program->loops,
-                       td_tile_data(tile, (int)instr->index), position, count, tile->targets[i]);
-    else
-      compute(tile, i, count);
+      tile->values[i] = load(tile, instr->index, position, count, tile->targets[i]);
+    if (!computes(instr)) continue;
+    const td_tile_step *step = &tile->program->steps[i];
+    for (int k = 0; step->prefetch_to && k < group->load_count; k++) {
+      const td_tile_load *at = &tile->loads[k];
+      size_t last = at->lines * step->prefetch_to / WHOLE_TILE;
+      for (size_t line = at->lines * step->prefetch_from / WHOLE_TILE; line < last; line++)
+        __builtin_prefetch((const void *)(at->coming + line * TD_CACHE_LINE));
+    }
+    compute(tile, instr, i, count);
   }
 }

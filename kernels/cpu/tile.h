@@ -12,14 +12,25 @@
 /* The most elements in a tile. The reducers count on it fitting 15 bits. */
 enum { TD_MAX_TILE = 4096 };
 
+/* An instruction, with what the executor would otherwise look up for every tile. */
+typedef struct {
+  union {
+    td_apply_loop *apply;
+    td_cast_loop *cast;
+  };
+  uint32_t place; /* Where in the scratch its value goes. */
+  /* Which part of the coming tile to prefetch first, in 256ths. */
+  uint16_t prefetch_from, prefetch_to;
+} td_tile_step;
+
 /* A group, made ready. Constant once made, so all threads share it. */
 typedef struct {
   const td_group *group;
   const td_loops *loops;
   size_t length; /* The most elements that one call evaluates. */
   size_t scratch_bytes;
-  uint32_t places[TD_GROUP_MAX_INSTRS]; /* Where in the scratch each value goes. */
-  td_walk *walks;                       /* By load. */
+  td_walk *walks; /* By load. */
+  td_tile_step steps[TD_GROUP_MAX_INSTRS];
 } td_tile_program;
 
 /* The size of the group's widest value. */
@@ -35,6 +46,12 @@ typedef struct {
   const td_element *scalars;
 } td_bindings;
 
+typedef struct {
+  const char *data;         /* Of the slot. */
+  uintptr_t latest, coming; /* Where the last tile was read, and where one soon will be. */
+  size_t lines;             /* To prefetch there. */
+} td_tile_load;
+
 /* One thread's values. */
 typedef struct {
   const td_tile_program *program;
@@ -43,6 +60,7 @@ typedef struct {
   const void *values[TD_GROUP_MAX_INSTRS];
   void *targets[TD_GROUP_MAX_INSTRS]; /* Where each is computed: in scratch, unless redirected. */
   const td_instr *fault;              /* The first that raised its fault, or NULL. */
+  td_tile_load loads[TD_GROUP_MAX_LOADS];
 } td_tile;
 
 /* Stack memory of the calling function, aligned to a cache line. */
@@ -52,12 +70,8 @@ typedef struct {
 void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindings *bindings,
                    char *scratch);
 
-static inline const char *td_tile_data(const td_tile *tile, int load) {
-  return td_host_slot(&tile->bindings->slots, tile->program->group->loads[load].slot);
-}
-
-/* Computes one instruction, which is not a load, for count elements. */
-void td_tile_compute(td_tile *tile, int instr, size_t count);
+/* Computes instruction i, which is not a load, for count elements. */
+void td_tile_compute(td_tile *tile, int i, size_t count);
 
 /* Sets the values of instructions first to end - 1, for count elements from a position on. */
 void td_tile_evaluate(td_tile *tile, int first, int end, int64_t position, size_t count);

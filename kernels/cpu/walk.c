@@ -12,6 +12,7 @@ void td_walk_init(td_walk *walk, const td_shape *shape, const td_view *view, con
       walk->strides[rank++] = stride;
     }
   }
+  walk->dense = rank == 0 || (rank == 1 && walk->strides[0] == size);
   for (; rank < 2; rank++) {
     walk->extents[rank] = 1;
     walk->strides[rank] = rank ? 0 : size;

@@ -11,6 +11,7 @@
 /* Offsets and strides are in bytes. The innermost axis comes first, and there are at least two. */
 typedef struct {
   int rank;
+  bool dense;  /* The whole visit is one contiguous run. */
   size_t size; /* Of an element. */
   int64_t offset;
   int64_t extents[TD_MAX_RANK], strides[TD_MAX_RANK];

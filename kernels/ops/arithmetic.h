@@ -71,6 +71,15 @@
     return td_above_minus_inf_##s(a) * (a < 0 ? tail : (F)1 - tail);                             \
   }
 
+/* One step of Horner's rule, in one instruction where there is one. */
+#if defined(__FMA__) || defined(__aarch64__) || defined(__CUDACC_RTC__)
+TD_INLINE float td_step_f32(float p, float x, float k) { return fmaf(p, x, k); }
+TD_INLINE double td_step_f64(double p, double x, double k) { return fma(p, x, k); }
+#else
+TD_INLINE float td_step_f32(float p, float x, float k) { return p * x + k; }
+TD_INLINE double td_step_f64(double p, double x, double k) { return p * x + k; }
+#endif
+
 /* The normal distribution's tail over its Gaussian: Phi(-x) * exp(x^2 / 2), for x >= 0. SLEEF's
  * erfc takes several times as long as this and an exp together, and the rounding of its argument
  * x / sqrt(2) would cost most of the error bound. Each polynomial is the Chebyshev interpolant of
@@ -78,26 +87,37 @@
 TD_INLINE float td_tail_ratio_f32(float x) {
   x = x < 15.0f ? x : 15.0f;
   float r = 1.0f / (x + 4.0f), u = (x - 4.0f) * r, v = u * u;
-  float even = (((0.000434930021f * v - 0.00368264699f) * v + 0.0604405162f) * v + 0.387134148f);
-  float odd = (((0.00160431281f * v - 0.00758433282f) * v - 0.186510618f) * v - 0.607897205f);
-  return ((even * u + odd) * u + 0.755285173f) * r;
+  float even = 0.000434930021f, odd = 0.00160431281f;
+  even = td_step_f32(even, v, -0.00368264699f), odd = td_step_f32(odd, v, -0.00758433282f);
+  even = td_step_f32(even, v, 0.0604405162f), odd = td_step_f32(odd, v, -0.186510618f);
+  even = td_step_f32(even, v, 0.387134148f), odd = td_step_f32(odd, v, -0.607897205f);
+  return td_step_f32(td_step_f32(even, u, odd), u, 0.755285173f) * r;
 }
 
 TD_INLINE double td_tail_ratio_f64(double x) {
   x = x < 39.0 ? x : 39.0;
   double r = 1.0 / (x + 5.0), u = (x - 5.0) * r, v = u * u;
   double odd = 2.22493876771644329e-9, even = 7.63041041787318234e-9;
-  odd = odd * v - 1.06182741742393764e-8, even = even * v - 6.66752933922757159e-8;
-  odd = odd * v + 4.37584159828557488e-8, even = even * v + 4.34439072637645847e-7;
-  odd = odd * v - 3.37496520352463191e-7, even = even * v - 2.77032094414695228e-6;
-  odd = odd * v + 3.98118274153257746e-6, even = even * v + 1.66817036097726794e-5;
-  odd = odd * v - 4.97628531650301359e-5, even = even * v - 5.93758661673607092e-5;
-  odd = odd * v + 5.44899062695852058e-4, even = even * v - 7.97869374891193326e-4;
-  odd = odd * v - 2.99337676909447282e-3, even = even * v + 2.07950667975698564e-2;
-  odd = odd * v - 6.9118638706479819e-2, even = even * v + 0.165020366170500695;
-  odd = odd * v - 0.313533156671297106, even = even * v + 0.495305615969974136;
-  odd = odd * v - 0.665382502890056787;
-  return ((even * u + odd) * u + 0.769193049750062966) * r;
+  odd = td_step_f64(odd, v, -1.06182741742393764e-8);
+  even = td_step_f64(even, v, -6.66752933922757159e-8);
+  odd = td_step_f64(odd, v, 4.37584159828557488e-8);
+  even = td_step_f64(even, v, 4.34439072637645847e-7);
+  odd = td_step_f64(odd, v, -3.37496520352463191e-7);
+  even = td_step_f64(even, v, -2.77032094414695228e-6);
+  odd = td_step_f64(odd, v, 3.98118274153257746e-6);
+  even = td_step_f64(even, v, 1.66817036097726794e-5);
+  odd = td_step_f64(odd, v, -4.97628531650301359e-5);
+  even = td_step_f64(even, v, -5.93758661673607092e-5);
+  odd = td_step_f64(odd, v, 5.44899062695852058e-4);
+  even = td_step_f64(even, v, -7.97869374891193326e-4);
+  odd = td_step_f64(odd, v, -2.99337676909447282e-3);
+  even = td_step_f64(even, v, 2.07950667975698564e-2);
+  odd = td_step_f64(odd, v, -6.9118638706479819e-2);
+  even = td_step_f64(even, v, 0.165020366170500695);
+  odd = td_step_f64(odd, v, -0.313533156671297106);
+  even = td_step_f64(even, v, 0.495305615969974136);
+  odd = td_step_f64(odd, v, -0.665382502890056787);
+  return td_step_f64(td_step_f64(even, u, odd), u, 0.769193049750062966) * r;
 }
 
 TD_DEFINE_FLOAT_HELPERS(f32, float, uint32_t, fabsf, floorf, copysignf)

@@ -11,7 +11,17 @@
 TD_INLINE size_t cast_in_hardware(td_dtype to, void *out, td_dtype from, const void *in,
                                   size_t count) {
   size_t i = 0;
-#ifdef __F16C__
+#ifdef __AVX512F__
+  for (; from == TD_F16 && to == TD_F32 && i + 16 <= count; i += 16) {
+    __m256i halves = _mm256_loadu_si256((const void *)((const uint16_t *)in + i));
+    _mm512_storeu_ps((float *)out + i, _mm512_cvtph_ps(halves));
+  }
+  for (; from == TD_F32 && to == TD_F16 && i + 16 <= count; i += 16) {
+    __m512 floats = _mm512_loadu_ps((const float *)in + i);
+    _mm256_storeu_si256((void *)((uint16_t *)out + i),
+                        _mm512_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+  }
+#elif defined(__F16C__)
   for (; from == TD_F16 && to == TD_F32 && i + 8 <= count; i += 8) {
     __m128i halves = _mm_loadu_si128((const void *)((const uint16_t *)in + i));
     _mm256_storeu_ps((float *)out + i, _mm256_cvtph_ps(halves));

@@ -68,7 +68,10 @@ static void gather(void *out, const char *first, const td_block *block, size_t s
 
 static void stream(void *out, const void *from, size_t bytes) {
   size_t i = 0;
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+  for (; (uintptr_t)out % 64 == 0 && i + 64 <= bytes; i += 64)
+    _mm512_stream_si512((void *)((char *)out + i), _mm512_loadu_si512((const char *)from + i));
+#elif defined(__AVX2__)
   for (; (uintptr_t)out % 32 == 0 && i + 32 <= bytes; i += 32)
     _mm256_stream_si256((void *)((char *)out + i),
                         _mm256_loadu_si256((const void *)((const char *)from + i)));

@@ -2,9 +2,12 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/scalar.h"
 
-/* A compiler may not reorder float arithmetic, so a row is reduced in four groups of this many
- * lanes. That is the same on every instruction set, and with it the order of a sum. */
-enum { LANES = 8 };
+/* Keeps memory busy while the lanes of a tile are folded, and the next tile is found. */
+TD_INLINE void prefetch_after(const void *elements, int lines) {
+  enum { AHEAD_BYTES = 4096 };
+  for (int i = 0; i < lines; i++)
+    __builtin_prefetch((const void *)((uintptr_t)elements + AHEAD_BYTES + i * TD_CACHE_LINE));
+}
 
 #define DEFINE_PAIR(name, T, U)         \
   TD_INLINE T pair_##name(T a, T b) {   \
@@ -19,35 +22,42 @@ enum { LANES = 8 };
     return total;                                                         \
   }
 
+/* A compiler may not reorder float arithmetic, so a long row is reduced in four groups of lanes,
+ * each a cache line wide. That is the same on every instruction set, and with it the order of a
+ * sum. */
 #define DEFINE_FLOAT_ROW(name, T)                                                                \
   TD_INLINE void lanes_##name(T *out, const T *x, const T *y, size_t count) {                    \
     _Pragma("GCC unroll 1") for (size_t i = 0; i < count; i++) out[i] = pair_##name(x[i], y[i]); \
   }                                                                                              \
   TD_INLINE T row_##name(const T *restrict x, size_t length) {                                   \
-    T total = x[0], p[LANES], q[LANES], r[LANES], s[LANES];                                      \
+    enum { WIDE = TD_CACHE_LINE / sizeof(T), NARROW = WIDE / 2 };                                \
+    T total = x[0], p[WIDE], q[WIDE], r[WIDE], s[WIDE], half[NARROW];                            \
     size_t i = 1;                                                                                \
-    if (length >= 8 * LANES) {                                                                   \
-      lanes_##name(p, x, x + 4 * LANES, LANES);                                                  \
-      lanes_##name(q, x + LANES, x + 5 * LANES, LANES);                                          \
-      lanes_##name(r, x + 2 * LANES, x + 6 * LANES, LANES);                                      \
-      lanes_##name(s, x + 3 * LANES, x + 7 * LANES, LANES);                                      \
-      for (i = 8 * LANES; i + 4 * LANES <= length; i += 4 * LANES) {                             \
-        lanes_##name(p, p, x + i, LANES);                                                        \
-        lanes_##name(q, q, x + i + LANES, LANES);                                                \
-        lanes_##name(r, r, x + i + 2 * LANES, LANES);                                            \
-        lanes_##name(s, s, x + i + 3 * LANES, LANES);                                            \
+    if (length >= 8 * WIDE) {                                                                    \
+      prefetch_after(x, 8);                                                                      \
+      lanes_##name(p, x, x + 4 * WIDE, WIDE);                                                    \
+      lanes_##name(q, x + WIDE, x + 5 * WIDE, WIDE);                                             \
+      lanes_##name(r, x + 2 * WIDE, x + 6 * WIDE, WIDE);                                         \
+      lanes_##name(s, x + 3 * WIDE, x + 7 * WIDE, WIDE);                                         \
+      for (i = 8 * WIDE; i + 4 * WIDE <= length; i += 4 * WIDE) {                                \
+        prefetch_after(x + i, 4);                                                                \
+        lanes_##name(p, p, x + i, WIDE);                                                         \
+        lanes_##name(q, q, x + i + WIDE, WIDE);                                                  \
+        lanes_##name(r, r, x + i + 2 * WIDE, WIDE);                                              \
+        lanes_##name(s, s, x + i + 3 * WIDE, WIDE);                                              \
       }                                                                                          \
-      lanes_##name(p, p, r, LANES);                                                              \
-      lanes_##name(q, q, s, LANES);                                                              \
-      lanes_##name(p, p, q, LANES);                                                              \
-    } else if (length >= 2 * LANES) {                                                            \
-      lanes_##name(p, x, x + LANES, LANES);                                                      \
-      i = 2 * LANES;                                                                             \
+      lanes_##name(p, p, r, WIDE);                                                               \
+      lanes_##name(q, q, s, WIDE);                                                               \
+      lanes_##name(p, p, q, WIDE);                                                               \
+      lanes_##name(half, p, p + NARROW, NARROW);                                                 \
+    } else if (length >= WIDE) {                                                                 \
+      lanes_##name(half, x, x + NARROW, NARROW);                                                 \
+      i = WIDE;                                                                                  \
     }                                                                                            \
-    if (length >= 2 * LANES) {                                                                   \
-      for (; i + LANES <= length; i += LANES) lanes_##name(p, p, x + i, LANES);                  \
-      lanes_##name(q, p, p + 4, 4);                                                              \
-      total = pair_##name(pair_##name(q[0], q[2]), pair_##name(q[1], q[3]));                     \
+    if (length >= WIDE) {                                                                        \
+      for (; i + NARROW <= length; i += NARROW) lanes_##name(half, half, x + i, NARROW);         \
+      if (NARROW > 4) lanes_##name(half, half, half + NARROW - 4, 4);                            \
+      total = pair_##name(pair_##name(half[0], half[2]), pair_##name(half[1], half[3]));         \
     }                                                                                            \
     for (; i < length; i++) total = pair_##name(total, x[i]);                                    \
     return total;                                                                                \
