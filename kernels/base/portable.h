@@ -1,6 +1,6 @@
 /* The ground for source that is compiled twice: as C for the CPU, and as text by NVRTC for the
  * GPU. NVRTC has no standard headers, so such a file includes others only on the host, and the
- * CUDA backend joins the files in order: this one, numeric.h, then kernels/ops/arithmetic.h. */
+ * CUDA backend joins the files in order: this one, numeric.h, then those in kernels/ops. */
 #ifndef TD_BASE_PORTABLE_H
 #define TD_BASE_PORTABLE_H
 

@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/portable.h"
+
 enum {
   TILE_BYTES = 1024,        /* Of the widest value. */
   CHUNK_BYTES = 256 * 1024, /* The same. Long beside a lock, and short beside a deadline. */
   STREAM_FROM_BYTES = 8 * 1024 * 1024,
-  BLOCK_ROWS = 16,
-  BLOCK_COLUMNS = 64,
+  BLOCK_ROWS = 32,
+  BLOCK_COLUMNS = 32,
 };
 
 static int find_block_axis(const td_group *group) {
@@ -42,7 +44,10 @@ void td_map_init(td_map *map, const td_group *group, const td_loops *loops, td_w
   map->tiles_per_chunk = (int64_t)(CHUNK_BYTES / widest / length);
   map->chunk_count = td_ceil_div(map->tile_count, map->tiles_per_chunk);
   size_t stored = td_dtype_size(group->instrs[group->stores[0].value].dtype);
-  map->streams = map->block_axis < 0 && (size_t)map->count >= STREAM_FROM_BYTES / stored;
+  map->streams = (size_t)map->count >= STREAM_FROM_BYTES / stored;
+  if (map->block_axis >= 0) /* Part of a line is slow to stream. */
+    map->streams &= BLOCK_COLUMNS * stored >= TD_CACHE_LINE &&
+                    (size_t)shape->extents[shape->rank - 1] * stored % TD_CACHE_LINE == 0;
   td_tile_program_init(&map->program, group, loops, order, length, walks);
 }
 
@@ -55,9 +60,15 @@ static char *stored_at(const td_tile *tile, const td_store *store, int64_t posit
          (size_t)position * stored_size(tile->program->group, store);
 }
 
+static void put(const td_map *map, char *out, const void *value, size_t bytes) {
+  if (map->streams)
+    map->program.loops->stream(out, value, bytes);
+  else if (value != out)
+    memcpy(out, value, bytes);
+}
+
 static void run_flat_tiles(const td_map *map, td_tile *tile, int64_t first, int64_t end) {
   const td_group *group = map->program.group;
-  const td_loops *loops = map->program.loops;
   size_t length = map->program.length, sizes[TD_GROUP_MAX_STORES];
   int64_t position = first * (int64_t)length;
   char *outs[TD_GROUP_MAX_STORES];
@@ -73,15 +84,23 @@ static void run_flat_tiles(const td_map *map, td_tile *tile, int64_t first, int6
       tile->targets[group->stores[i].value] = outs[i];
     td_tile_evaluate(tile, 0, group->instr_count, position, count);
     for (int i = 0; i < store_count; i++) {
-      const void *value = tile->values[group->stores[i].value];
-      if (map->streams)
-        loops->stream(outs[i], value, count * sizes[i]);
-      else if (value != outs[i])
-        memcpy(outs[i], value, count * sizes[i]);
+      put(map, outs[i], tile->values[group->stores[i].value], count * sizes[i]);
       outs[i] += count * sizes[i];
     }
   }
-  if (map->streams) loops->stream_end();
+}
+
+/* A block's runs are too short for the processor to foresee, so their lines are all asked for at
+ * once. This is inlined because GCC drops a call to a function that only prefetches. */
+TD_INLINE void prefetch_block(const char *first, const td_block *block, size_t size) {
+  bool down = block->row_stride == (int64_t)size;
+  if (!down && block->column_stride != (int64_t)size) return;
+  size_t runs = down ? block->columns : block->rows;
+  size_t bytes = (down ? block->rows : block->columns) * size;
+  int64_t pitch = down ? block->column_stride : block->row_stride;
+  for (size_t run = 0; run < runs; run++)
+    for (size_t at = 0; at < bytes; at += TD_CACHE_LINE)
+      __builtin_prefetch(first + (int64_t)run * pitch + at, 0, 2);
 }
 
 /* With the shape as [before, rows, between, columns], blocks are numbered row-major over that. */
@@ -111,13 +130,14 @@ static void run_block_tile(const td_map *map, td_tile *tile, int64_t number) {
     block.row_stride = group->loads[instr->index].strides[map->block_axis] * (int64_t)walk->size;
     block.column_stride = group->loads[instr->index].strides[last] * (int64_t)walk->size;
     const char *first = tile->loads[instr->index].data + td_walk_offset(walk, position);
+    if (map->streams) prefetch_block(first, &block, walk->size);
     program->loops->gather(tile->targets[i], first, &block, walk->size);
   }
   for (const td_store *store = group->stores; store < group->stores + group->store_count; store++) {
     size_t row_bytes = block.columns * stored_size(group, store);
     for (size_t i = 0; i < block.rows; i++)
-      memcpy(stored_at(tile, store, position + (int64_t)i * pitch),
-             (const char *)tile->values[store->value] + i * row_bytes, row_bytes);
+      put(map, stored_at(tile, store, position + (int64_t)i * pitch),
+          (const char *)tile->values[store->value] + i * row_bytes, row_bytes);
   }
 }
 
@@ -130,5 +150,6 @@ const td_instr *td_map_run(const td_map *map, const td_bindings *bindings, int64
     run_flat_tiles(map, &tile, first, end);
   else
     for (int64_t number = first; number < end; number++) run_block_tile(map, &tile, number);
+  if (map->streams) map->program.loops->stream_end();
   return tile.fault;
 }

@@ -43,7 +43,7 @@ class Daemon:
         return self._log.read()
 
     def stop(self):
-        """Drains the daemon and returns its exit status, which is not 0 after a sanitizer report."""
+        """Drains the daemon and returns its exit status: not 0 after a sanitizer report."""
         self.process.terminate()
         try:
             return self.process.wait(60)

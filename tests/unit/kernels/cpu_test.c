@@ -62,6 +62,21 @@ static void large_results_are_whole(void **state) {
   cpu->vtable->destroy(cpu);
 }
 
+static void large_transposes_are_whole(void **state) {
+  (void)state;
+  enum { ROWS = 1501, COLUMNS = 1488 }; /* Whole cache lines, and neither whole blocks. */
+  static _Alignas(64) int32_t x[COLUMNS][ROWS], out[ROWS][COLUMNS];
+  for (int i = 0; i < ROWS * COLUMNS; i++) x[i % COLUMNS][i / COLUMNS] = i;
+  td_program_input input = {.operand.type = {TD_I32, {2, {ROWS, COLUMNS}}},
+                            .strides = (int64_t[]){1, ROWS}};
+  td_backend *cpu = open_cpu(2);
+  run_unary(cpu, "relu", &input, NULL, BUFFER(x), BUFFER(out));
+  size_t wrong = 0;
+  for (int i = 0; i < ROWS * COLUMNS; i++) wrong += out[i / COLUMNS][i % COLUMNS] != i;
+  assert_int_equal(wrong, 0);
+  cpu->vtable->destroy(cpu);
+}
+
 /* Overlapping rows give 2^32 elements and more from a small buffer, whose last byte is seen once.
  */
 static void positions_pass_32_bits(void **state) {
@@ -168,6 +183,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(sums_do_not_change_with_the_threads),
       cmocka_unit_test(large_results_are_whole),
+      cmocka_unit_test(large_transposes_are_whole),
       cmocka_unit_test(positions_pass_32_bits),
       cmocka_unit_test(a_long_launch_lets_others_by_and_can_be_cancelled),
       cmocka_unit_test(bad_options_are_refused),
