@@ -9,6 +9,19 @@ def daemon():
         yield running
 
 
+@pytest.fixture(scope="session")
+def identity(tmp_path_factory):
+    from harness.mock import make_certificate  # A GPU host has no protoc, which that needs.
+
+    return make_certificate(tmp_path_factory.mktemp("tls"), "daemon")
+
+
+@pytest.fixture
+def no_ambient_proxy(monkeypatch):
+    for name in ("grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(autouse=True)
 def _no_ambient_client_settings(monkeypatch):
     for name in ("TENSORD_ADDR", "TENSORD_TOKEN", "TENSORD_CA"):

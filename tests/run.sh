@@ -9,6 +9,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source deploy/packages.sh
+source tests/gpu/toolkit.sh
 
 jobs=$(nproc)
 tools=$PWD/build/tools
@@ -21,6 +22,7 @@ install_tools() {
     clang-tidy-14 shellcheck python3-venv git ca-certificates openssl xz-utils
   [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
   pip install -q -r tests/requirements.txt ./client/python
+  cmake_flags+=(-DTD_CUDA_ROOT="$(find_cuda)")
 
   # grpcurl is not in Debian. Without it, the tests that use it say that they were skipped.
   if ! command -v grpcurl >/dev/null && command -v micromamba >/dev/null; then
@@ -36,7 +38,7 @@ build() {
 
 run_tests() {
   ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error
-  TENSORD_BUILD=$1 pytest -q tests
+  TENSORD_BUILD=$1 pytest -q -n "$jobs" --dist loadfile tests
 }
 
 stage_test() {
@@ -54,6 +56,8 @@ stage_lint() {
   ruff format --check .
   mypy --strict client/python/src
   build build
+  sources -name '*.c' | xargs -0 -n 4 -P "$jobs" clang-tidy-14 -p build --quiet 2>&1 |
+    { grep -v ' generated\.$' || true; }
 }
 
 stage_sanitize() {

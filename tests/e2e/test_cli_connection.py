@@ -1,13 +1,13 @@
 """How tensorctl, and so libtensord, finds and trusts a daemon. Every peer is a mock on loopback."""
 
 import pytest
-from e2e import test_python_connection as shared
 from harness.mock import Mock, make_certificate
+from harness.proxy import proxy_to
 from harness.tensorctl import Tensorctl
 
-REMOTE = "gpubox.test:7411"
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
-proxy_to, identity, _no_ambient_proxy = shared.proxy_to, shared.identity, shared._no_ambient_proxy
+REMOTE = "gpubox.test:7411"
 
 
 def reaches(address, *flags, **env):

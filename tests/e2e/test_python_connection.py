@@ -2,13 +2,10 @@
 
 import contextlib
 import pickle
-import select
 import signal
 import socket
-import socketserver
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,17 +13,9 @@ import grpc
 import pytest
 import tensord
 from harness.mock import Mock, Stall, make_certificate
+from harness.proxy import proxy_to
 
-
-@pytest.fixture(autouse=True)
-def _no_ambient_proxy(monkeypatch):
-    for name in ("grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture(scope="module")
-def identity(tmp_path_factory):
-    return make_certificate(tmp_path_factory.mktemp("tls"), "daemon")
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 
 def ask(*address, **options):
@@ -38,36 +27,6 @@ def refusal(*address, **options):
     with pytest.raises(tensord.Error) as caught:
         ask(*address, **options)
     return caught.value
-
-
-@contextlib.contextmanager
-def proxy_to(mock, monkeypatch):
-    """An HTTP proxy that leads every name to the mock, so that a test can have a remote address
-    and stay on loopback. Gives the list of the addresses that it is asked for."""
-    asked = []
-
-    class Tunnel(socketserver.StreamRequestHandler):
-        def handle(self):
-            asked.append(self.rfile.readline().split()[1].decode())
-            while self.rfile.readline().strip():
-                pass
-            with socket.create_connection(("127.0.0.1", mock.port)) as far:
-                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
-                other = {far: self.connection, self.connection: far}
-                with contextlib.suppress(ConnectionError):
-                    while ready := select.select(list(other), [], [], 30)[0]:
-                        if not (data := ready[0].recv(65536)):
-                            break
-                        other[ready[0]].sendall(data)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_address[1]}")
-        try:
-            yield asked
-        finally:
-            server.shutdown()
 
 
 def test_an_argument_wins_over_the_environment_and_that_over_the_default(monkeypatch):
@@ -96,7 +55,6 @@ def test_bad_settings_name_their_cause(tmp_path):
     for options, cause in [
         ({"ca": tmp_path / "absent.pem"}, "absent.pem: No such file"),
         ({"ca": tmp_path / "key.der"}, "key.der holds no PEM certificate"),
-        ({"ca": "ca.pem", "insecure": True}, "only one"),
         ({"token": "secret\nx: y"}, "not printable"),
     ]:
         with pytest.raises(tensord.Error, match=cause) as caught:
@@ -140,6 +98,7 @@ def test_tls_never_falls_back_to_plain_text(identity, monkeypatch):
         assert "over TLS" in str(refusal(plain.address, token="t"))
         assert not plain.received
         assert ask(plain.address, insecure=True) == [7]
+        assert ask(plain.address, ca=identity[0], insecure=True) == [7]
 
 
 def test_a_remote_daemon_needs_a_trusted_certificate_for_its_name(identity, tmp_path, monkeypatch):

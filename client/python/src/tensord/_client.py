@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from . import _call, _replies, _schema, _wire
 from ._address import DEFAULT_ADDRESS
 from ._channel import Channel
-from ._error import invalid
 from ._replies import DryRun, Op, Status
 
 
@@ -135,11 +134,9 @@ def connect(
         address: HOST:PORT or unix:PATH. The default is TENSORD_ADDR, or else 127.0.0.1:7411.
         token: Sent with every call. The default is TENSORD_TOKEN.
         ca: A PEM file of the CAs to trust. The default is TENSORD_CA, or else the system's.
-        insecure: Uses plain text to any address, and ignores TENSORD_CA.
+        insecure: Uses plain text to any address, so a CA is ignored.
         device: The device of the calls that name none. None leaves the choice to the daemon.
     """
-    if insecure and ca:
-        raise invalid("ca asks for TLS and insecure for plain text; pass only one")
     channel = Channel(
         address or os.environ.get("TENSORD_ADDR") or DEFAULT_ADDRESS,
         os.environ.get("TENSORD_TOKEN") if token is None else token,
