@@ -178,9 +178,14 @@ static td_status locate_bytes(decoder *d, ProtobufCBinaryData *out_field) {
 }
 
 void td_wire_copy(const ProtobufCBinaryData *field, void *out) {
-  if (!field->len) return;
+  td_wire_copy_part(field, 0, field->len, out);
+}
+
+void td_wire_copy_part(const ProtobufCBinaryData *field, size_t offset, size_t bytes, void *out) {
+  if (!bytes) return;
   td_reader reader = *(const td_reader *)field->data;
-  td_reader_take(&reader, out, field->len);
+  td_reader_take(&reader, NULL, offset);
+  td_reader_take(&reader, out, bytes);
 }
 
 /* protobuf-c's descriptors do not mark maps, so they are known by the form that protoc gives. */

@@ -39,4 +39,7 @@ TD_MUST_USE td_status td_wire_decode(const ProtobufCMessageDescriptor *descripto
 /* Copies the field->len bytes of a field that td_wire_decode() found. */
 void td_wire_copy(const ProtobufCBinaryData *field, void *out);
 
+/* Copies some of them, from offset on. */
+void td_wire_copy_part(const ProtobufCBinaryData *field, size_t offset, size_t bytes, void *out);
+
 #endif

@@ -16,13 +16,14 @@ typedef struct {
   Tensord__V1__Tensor output, *outputs[1];
 } call_state;
 
-static void load_inputs(td_job *job, td_buffer *const *inputs) {
+static void load_input(td_job *job, size_t input, size_t offset, size_t bytes, void *out) {
   call_state *call = TD_CONTAINER_OF(job, call_state, job);
-  for (size_t i = 0; i < call->program.input_count; i++)
-    if (inputs[i])
-      td_tensor_copy(call->request->inputs[i]->tensor, &call->program.inputs[i].operand,
-                     inputs[i]->data);
-  td_rpc_drop_request_bytes(call->rpc);
+  td_tensor_copy(call->request->inputs[input]->tensor, &call->program.inputs[input].operand, offset,
+                 bytes, out);
+}
+
+static void inputs_loaded(td_job *job) {
+  td_rpc_drop_request_bytes(TD_CONTAINER_OF(job, call_state, job)->rpc);
 }
 
 static void job_done(td_job *job, td_status status, const td_error *err) {
@@ -104,7 +105,8 @@ static td_status begin(td_rpc *rpc, td_error *err) {
   job->program = &call->program;
   job->deadline_ns = td_rpc_deadline(rpc);
   job->arena = td_rpc_arena(rpc);
-  job->load = load_inputs;
+  job->load = load_input;
+  job->loaded = inputs_loaded;
   job->done = job_done;
   td_status status = td_job_reserve(job, td_rpc_declared_bytes(rpc), err);
   if (status != TD_OK) td_error_prefix(err, "the request");

@@ -59,11 +59,12 @@ td_status td_tensor_read(const Tensord__V1__Tensor *tensor, bool may_be_bare, td
   return TD_OK;
 }
 
-void td_tensor_copy(const Tensord__V1__Tensor *tensor, const td_operand *operand, void *out) {
+void td_tensor_copy(const Tensord__V1__Tensor *tensor, const td_operand *operand, size_t offset,
+                    size_t bytes, void *out) {
   if (operand->constant)
-    memcpy(out, operand->constant, td_type_bytes(&operand->type));
+    memcpy(out, (const char *)operand->constant + offset, bytes);
   else
-    td_wire_copy(&tensor->data, out);
+    td_wire_copy_part(&tensor->data, offset, bytes, out);
 }
 
 void td_tensor_describe(const td_type *type, Tensord__V1__Tensor *out_tensor) {

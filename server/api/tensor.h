@@ -14,8 +14,9 @@ enum { TD_MAX_VALUES = 65536 };
 TD_MUST_USE td_status td_tensor_read(const Tensord__V1__Tensor *tensor, bool may_be_bare,
                                      td_arena *arena, td_operand *out_operand, td_error *err);
 
-/* Writes the elements of a tensor that was read as operand, and is not bare. */
-void td_tensor_copy(const Tensord__V1__Tensor *tensor, const td_operand *operand, void *out);
+/* Copies bytes, from offset on, of a tensor that was read as operand and is not bare. */
+void td_tensor_copy(const Tensord__V1__Tensor *tensor, const td_operand *operand, size_t offset,
+                    size_t bytes, void *out);
 
 /* A tensor with no elements. It points into type. */
 void td_tensor_describe(const td_type *type, Tensord__V1__Tensor *out_tensor);

@@ -5,6 +5,7 @@
 enum { THREAD_HOP_NS = 40000 };
 /* A network thread copies inputs up to this size itself, while they are still in its cache. */
 #define INLINE_COPY_BYTES (4 * TD_MIB)
+#define COPY_PIECE_BYTES TD_MIB
 /* A job of this size may need fresh pages while buffers of other sizes lie idle. */
 #define LARGE_JOB_BYTES TD_MIB
 
@@ -132,6 +133,29 @@ static td_status allocate(td_job *job, size_t slot, td_error *err) {
   return TD_OK;
 }
 
+typedef struct {
+  td_job *job;
+  size_t input;
+} loading;
+
+static void load_piece(void *context, size_t piece) {
+  const loading *at = context;
+  td_job *job = at->job;
+  size_t offset = piece * COPY_PIECE_BYTES;
+  size_t bytes = TD_MIN(job->plan.slot_bytes[at->input] - offset, COPY_PIECE_BYTES);
+  job->load(job, at->input, offset, bytes, (char *)job->buffers[at->input]->data + offset);
+}
+
+/* One thread alone cannot fill the memory bus, so several copy a large input. */
+static void load(td_job *job, size_t input) {
+  size_t bytes = job->plan.slot_bytes[input];
+  if (bytes > INLINE_COPY_BYTES)
+    td_workers_share(job->engine->copiers, (bytes - 1) / COPY_PIECE_BYTES + 1, load_piece,
+                     &(loading){job, input});
+  else if (bytes)
+    job->load(job, input, 0, bytes, job->buffers[input]->data);
+}
+
 /* Readies the buffers and the run. */
 static td_status stage(td_job *job, td_error *err) {
   TD_TRY(check_wanted(job, err));
@@ -142,7 +166,8 @@ static td_status stage(td_job *job, td_error *err) {
     td_quota *host = job->host_hold.account->quota;
     td_host_pool_trim(job->engine->host_pool, host->limit - host->used);
   }
-  job->load(job, job->buffers);
+  for (size_t i = 0; i < job->plan.input_count; i++) load(job, i);
+  job->loaded(job);
   td_backend *backend = job->device->backend;
   td_run *run;
   TD_TRY(backend->vtable->prepare(backend, &job->plan, &run, err));

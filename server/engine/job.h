@@ -18,8 +18,10 @@ struct td_job {
   const char *device_name; /* "cpu", "cuda:N" or "cuda". Empty or "auto" leaves it open. */
   int64_t deadline_ns;     /* By td_now_ns(); INT64_MAX for none. */
   td_arena *arena;
-  /* Writes the program's inputs, on any thread. One that has no bytes or is not read is NULL. */
-  void (*load)(td_job *job, td_buffer *const *inputs);
+  /* Copies bytes of an input, from offset on. Several threads may call it at once. */
+  void (*load)(td_job *job, size_t input, size_t offset, size_t bytes, void *out);
+  /* There will be no more loads. */
+  void (*loaded)(td_job *job);
   /* Fires on any thread, maybe before td_job_submit() returns, and must not block. On TD_OK it
    * takes over the reference to each of outputs, where one of no bytes is NULL. */
   void (*done)(td_job *job, td_status status, const td_error *err);

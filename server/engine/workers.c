@@ -1,30 +1,37 @@
 #include "server/engine/workers.h"
 
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct td_workers {
   pthread_mutex_t lock;
   pthread_cond_t changed;
-  STAILQ_HEAD(, td_task) tasks;
+  TAILQ_HEAD(, td_task) tasks;
   bool stopping;
   int count;
   pthread_t threads[];
 };
 
+static void dequeue(td_workers *workers, td_task *task) {
+  TAILQ_REMOVE(&workers->tasks, task, link);
+  task->queued = false;
+}
+
 /* NULL when it is time to stop. */
 static td_task *wait_for_task(td_workers *workers) {
   pthread_mutex_lock(&workers->lock);
-  while (STAILQ_EMPTY(&workers->tasks) && !workers->stopping)
+  while (TAILQ_EMPTY(&workers->tasks) && !workers->stopping)
     pthread_cond_wait(&workers->changed, &workers->lock);
-  td_task *task = STAILQ_FIRST(&workers->tasks);
-  if (task) STAILQ_REMOVE_HEAD(&workers->tasks, link);
+  td_task *task = TAILQ_FIRST(&workers->tasks);
+  if (task) dequeue(workers, task);
   pthread_mutex_unlock(&workers->lock);
   return task;
 }
 
-static void *work(void *workers) {
+static void *run_tasks(void *workers) {
   for (td_task *task; (task = wait_for_task(workers));) task->run(task);
   return NULL;
 }
@@ -35,9 +42,9 @@ td_status td_workers_create(const char *name, int count, td_workers **out_worker
   if (!workers) return td_out_of_memory(err, bytes);
   pthread_mutex_init(&workers->lock, NULL);
   pthread_cond_init(&workers->changed, NULL);
-  STAILQ_INIT(&workers->tasks);
+  TAILQ_INIT(&workers->tasks);
   for (; workers->count < count; workers->count++) {
-    int failure = pthread_create(&workers->threads[workers->count], NULL, work, workers);
+    int failure = pthread_create(&workers->threads[workers->count], NULL, run_tasks, workers);
     if (failure) {
       td_workers_destroy(workers);
       return td_refuse(err, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
@@ -50,9 +57,61 @@ td_status td_workers_create(const char *name, int count, td_workers **out_worker
 
 void td_workers_post(td_workers *workers, td_task *task) {
   pthread_mutex_lock(&workers->lock);
-  STAILQ_INSERT_TAIL(&workers->tasks, task, link);
+  TAILQ_INSERT_TAIL(&workers->tasks, task, link);
+  task->queued = true;
   pthread_mutex_unlock(&workers->lock);
   pthread_cond_signal(&workers->changed);
+}
+
+typedef struct {
+  void (*work)(void *context, size_t piece);
+  void *context;
+  size_t count;
+  atomic_size_t next;
+  sem_t helper_left;
+} shared_work;
+
+typedef struct {
+  td_task task;
+  shared_work *shared;
+} helper;
+
+static void take_pieces(shared_work *shared) {
+  for (size_t piece; (piece = shared->next++) < shared->count;)
+    shared->work(shared->context, piece);
+}
+
+static void help(td_task *task) {
+  shared_work *shared = TD_CONTAINER_OF(task, helper, task)->shared;
+  take_pieces(shared);
+  sem_post(&shared->helper_left);
+}
+
+void td_workers_share(td_workers *workers, size_t count, void (*work)(void *context, size_t piece),
+                      void *context) {
+  enum { MOST_HELPERS = 3 }; /* More would only wait for memory. */
+  shared_work shared = {work, context, .count = count};
+  sem_init(&shared.helper_left, 0, 0);
+  helper helpers[MOST_HELPERS];
+  int posted = 0;
+  for (; posted < TD_MIN(MOST_HELPERS, workers->count - 1) && (size_t)posted + 1 < count;
+       posted++) {
+    helpers[posted] = (helper){{.run = help}, &shared};
+    td_workers_post(workers, &helpers[posted].task);
+  }
+  take_pieces(&shared);
+
+  /* A helper that has not started is taken back, since every worker may be waiting here. */
+  int started = posted;
+  pthread_mutex_lock(&workers->lock);
+  for (int i = 0; i < posted; i++) {
+    if (!helpers[i].task.queued) continue;
+    dequeue(workers, &helpers[i].task);
+    started--;
+  }
+  pthread_mutex_unlock(&workers->lock);
+  while (started) started -= sem_wait(&shared.helper_left) == 0;
+  sem_destroy(&shared.helper_left);
 }
 
 void td_workers_destroy(td_workers *workers) {

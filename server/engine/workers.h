@@ -11,7 +11,8 @@ typedef struct td_workers td_workers;
 /* The poster owns it, and may free it from run on. */
 typedef struct td_task {
   void (*run)(struct td_task *task);
-  STAILQ_ENTRY(td_task) link;
+  TAILQ_ENTRY(td_task) link;
+  bool queued;
 } td_task;
 
 /* name shows in top and in debuggers. */
@@ -20,6 +21,11 @@ TD_MUST_USE td_status td_workers_create(const char *name, int count, td_workers 
 
 /* Tasks start in order. */
 void td_workers_post(td_workers *workers, td_task *task);
+
+/* Calls work for each piece from 0 to count - 1, on this thread and on any workers that are free,
+ * and returns when all are done. A worker may call it too. */
+void td_workers_share(td_workers *workers, size_t count, void (*work)(void *context, size_t piece),
+                      void *context);
 
 /* Runs what was posted, and joins the threads. Takes NULL too. */
 void td_workers_destroy(td_workers *workers);
