@@ -96,12 +96,30 @@ typedef struct {
   size_t scalar_count;
   const char *const *node_names; /* The registry's names, by node. */
   size_t node_count;
+  /* Some step checks elements and then relies on them, as division does. So nobody may be able to
+   * write its inputs or outputs while it runs. */
+  bool trusts_elements;
 } td_plan;
 
 /* The plan lives in arena, and does not point into the graph or the program. So does out_scalars,
  * which holds this request's values of the plan's scalars. */
 TD_MUST_USE td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_plan,
                                     const td_element **out_scalars, td_error *err);
+
+/* Gives a request's values of the scalars of a plan that was built from a graph with the same key. */
+TD_MUST_USE td_status td_plan_scalars(const td_plan *plan, const td_graph *graph, td_arena *arena,
+                                      const td_element **out_scalars, td_error *err);
+
+/* Bytes, in arena, that are equal for two graphs only if one plan serves both. They hold no element
+ * and no scalar's value. */
+typedef struct {
+  const void *bytes;
+  size_t length;
+  uint64_t hash;
+} td_plan_key;
+
+TD_MUST_USE td_status td_plan_key_make(const td_graph *graph, td_arena *arena, td_plan_key *out_key,
+                                       td_error *err);
 
 /* The bytes of slots first to end - 1. Sticks at SIZE_MAX. */
 size_t td_plan_bytes(const td_plan *plan, size_t first, size_t end);

@@ -9,6 +9,8 @@
 
 #include "kernels/ops/resolve.h"
 
+enum { TD_MAX_NODES = 65536 }; /* And as many inputs, and outputs. */
+
 typedef uint32_t td_value_id;
 #define TD_NO_VALUE UINT32_MAX /* In place of an optional input. */
 
@@ -33,9 +35,10 @@ typedef struct {
   size_t input_count;
   const td_node *nodes;
   size_t node_count;
-  const td_value_id *outputs; /* Distinct values that nodes make. */
+  const td_value_id *outputs; /* Any tensors, inputs and repeats too. */
   size_t output_count;
   unsigned require; /* td_contract bits that every node must give. */
+  bool unfused;     /* Each node gets a group of its own. */
 } td_program;
 
 #endif
