@@ -62,7 +62,7 @@ static void tell_news(const td_health *health, watcher *w) {
   w->told = out.status;
   w->sending = true;
   td_error err;
-  td_status status = td_rpc_send(w->rpc, &out.base, &err);
+  td_status status = td_rpc_send(w->rpc, &out.base, NULL, &err);
   if (status != TD_OK) dismiss(w, status, &err);
 }
 

@@ -92,7 +92,7 @@ static void answer_question(td_rpc *rpc, const ProtobufCMessage *request) {
     out.message_response_case = GIVES(ERROR_RESPONSE);
     out.error_response = &part.error;
   }
-  status = td_rpc_send(rpc, &out.base, &err);
+  status = td_rpc_send(rpc, &out.base, NULL, &err);
   if (status != TD_OK) td_rpc_finish(rpc, status, &err);
 }
 

@@ -17,7 +17,7 @@ static td_status compare(size_t check, td_backend *suspect, td_backend *judge,
   td_program_input input = {.operand = {.type = {TD_F32, {.rank = 1, .extents = {COUNT}}}}};
   static const td_value_id operands[] = {0, 0}, result = 1;
   td_node node = {checks[check].op, operands, checks[check].input_count, NULL, 0};
-  td_program program = {&input, 1, &node, 1, &result, 1, 0};
+  td_program program = {&input, 1, &node, 1, &result, .output_count = 1};
   td_graph graph;
   td_plan plan;
   const td_element *scalars;

@@ -22,6 +22,16 @@ td_arena *td_rpc_arena(td_rpc *rpc) { return &rpc->arena; }
 int64_t td_rpc_deadline(const td_rpc *rpc) { return rpc->deadline_ns; }
 size_t td_rpc_declared_bytes(const td_rpc *rpc) { return rpc->declared_bytes; }
 
+bool td_rpc_header(const td_rpc *rpc, const char *name, td_span *out_value) {
+  for (size_t i = rpc->headers->count; i--;) {
+    const grpc_metadata *header = &rpc->headers->metadata[i];
+    if (grpc_slice_str_cmp(header->key, name)) continue;
+    *out_value = (td_span){GRPC_SLICE_START_PTR(header->value), GRPC_SLICE_LENGTH(header->value)};
+    return true;
+  }
+  return false;
+}
+
 void td_rpc_start_batch(td_rpc *rpc, const grpc_op *ops, size_t count, td_event *event) {
   grpc_call_error failure = grpc_call_start_batch(rpc->call, ops, count, event, NULL);
   TD_ASSERT(failure == GRPC_CALL_OK);
@@ -114,6 +124,8 @@ static void deliver(td_rpc *rpc, bool ok) {
   if (status == TD_OK && request) {
     rpc->has_had_request = true;
     rpc->method->request(rpc, request);
+  } else if (rpc->method->requests_ended) {
+    rpc->method->requests_ended(rpc, status, &err);
   } else {
     td_rpc_finish(rpc, status, &err);
   }
@@ -141,9 +153,9 @@ void td_rpc_read(td_rpc *rpc) {
   td_rpc_start_batch(rpc, &op, 1, &rpc->read_event);
 }
 
-static td_status parse_length(const grpc_slice *value, size_t *out_bytes, td_error *err) {
-  const char *text = (const char *)GRPC_SLICE_START_PTR(*value);
-  size_t length = GRPC_SLICE_LENGTH(*value), bytes = 0, i = 0;
+static td_status parse_length(td_span value, size_t *out_bytes, td_error *err) {
+  const char *text = (const char *)value.data;
+  size_t length = value.bytes, bytes = 0, i = 0;
   for (; i < length && text[i] >= '0' && text[i] <= '9' && bytes < SIZE_MAX / 16; i++)
     bytes = bytes * 10 + (size_t)(text[i] - '0');
   if (!length || i < length)
@@ -171,11 +183,9 @@ static td_status check_headers(td_rpc *rpc, const td_arrival *arrival, td_error 
       return td_refuse(err, DRAINING, "the daemon is shutting down");
     }
   }
-  for (size_t i = 0; i < arrival->headers.count; i++) {
-    const grpc_metadata *header = &arrival->headers.metadata[i];
-    if (!grpc_slice_str_cmp(header->key, "tensord-bytes"))
-      TD_TRY(parse_length(&header->value, &rpc->declared_bytes, err));
-  }
+  td_span length;
+  if (td_rpc_header(rpc, "tensord-bytes", &length))
+    TD_TRY(parse_length(length, &rpc->declared_bytes, err));
   TD_TRY(check_length(method, rpc->declared_bytes, err));
   rpc->begun = true;
   return method->begin ? method->begin(rpc, err) : TD_OK;
@@ -201,6 +211,7 @@ void td_rpc_begin(const td_arrival *arrival) {
   *rpc = (td_rpc){.server = arrival->thread->server,
                   .method = method,
                   .call = arrival->call,
+                  .headers = &arrival->headers,
                   .deadline_ns = convert_deadline(arrival->details.deadline),
                   .references = 2,
                   .read_event = {request_arrived},
@@ -215,6 +226,7 @@ void td_rpc_begin(const td_arrival *arrival) {
 
   td_error err;
   td_status status = check_headers(rpc, arrival, &err);
+  rpc->headers = NULL;
   if (status == TD_OK)
     td_rpc_read(rpc);
   else

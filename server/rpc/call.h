@@ -1,8 +1,8 @@
 /* One gRPC call, unary or streaming, as the code that answers it sees it.
  *
  * A method's callbacks for one call all run on one network thread, one at a time, and must not
- * block. Sending and finishing are open to any thread, one at a time. Every call that was begun
- * must be finished exactly once, a cancelled one too. */
+ * block. Sending and finishing are open to any thread, one at a time, and so is reading. Every call
+ * that was begun must be finished exactly once, a cancelled one too. */
 #ifndef TD_RPC_CALL_H
 #define TD_RPC_CALL_H
 
@@ -33,9 +33,14 @@ typedef struct {
   /* Optional. The headers are in and the first request is not yet read. A failure ends the call. */
   td_status (*begin)(td_rpc *rpc, td_error *err);
   /* A request is in. It lives in the call's arena. The first is read unasked, and each later one
-   * after td_rpc_read(). A request that cannot be decoded or is over the limit ends the call with
-   * an error, as the end of a stream of them ends it with OK, and this is not called. */
+   * after td_rpc_read(). Each read leads to this or to requests_ended, unless the call is finished
+   * first; either may cross with a finish on another thread. */
   void (*request)(td_rpc *rpc, const ProtobufCMessage *request);
+  /* Optional. A read gave no request, and the call is still to be finished. The status is TD_OK if
+   * the client ended its stream, though gRPC may report a reset so too. Otherwise the request could
+   * not be decoded, was over the limit, or was cancelled. Without this callback the call is
+   * finished with that status. */
+  void (*requests_ended)(td_rpc *rpc, td_status status, const td_error *err);
   /* For methods that use td_rpc_send(): that reply has left, or the call is cancelled. */
   void (*sent)(td_rpc *rpc);
   /* Optional. The client is gone or the deadline has passed. Comes at most once, after request, and
@@ -56,21 +61,29 @@ td_arena *td_rpc_arena(td_rpc *rpc);
 /* By td_now_ns(); INT64_MAX for none. */
 int64_t td_rpc_deadline(const td_rpc *rpc);
 
+/* A header's value, with no NUL at its end. False if it is absent. Only from begin, and the bytes
+ * last only that long. name is in lower case. */
+bool td_rpc_header(const td_rpc *rpc, const char *name, td_span *out_value);
+
 /* The length that the tensord-bytes header gives, which is within max_message; 0 without one. */
 size_t td_rpc_declared_bytes(const td_rpc *rpc);
 
 /* Lets go of the transport's copy of the request. td_wire_copy() may not be used on it again. */
 void td_rpc_drop_request_bytes(td_rpc *rpc);
 
-/* Asks for the next request of a stream. Only from a callback. */
+/* Asks for the next request of a stream, once nobody uses the last one. Any thread may call, until
+ * the call is finished, and the callback may come before this returns. */
 void td_rpc_read(td_rpc *rpc);
 
-/* Sends one reply of a stream, as a copy. The next must wait for sent. After a failure sent does
- * not come, and the call is still to be finished. */
-TD_MUST_USE td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_error *err);
+/* Sends one reply of a stream. A large bytes field that lies inside buffer is sent from there, and
+ * the transport keeps a reference of its own for as long as it reads it, which may be after sent.
+ * The rest is copied, and buffer may be NULL. The next reply must wait for sent. After a failure
+ * sent does not come, and the call is still to be finished. */
+TD_MUST_USE td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *buffer,
+                                  td_error *err);
 
 /* Finishes with a reply and OK. Takes over one reference to each buffer, of which some may be NULL.
- * A large bytes field that is the data of a buffer is sent from where it lies, and the buffer is
+ * A large bytes field that lies inside a buffer is sent from where it lies, and the buffer is
  * released when the transport is done with it. Give them in the order of the fields. */
 void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
                   size_t buffer_count);

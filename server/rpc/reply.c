@@ -19,12 +19,17 @@ static void return_loan(void *user_data) {
   returned.server->unsettled--;
 }
 
-static grpc_slice lend(td_rpc_server *server, td_buffer *buffer, size_t bytes) {
+static bool lies_in(const td_wire_piece *piece, const td_buffer *buffer) {
+  return buffer && piece->bytes <= buffer->bytes &&
+         (uintptr_t)piece->data - (uintptr_t)buffer->data <= buffer->bytes - piece->bytes;
+}
+
+static grpc_slice lend(td_rpc_server *server, td_buffer *buffer, const td_wire_piece *piece) {
   loan *lent = malloc(sizeof *lent);
-  if (!lent) return grpc_slice_from_copied_buffer(buffer->data, bytes);
+  if (!lent) return grpc_slice_from_copied_buffer(piece->data, piece->bytes);
   *lent = (loan){td_buffer_retain(buffer), server};
   server->unsettled++;
-  return grpc_slice_new_with_user_data(buffer->data, bytes, return_loan, lent);
+  return grpc_slice_new_with_user_data((void *)piece->data, piece->bytes, return_loan, lent);
 }
 
 static td_status encode(td_rpc *rpc, td_arena *arena, const ProtobufCMessage *reply,
@@ -37,11 +42,9 @@ static td_status encode(td_rpc *rpc, td_arena *arena, const ProtobufCMessage *re
   size_t next = 0;
   for (size_t i = 0; i < encoding.piece_count; i++) {
     const td_wire_piece *piece = &encoding.pieces[i];
-    while (piece->borrowed && next < buffer_count &&
-           !(buffers[next] && buffers[next]->data == piece->data))
-      next++;
+    while (piece->borrowed && next < buffer_count && !lies_in(piece, buffers[next])) next++;
     slices[i] = piece->borrowed && next < buffer_count
-                    ? lend(rpc->server, buffers[next], piece->bytes)
+                    ? lend(rpc->server, buffers[next], piece)
                     : grpc_slice_from_copied_buffer(piece->data, piece->bytes);
   }
   *out_payload = grpc_raw_byte_buffer_create(slices, encoding.piece_count);
@@ -71,9 +74,10 @@ static size_t reply_ops(td_rpc *rpc, bool has_reply, grpc_op *ops) {
   return count;
 }
 
-td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_error *err) {
+td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *buffer,
+                      td_error *err) {
   TD_ASSERT(!rpc->reply);
-  TD_TRY(make_payload(rpc, reply, NULL, 0, err));
+  TD_TRY(make_payload(rpc, reply, &buffer, 1, err));
   grpc_op ops[2];
   rpc->references++;
   td_rpc_start_batch(rpc, ops, reply_ops(rpc, true, ops), &rpc->send_event);

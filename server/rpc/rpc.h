@@ -8,6 +8,7 @@ struct td_rpc {
   td_rpc_server *server;
   const td_rpc_method *method;
   grpc_call *call;
+  const grpc_metadata_array *headers; /* While the call begins. */
   int64_t deadline_ns;
   size_t declared_bytes;
   /* One for each batch that gRPC has, and one that passes to the batch with the status. All are
