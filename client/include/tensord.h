@@ -78,10 +78,13 @@ typedef struct tensord_connect_options {
   const char *token;   /* Default: $TENSORD_TOKEN. "" sends none. */
   const char *ca_file; /* PEM certificates to trust. Default: $TENSORD_CA. "" gives none. */
   uint64_t flags;      /* TENSORD_CONNECT_ values, or-ed together. */
+  double lease;        /* Seconds that the session outlasts a dead client. Default: 10 minutes. */
 } tensord_connect_options;
 
 /* Plain text to any address, even with a CA. */
 #define TENSORD_CONNECT_INSECURE UINT64_C(1)
+/* Every tensor travels through the socket, even a Unix one. */
+#define TENSORD_CONNECT_NO_SHARED_MEMORY UINT64_C(2)
 
 /* Checks the options and makes a client. The connection opens with the first call, and again after
  * it is lost; while the daemon is not there, calls fail at once with TENSORD_UNAVAILABLE.
@@ -91,19 +94,41 @@ typedef struct tensord_connect_options {
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_connect(const tensord_connect_options *options,
                                                             tensord_client **out_client);
 
-/* Cancels the calls in flight, waits for their callbacks and frees the client. Do not call it from
- * a callback. Replies stay valid. Takes NULL too. */
+/* Cancels the calls in flight, waits for their callbacks, ends the session and frees the client.
+ * Do not call it from a callback. Replies stay valid. Takes NULL too. */
 TENSORD_API void tensord_close(tensord_client *client);
+
+/* References to resident tensors, which stay in the daemon and never change
+ *
+ * A name lasts until it is dropped or replaced, and any client may use it. A handle belongs to the
+ * client's session, which opens when it is first needed and is renewed in the background. It is
+ * gone when the client closes, its lease runs out or the daemon restarts.
+ *     tensord_ref weights = {.name = "w"}, sum = {.handle = tensord_new_handle()};
+ * To read a tensor give one member. To store one, give either or both. */
+typedef struct tensord_ref {
+  uint64_t handle;  /* From tensord_new_handle(), or 0. */
+  const char *name; /* Or NULL. */
+} tensord_ref;
+
+/* A handle that this process has not used yet. It costs nothing until something is stored there. */
+TENSORD_API uint64_t tensord_new_handle(void);
 
 /* Requests
  *
- * A request is an op with its inputs and attributes, and may be called any number of times. These
+ * A request is one op or a program of many, and may be called any number of times. These
  * functions do not report failure: the request remembers the first one, and a call returns it. That
  * includes the NULL that tensord_request_new() gives when memory has run out. */
 
 typedef struct tensord_request tensord_request;
 
+/* An input or the result of a node, in the request that gave it. Only programs need these. */
+typedef uint32_t tensord_value;
+
+/* One op, which takes all of the inputs in order and has one output. */
 TENSORD_API tensord_request *tensord_request_new(const char *op);
+
+/* A program. Its inputs, nodes and outputs may be added in any order. */
+TENSORD_API tensord_request *tensord_request_new_program(void);
 
 /* Safe as soon as the calls that use it have been started. */
 TENSORD_API void tensord_request_free(tensord_request *request);
@@ -112,17 +137,35 @@ TENSORD_API void tensord_request_free(tensord_request *request);
  *
  * data is not copied. It must stay alive and unchanged from the start of a call until that call
  * returns or its callback begins. For a dry run it may be NULL, with 0 bytes. */
-TENSORD_API void tensord_request_add_tensor(tensord_request *request, const char *dtype,
-                                            const int64_t *shape, size_t rank, const void *data,
-                                            size_t bytes);
+TENSORD_API tensord_value tensord_request_add_tensor(tensord_request *request, const char *dtype,
+                                                     const int64_t *shape, size_t rank,
+                                                     const void *data, size_t bytes);
+
+/* Adds a resident tensor as an input. */
+TENSORD_API tensord_value tensord_request_add_ref(tensord_request *request, tensord_ref tensor);
 
 /* Adds a weak scalar as an input: it takes the dtype that the op computes in. */
-TENSORD_API void tensord_request_add_bool(tensord_request *request, bool value);
-TENSORD_API void tensord_request_add_int(tensord_request *request, int64_t value);
-TENSORD_API void tensord_request_add_uint(tensord_request *request, uint64_t value);
-TENSORD_API void tensord_request_add_float(tensord_request *request, double value);
+TENSORD_API tensord_value tensord_request_add_bool(tensord_request *request, bool value);
+TENSORD_API tensord_value tensord_request_add_int(tensord_request *request, int64_t value);
+TENSORD_API tensord_value tensord_request_add_uint(tensord_request *request, uint64_t value);
+TENSORD_API tensord_value tensord_request_add_float(tensord_request *request, double value);
 
-/* Sets an attribute, in place of any other of that name. */
+/* Adds a node to a program. Errors count the nodes from 0, in the order in which they were added.
+ */
+TENSORD_API tensord_value tensord_request_add_node(tensord_request *request, const char *op,
+                                                   const tensord_value *inputs, size_t count);
+
+/* Adds an output to a program. The reply has them in this order. */
+TENSORD_API void tensord_request_add_output(tensord_request *request, tensord_value value);
+
+/* Leaves the op's result, or a program's latest output, resident. The reply then has only its dtype
+ * and shape. A handle that is in use is refused, and a name is replaced. */
+TENSORD_API void tensord_request_keep(tensord_request *request, tensord_ref as);
+
+/* Drops a handle once the request has succeeded. It may be one of the request's own inputs. */
+TENSORD_API void tensord_request_drop(tensord_request *request, uint64_t handle);
+
+/* Sets an attribute of the op, or of a program's latest node, in place of any of that name. */
 TENSORD_API void tensord_request_set_bool(tensord_request *request, const char *name, bool value);
 TENSORD_API void tensord_request_set_int(tensord_request *request, const char *name, int64_t value);
 TENSORD_API void tensord_request_set_uint(tensord_request *request, const char *name,
@@ -136,7 +179,7 @@ TENSORD_API void tensord_request_set_ints(tensord_request *request, const char *
 TENSORD_API void tensord_request_set_floats(tensord_request *request, const char *name,
                                             const double *values, size_t count);
 
-/* Calls. None is ever retried. */
+/* Calls. None that may have run is ever retried. */
 
 typedef struct tensord_reply tensord_reply;
 
@@ -150,6 +193,10 @@ typedef struct tensord_call_options {
 
 /* Validates and plans, and computes nothing. */
 #define TENSORD_CALL_DRY_RUN UINT64_C(1)
+/* Runs each node by itself, which is slower and gives the same bits. */
+#define TENSORD_CALL_UNFUSED UINT64_C(2)
+/* For tensord_drop(): passes over what is not there. */
+#define TENSORD_CALL_MISSING_OK UINT64_C(4)
 
 /* Runs the request and waits. out_reply is set to NULL on failure. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_call(tensord_client *client,
@@ -178,6 +225,33 @@ TENSORD_API void tensord_pending_cancel(tensord_pending *pending);
 /* Does not cancel the call. */
 TENSORD_API void tensord_pending_free(tensord_pending *pending);
 
+/* Streams
+ *
+ * A stream runs its requests one after another, so one may use a handle that the one before it
+ * keeps, without waiting for the reply. A request that fails does not end the stream. When the link
+ * drops, all that are unanswered fail, and so does every later send. */
+
+typedef struct tensord_stream tensord_stream;
+
+/* The options hold for each of its requests, except the timeout, which is for the whole stream. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_stream_open(tensord_client *client,
+                                                                const tensord_call_options *options,
+                                                                tensord_stream **out_stream);
+
+/* As tensord_call_async(), and the callbacks run in the order of the sends. While 1,024 requests or
+ * 64 MiB of them are unanswered it waits for room, or in a callback fails with QUEUE_FULL. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_stream_send(tensord_stream *stream,
+                                                                const tensord_request *request,
+                                                                tensord_callback *callback,
+                                                                void *context);
+
+/* Ends the stream at once: unanswered requests get TENSORD_CANCELLED. It must still be closed. */
+TENSORD_API void tensord_stream_cancel(tensord_stream *stream);
+
+/* Waits for every callback, those of requests that callbacks send too, and frees the stream. Do not
+ * call it from a callback. Takes NULL too, and is safe after tensord_close(). */
+TENSORD_API void tensord_stream_close(tensord_stream *stream);
+
 /* Replies */
 
 typedef struct tensord_tensor tensord_tensor;
@@ -195,20 +269,25 @@ TENSORD_API uint64_t tensord_reply_run_ns(const tensord_reply *reply);
 /* After a dry run: the plan, as text for people. Otherwise empty. */
 TENSORD_API const char *tensord_reply_plan(const tensord_reply *reply);
 
+/* After a dry run: the most memory that the job would hold on its device, resident inputs apart. */
+TENSORD_API uint64_t tensord_reply_peak_bytes(const tensord_reply *reply);
+
 TENSORD_API void tensord_reply_free(tensord_reply *reply);
 
 TENSORD_API const char *tensord_tensor_dtype(const tensord_tensor *tensor);
 TENSORD_API size_t tensord_tensor_rank(const tensord_tensor *tensor);
 TENSORD_API const int64_t *tensord_tensor_shape(const tensord_tensor *tensor);
 
-/* The size of the elements that came. After a dry run none did, and the next two functions fail. */
+/* The size of the elements that came. Of a kept output or after a dry run none did, and the next
+ * two functions fail. */
 TENSORD_API size_t tensord_tensor_bytes(const tensord_tensor *tensor);
 
-/* Copies the elements from the network's buffers to out, which has room for capacity bytes. */
+/* Copies the elements from where they arrived to out, which has room for capacity bytes. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_tensor_copy(const tensord_tensor *tensor,
                                                                 void *out, size_t capacity);
 
-/* Gives the elements in memory that the reply owns, aligned to 64 bytes. The first use copies. */
+/* Gives the elements in memory that the reply owns, aligned to 64 bytes. The first use copies,
+ * unless they came through shared memory. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_tensor_data(const tensord_tensor *tensor,
                                                                 const void **out_data);
 
@@ -237,14 +316,104 @@ TENSORD_API const tensord_info *tensord_info_child(const tensord_info *info, con
 TENSORD_API const char *tensord_info_string(const tensord_info *info, const char *field,
                                             size_t index);
 TENSORD_API bool tensord_info_bool(const tensord_info *info, const char *field, size_t index);
+TENSORD_API int64_t tensord_info_int(const tensord_info *info, const char *field, size_t index);
 TENSORD_API uint64_t tensord_info_uint(const tensord_info *info, const char *field, size_t index);
 TENSORD_API double tensord_info_float(const tensord_info *info, const char *field, size_t index);
 
 /* Gives the info as one line of JSON, for the caller to free(), or NULL if memory has run out. */
 TENSORD_API char *tensord_info_json(const tensord_info *info);
 
-/* Only for what tensord_status() or tensord_list_ops() gave, and not for a child. */
+/* Only for what came through an out_info, and not for a child. */
 TENSORD_API void tensord_info_free(tensord_info *info);
+
+/* Resident tensors
+ *
+ * These wait, and take tensors of any size. Of the options the timeout counts, for the whole
+ * transfer, and the device where one is stored. Where out_info is for a TensorInfo (ref, dtype,
+ * shape, device and bytes) it may be NULL, except in tensord_describe(). */
+
+/* Stores a tensor. If it fails, no part of one is left. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_put(tensord_client *client, tensord_ref as,
+                                                        const char *dtype, const int64_t *shape,
+                                                        size_t rank, const void *data, size_t bytes,
+                                                        const tensord_call_options *options,
+                                                        tensord_info **out_info);
+
+/* Fills all of buffer with the next bytes of the elements, or returns false to end the transfer
+ * with TENSORD_CANCELLED. It runs on the caller's thread. A piece may end inside an element. */
+typedef bool tensord_reader(void *context, void *buffer, size_t bytes);
+
+/* As tensord_put(), but reads the bytes piece by piece and holds only a few MiB at a time. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_put_from(
+    tensord_client *client, tensord_ref as, const char *dtype, const int64_t *shape, size_t rank,
+    tensord_reader *reader, void *context, uint64_t bytes, const tensord_call_options *options,
+    tensord_info **out_info);
+
+/* Fetches the elements to out, which has room for capacity bytes. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_get(tensord_client *client, tensord_ref tensor,
+                                                        void *out, size_t capacity,
+                                                        const tensord_call_options *options,
+                                                        tensord_info **out_info);
+
+/* Takes the next bytes of the elements, or returns false to end the transfer with
+ * TENSORD_CANCELLED. It runs on the caller's thread, and the first time with 0 bytes, so that it
+ * can prepare from the TensorInfo. A piece may end inside an element, and is gone when it returns.
+ */
+typedef bool tensord_writer(void *context, const tensord_info *tensor, const void *data,
+                            size_t bytes);
+
+/* As tensord_get(), but hands the bytes over piece by piece and holds only a few MiB at a time. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_get_to(tensord_client *client,
+                                                           tensord_ref tensor,
+                                                           tensord_writer *writer, void *context,
+                                                           const tensord_call_options *options,
+                                                           tensord_info **out_info);
+
+/* Gives the TensorInfo alone. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_describe(tensord_client *client,
+                                                             tensord_ref tensor,
+                                                             const tensord_call_options *options,
+                                                             tensord_info **out_info);
+
+/* Gives a tensor another handle or name, on the options' device if they name one. On one device the
+ * two share their memory. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_copy(tensord_client *client, tensord_ref tensor,
+                                                         tensord_ref as,
+                                                         const tensord_call_options *options,
+                                                         tensord_info **out_info);
+
+/* Moves a tensor to another device, under the same handle or name. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_move(tensord_client *client, tensord_ref tensor,
+                                                         const char *device,
+                                                         const tensord_call_options *options,
+                                                         tensord_info **out_info);
+
+/* Gives a ListReply with every page in it: the names that begin with prefix, or if that is NULL all
+ * names and then this client's handles. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_list(tensord_client *client, const char *prefix,
+                                                         const tensord_call_options *options,
+                                                         tensord_info **out_info);
+
+/* Frees handles and names: all of them, or none if one is unknown. Jobs that are using the tensors
+ * are not disturbed. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_drop(tensord_client *client,
+                                                         const tensord_ref *tensors, size_t count,
+                                                         const tensord_call_options *options);
+
+/* Shared memory
+ *
+ * On a Unix socket, calls, tensord_put() and tensord_get() pass large tensors through memory that
+ * the daemon shares, and go through the socket whenever that cannot be had. */
+
+/* Gives zeroed memory, aligned to a page, that the daemon can read where it lies. An input or a put
+ * that begins in it, at a multiple of 64 bytes, is not copied by the client. On any other kind of
+ * link it is plain memory. It lasts until it is freed or the client is closed. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_shared_alloc(tensord_client *client,
+                                                                 size_t bytes, void **out_memory);
+TENSORD_API void tensord_shared_free(tensord_client *client, void *memory);
+
+/* Bytes of tensors that have passed through shared memory so far, in either direction. */
+TENSORD_API uint64_t tensord_shared_traffic(const tensord_client *client);
 
 #ifdef __cplusplus
 }

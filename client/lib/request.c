@@ -80,17 +80,19 @@ static Tensord__V1__Operand *add_operand(tensord_request *request) {
   return message->inputs ? message->inputs[message->n_inputs++] = operand : NULL;
 }
 
-void tensord_request_add_tensor(tensord_request *request, const char *dtype, const int64_t *shape,
-                                size_t rank, const void *data, size_t bytes) {
+tensord_value tensord_request_add_tensor(tensord_request *request, const char *dtype,
+                                         const int64_t *shape, size_t rank, const void *data,
+                                         size_t bytes) {
   Tensord__V1__Tensor *tensor = new_message(request, &tensord__v1__tensor__descriptor);
   Tensord__V1__Operand *operand = add_operand(request);
-  if (!tensor || !operand || !present(request, data || !bytes, "a tensor's data")) return;
+  if (!tensor || !operand || !present(request, data || !bytes, "a tensor's data")) return 0;
   tensor->dtype = duplicate_text(request, dtype, "a tensor's dtype");
   tensor->shape = duplicate(request, shape, rank, sizeof *shape, "a tensor's shape");
   tensor->n_shape = rank;
   tensor->data = (ProtobufCBinaryData){bytes, (uint8_t *)data};
   operand->value_case = TENSORD__V1__OPERAND__VALUE_TENSOR;
   operand->tensor = tensor;
+  return (tensord_value)request->message.n_inputs;
 }
 
 /* Scalar and Attribute begin their oneofs with the same four fields, under the same numbers. */
@@ -119,27 +121,28 @@ static Tensord__V1__Scalar *new_scalar(tensord_request *request, td_scalar numbe
   return scalar;
 }
 
-static void add_number(tensord_request *request, td_scalar number) {
+static tensord_value add_number(tensord_request *request, td_scalar number) {
   Tensord__V1__Operand *operand = add_operand(request);
-  if (!operand) return;
+  if (!operand) return 0;
   operand->value_case = TENSORD__V1__OPERAND__VALUE_SCALAR;
   operand->scalar = new_scalar(request, number);
+  return (tensord_value)request->message.n_inputs;
 }
 
-void tensord_request_add_bool(tensord_request *request, bool value) {
-  add_number(request, td_scalar_bool(value));
+tensord_value tensord_request_add_bool(tensord_request *request, bool value) {
+  return add_number(request, td_scalar_bool(value));
 }
 
-void tensord_request_add_int(tensord_request *request, int64_t value) {
-  add_number(request, td_scalar_int(value));
+tensord_value tensord_request_add_int(tensord_request *request, int64_t value) {
+  return add_number(request, td_scalar_int(value));
 }
 
-void tensord_request_add_uint(tensord_request *request, uint64_t value) {
-  add_number(request, td_scalar_uint(value));
+tensord_value tensord_request_add_uint(tensord_request *request, uint64_t value) {
+  return add_number(request, td_scalar_uint(value));
 }
 
-void tensord_request_add_float(tensord_request *request, double value) {
-  add_number(request, td_scalar_float(value));
+tensord_value tensord_request_add_float(tensord_request *request, double value) {
+  return add_number(request, td_scalar_float(value));
 }
 
 static Tensord__V1__Attribute *set_attribute(tensord_request *request, const char *name) {
