@@ -76,6 +76,25 @@ td_status td_axes_from_input(const td_operand *input, td_attr_value *out_value, 
   return TD_OK;
 }
 
+static td_status read_integers(const td_attr *attr, td_attr_value *value, td_error *err) {
+  bool is_list = attr->form == TD_VALUE_LIST;
+  size_t count = is_list ? attr->list_count : 1;
+  if (count > TD_MAX_RANK)
+    return td_fail(err, TD_INVALID_ARGUMENT, "attribute %s has %zu items, and no rank is over %d",
+                   attr->name, count, TD_MAX_RANK);
+  value->axes.count = (int)count;
+  for (size_t i = 0; i < count; i++) {
+    td_attr item = *attr;
+    if (is_list) item = (td_attr){attr->name, TD_VALUE_SCALAR, .scalar = attr->list[i]};
+    td_scalar number = item.scalar;
+    if (item.form != TD_VALUE_SCALAR ||
+        (number.kind != TD_KIND_SIGNED && (number.kind != TD_KIND_UNSIGNED || number.i < 0)))
+      return refuse_value(&item, "integers that fit i64", err);
+    value->axes.items[i] = number.i;
+  }
+  return TD_OK;
+}
+
 static td_status read_value(const td_attr *attr, td_attr_type type, td_attr_value *value,
                             td_error *err) {
   bool is_scalar = attr->form == TD_VALUE_SCALAR;
@@ -92,6 +111,7 @@ static td_status read_value(const td_attr *attr, td_attr_type type, td_attr_valu
     case TD_ATTR_DTYPE:
       if (attr->form != TD_VALUE_STRING) return refuse_value(attr, "the name of a dtype", err);
       return td_dtype_parse(attr->string, &value->dtype, err);
+    case TD_ATTR_INTEGERS: return read_integers(attr, value, err);
     case TD_ATTR_AXES:
       if (attr->form == TD_VALUE_STRING)
         return refuse_value(attr, "an integer or a list of integers", err);

@@ -13,7 +13,7 @@ typedef struct {
     struct {
       int count;
       int64_t items[TD_MAX_RANK]; /* As written: maybe negative, repeated or out of range. */
-    } axes;
+    } axes;                       /* Or other integers. */
   };
 } td_attr_value;
 

@@ -9,7 +9,7 @@
 
 typedef struct td_op td_op;
 
-typedef enum { TD_OP_ELEMENTWISE, TD_OP_REDUCTION } td_op_kind;
+typedef enum { TD_OP_ELEMENTWISE, TD_OP_REDUCTION, TD_OP_VIEW } td_op_kind;
 
 /* How an op's arithmetic is given. Backends see only the first two and TD_FORM_REDUCE. */
 typedef enum {
@@ -17,6 +17,7 @@ typedef enum {
   TD_FORM_MATH,       /* math: one function of <math.h>, for f32 and f64. */
   TD_FORM_RECIPE,     /* recipe: other rows, composed in the working precision. */
   TD_FORM_REDUCE,     /* combine, folded over the reduced axes. */
+  TD_FORM_VIEW,       /* None: its shape rule says which elements it shows. */
 } td_op_form;
 
 typedef struct {
@@ -26,7 +27,13 @@ typedef struct {
   bool fixes_shape;
 } td_input_spec;
 
-typedef enum { TD_ATTR_NUMBER, TD_ATTR_BOOL, TD_ATTR_DTYPE, TD_ATTR_AXES } td_attr_type;
+typedef enum {
+  TD_ATTR_NUMBER,
+  TD_ATTR_BOOL,
+  TD_ATTR_DTYPE,
+  TD_ATTR_AXES,
+  TD_ATTR_INTEGERS
+} td_attr_type;
 
 typedef struct {
   const char *name, *description;

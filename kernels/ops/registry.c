@@ -95,6 +95,9 @@ const td_op td_ops[TD_OP_COUNT] = {
 #define TD_REDUCTION(name, pair, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_REDUCE, .kind = TD_OP_REDUCTION, \
       .combine = &td_ops[TD_OP_##pair], __VA_ARGS__)
+#define TD_VIEW(name, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_VIEW, .kind = TD_OP_VIEW, .category = "view", \
+      .inputs = one_input, RULES(promote, name), NEVER_ROUNDS, __VA_ARGS__)
 #include "kernels/ops/rows.h"
 };
 /* clang-format on */
@@ -141,6 +144,7 @@ const char *td_attr_type_name(td_attr_type type) {
   static const char *const names[] = {[TD_ATTR_NUMBER] = "number",
                                       [TD_ATTR_BOOL] = "bool",
                                       [TD_ATTR_DTYPE] = "dtype",
-                                      [TD_ATTR_AXES] = "axes"};
+                                      [TD_ATTR_AXES] = "axes",
+                                      [TD_ATTR_INTEGERS] = "integers"};
   return names[type];
 }

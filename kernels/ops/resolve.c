@@ -42,7 +42,7 @@ static td_status bind_scalars(const td_use *use, td_signature *signature, td_err
   for (int i = 0; i < use->operand_count; i++) {
     if (!use->operands[i]->weak) continue;
     td_scalar scalar = use->operands[i]->scalar;
-    if (op->kind == TD_OP_ELEMENTWISE) {
+    if (op->kind != TD_OP_REDUCTION) {
       TD_TRY(td_scalar_fit(scalar, signature->compute_dtype, &signature->weak_inputs[i], err));
       continue;
     }
@@ -132,13 +132,17 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
   for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
     inputs[input_count++] = &operand;
 
-  int index = td_attr_index(op, "dtype");
-  td_attr attr = {.name = "dtype", .form = TD_VALUE_STRING, .string = td_dtype_name(dtype)};
-  size_t attr_count = index >= 0 && op->attrs[index].required;
+  td_attr attrs[TD_MAX_OP_ATTRS];
+  size_t attr_count = 0;
+  for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
+    if (spec->required)
+      attrs[attr_count++] =
+          (td_attr){spec->name, spec->type == TD_ATTR_DTYPE ? TD_VALUE_STRING : TD_VALUE_LIST,
+                    .string = td_dtype_name(dtype)};
 
   td_signature signature;
   td_error err;
-  if (td_op_resolve(op, inputs, input_count, &attr, attr_count, &signature, &err) != TD_OK)
+  if (td_op_resolve(op, inputs, input_count, attrs, attr_count, &signature, &err) != TD_OK)
     return false;
   *out_result = signature.result.dtype;
   *out_contracts = signature.contracts;

@@ -28,12 +28,21 @@ typedef struct {
 
 enum { TD_MAX_OP_INPUTS = 3, TD_MAX_OP_ATTRS = 4 };
 
+/* Which elements of its input a view shows. A reshape shows them all in order, and leaves this 0.
+ */
+typedef struct {
+  int64_t first;              /* The row-major position of its first element. */
+  int8_t axes[TD_MAX_RANK];   /* For each of its axes, the input's axis that it steps along, */
+  int64_t steps[TD_MAX_RANK]; /* and by how much. 0 repeats an element. */
+} td_selection;
+
 typedef struct {
   td_type result;
   td_dtype operand_dtype; /* Tensor operands are first converted to this, */
   td_dtype compute_dtype; /* and then to this, in which the arithmetic is done. */
   td_contracts contracts;
   uint32_t reduced_axes; /* Bit i is axis i of the first input. */
+  td_selection selection;
   /* Weak inputs and number attributes in compute_dtype, by their place in the row. */
   td_element weak_inputs[TD_MAX_OP_INPUTS], number_attrs[TD_MAX_OP_ATTRS];
 } td_signature;
@@ -44,8 +53,8 @@ TD_MUST_USE td_status td_op_resolve(const td_op *op, const td_operand *const *in
                                     size_t input_count, const td_attr *attrs, size_t attr_count,
                                     td_signature *out_signature, td_error *err);
 
-/* What op gives when every input has this dtype and attributes are left out (a required dtype is
- * the same one). Returns false if the op refuses the dtype. */
+/* What op gives when every input has this dtype and attributes are left out (required ones
+ * change nothing). Returns false if the op refuses the dtype. */
 bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
                     td_contracts *out_contracts);
 

@@ -42,6 +42,9 @@
 #ifndef TD_REDUCTION
 #define TD_REDUCTION(name, ...) TD_ROW(name)
 #endif
+#ifndef TD_VIEW
+#define TD_VIEW(name, ...) TD_ROW(name)
+#endif
 
 #include "kernels/ops/ops.def"
 
@@ -53,3 +56,4 @@
 #undef TD_MATH
 #undef TD_RECIPE
 #undef TD_REDUCTION
+#undef TD_VIEW

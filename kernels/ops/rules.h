@@ -19,7 +19,7 @@ typedef struct td_type_rule {
   td_status (*apply)(const td_use *use, td_signature *signature, td_error *err);
 } td_type_rule;
 
-/* Sets the result's shape and the reduced axes. The dtypes are already set. */
+/* Sets the result's shape, and the reduced axes or the view. The dtypes are already set. */
 typedef struct td_shape_rule {
   const char *name;
   td_status (*apply)(const td_use *use, td_signature *signature, td_error *err);
@@ -30,7 +30,12 @@ extern const td_type_rule td_type_rule_promote, td_type_rule_arithmetic, td_type
     td_type_rule_truth;
 
 extern const td_shape_rule td_shape_rule_broadcast, td_shape_rule_tensor_scalar,
-    td_shape_rule_scalars, td_shape_rule_reduce, td_shape_rule_reduce_one;
+    td_shape_rule_scalars, td_shape_rule_reduce, td_shape_rule_reduce_one, td_shape_rule_reshape,
+    td_shape_rule_permute_dims, td_shape_rule_slice, td_shape_rule_broadcast_to;
+
+/* Turns an axis as written into one of shape, and adds it to a mask that must not have it yet. */
+TD_MUST_USE td_status td_axis_take(int64_t *axis, const td_shape *shape, uint32_t *mask,
+                                   td_error *err);
 
 /* The attribute's value, or NULL if the op has no such attribute or it was left out. */
 static inline const td_attr_value *td_use_attr(const td_use *use, const char *name) {

@@ -28,19 +28,24 @@ static td_status scalars(const td_use *use, td_signature *signature, td_error *e
   return tensor_scalar(use, signature, err);
 }
 
+td_status td_axis_take(int64_t *axis, const td_shape *shape, uint32_t *mask, td_error *err) {
+  if (*axis < -shape->rank || *axis >= shape->rank)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "axis %" PRId64 " is out of range for rank %d (shape %s)", *axis, shape->rank,
+                   td_format_shape(shape).text);
+  if (*axis < 0) *axis += shape->rank;
+  if (*mask >> *axis & 1)
+    return td_fail(err, TD_INVALID_ARGUMENT, "axis %" PRId64 " is repeated", *axis);
+  *mask |= 1u << *axis;
+  return TD_OK;
+}
+
 static td_status axis_mask(const td_attr_value *axes, const td_shape *shape, uint32_t *out_mask,
                            td_error *err) {
   *out_mask = axes ? 0 : (1u << shape->rank) - 1;
   for (int i = 0; axes && i < axes->axes.count; i++) {
     int64_t axis = axes->axes.items[i];
-    if (axis < -shape->rank || axis >= shape->rank)
-      return td_fail(err, TD_INVALID_ARGUMENT,
-                     "axis %" PRId64 " is out of range for rank %d (shape %s)", axis, shape->rank,
-                     td_format_shape(shape).text);
-    if (axis < 0) axis += shape->rank;
-    if (*out_mask >> axis & 1)
-      return td_fail(err, TD_INVALID_ARGUMENT, "axis %" PRId64 " is repeated", axis);
-    *out_mask |= 1u << axis;
+    TD_TRY(td_axis_take(&axis, shape, out_mask, err));
   }
   return TD_OK;
 }

@@ -32,8 +32,9 @@ uint8_t td_group_load(td_group_builder *builder, const td_place *place) {
   return add(builder, (td_instr){TD_INSTR_LOAD, view->dtype, .index = group->load_count++});
 }
 
-uint8_t td_group_scalar(td_group_builder *builder, td_dtype dtype, td_element value) {
-  builder->scalars[builder->scalar_count] = value;
+uint8_t td_group_scalar(td_group_builder *builder, td_dtype dtype, td_scalar_source source) {
+  source.node = builder->node;
+  builder->scalars[builder->scalar_count] = source;
   return add(builder, (td_instr){TD_INSTR_SCALAR, dtype, .index = builder->scalar_count++});
 }
 
@@ -42,6 +43,11 @@ uint8_t td_group_cast(td_group_builder *builder, uint8_t value, td_dtype dtype) 
   /* A stored bool may be any byte, and every other bool value is 0 or 1. */
   bool raw_bool = dtype == TD_BOOL && from->code == TD_INSTR_LOAD;
   if (from->dtype == dtype && !raw_bool) return value;
+  for (int i = value + 1; i < builder->group.instr_count; i++) {
+    const td_instr *done = &builder->instrs[i];
+    if (done->code == TD_INSTR_CAST && done->args[0] == value && done->dtype == dtype)
+      return (uint8_t)i;
+  }
   return add(builder, (td_instr){TD_INSTR_CAST, dtype, .args = {value}});
 }
 

@@ -16,8 +16,8 @@ typedef struct {
   td_group group;
   td_instr instrs[TD_GROUP_MAX_INSTRS];
   td_view loads[TD_GROUP_MAX_LOADS];
-  uint32_t node;       /* Marks the instructions that are added. */
-  td_element *scalars; /* The whole plan's, with room for those that are added. */
+  uint32_t node;             /* Marks the instructions that are added. */
+  td_scalar_source *scalars; /* The whole plan's, with room for those that are added. */
   size_t scalar_count;
 } td_group_builder;
 
@@ -26,9 +26,8 @@ void td_group_begin(td_group_builder *builder, const td_shape *shape, uint32_t r
 
 /* Each adds an instruction, and returns its value. The caller keeps to the group's limits. */
 uint8_t td_group_load(td_group_builder *builder, const td_place *place); /* Broadcast to fit. */
-uint8_t td_group_scalar(td_group_builder *builder, td_dtype dtype, td_element value);
-uint8_t td_group_cast(td_group_builder *builder, uint8_t value,
-                      td_dtype dtype); /* If it differs. */
+uint8_t td_group_scalar(td_group_builder *builder, td_dtype dtype, td_scalar_source source);
+uint8_t td_group_cast(td_group_builder *builder, uint8_t value, td_dtype dtype); /* If needed. */
 uint8_t td_group_apply(td_group_builder *builder, const td_op *op, const uint8_t *args);
 uint8_t td_group_reduce(td_group_builder *builder, const td_op *op, uint8_t value);
 

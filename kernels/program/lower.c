@@ -4,13 +4,14 @@
 
 #include "kernels/base/convert.h"
 #include "kernels/ops/registry.h"
+#include "kernels/program/simplify.h"
 
 typedef struct {
   td_group_builder *builder;
   const td_graph *graph;
   const td_node *node;
   const td_signature *signature;
-  const td_place *places;
+  const uint8_t *tensors;
 } lowering;
 
 /* Gives input i in the compute dtype. */
@@ -18,15 +19,17 @@ static uint8_t operand(const lowering *at, size_t i) {
   const td_signature *signature = at->signature;
   td_value_id id = at->node->inputs[i];
   if (at->graph->values[id].weak)
-    return td_group_scalar(at->builder, signature->compute_dtype, signature->weak_inputs[i]);
-  uint8_t value = td_group_load(at->builder, &at->places[id]);
-  if (!td_converts_losslessly(signature->operand_dtype, at->places[id].type->dtype))
+    return td_group_scalar(at->builder, signature->compute_dtype,
+                           (td_scalar_source){TD_SCALAR_INPUT, .index = (uint32_t)i});
+  uint8_t value = at->tensors[i];
+  if (!td_converts_losslessly(signature->operand_dtype, at->graph->values[id].type.dtype))
     value = td_group_cast(at->builder, value, signature->operand_dtype);
   return td_group_cast(at->builder, value, signature->compute_dtype);
 }
 
 static uint8_t constant(const lowering *at, td_dtype dtype, td_scalar value) {
-  return td_group_scalar(at->builder, dtype, td_scalar_cast(value, dtype));
+  return td_group_scalar(at->builder, dtype,
+                         (td_scalar_source){.constant = td_scalar_cast(value, dtype)});
 }
 
 /* Applies an elementwise row of any form to values in the compute dtype. */
@@ -41,7 +44,8 @@ static uint8_t apply(const lowering *at, const td_op *op, const uint8_t *args) {
     if (term->kind == TD_TERM_INPUT) {
       value = args[term->index];
     } else if (term->kind == TD_TERM_ATTR) {
-      value = td_group_scalar(at->builder, dtype, at->signature->number_attrs[term->index]);
+      value = td_group_scalar(at->builder, dtype,
+                              (td_scalar_source){TD_SCALAR_ATTR, .index = (uint32_t)term->index});
     } else {
       const td_op *part = &td_ops[term->index];
       TD_ASSERT(part->arity > 0 && depth >= part->arity);
@@ -55,26 +59,17 @@ static uint8_t apply(const lowering *at, const td_op *op, const uint8_t *args) {
 }
 
 static uint8_t lower_elementwise(const lowering *at, const td_op *op) {
-  td_group_begin(at->builder, &at->signature->result.shape, 0);
   uint8_t args[TD_MAX_OP_INPUTS] = {0};
   for (size_t i = 0; i < at->node->input_count; i++) args[i] = operand(at, i);
   return apply(at, op, args);
 }
 
-static uint8_t lower_reduction(const lowering *at, const td_op *op) {
+static uint8_t lower_reduction(const lowering *at, const td_op *op, int64_t count) {
   const td_signature *signature = at->signature;
-  const td_shape *input = &at->graph->values[at->node->inputs[0]].type.shape;
-  int64_t count = 1;
-  for (int axis = 0; axis < input->rank; axis++)
-    if (signature->reduced_axes >> axis & 1) count *= input->extents[axis];
-
   /* Backends reduce two elements or more, so fewer become elementwise groups. */
-  if (count == 0 || (count == 1 && op->picks_index)) {
-    td_group_begin(at->builder, &signature->result.shape, 0);
+  if (td_reduces_to_constant(op, count))
     return constant(at, signature->result.dtype,
                     op->averages ? td_scalar_float(NAN) : td_scalar_int(op->over_nothing));
-  }
-  td_group_begin(at->builder, input, count == 1 ? 0 : signature->reduced_axes);
   uint8_t value = operand(at, 0);
   if (count == 1) return value;
 
@@ -85,12 +80,26 @@ static uint8_t lower_reduction(const lowering *at, const td_op *op) {
   return apply(at, &td_ops[td_is_float(dtype) ? TD_OP_div : TD_OP_floor_div], args);
 }
 
-uint8_t td_lower_node(td_group_builder *builder, const td_graph *graph, size_t node,
-                      const td_place *places) {
+const td_shape *td_node_domain(const td_graph *graph, size_t node, uint32_t *out_reduced_axes) {
   const td_typed_node *typed = &graph->nodes[node];
-  lowering at = {builder, graph, &graph->program->nodes[node], &typed->signature, places};
+  *out_reduced_axes = 0;
+  if (typed->op->kind == TD_OP_ELEMENTWISE || typed->reads[0] == TD_NO_VALUE)
+    return &typed->signature.result.shape;
+  if (td_reduced_count(graph, node) > 1) *out_reduced_axes = typed->signature.reduced_axes;
+  return &graph->values[typed->reads[0]].type.shape;
+}
+
+uint8_t td_lower_node(td_group_builder *builder, const td_graph *graph, size_t node,
+                      const uint8_t *tensors) {
+  const td_typed_node *typed = &graph->nodes[node];
+  lowering at = {builder, graph, &graph->program->nodes[node], &typed->signature, tensors};
   builder->node = (uint32_t)node;
-  uint8_t value = typed->op->kind == TD_OP_REDUCTION ? lower_reduction(&at, typed->op)
-                                                     : lower_elementwise(&at, typed->op);
+  uint8_t value;
+  if (typed->op->kind == TD_OP_REDUCTION)
+    value = lower_reduction(&at, typed->op, td_reduced_count(graph, node));
+  else if (typed->op->kind == TD_OP_VIEW)
+    value = typed->reads[0] == TD_NO_VALUE ? operand(&at, 0) : tensors[0];
+  else
+    value = lower_elementwise(&at, typed->op);
   return td_group_cast(builder, value, typed->signature.result.dtype);
 }

@@ -8,9 +8,12 @@
 /* No node adds more scalars than this. */
 enum { TD_MAX_NODE_SCALARS = TD_MAX_OP_INPUTS + TD_MAX_OP_ATTRS };
 
-/* Makes the group that computes the node, whose result is not empty, and returns that result's
- * value. places says where each tensor is, by td_value_id. */
+/* The shape over which a node that is needed does its work, and the axes that it reduces. */
+const td_shape *td_node_domain(const td_graph *graph, size_t node, uint32_t *out_reduced_axes);
+
+/* Adds the instructions of a node that is needed, and returns its result's value. tensors has the
+ * group's value for each of the node's reads. A view is copied. */
 uint8_t td_lower_node(td_group_builder *builder, const td_graph *graph, size_t node,
-                      const td_place *places);
+                      const uint8_t *tensors);
 
 #endif

@@ -1,99 +1,174 @@
+/* Makes a plan from what layout.c, fuse.c and slots.c decide. Every pass is linear in the nodes. */
 #include "kernels/program/plan.h"
 
+#include <string.h>
+
+#include "kernels/program/fuse.h"
 #include "kernels/program/lower.h"
+#include "kernels/program/slots.h"
 
-/* The plan's arrays while they can still be written. */
 typedef struct {
+  const td_graph *graph;
+  td_arena *arena; /* The plan's. */
+  const td_place *places;
+  td_fusion fusion;
+  td_slots slots;
+  td_group_builder builder;
+  uint8_t *in_group; /* By value: one more than its number in the group being built, or 0. */
   td_step *steps;
-  size_t *slot_bytes;
-  td_type *output_types;
-  const char **node_names;
-  td_element *scalars;
-  td_place *places; /* By td_value_id. */
-} arrays;
+  size_t step_count;
+  bool trusts_elements;
+} planner;
 
-static bool allocate(const td_graph *graph, td_arena *arena, arrays *out) {
-  const td_program *program = graph->program;
-  *out = (arrays){
-      TD_ARENA_NEW(arena, td_step, program->node_count),
-      TD_ARENA_NEW(arena, size_t, graph->value_count),
-      TD_ARENA_NEW(arena, td_type, program->output_count),
-      TD_ARENA_NEW(arena, const char *, program->node_count),
-      TD_ARENA_NEW(arena, td_element, program->node_count * TD_MAX_NODE_SCALARS),
-      TD_ARENA_NEW(arena, td_place, graph->value_count),
-  };
-  return out->steps && out->slot_bytes && out->output_types && out->node_names && out->scalars &&
-         out->places;
+static uint8_t load(planner *at, td_value_id id) {
+  td_place place = at->places[id];
+  place.slot = at->slots.of[place.slot];
+  return td_group_load(&at->builder, &place);
 }
 
-/* Gives every value a slot of its own. An input's size is left for its loads to set. */
-static void place_values(const td_graph *graph, const arrays *made) {
-  const td_program *program = graph->program;
-  uint32_t slot = 0;
-  for (; slot < program->input_count; slot++) {
-    const td_program_input *input = &program->inputs[slot];
-    made->places[slot] = (td_place){slot, &graph->values[slot].type, input->strides, input->offset};
+static td_status finish_step(planner *at, td_error *err) {
+  td_step *step = &at->steps[at->step_count++];
+  step->kind = TD_STEP_GROUP;
+  TD_TRY(td_group_finish(&at->builder, at->arena, &step->group, err));
+  td_slots_cover(&at->slots, &step->group);
+  for (int i = 0; i < step->group.instr_count; i++) {
+    const td_instr *instr = &step->group.instrs[i];
+    if (instr->code == TD_INSTR_APPLY && instr->op->fault && !td_is_float(instr->dtype))
+      at->trusts_elements = true;
   }
-  for (size_t i = 0; i < program->output_count; i++) {
-    const td_type *type = &graph->values[program->outputs[i]].type;
-    made->places[program->outputs[i]] = (td_place){.slot = slot++, .type = type};
-    made->output_types[i] = *type;
-  }
-  for (size_t id = program->input_count; id < graph->value_count; id++) {
-    td_place *place = &made->places[id];
-    if (!place->type) *place = (td_place){.slot = slot++, .type = &graph->values[id].type};
-    made->slot_bytes[place->slot] = td_type_bytes(place->type);
-  }
+  return TD_OK;
 }
 
-static void cover_loads(const td_group *group, size_t *slot_bytes) {
+static void add_member(planner *at, uint32_t node) {
+  const td_typed_node *typed = &at->graph->nodes[node];
+  uint8_t tensors[TD_MAX_OP_INPUTS] = {0};
+  at->builder.node = node;
+  for (int i = 0; i < TD_MAX_OP_INPUTS; i++) {
+    td_value_id id = typed->reads[i];
+    if (id == TD_NO_VALUE) continue;
+    if (!at->in_group[id]) at->in_group[id] = load(at, id) + 1;
+    tensors[i] = at->in_group[id] - 1;
+  }
+  td_value_id id = typed->first_output;
+  uint8_t value = td_lower_node(&at->builder, at->graph, node, tensors);
+  at->in_group[id] = value + 1;
+  if (at->fusion.values[id].stored)
+    td_group_store(&at->builder, value,
+                   td_slots_take(&at->slots, id, td_type_bytes(&typed->signature.result)));
+}
+
+static td_status add_group(planner *at, uint32_t root, td_error *err) {
+  const td_fused_node *nodes = at->fusion.nodes, *group = &nodes[root];
+  uint32_t reduced_axes;
+  const td_shape *shape = td_node_domain(at->graph, root, &reduced_axes);
+  td_group_begin(&at->builder, shape, reduced_axes);
+  for (uint32_t node = group->first; node != TD_NO_NODE; node = nodes[node].next)
+    add_member(at, node);
+  for (uint32_t node = group->first; node != TD_NO_NODE; node = nodes[node].next)
+    at->in_group[at->graph->nodes[node].first_output] = 0;
+  /* Only now, so that no store takes the slot of one of the group's own loads. */
   for (int i = 0; i < group->load_count; i++) {
-    const td_view *view = &group->loads[i];
-    int64_t last = view->offset;
-    for (int axis = 0; axis < group->shape.rank; axis++)
-      if (view->strides[axis] > 0) last += view->strides[axis] * (group->shape.extents[axis] - 1);
-    size_t bytes = (size_t)(last + 1) * td_dtype_size(view->dtype);
-    slot_bytes[view->slot] = TD_MAX(slot_bytes[view->slot], bytes);
+    td_value_id owner = at->places[group->loads[i]].slot;
+    at->in_group[group->loads[i]] = 0;
+    if (at->fusion.values[owner].last_user == root) td_slots_give_back(&at->slots, owner);
   }
+  return finish_step(at, err);
+}
+
+/* An output is computed in place, unless it is an input, a repeat, or part of another value. */
+static void claim_output(planner *at, size_t output) {
+  const td_program *program = at->graph->program;
+  const td_place *place = &at->places[at->graph->outputs[output]];
+  uint32_t slot = (uint32_t)(program->input_count + output);
+  at->slots.bytes[slot] = td_type_bytes(place->type);
+  if (at->slots.of[place->slot] == TD_NO_SLOT && td_place_is_whole(at->graph, place))
+    at->slots.of[place->slot] = slot;
+}
+
+static td_status copy_output(planner *at, size_t output, td_error *err) {
+  td_value_id id = at->graph->outputs[output];
+  const td_type *type = at->places[id].type;
+  uint32_t slot = (uint32_t)(at->graph->program->input_count + output);
+  if (!td_type_bytes(type) || at->slots.of[at->places[id].slot] == slot) return TD_OK;
+  td_group_begin(&at->builder, &type->shape, 0);
+  td_group_store(&at->builder, td_group_cast(&at->builder, load(at, id), type->dtype), slot);
+  return finish_step(at, err);
+}
+
+static td_status add_steps(planner *at, td_arena *scratch, td_error *err) {
+  const td_graph *graph = at->graph;
+  const td_program *program = graph->program;
+  TD_TRY(td_lay_out(graph, scratch, &at->places, err));
+  TD_TRY(td_fuse(graph, at->places, scratch, &at->fusion, err));
+  TD_TRY(td_slots_init(&at->slots, graph, scratch, err));
+  size_t most_steps = at->fusion.group_count + program->output_count;
+  at->steps = TD_ARENA_NEW(scratch, td_step, most_steps);
+  at->in_group = TD_ARENA_NEW(scratch, uint8_t, graph->value_count);
+  at->builder.scalars = TD_ARENA_NEW(at->arena, td_scalar_source, at->fusion.scalar_count);
+  if (!at->steps || !at->in_group || !at->builder.scalars)
+    return td_out_of_memory(err, most_steps * sizeof(td_step));
+
+  for (size_t i = 0; i < program->output_count; i++) claim_output(at, i);
+  for (uint32_t node = 0; node < program->node_count; node++)
+    if (at->fusion.nodes[node].is_root) TD_TRY(add_group(at, node, err));
+  for (size_t i = 0; i < program->output_count; i++) TD_TRY(copy_output(at, i, err));
+  return TD_OK;
+}
+
+/* Moves what was built to the plan's own arena. */
+static td_status gather(const planner *at, td_plan *out_plan, td_error *err) {
+  const td_program *program = at->graph->program;
+  td_step *steps = TD_ARENA_NEW(at->arena, td_step, at->step_count);
+  size_t *slot_bytes = TD_ARENA_NEW(at->arena, size_t, at->slots.count);
+  td_type *output_types = TD_ARENA_NEW(at->arena, td_type, program->output_count);
+  const char **node_names = TD_ARENA_NEW(at->arena, const char *, program->node_count);
+  if (!steps || !slot_bytes || !output_types || !node_names)
+    return td_out_of_memory(err, at->step_count * sizeof *steps);
+  for (size_t i = 0; i < program->output_count; i++)
+    output_types[i] = at->graph->values[at->graph->outputs[i]].type;
+  for (size_t i = 0; i < program->node_count; i++) node_names[i] = at->graph->nodes[i].op->name;
+  *out_plan = (td_plan){
+      .steps = memcpy(steps, at->steps, at->step_count * sizeof *steps),
+      .step_count = at->step_count,
+      .input_count = program->input_count,
+      .output_count = program->output_count,
+      .slot_count = at->slots.count,
+      .slot_bytes = memcpy(slot_bytes, at->slots.bytes, at->slots.count * sizeof *slot_bytes),
+      .output_types = output_types,
+      .scalar_sources = at->builder.scalars,
+      .scalar_count = at->builder.scalar_count,
+      .node_names = node_names,
+      .node_count = program->node_count,
+      .trusts_elements = at->trusts_elements,
+  };
+  return TD_OK;
 }
 
 td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_plan,
                         const td_element **out_scalars, td_error *err) {
-  const td_program *program = graph->program;
-  arrays made;
-  if (!allocate(graph, arena, &made))
-    return td_out_of_memory(err, program->node_count * sizeof(td_step));
-  place_values(graph, &made);
+  char first[4096];
+  td_arena scratch;
+  td_arena_init(&scratch, first, sizeof first, SIZE_MAX);
+  planner at = {.graph = graph, .arena = arena};
+  td_status status = add_steps(&at, &scratch, err);
+  if (status == TD_OK) status = gather(&at, out_plan, err);
+  td_arena_free(&scratch);
+  TD_TRY(status);
+  return out_scalars ? td_plan_scalars(out_plan, graph, arena, out_scalars, err) : TD_OK;
+}
 
-  td_group_builder builder;
-  builder.scalars = made.scalars;
-  builder.scalar_count = 0;
-  size_t step_count = 0;
-  for (size_t i = 0; i < program->node_count; i++) {
-    const td_typed_node *node = &graph->nodes[i];
-    made.node_names[i] = node->op->name;
-    if (td_shape_count(&node->signature.result.shape) == 0) continue;
-    uint8_t value = td_lower_node(&builder, graph, i, made.places);
-    td_group_store(&builder, value, made.places[node->first_output].slot);
-    td_step *step = &made.steps[step_count++];
-    step->kind = TD_STEP_GROUP;
-    TD_TRY(td_group_finish(&builder, arena, &step->group, err));
-    cover_loads(&step->group, made.slot_bytes);
+td_status td_plan_scalars(const td_plan *plan, const td_graph *graph, td_arena *arena,
+                          const td_element **out_scalars, td_error *err) {
+  td_element *scalars = TD_ARENA_NEW(arena, td_element, plan->scalar_count);
+  if (!scalars) return td_out_of_memory(err, plan->scalar_count * sizeof *scalars);
+  for (size_t i = 0; i < plan->scalar_count; i++) {
+    const td_scalar_source *source = &plan->scalar_sources[i];
+    const td_signature *signature = &graph->nodes[source->node].signature;
+    scalars[i] = source->from == TD_SCALAR_INPUT  ? signature->weak_inputs[source->index]
+                 : source->from == TD_SCALAR_ATTR ? signature->number_attrs[source->index]
+                                                  : source->constant;
   }
-
-  *out_plan = (td_plan){
-      .steps = made.steps,
-      .step_count = step_count,
-      .input_count = program->input_count,
-      .output_count = program->output_count,
-      .slot_count = graph->value_count,
-      .slot_bytes = made.slot_bytes,
-      .output_types = made.output_types,
-      .scalar_count = builder.scalar_count,
-      .node_names = made.node_names,
-      .node_count = program->node_count,
-  };
-  *out_scalars = made.scalars;
+  *out_scalars = scalars;
   return TD_OK;
 }
 

@@ -85,14 +85,23 @@ typedef struct {
   };
 } td_step;
 
+/* Where one of a launch's scalars comes from. */
+typedef struct {
+  enum { TD_SCALAR_CONSTANT, TD_SCALAR_INPUT, TD_SCALAR_ATTR } from;
+  uint32_t node, index; /* Of a weak input or a number attribute. */
+  td_element constant;  /* What the shapes alone decide, such as the count in a mean. */
+} td_scalar_source;
+
 typedef struct {
   const td_step *steps;
   size_t step_count;
   /* Slots come in this order: the program's inputs, its outputs, then temporaries, which the
-   * backend allocates. An input that no step reads, such as a weak scalar, has 0 bytes. */
+   * backend allocates and several values may use in turn. An input that no step reads, such as a
+   * weak scalar, has 0 bytes. */
   size_t input_count, output_count, slot_count;
   const size_t *slot_bytes;
   const td_type *output_types;
+  const td_scalar_source *scalar_sources;
   size_t scalar_count;
   const char *const *node_names; /* The registry's names, by node. */
   size_t node_count;
@@ -102,11 +111,12 @@ typedef struct {
 } td_plan;
 
 /* The plan lives in arena, and does not point into the graph or the program. So does out_scalars,
- * which holds this request's values of the plan's scalars. */
+ * which holds this request's values of the plan's scalars. Pass NULL for a plan that is cached. */
 TD_MUST_USE td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_plan,
                                     const td_element **out_scalars, td_error *err);
 
-/* Gives a request's values of the scalars of a plan that was built from a graph with the same key. */
+/* Gives a request's values of the scalars of a plan that was built from a graph with the same key.
+ */
 TD_MUST_USE td_status td_plan_scalars(const td_plan *plan, const td_graph *graph, td_arena *arena,
                                       const td_element **out_scalars, td_error *err);
 

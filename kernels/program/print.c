@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <string.h>
 
 #include "kernels/program/plan.h"
@@ -22,6 +23,7 @@ static void print_instr(const td_plan *plan, const td_group *group, int i, td_te
       memcpy(strides.extents, view->strides, sizeof view->strides);
       print_slot(plan, view->slot, text);
       td_text_printf(text, ", strides %s", td_format_shape(&strides).text);
+      if (view->offset) td_text_printf(text, ", from %" PRId64, view->offset);
       break;
     }
     case TD_INSTR_SCALAR: td_text_printf(text, "scalar %u", instr->index); break;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "kernels/ops/registry.h"
+#include "kernels/program/simplify.h"
 
 static td_status check_contracts(unsigned required, const td_signature *signature, td_error *err) {
   unsigned missing = required & ~signature->contracts.given;
@@ -22,9 +23,11 @@ static td_status type_node(const td_program *program, const td_node *node, const
     td_value_id id = node->inputs[i];
     if (id == TD_NO_VALUE) continue;
     if (id >= value_count)
-      return td_fail(err, TD_INVALID_ARGUMENT,
-                     "input %zu is value %" PRIu32 ", but only %zu values come before this node", i,
-                     id, value_count);
+      return td_fail(
+          err, TD_INVALID_ARGUMENT,
+          "input %zu is value %" PRIu32
+          ", but only %zu values come before this node; a node cannot use itself or a later one",
+          i, id, value_count);
     inputs[i] = &values[id];
   }
   TD_TRY(td_op_resolve(typed->op, inputs, node->input_count, node->attrs, node->attr_count,
@@ -32,24 +35,32 @@ static td_status type_node(const td_program *program, const td_node *node, const
   return check_contracts(program->require, &typed->signature, err);
 }
 
-static td_status check_outputs(const td_program *program, size_t value_count, td_arena *arena,
-                               td_error *err) {
-  bool *taken = TD_ARENA_NEW(arena, bool, value_count);
-  if (!taken) return td_out_of_memory(err, value_count);
+static td_status check_outputs(const td_program *program, const td_operand *values,
+                               size_t value_count, td_error *err) {
   for (size_t i = 0; i < program->output_count; i++) {
     td_value_id id = program->outputs[i];
-    if (id < program->input_count || id >= value_count)
+    if (id >= value_count)
       return td_fail(err, TD_INVALID_ARGUMENT,
-                     "output %zu is value %" PRIu32 ", which no node makes", i, id);
-    if (taken[id])
-      return td_fail(err, TD_INVALID_ARGUMENT, "output %zu repeats value %" PRIu32, i, id);
-    taken[id] = true;
+                     "output %zu is value %" PRIu32 ", but the program has only %zu values", i, id,
+                     value_count);
+    if (values[id].weak)
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "output %zu is value %" PRIu32 ", a weak scalar, which has no dtype", i, id);
   }
   return TD_OK;
 }
 
+static td_status check_count(size_t count, const char *what, td_error *err) {
+  if (count <= TD_MAX_NODES) return TD_OK;
+  return td_refuse(err, TOO_LARGE, "the program has %zu %s, and the limit is %d", count, what,
+                   TD_MAX_NODES);
+}
+
 td_status td_program_validate(const td_program *program, td_arena *arena, td_graph *out_graph,
                               td_error *err) {
+  TD_TRY(check_count(program->node_count, "nodes", err));
+  TD_TRY(check_count(program->input_count, "inputs", err));
+  TD_TRY(check_count(program->output_count, "outputs", err));
   size_t capacity = program->input_count + program->node_count;
   td_operand *values = TD_ARENA_NEW(arena, td_operand, capacity);
   td_typed_node *nodes = TD_ARENA_NEW(arena, td_typed_node, program->node_count);
@@ -74,7 +85,7 @@ td_status td_program_validate(const td_program *program, td_arena *arena, td_gra
     nodes[i].first_output = (td_value_id)count;
     values[count++].type = nodes[i].signature.result;
   }
-  TD_TRY(check_outputs(program, count, arena, err));
-  *out_graph = (td_graph){program, nodes, values, count};
-  return TD_OK;
+  TD_TRY(check_outputs(program, values, count, err));
+  *out_graph = (td_graph){program, nodes, values, count, program->outputs};
+  return td_simplify(out_graph, nodes, arena, err);
 }

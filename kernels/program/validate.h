@@ -9,6 +9,10 @@ typedef struct {
   const td_op *op;
   td_signature signature;
   td_value_id first_output;
+  /* The tensors whose elements it uses, by input; TD_NO_VALUE for the others. Of values that are
+   * the same, these name the first. */
+  td_value_id reads[TD_MAX_OP_INPUTS];
+  bool needed; /* It has elements that an output depends on, and no earlier node has the same. */
 } td_typed_node;
 
 /* A program that passed, with the type of every value. */
@@ -17,6 +21,7 @@ typedef struct {
   const td_typed_node *nodes;
   const td_operand *values; /* By td_value_id. */
   size_t value_count;
+  const td_value_id *outputs; /* The program's, as reads would name them. */
 } td_graph;
 
 /* The graph lives in arena and points into program. A message begins with the op's name, and in a

@@ -167,7 +167,7 @@ static void reduction_cases(const generator *from) {
 void conform_each_case(void (*visit)(const conform_case *, void *context), void *context) {
   int family = 0;
   for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
-    for (int i = 0; !op->internal && i < TD_DTYPE_COUNT; i++) {
+    for (int i = 0; !op->internal && op->kind != TD_OP_VIEW && i < TD_DTYPE_COUNT; i++) {
       td_dtype dtype = (td_dtype)i;
       generator from = {visit,
                         context,

@@ -44,7 +44,8 @@ static void nodes_chain_through_temporaries(void **state) {
       NODE("mul", 3, 0),
       {"sum", (const td_value_id[]){4, TD_NO_VALUE}, 2, &last_axis, 1},
   };
-  td_program program = {inputs, 2, nodes, 4, (const td_value_id[]){5, 3}, 2, TD_CONTRACT_EXACT};
+  td_program program = {
+      inputs, 2, nodes, 4, (const td_value_id[]){5, 3}, 2, .require = TD_CONTRACT_EXACT};
   for (int on_cpu = 0; on_cpu < 2; on_cpu++) {
     int32_t x[] = {1, 5, 6, 7, 2, 10}, clipped[6] = {0};
     int64_t sums[2] = {0};
@@ -72,13 +73,15 @@ static void an_error_names_the_node(void **state) {
       {NODE("sum", 0, 2), 3, TD_INVALID_ARGUMENT, "node 1: sum: the axis input"},
       {NODE("nope", 0), 3, TD_NOT_FOUND, "node 1: unknown op"},
       {NODE("tanh", 2), 3, TD_FAILED_PRECONDITION, "node 1: tanh: the request requires exact"},
-      {NODE("relu", 2), 0, TD_INVALID_ARGUMENT, "output 0 is value 0"},
+      {NODE("relu", 2), 1, TD_INVALID_ARGUMENT, "output 0 is value 1, a weak scalar"},
+      {NODE("relu", 2), 4, TD_INVALID_ARGUMENT, "output 0 is value 4, but"},
       {NODE("remainder", 0, 2), 3, TD_INVALID_ARGUMENT,
        "node 1: remainder: integer division by zero"},
   };
   for (size_t i = 0; i < 2 * TD_COUNTOF(cases); i++) {
     const td_node nodes[] = {NODE("sub", 0, 1), cases[i / 2].second};
-    td_program program = {inputs, 2, nodes, 2, &cases[i / 2].output, 1, TD_CONTRACT_EXACT};
+    td_program program = {
+        inputs, 2, nodes, 2, &cases[i / 2].output, 1, .require = TD_CONTRACT_EXACT};
     int32_t x[] = {1, 2, 3, 4, 5, 6}, out[6];
     td_buffer *buffers[] = {&(td_buffer){.data = x, .bytes = sizeof x}, NULL,
                             &(td_buffer){.data = out, .bytes = sizeof out}};

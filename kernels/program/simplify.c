@@ -1,0 +1,78 @@
+#include "kernels/program/simplify.h"
+
+#include <string.h>
+
+#include "kernels/program/identity.h"
+
+int64_t td_reduced_count(const td_graph *graph, size_t node) {
+  const td_shape *input = &graph->values[graph->program->nodes[node].inputs[0]].type.shape;
+  int64_t count = 1;
+  for (int axis = 0; axis < input->rank; axis++)
+    if (graph->nodes[node].signature.reduced_axes >> axis & 1) count *= input->extents[axis];
+  return count;
+}
+
+static void find_reads(const td_graph *graph, size_t index, const td_value_id *first_of,
+                       td_typed_node *typed) {
+  const td_node *node = &graph->program->nodes[index];
+  bool constant = td_reduces_to_constant(typed->op, td_reduced_count(graph, index));
+  for (size_t i = 0; i < TD_MAX_OP_INPUTS; i++) {
+    td_value_id id = i < node->input_count ? node->inputs[i] : TD_NO_VALUE;
+    bool read = id != TD_NO_VALUE && !constant && !graph->values[id].weak &&
+                !typed->op->inputs[i].fixes_shape;
+    typed->reads[i] = read ? first_of[id] : TD_NO_VALUE;
+  }
+}
+
+/* The nodes so far, by identity, with open addressing. */
+typedef struct {
+  const td_typed_node **entries;
+  size_t mask;
+} node_set;
+
+/* Gives the first node that computes the same, which may be this one. */
+static const td_typed_node *find_first(node_set *set, const td_typed_node *node) {
+  uint64_t words[TD_MAX_IDENTITY_WORDS], others[TD_MAX_IDENTITY_WORDS];
+  size_t count = td_node_identity(node, true, words);
+  for (size_t at = td_hash_words(words, count);; at++) {
+    const td_typed_node **entry = &set->entries[at & set->mask];
+    if (!*entry) return *entry = node;
+    if (td_node_identity(*entry, true, others) == count &&
+        !memcmp(words, others, count * sizeof *words))
+      return *entry;
+  }
+}
+
+static void need(const td_graph *graph, td_typed_node *nodes, td_value_id id) {
+  size_t inputs = graph->program->input_count;
+  if (id != TD_NO_VALUE && id >= inputs)
+    nodes[id - inputs].needed = td_shape_count(&graph->values[id].type.shape) > 0;
+}
+
+td_status td_simplify(td_graph *graph, td_typed_node *nodes, td_arena *arena, td_error *err) {
+  const td_program *program = graph->program;
+  bool shares = !program->unfused && program->node_count > 1;
+  size_t capacity = 1;
+  while (shares && capacity < 2 * program->node_count) capacity *= 2;
+  node_set set = {TD_ARENA_NEW(arena, const td_typed_node *, capacity), capacity - 1};
+  td_value_id *first_of = TD_ARENA_NEW(arena, td_value_id, graph->value_count);
+  td_value_id *outputs = TD_ARENA_NEW(arena, td_value_id, program->output_count);
+  if (!set.entries || !first_of || !outputs)
+    return td_out_of_memory(err, capacity * sizeof *set.entries);
+
+  for (td_value_id id = 0; id < program->input_count; id++) first_of[id] = id;
+  for (size_t i = 0; i < program->node_count; i++) {
+    td_typed_node *node = &nodes[i];
+    find_reads(graph, i, first_of, node);
+    first_of[node->first_output] = (shares ? find_first(&set, node) : node)->first_output;
+  }
+  for (size_t i = 0; i < program->output_count; i++) {
+    outputs[i] = first_of[program->outputs[i]];
+    need(graph, nodes, outputs[i]);
+  }
+  for (size_t i = program->node_count; i-- > 0;)
+    for (int k = 0; nodes[i].needed && k < TD_MAX_OP_INPUTS; k++)
+      need(graph, nodes, nodes[i].reads[k]);
+  graph->outputs = outputs;
+  return TD_OK;
+}
