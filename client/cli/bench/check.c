@@ -39,7 +39,7 @@ static td_status compute_expected(const td_workload *workload, td_arena *arena, 
   }
   td_node node = {workload->op->name, values, count, workload->attributes->items,
                   workload->attributes->count};
-  td_program program = {inputs, count, &node, 1, &result, 1, 0};
+  td_program program = {inputs, count, &node, 1, &result, .output_count = 1};
   td_graph graph;
   td_plan plan;
   const td_element *scalars;
