@@ -1,5 +1,6 @@
 #include "server/api/tensor.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "kernels/base/text.h"
@@ -13,11 +14,22 @@ static td_scalar value_at(const Tensord__V1__Tensor *tensor, size_t i) {
   return td_scalar_uint(tensor->uint_values[i]);
 }
 
+/* From 2^53 on several integers share a double, so the one that was typed may already be lost. */
+static td_status fit_value(td_scalar value, td_dtype dtype, td_element *out_element,
+                           td_error *err) {
+  TD_TRY(td_scalar_fit(value, dtype, out_element, err));
+  if (value.kind != TD_KIND_FLOAT || td_is_float(dtype) || fabs(value.f) < 0x1p53) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "%s may have been rounded, since values holds doubles; put integers this large in "
+                 "int_values or uint_values",
+                 td_format_scalar(value).text);
+}
+
 static td_status convert_values(const Tensord__V1__Tensor *tensor, td_dtype dtype, size_t count,
                                 char *out, td_error *err) {
   for (size_t i = 0; i < count; i++) {
     td_element element;
-    td_status status = td_scalar_fit(value_at(tensor, i), dtype, &element, err);
+    td_status status = fit_value(value_at(tensor, i), dtype, &element, err);
     if (status != TD_OK) {
       td_error_prefix(err, "element %zu", i);
       return status;

@@ -50,6 +50,7 @@ CASES = {
     "few values": (relu(values=[1]), BAD, "needs 2 values, and the list has 1"),
     "two forms": (relu(values=[1], int_values=[1]), BAD, "more than one of"),
     "value out of range": (relu("u8", values=[1, 256]), BAD, "element 1: 256 is out of range"),
+    "value that was rounded": (relu("i64", values=[1, -(2**53) - 1]), BAD, "in int_values or"),
     "many values": (relu(shape=[65537], int_values=[0] * 65537), TOO_LARGE, "limit of 65536"),
     "megabytes of values": (relu(values=[0] * 300_000), TOO_LARGE, "the limit is 2 MiB"),
     "many values back": (

@@ -89,6 +89,8 @@ def test_float_attribute_and_axis_as_an_input(client):
         ("i64", {"int_values": [-(2**63), 2**63 - 1]}, "int_values", [-(2**63), 2**63 - 1]),
         ("u64", {"uint_values": [2**64 - 1, 0]}, "uint_values", [2**64 - 1, 0]),
         ("i8", {"values": [-128, 127]}, "int_values", [-128, 127]),
+        ("u64", {"values": [2**53 - 1, 0]}, "uint_values", [2**53 - 1, 0]),
+        ("f64", {"values": [2**60, 0]}, "values", [2**60, 0]),
         ("bool", {"uint_values": [1, 0]}, "int_values", [1, 0]),
     ],
 )
