@@ -55,7 +55,10 @@ def test_bad_settings_name_their_cause(tmp_path):
     for options, cause in [
         ({"ca": tmp_path / "absent.pem"}, "absent.pem: No such file"),
         ({"ca": tmp_path / "key.der"}, "key.der holds no PEM certificate"),
+        ({"ca": b"-----BEGIN CERTIFICATE-----"}, "ca must be the path of a PEM file, not bytes"),
         ({"token": "secret\nx: y"}, "not printable"),
+        ({"token": b"secret"}, "the token must be a string, not bytes"),
+        ({"address": ("localhost", 7411)}, "is not a string"),
     ]:
         with pytest.raises(tensord.Error, match=cause) as caught:
             tensord.connect(**options)

@@ -26,6 +26,8 @@ class Target:
 
 def parse_address(address: str) -> Target:
     """Always gives the scheme, or gRPC would take a host named dns or xds for one."""
+    if not isinstance(address, str):
+        raise invalid(f"the address {address!r} is not a string, such as {DEFAULT_ADDRESS!r}")
     if address.startswith("unix:") and address != "unix:":
         path = re.sub("^/+", "/", address.removeprefix("unix:"))
         return Target(f"unix:{quote(os.fsencode(path))}", local=True)

@@ -103,6 +103,8 @@ def _seconds(timeout: object) -> float | None:
 
 
 def _authorization(token: str | None) -> tuple[tuple[str, str], ...]:
+    if not isinstance(token, str | None):
+        raise invalid(f"the token must be a string, not {type(token).__name__}")
     token = (token or "").strip()  # One read from a file ends in a newline.
     if not (token.isascii() and token.isprintable()):
         raise invalid("the token has a character that is not printable ASCII")
@@ -110,6 +112,8 @@ def _authorization(token: str | None) -> tuple[tuple[str, str], ...]:
 
 
 def _read_ca(path: str | os.PathLike[str]) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise invalid(f"ca must be the path of a PEM file, not {type(path).__name__}")
     try:
         text = Path(path).read_bytes()
     except OSError as error:
