@@ -3,6 +3,7 @@
 #include <math.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,18 +49,27 @@ static void sums_do_not_change_with_the_threads(void **state) {
   many->vtable->destroy(many);
 }
 
-/* Results this large bypass the cache. */
+/* Results this large bypass the cache. The last tile has whole vectors and then a part of one. */
 static void large_results_are_whole(void **state) {
   (void)state;
-  static _Alignas(64) int16_t x[(9 << 20) + 5], out[TD_COUNTOF(x)];
+  static _Alignas(64) int16_t x[(9 << 20) + 37], out[TD_COUNTOF(x)];
   for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = (int16_t)(i % 40009);
   td_program_input input = {.operand.type = {TD_I16, {1, {TD_COUNTOF(x)}}}};
-  td_backend *cpu = open_cpu(2);
-  run_unary(cpu, "relu", &input, NULL, BUFFER(x), BUFFER(out));
-  size_t wrong = 0;
-  for (size_t i = 0; i < TD_COUNTOF(x); i++) wrong += out[i] != (x[i] < 0 ? 0 : x[i]);
-  assert_int_equal(wrong, 0);
-  cpu->vtable->destroy(cpu);
+#ifdef __x86_64__
+  static const char *const levels[] = {"baseline", "avx2", "avx512"};
+#else
+  static const char *const levels[] = {"baseline"};
+#endif
+  for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
+    td_backend *cpu;
+    assert_ok(td_cpu_open(&(td_cpu_options){2, levels[level]}, memory, &cpu, &err));
+    memset(out, 0xff, sizeof out); /* relu never gives -1. */
+    run_unary(cpu, "relu", &input, NULL, BUFFER(x), BUFFER(out));
+    size_t wrong = 0;
+    for (size_t i = 0; i < TD_COUNTOF(x); i++) wrong += out[i] != (x[i] < 0 ? 0 : x[i]);
+    assert_int_equal(wrong, 0);
+    cpu->vtable->destroy(cpu);
+  }
 }
 
 static void large_transposes_are_whole(void **state) {
