@@ -152,8 +152,9 @@ def test_max_ulp(td, registry, op):
         else:
             rng = samples.generator(op, dtype)
             x = dense(dtype, 1000)
-            a, b = map(np.asarray, samples.inputs_for(op, functools.partial(rng.choice, x), x.size))
-            inputs = [x if a.ndim else a, b]
+            chosen = samples.inputs_for(op, functools.partial(rng.choice, x), x.size)
+            first, *others = map(np.asarray, chosen)
+            inputs = [x if first.ndim else first, *others]
             expected = elementwise.expect_within(op, inputs, claim.max_ulp)
         expected.check(td.call(op, *inputs, require="max_ulp"), describe(op, inputs, {}), inputs)
 
