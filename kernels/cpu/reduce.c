@@ -147,6 +147,7 @@ static void reduce_rows(worker *at, const unit *work) {
 static void pick_in_long_row(worker *at, const unit *work) {
   const td_reduction *reduction = at->reduction;
   td_partials best = at->local, rival = skip(at, best, 1);
+  TD_ASSERT(best.indices && rival.indices);
   for (int64_t row = work->row; row < work->end_row; row += reduction->tile_rows) {
     size_t length = (size_t)TD_MIN(reduction->tile_rows, work->end_row - row);
     const void *elements = evaluate(at, work->position + row, (int64_t)length);
