@@ -4,6 +4,7 @@ pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
 
 add_subdirectory(observe)
 add_subdirectory(tenant)
+add_subdirectory(store)
 add_subdirectory(sched)
 add_subdirectory(engine)
 add_subdirectory(rpc)

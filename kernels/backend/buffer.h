@@ -27,6 +27,7 @@ struct td_buffer {
   /* Whoever was charged for the buffer may set these, to be told once the memory is free. */
   void (*refund)(void *owner, size_t bytes);
   void *owner;
+  int residencies; /* The store's count of the handles and names that lead here. */
 };
 
 static inline td_buffer *td_buffer_retain(td_buffer *buffer) {

@@ -210,7 +210,7 @@ static void destroy(td_backend *backend) {
 td_status td_cpu_open(const td_cpu_options *options, td_host_pool *memory, td_backend **out_backend,
                       td_error *err) {
   static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
-                                           submit, trim,     destroy};
+                                           submit, trim,     destroy, NULL};
   int threads = options->threads ? options->threads : td_cpu_count();
   if (threads < 1 || threads > TD_CPU_MAX_THREADS)
     return td_fail(err, TD_INVALID_ARGUMENT, "%d threads is outside 1 to %d", threads,

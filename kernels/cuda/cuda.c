@@ -21,6 +21,12 @@ typedef struct {
   bool started;
 } worker;
 
+/* For copies outside launches. A GPU can copy both ways at once, so there is one for each way. */
+typedef struct {
+  pthread_mutex_t lock;
+  td_cuda_stream stream;
+} copy_lane;
+
 typedef struct cuda_backend {
   td_backend base;
   td_cuda_thresholds thresholds;
@@ -29,6 +35,7 @@ typedef struct cuda_backend {
   td_pinned_pool pinned;
   td_kernel_cache kernels;
   worker workers[TD_CUDA_STREAMS];
+  copy_lane up, down;
 
   pthread_mutex_t lock;
   pthread_cond_t wake;
@@ -106,6 +113,26 @@ static td_status submit(td_backend *base, td_run *run, td_launch *launch, td_err
   return TD_OK;
 }
 
+static td_status copy(td_backend *base, td_buffer *to, size_t to_offset, const td_buffer *from,
+                      size_t from_offset, size_t bytes, td_error *err) {
+  cuda_backend *backend = from_base(base);
+  bool up = to->memory == TD_MEMORY_DEVICE;
+  if (!td_device_pool_owns(&backend->memory, up ? to : from))
+    return td_fail(err, TD_INTERNAL, "%s was given a buffer of another device", base->name);
+  TD_TRY(td_cuda_device_enter(&backend->device, err));
+  td_buffer target = {.data = (char *)to->data + to_offset, .memory = to->memory};
+  td_buffer source = {.data = (char *)from->data + from_offset, .memory = from->memory};
+  atomic_bool never = false;
+
+  copy_lane *lane = up ? &backend->up : &backend->down;
+  pthread_mutex_lock(&lane->lock);
+  td_status status = up ? td_cuda_upload(&lane->stream, target.data, &source, bytes, &never, err)
+                        : td_cuda_download(&lane->stream, &target, source.data, bytes, &never, err);
+  status = td_cuda_stream_finish(&lane->stream, status, err);
+  pthread_mutex_unlock(&lane->lock);
+  return status;
+}
+
 static void trim(td_backend *base) {
   cuda_backend *backend = from_base(base);
   td_error ignored;
@@ -126,6 +153,8 @@ static void destroy(td_backend *base) {
     if (backend->workers[i].started) pthread_join(backend->workers[i].thread, NULL);
     td_cuda_stream_destroy(&backend->workers[i].stream);
   }
+  td_cuda_stream_destroy(&backend->up.stream);
+  td_cuda_stream_destroy(&backend->down.stream);
   td_kernel_cache_destroy(&backend->kernels);
   td_pinned_pool_trim(&backend->pinned);
   TD_ASSERT(backend->pinned.pinned == 0);
@@ -133,7 +162,8 @@ static void destroy(td_backend *base) {
   free(backend);
 }
 
-static const td_backend_vtable vtable = {alloc, estimate, prepare, discard, submit, trim, destroy};
+static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
+                                         submit, trim,     destroy, copy};
 
 /* Pinned memory cannot be swapped or reclaimed, so it takes a small share of the host's. */
 static size_t default_pinned_limit(void) {
@@ -159,6 +189,8 @@ static td_status start(cuda_backend *backend, const td_gpu_options *options, td_
   TD_TRY(td_kernel_cache_init(&backend->kernels, device, tuning.loaded_kernels, options->cache_dir,
                               tuning.disk_bytes, err));
   TD_TRY(td_device_pool_init(&backend->memory, device, base->memory_bytes, err));
+  TD_TRY(td_cuda_stream_init(&backend->up.stream, device, err));
+  TD_TRY(td_cuda_stream_init(&backend->down.stream, device, err));
   for (int i = 0; i < TD_CUDA_STREAMS; i++) {
     worker *each = &backend->workers[i];
     each->backend = backend;
@@ -182,6 +214,8 @@ td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning 
       .device = device,
       .pinned.lock = PTHREAD_MUTEX_INITIALIZER,
       .kernels.lock = PTHREAD_MUTEX_INITIALIZER,
+      .up.lock = PTHREAD_MUTEX_INITIALIZER,
+      .down.lock = PTHREAD_MUTEX_INITIALIZER,
       .lock = PTHREAD_MUTEX_INITIALIZER,
       .wake = PTHREAD_COND_INITIALIZER,
   };

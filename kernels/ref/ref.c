@@ -165,7 +165,7 @@ static void destroy(td_backend *backend) { free(backend); }
 
 td_status td_ref_open(td_host_pool *memory, td_backend **out_backend, td_error *err) {
   static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
-                                           submit, trim,     destroy};
+                                           submit, trim,     destroy, NULL};
   ref_backend *ref = malloc(sizeof *ref);
   if (!ref) return td_out_of_memory(err, sizeof *ref);
   *ref = (ref_backend){

@@ -4,10 +4,12 @@
 
 #include "server/engine/engine.h"
 #include "server/rpc/server.h"
+#include "server/store/store.h"
 
 /* It must outlive the server's calls. */
 typedef struct {
   td_engine *engine;
+  td_tensor_store *store;
   size_t max_message;
   int max_queued;
   int64_t started_at; /* By td_now_ns(). */

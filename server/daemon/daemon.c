@@ -9,14 +9,18 @@
 #include "server/api/health.h"
 #include "server/api/reflection.h"
 #include "server/daemon/tuning.h"
+#include "server/store/session.h"
 
 enum { TRIM_AFTER_MS = 2000, DRAIN_POLL_MS = 20 };
+/* Leases that end within this time of each other share one walk over the sessions. */
+enum { LEASE_GRAIN_MS = 50 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 
 typedef struct {
   td_options *options;
   td_engine *engine;
+  td_tensor_store *store;
   td_rpc_server *server;
   td_catalog *catalog;
   td_compute compute;
@@ -24,8 +28,8 @@ typedef struct {
 
   uv_loop_t loop;
   uv_signal_t signals[TD_COUNTOF(stop_signals)];
-  uv_async_t trim_wanted;
-  uv_timer_t trim_timer, drain_timer;
+  uv_async_t trim_wanted, leases_changed;
+  uv_timer_t trim_timer, lease_timer, drain_timer;
   /* Memory has been freed since the trim timer last fired, or since the last trim. */
   atomic_bool freed_lately;
   int64_t drain_began_at; /* 0 until a signal comes. */
@@ -51,6 +55,22 @@ static void note_freed(void *context) {
   daemon_state *d = context;
   if (!d->freed_lately && !atomic_exchange(&d->freed_lately, true)) uv_async_send(&d->trim_wanted);
 }
+
+/* With no lease running, the timer stays off. */
+static void expire_leases(uv_timer_t *timer) {
+  daemon_state *d = timer->loop->data;
+  int64_t now = td_now_ns(), due = td_store_expire(d->store, now);
+  if (due == INT64_MAX)
+    uv_timer_stop(timer);
+  else
+    uv_timer_start(timer, expire_leases, (uint64_t)(due - now) / 1000000 + LEASE_GRAIN_MS, 0);
+}
+
+static void review_leases(uv_async_t *async) {
+  expire_leases(&((daemon_state *)async->loop->data)->lease_timer);
+}
+
+static void note_leases_changed(void *async) { uv_async_send(async); }
 
 static void note_all_faulted(void *health) { td_health_stop_serving(health); }
 
@@ -78,8 +98,10 @@ static void handle_stop_signal(uv_signal_t *handle, int number) {
 /* A signal that comes during the start waits for the loop, so the sockets are still removed. */
 static td_status watch_events(daemon_state *d, td_error *err) {
   uv_timer_init(&d->loop, &d->trim_timer);
+  uv_timer_init(&d->loop, &d->lease_timer);
   uv_timer_init(&d->loop, &d->drain_timer);
   int failure = uv_async_init(&d->loop, &d->trim_wanted, arm_trim_timer);
+  if (!failure) failure = uv_async_init(&d->loop, &d->leases_changed, review_leases);
   for (size_t i = 0; !failure && i < TD_COUNTOF(stop_signals); i++) {
     failure = uv_signal_init(&d->loop, &d->signals[i]);
     if (!failure) failure = uv_signal_start(&d->signals[i], handle_stop_signal, stop_signals[i]);
@@ -115,7 +137,9 @@ static td_status open_engine(daemon_state *d, td_error *err) {
 
 static td_status serve_protocols(daemon_state *d, td_error *err) {
   TD_TRY(td_catalog_create(&d->catalog, err));
+  TD_TRY(td_store_create((td_hook){note_leases_changed, &d->leases_changed}, &d->store, err));
   d->compute = (td_compute){.engine = d->engine,
+                            .store = d->store,
                             .max_message = d->options->max_message,
                             .max_queued = d->options->max_queued,
                             .started_at = td_now_ns()};
@@ -177,6 +201,7 @@ static void stop(daemon_state *d) {
   int cut_off = d->server ? td_rpc_server_calls_in_flight(d->server) : 0;
   if (cut_off) td_log(TD_LOG_WARNING, "cancelling %d calls that are still in flight", cut_off);
   td_rpc_server_stop(d->server);
+  td_store_destroy(d->store);
   td_engine_destroy(d->engine);
   td_rpc_server_destroy(d->server);
   td_catalog_destroy(d->catalog);

@@ -33,6 +33,12 @@ struct td_engine {
 /* Sets the device and the cost of a job that has its plan. */
 TD_MUST_USE td_status td_place(td_job *job, td_error *err);
 
+/* name is as a request gives it. */
+bool td_device_answers_to(const td_device *device, const char *name);
+
+/* Says why no usable device answers to the name. */
+TD_MUST_USE td_status td_refuse_device(td_engine *engine, const char *name, td_error *err);
+
 /* Takes a device out of service for good. */
 void td_device_fault(td_engine *engine, td_device *device, const char *reason);
 

@@ -8,7 +8,7 @@ static bool is_gpu_name(const char *name) {
 }
 
 /* A device called "cuda" stands for all the GPUs that could not be reached. */
-static bool answers_to(const td_device *device, const char *name) {
+bool td_device_answers_to(const td_device *device, const char *name) {
   if (!*name || !strcmp(name, device->name) || !strcmp(name, "auto")) return true;
   return is_gpu_name(name) && is_gpu_name(device->name) &&
          (!strcmp(name, "cuda") || !strcmp(device->name, "cuda"));
@@ -37,28 +37,30 @@ static bool beats_choice(td_job *job, td_device *device, td_cost cost) {
 
 td_status td_place(td_job *job, td_error *err) {
   td_engine *engine = job->engine;
-  const td_device *unusable = NULL;
   for (size_t i = 0; i < engine->device_count; i++) {
     td_device *device = &engine->devices[i];
-    if (!answers_to(device, job->device_name)) continue;
-    if (device->unusable) {
-      if (!unusable || device->backend) unusable = device;
-      continue;
-    }
+    if (!td_device_answers_to(device, job->device_name) || device->unusable) continue;
     td_cost cost = device->backend->vtable->estimate(device->backend, &job->plan);
     if (job->device && !beats_choice(job, device, cost)) continue;
     job->device = device;
     job->cost = cost;
     job->placed_on = device->name;
   }
-  if (job->device) return TD_OK;
+  return job->device ? TD_OK : td_refuse_device(engine, job->device_name, err);
+}
 
+td_status td_refuse_device(td_engine *engine, const char *name, td_error *err) {
+  const td_device *unusable = NULL;
+  for (size_t i = 0; i < engine->device_count; i++) {
+    const td_device *device = &engine->devices[i];
+    if (td_device_answers_to(device, name) && (!unusable || device->backend)) unusable = device;
+  }
   if (unusable && unusable->backend)
     return td_refuse(err, DEVICE_FAULT, "%s has failed and is out of service: %s", unusable->name,
                      unusable->reason);
   if (unusable)
-    return td_refuse(err, NO_DEVICE, "the device %s is unusable: %s",
-                     td_quote(job->device_name).text, unusable->reason);
-  return td_refuse(err, NO_DEVICE, "there is no device %s; this daemon has %s",
-                   td_quote(job->device_name).text, td_engine_list_devices(engine).text);
+    return td_refuse(err, NO_DEVICE, "the device %s is unusable: %s", td_quote(name).text,
+                     unusable->reason);
+  return td_refuse(err, NO_DEVICE, "there is no device %s; this daemon has %s", td_quote(name).text,
+                   td_engine_list_devices(engine).text);
 }

@@ -4,13 +4,14 @@
  *
  * It obeys the files in the folder that PUPPET_GPU_DIR names. While one exists:
  *   hold       a launch waits, unless it is cancelled;
- *   fault      a launch on cuda:0 fails with DEVICE_FAULT;
+ *   fault      a launch or a copy on cuda:0 fails with DEVICE_FAULT;
  *   wrong      cuda:0 gives wrong results;
  *   no-pinned  pinned memory is exhausted.
  * Each launch adds a line to the file "launches": its op, and the memory of its first input. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "kernels/backend/gpu_module.h"
@@ -45,6 +46,11 @@ static path path_of(const char *name) {
 
 static bool told(const char *name) { return !access(path_of(name).text, F_OK); }
 
+static td_status check_fault(const puppet *gpu, td_error *err) {
+  if (gpu->index == 0 && told("fault")) return td_refuse(err, DEVICE_FAULT, "it fell off the bus");
+  return TD_OK;
+}
+
 static td_status perform(const errand *e, td_error *err) {
   td_buffer *const *buffers = e->launch->buffers;
   FILE *launches = fopen(path_of("launches").text, "a");
@@ -54,8 +60,7 @@ static td_status perform(const errand *e, td_error *err) {
   fclose(launches);
   while (told("hold") && !e->launch->cancelled) usleep(1000);
   if (e->launch->cancelled) return td_fail(err, TD_CANCELLED, "cancelled");
-  if (e->gpu->index == 0 && told("fault"))
-    return td_refuse(err, DEVICE_FAULT, "it fell off the bus");
+  TD_TRY(check_fault(e->gpu, err));
   TD_TRY(td_backend_execute(e->gpu->ref, e->plan, buffers, e->launch->scalars, err));
   if (e->gpu->index == 0 && told("wrong")) *(char *)buffers[e->plan->input_count]->data ^= 1;
   return TD_OK;
@@ -83,9 +88,17 @@ static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_
 
 static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_buffer **out_buffer,
                        td_error *err) {
-  if (told("no-pinned")) return td_out_of_memory(err, bytes);
+  if (memory == TD_MEMORY_PINNED && told("no-pinned")) return td_out_of_memory(err, bytes);
   TD_TRY(td_host_pool_alloc(((puppet *)backend)->pool, bytes, out_buffer, err));
   (*out_buffer)->memory = memory;
+  return TD_OK;
+}
+
+static td_status copy(td_backend *backend, td_buffer *to, size_t to_offset, const td_buffer *from,
+                      size_t from_offset, size_t bytes, td_error *err) {
+  TD_ASSERT((to->memory == TD_MEMORY_DEVICE) != (from->memory == TD_MEMORY_DEVICE));
+  TD_TRY(check_fault((puppet *)backend, err));
+  memcpy((char *)to->data + to_offset, (const char *)from->data + from_offset, bytes);
   return TD_OK;
 }
 
@@ -122,7 +135,7 @@ static td_status count_gpus(int *out_count, td_error *err) {
 static td_status open_gpu(int index, const td_gpu_options *options, td_backend **out_backend,
                           td_error *err) {
   static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
-                                           submit, trim,     destroy};
+                                           submit, trim,     destroy, copy};
   puppet *gpu = calloc(1, sizeof *gpu);
   TD_ASSERT(gpu && td_host_pool_create(0, &gpu->pool, err) == TD_OK &&
             td_ref_open(gpu->pool, &gpu->ref, err) == TD_OK);

@@ -1,0 +1,67 @@
+/* Sessions, which own handles and shared memory for as long as their lease lasts. Any thread may
+ * call. */
+#ifndef TD_STORE_SESSION_H
+#define TD_STORE_SESSION_H
+
+#include <sys/queue.h>
+
+#include "server/store/store.h"
+
+typedef struct td_session td_session;
+
+enum { TD_MAX_SESSIONS = 16384 };
+
+#define TD_SHORTEST_LEASE_NS ((int64_t)100 * 1000000)
+#define TD_DEFAULT_LEASE_NS ((int64_t)600 * 1000000000)
+#define TD_LONGEST_LEASE_NS ((int64_t)24 * 3600 * 1000000000)
+
+typedef struct {
+  int64_t lease_ns;
+  int memory; /* Where its puts go. */
+} td_session_terms;
+
+/* Begins the caller's session with the terms. If it is open, its lease is set, and so is its memory
+ * unless keep_memory. The terms are then the session's. */
+TD_MUST_USE td_status td_session_open(td_tensor_store *store, const td_caller *caller,
+                                      bool keep_memory, td_session_terms *terms, td_error *err);
+
+TD_MUST_USE td_status td_session_renew(td_tensor_store *store, const td_caller *caller,
+                                       td_session_terms *out_terms, td_error *err);
+
+/* It is no error if the session has ended already. */
+TD_MUST_USE td_status td_session_close(td_tensor_store *store, const td_caller *caller,
+                                       td_error *err);
+
+/* Keeps the caller's session from expiring under a job, though it can still be closed. Gives NULL
+ * if the caller has none open. Unpinning starts the lease again, and takes NULL too. */
+td_session *td_session_pin(td_tensor_store *store, const td_caller *caller);
+void td_session_unpin(td_tensor_store *store, td_session *session);
+
+/* Something that waits on a client, and must not do so for ever: a transfer, or the connection
+ * that shares a region. It lapses when its session ends. With no session it has a default lease of
+ * its own. The owner starts from zeros and sets lapsed. */
+typedef struct td_watch {
+  /* Fires at most once, on any thread, with the store locked. It must not block or call the store.
+   * err says why. */
+  void (*lapsed)(struct td_watch *watch, td_status status, const td_error *err);
+
+  td_session *session;
+  int64_t due_ns;
+  bool active;
+  LIST_ENTRY(td_watch) link;
+} td_watch;
+
+/* Ties the watch to the caller's session if needs_session, or if that is open. */
+TD_MUST_USE td_status td_watch_begin(td_tensor_store *store, const td_caller *caller,
+                                     bool needs_session, td_watch *watch, td_error *err);
+
+/* There has been progress: the lease starts again. */
+void td_watch_renew(td_tensor_store *store, td_watch *watch);
+
+/* After this lapsed does not fire. Takes a watch that has lapsed or never began, too. */
+void td_watch_end(td_tensor_store *store, td_watch *watch);
+
+/* Ends what is overdue at now_ns, by td_now_ns(). Returns when to call again, or INT64_MAX. */
+int64_t td_store_expire(td_tensor_store *store, int64_t now_ns);
+
+#endif
