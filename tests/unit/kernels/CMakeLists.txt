@@ -1,6 +1,7 @@
 td_add_test(base_test td_base)
 td_add_test(registry_test td_harness)
 td_add_test(program_test td_cpu td_ref)
+td_add_test(planner_test td_program)
 td_add_test(host_pool_test td_backend)
 td_add_test(cpu_test td_cpu td_harness)
 if(TD_SANITIZE)

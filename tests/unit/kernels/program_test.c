@@ -1,6 +1,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/ref/ref.h"
 #include "tests/harness/check.h"
+#include "tests/harness/nodes.h"
 
 /* Values 0 and 1 are the inputs, an i32 [2,3] and a weak 4. */
 static const td_program_input inputs[] = {
@@ -8,12 +9,6 @@ static const td_program_input inputs[] = {
     {.operand = {.weak = true, .scalar = {TD_KIND_SIGNED, .i = 4}}},
 };
 static const td_attr last_axis = {"axis", .scalar = {TD_KIND_SIGNED, .i = -1}};
-
-#define NODE(op, ...)                                                       \
-  {                                                                         \
-    op, (const td_value_id[]){__VA_ARGS__},                                 \
-        sizeof((td_value_id[]){__VA_ARGS__}) / sizeof(td_value_id), NULL, 0 \
-  }
 
 static td_status run(const td_program *program, bool on_cpu, td_buffer *const *buffers,
                      td_error *err) {
