@@ -5,7 +5,7 @@
  *   U        an unsigned type in which T wraps: uint64_t if T has 8 bytes, and else uint32_t
  *   a, b, c  the operands, of type T; only as many as the row's arity are used
  *   fault    an int, into which the expression ORs 1 if it has no value for these operands
- * Nothing branches, so that loops over expressions vectorise. */
+ * Nothing but TD_POWER branches, so that loops over expressions vectorise. */
 #ifndef TD_OPS_ARITHMETIC_H
 #define TD_OPS_ARITHMETIC_H
 
@@ -27,7 +27,21 @@
 /* Whether a truncated remainder r of a division by y differs from the floored one. */
 #define TD_SIGNS_DIFFER(r, y) (((r) != 0) & (((r) < 0) != ((y) < 0)))
 
-#define TD_DEFINE_FLOAT_HELPERS(s, F, Bits, fabs, floor, copysign)                               \
+/* x to the power y, by repeated squaring. It wraps. */
+#define TD_POWER(x, y) \
+  (sizeof(T) == 8 ? (T)td_power_u64((U)(x), (U)(y)) : (T)td_power_u32((U)(x), (U)(y)))
+
+#define TD_DEFINE_POWER(s, U)                          \
+  TD_INLINE U td_power_##s(U x, U y) {                 \
+    U power = 1;                                       \
+    for (; y; y >>= 1, x *= x) power *= y & 1 ? x : 1; \
+    return power;                                      \
+  }
+
+TD_DEFINE_POWER(u32, uint32_t)
+TD_DEFINE_POWER(u64, uint64_t)
+
+#define TD_DEFINE_FLOAT_HELPERS(s, F, Bits, fabs, sqrt, floor, copysign)                         \
   /* IEEE 754-2019's: NaN propagates and -0 is below +0, so the order of a reduction cannot      \
    * show. The two selections differ only for those, and then the OR of their bits is right. */  \
   TD_INLINE F td_minimum_##s(F a, F b) {                                                         \
@@ -38,6 +52,7 @@
     return td_from_bits_##s(both | (((a != a) | (b != b)) ? ~(Bits)0 : 0));                      \
   }                                                                                              \
   TD_INLINE F td_abs_##s(F a) { return fabs(a); }                                                \
+  TD_INLINE F td_sqrt_##s(F a) { return sqrt(a); }                                               \
   /* Python's a % b, from r = fmod(a, b). */                                                     \
   TD_INLINE F td_floor_remainder_##s(F r, F b) {                                                 \
     return r == 0 ? copysign((F)0, b) : TD_SIGNS_DIFFER(r, b) ? r + b : r;                       \
@@ -120,7 +135,7 @@ TD_INLINE double td_tail_ratio_f64(double x) {
   return td_step_f64(td_step_f64(even, u, odd), u, 0.769193049750062966) * r;
 }
 
-TD_DEFINE_FLOAT_HELPERS(f32, float, uint32_t, fabsf, floorf, copysignf)
-TD_DEFINE_FLOAT_HELPERS(f64, double, uint64_t, fabs, floor, copysign)
+TD_DEFINE_FLOAT_HELPERS(f32, float, uint32_t, fabsf, sqrtf, floorf, copysignf)
+TD_DEFINE_FLOAT_HELPERS(f64, double, uint64_t, fabs, sqrt, floor, copysign)
 
 #endif

@@ -54,6 +54,9 @@ typedef enum {
   TD_EXACT_ALWAYS,
 } td_exactness;
 
+/* How a stands to b. */
+typedef enum { TD_BELOW = 1, TD_EQUAL = 2, TD_ABOVE = 4 } td_order;
+
 struct td_op {
   const char *name;
   int id;                     /* A td_op_id: the row's place in the table. */
@@ -76,8 +79,12 @@ struct td_op {
   const char *fault;                 /* What it means when the expression raises fault. */
   const char *math;                  /* "exp": the name of the f64 function. */
   const td_term *recipe;
-  const td_term *integer_recipe; /* Takes recipe's place for integers, if not NULL. */
-  const td_op *combine;          /* An expression row: add, mul, maximum or minimum. */
+  const td_term *integer_recipe; /* If not NULL, integers take this, whatever the form. */
+  /* A comparison of integers takes this if one is weak. That one is clamped to the dtype, which can
+   * change the answer only where the two are then equal. Number attribute 0 is the answer there. */
+  const td_term *clamped_recipe;
+  unsigned true_if;     /* Of a comparison: a set of td_order. Otherwise 0. */
+  const td_op *combine; /* An expression row: add, mul, maximum or minimum. */
   /* The reduction gives the position of the first element that combine would pick, not its value.
    * A NaN beats every number, and zeros of either sign are equal. */
   bool picks_index;

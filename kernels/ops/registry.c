@@ -25,6 +25,13 @@ static const td_input_spec scalar_inputs[] = {
     {0},
 };
 
+static const td_input_spec selection_inputs[] = {
+    {.name = "condition", .description = "A bool tensor, or a weak bool."},
+    {.name = "a", .description = "A tensor or a weak scalar. All three broadcast together."},
+    {.name = "b", .description = "A tensor or a weak scalar."},
+    {0},
+};
+
 static const td_input_spec reduction_inputs[] = {
     {.name = "x", .description = "Any tensor."},
     {"axis", "Inline integers, in place of the attribute.", .optional = true, .fixes_shape = true},
@@ -59,6 +66,10 @@ static const td_input_spec reduction_inputs[] = {
 #define UNARY(family, types) .category = family, .inputs = one_input, RULES(types, broadcast)
 #define ACTIVATION(types) UNARY("activation", types)
 #define BINARY(types) .category = "binary", .inputs = broadcast_inputs, RULES(types, broadcast)
+#define COMPARISON(orders, first, second, clamped) .category = "comparison", \
+  .inputs = broadcast_inputs, RULES(compare, broadcast), NEVER_ROUNDS, .true_if = orders, \
+  .clamped_recipe = (const td_term[]){first, second, ATTR(0), OP(clamped), {TD_TERM_END, 0}}
+#define SELECTION .category = "comparison", .inputs = selection_inputs, RULES(select, broadcast)
 #define FUSED .category = "fused", .inputs = broadcast_inputs, RULES(arithmetic, broadcast)
 #define TENSOR_WITH_SCALAR .category = "tensor with scalar", .inputs = tensor_scalar_inputs, \
   RULES(arithmetic, tensor_scalar), ROUNDS_CORRECTLY

@@ -37,16 +37,41 @@ static td_status take_inputs(td_use *use, const td_operand *const *inputs, size_
   return TD_OK;
 }
 
+static __int128 whole_number(td_scalar scalar) {
+  return scalar.kind == TD_KIND_UNSIGNED ? (__int128)scalar.u : (__int128)scalar.i;
+}
+
+/* Binds the scalars of a row's clamped_recipe. */
+static void bind_clamped(const td_use *use, td_signature *signature) {
+  td_dtype dtype = signature->compute_dtype;
+  __int128 highest = ((__int128)1 << td_dtypes[dtype].digits) - 1;
+  __int128 lowest = td_dtype_kind(dtype) == TD_KIND_SIGNED ? -highest - 1 : 0;
+  __int128 tied[2] = {0}; /* What the operands really are, where they seem equal. */
+  for (int i = 0; i < 2; i++) {
+    if (!use->operands[i]->weak) continue;
+    tied[i] = whole_number(use->operands[i]->scalar);
+    __int128 clamped = TD_MIN(TD_MAX(tied[i], lowest), highest);
+    signature->weak_inputs[i] = td_scalar_cast(td_scalar_uint((uint64_t)clamped), dtype);
+    if (!use->operands[1 - i]->weak) tied[1 - i] = clamped;
+  }
+  td_order order = tied[0] < tied[1] ? TD_BELOW : tied[0] > tied[1] ? TD_ABOVE : TD_EQUAL;
+  signature->number_attrs[0] = td_scalar_cast(td_scalar_bool(use->op->true_if & order), dtype);
+}
+
 static td_status bind_scalars(const td_use *use, td_signature *signature, td_error *err) {
   const td_op *op = use->op;
+  if (op->clamped_recipe && td_is_integer(signature->compute_dtype)) {
+    bind_clamped(use, signature);
+    return TD_OK;
+  }
   for (int i = 0; i < use->operand_count; i++) {
     if (!use->operands[i]->weak) continue;
     td_scalar scalar = use->operands[i]->scalar;
-    if (op->kind != TD_OP_REDUCTION) {
+    if (op->kind != TD_OP_REDUCTION && !op->type_rule->narrows_scalars) {
       TD_TRY(td_scalar_fit(scalar, signature->compute_dtype, &signature->weak_inputs[i], err));
       continue;
     }
-    /* To a reduction a number is a tensor of rank 0, which is cast like any other. */
+    /* The number stands for a tensor of rank 0, which is cast like any other. */
     td_element typed;
     if (!td_use_attr(use, "dtype") && signature->operand_dtype != TD_BOOL)
       TD_TRY(td_scalar_fit(scalar, signature->operand_dtype, &typed, err));
@@ -86,8 +111,11 @@ static bool rounds(const td_use *use, const td_signature *signature) {
     return operand_rounds(signature->result.dtype, use->operands[0]);
   if (!td_is_float(signature->compute_dtype)) return false;
   if (use->op->exactness == TD_EXACT_UNLESS_FLOAT) return true;
-  for (int i = 0; i < use->operand_count; i++)
+  for (int i = 0; i < use->operand_count; i++) {
+    /* In x < 0.1, the number names a value of x's dtype, and none of it reaches the result. */
+    if (use->op->true_if && use->operands[i]->weak) continue;
     if (operand_rounds(signature->operand_dtype, use->operands[i])) return true;
+  }
   return false;
 }
 
@@ -96,6 +124,8 @@ static td_contracts contracts_of(const td_use *use, const td_signature *signatur
   unsigned given = TD_CONTRACT_DETERMINISTIC;
   if (!rounds(use, signature))
     return (td_contracts){given | TD_CONTRACT_EXACT | TD_CONTRACT_MAX_ULP, 0};
+  /* A comparison is right for its operands once they have rounded. */
+  if (op->true_if) return (td_contracts){given | TD_CONTRACT_MAX_ULP, 0};
   /* An op that never rounds has only the rounding of its operands. */
   float bound = op->exactness == TD_EXACT_ALWAYS ? 0.5f : op->max_ulp;
   /* The error of f32 arithmetic is small beside the last rounding, to f16 or bf16. */
@@ -126,11 +156,12 @@ td_status td_op_resolve(const td_op *op, const td_operand *const *inputs, size_t
 
 bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
                     td_contracts *out_contracts) {
-  td_operand operand = {.type = {.dtype = dtype}};
+  td_operand operand = {.type = {.dtype = dtype}}, condition = {.type = {.dtype = TD_BOOL}};
   const td_operand *inputs[TD_MAX_OP_INPUTS];
   size_t input_count = 0;
   for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
     inputs[input_count++] = &operand;
+  if (op->type_rule == &td_type_rule_select) inputs[0] = &condition;
 
   td_attr attrs[TD_MAX_OP_ATTRS];
   size_t attr_count = 0;

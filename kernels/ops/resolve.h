@@ -53,8 +53,8 @@ TD_MUST_USE td_status td_op_resolve(const td_op *op, const td_operand *const *in
                                     size_t input_count, const td_attr *attrs, size_t attr_count,
                                     td_signature *out_signature, td_error *err);
 
-/* What op gives when every input has this dtype and attributes are left out (required ones
- * change nothing). Returns false if the op refuses the dtype. */
+/* What op gives when every input but a condition has this dtype and attributes are left out
+ * (required ones change nothing). Returns false if the op refuses the dtype. */
 bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
                     td_contracts *out_contracts);
 

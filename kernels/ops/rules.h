@@ -17,6 +17,8 @@ typedef struct {
 typedef struct td_type_rule {
   const char *name;
   td_status (*apply)(const td_use *use, td_signature *signature, td_error *err);
+  /* A weak scalar rounds to f16 or bf16 before the op sees it. In arithmetic it stays f32. */
+  bool narrows_scalars;
 } td_type_rule;
 
 /* Sets the result's shape, and the reduced axes or the view. The dtypes are already set. */
@@ -27,7 +29,7 @@ typedef struct td_shape_rule {
 
 extern const td_type_rule td_type_rule_promote, td_type_rule_arithmetic, td_type_rule_float,
     td_type_rule_cast, td_type_rule_accumulate, td_type_rule_average, td_type_rule_index,
-    td_type_rule_truth;
+    td_type_rule_truth, td_type_rule_compare, td_type_rule_select;
 
 extern const td_shape_rule td_shape_rule_broadcast, td_shape_rule_tensor_scalar,
     td_shape_rule_scalars, td_shape_rule_reduce, td_shape_rule_reduce_one, td_shape_rule_reshape,

@@ -1,11 +1,11 @@
 #include "kernels/ops/promote.h"
 #include "kernels/ops/rules.h"
 
-static td_status promote_operands(const td_use *use, td_dtype *out_dtype, td_error *err) {
+static td_status promote_from(const td_use *use, int first, td_dtype *out_dtype, td_error *err) {
   td_dtype dtypes[TD_MAX_OP_INPUTS];
   size_t count = 0;
   unsigned weak_kinds = 0;
-  for (int i = 0; i < use->operand_count; i++) {
+  for (int i = first; i < use->operand_count; i++) {
     const td_operand *operand = use->operands[i];
     if (operand->weak)
       weak_kinds |= 1u << operand->scalar.kind;
@@ -15,6 +15,10 @@ static td_status promote_operands(const td_use *use, td_dtype *out_dtype, td_err
   for (int i = 0; use->op->attrs && use->op->attrs[i].name; i++)
     if (use->op->attrs[i].type == TD_ATTR_NUMBER) weak_kinds |= 1u << use->attrs[i].number.kind;
   return td_promote(dtypes, count, weak_kinds, out_dtype, err);
+}
+
+static td_status promote_operands(const td_use *use, td_dtype *out_dtype, td_error *err) {
+  return promote_from(use, 0, out_dtype, err);
 }
 
 static td_status set_dtypes(td_signature *signature, td_dtype operand, td_dtype result) {
@@ -64,6 +68,24 @@ static td_status to_float(const td_use *use, td_signature *signature, td_error *
   return set_dtypes(signature, dtype, dtype);
 }
 
+static td_status compare(const td_use *use, td_signature *signature, td_error *err) {
+  td_dtype dtype;
+  TD_TRY(promote_operands(use, &dtype, err));
+  return set_dtypes(signature, dtype, TD_BOOL);
+}
+
+static td_status choose(const td_use *use, td_signature *signature, td_error *err) {
+  const td_operand *condition = use->operands[0];
+  if (condition->weak ? condition->scalar.kind != TD_KIND_BOOL : condition->type.dtype != TD_BOOL)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "the condition must be bool, got %s; compare it with 0 or cast it",
+                   condition->weak ? td_format_scalar(condition->scalar).text
+                                   : td_dtype_name(condition->type.dtype));
+  td_dtype dtype;
+  TD_TRY(promote_from(use, 1, &dtype, err));
+  return set_dtypes(signature, dtype, dtype);
+}
+
 static td_status cast(const td_use *use, td_signature *signature, td_error *err) {
   const td_operand *x = use->operands[0];
   td_dtype dtype;
@@ -104,11 +126,13 @@ static td_status truth(const td_use *use, td_signature *signature, td_error *err
   return set_dtypes(signature, TD_BOOL, named_dtype(use, TD_BOOL));
 }
 
-const td_type_rule td_type_rule_promote = {"promote", promote};
-const td_type_rule td_type_rule_arithmetic = {"arithmetic", arithmetic};
-const td_type_rule td_type_rule_float = {"float", to_float};
-const td_type_rule td_type_rule_cast = {"cast", cast};
-const td_type_rule td_type_rule_accumulate = {"accumulate", accumulate};
-const td_type_rule td_type_rule_average = {"average", average};
-const td_type_rule td_type_rule_index = {"index", position};
-const td_type_rule td_type_rule_truth = {"truth", truth};
+const td_type_rule td_type_rule_promote = {"promote", .apply = promote};
+const td_type_rule td_type_rule_arithmetic = {"arithmetic", .apply = arithmetic};
+const td_type_rule td_type_rule_float = {"float", .apply = to_float};
+const td_type_rule td_type_rule_cast = {"cast", .apply = cast};
+const td_type_rule td_type_rule_accumulate = {"accumulate", .apply = accumulate};
+const td_type_rule td_type_rule_average = {"average", .apply = average};
+const td_type_rule td_type_rule_index = {"index", .apply = position};
+const td_type_rule td_type_rule_truth = {"truth", .apply = truth};
+const td_type_rule td_type_rule_compare = {"compare", compare, .narrows_scalars = true};
+const td_type_rule td_type_rule_select = {"select", choose, .narrows_scalars = true};

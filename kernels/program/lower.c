@@ -32,11 +32,24 @@ static uint8_t constant(const lowering *at, td_dtype dtype, td_scalar value) {
                          (td_scalar_source){.constant = td_scalar_cast(value, dtype)});
 }
 
+static bool has_weak_input(const lowering *at) {
+  for (size_t i = 0; i < at->node->input_count; i++)
+    if (at->graph->values[at->node->inputs[i]].weak) return true;
+  return false;
+}
+
+/* NULL if the row is a single instruction here. */
+static const td_term *recipe_of(const lowering *at, const td_op *op) {
+  if (!td_is_integer(at->signature->compute_dtype)) return op->recipe;
+  if (op->clamped_recipe && has_weak_input(at)) return op->clamped_recipe;
+  return op->integer_recipe ? op->integer_recipe : op->recipe;
+}
+
 /* Applies an elementwise row of any form to values in the compute dtype. */
 static uint8_t apply(const lowering *at, const td_op *op, const uint8_t *args) {
-  if (op->form != TD_FORM_RECIPE) return td_group_apply(at->builder, op, args);
+  const td_term *term = recipe_of(at, op);
+  if (!term) return td_group_apply(at->builder, op, args);
   td_dtype dtype = at->signature->compute_dtype;
-  const td_term *term = op->integer_recipe && !td_is_float(dtype) ? op->integer_recipe : op->recipe;
   uint8_t stack[TD_GROUP_MAX_INSTRS] = {0};
   int depth = 0;
   for (; term->kind != TD_TERM_END; term++) {

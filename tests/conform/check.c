@@ -37,6 +37,7 @@ static size_t make_attrs(const conform_case *test, td_scalar *axes, td_attr *att
     if (test->axes >> axis & 1) axes[axis_count++] = td_scalar_int(axis);
   if (axis_count)
     attrs[count++] = (td_attr){"axis", TD_VALUE_LIST, .list = axes, .list_count = axis_count};
+  for (const td_attr *attr = test->view_attrs; attr && attr->name; attr++) attrs[count++] = *attr;
   if (test->named_dtype != TD_DTYPE_COUNT)
     attrs[count++] =
         (td_attr){"dtype", TD_VALUE_STRING, .string = td_dtype_name(test->named_dtype)};
@@ -63,9 +64,9 @@ static bool calls_math(const td_plan *plan) {
 
 static void run(const conform_case *test, td_buffer *const *data, bool dense, td_backend *backend,
                 outcome *out) {
-  td_program_input inputs[2];
-  int64_t strides[2][TD_MAX_RANK];
-  td_buffer *buffers[3] = {0};
+  td_program_input inputs[TD_MAX_OP_INPUTS];
+  int64_t strides[TD_MAX_OP_INPUTS][TD_MAX_RANK];
+  td_buffer *buffers[TD_MAX_OP_INPUTS + 1] = {0};
   for (size_t i = 0; i < test->input_count; i++) {
     const td_type *type = &test->types[i];
     layout how = test->layouts[i];
@@ -141,7 +142,7 @@ static bool compare(const outcome *got, const outcome *want, tolerance within, c
 }
 
 bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err) {
-  td_buffer *data[2] = {0};
+  td_buffer *data[TD_MAX_OP_INPUTS] = {0};
   bool laid_out = false;
   for (size_t i = 0; i < test->input_count; i++) {
     data[i] = conform_buffer(td_type_bytes(&test->types[i]));
@@ -159,7 +160,7 @@ bool conform_check(const conform_case *test, td_backend *backend, td_backend *re
     run(test, data, true, backend, &dense);
     passed = compare(&got, &dense, (tolerance){0, 0}, "the dense layout", err);
   }
-  td_buffer *buffers[] = {want.result, got.result, dense.result, data[0], data[1]};
+  td_buffer *buffers[] = {want.result, got.result, dense.result, data[0], data[1], data[2]};
   for (size_t i = 0; i < TD_COUNTOF(buffers); i++) td_buffer_release(buffers[i]);
   return passed;
 }

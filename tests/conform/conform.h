@@ -6,6 +6,7 @@
 
 #include "kernels/backend/backend.h"
 #include "kernels/ops/registry.h"
+#include "kernels/ops/resolve.h"
 
 typedef enum {
   LAYOUT_DENSE,
@@ -21,19 +22,20 @@ typedef enum {
   DATA_SPECIAL, /* Edge values. Sums and products of them are the same in any order. */
   DATA_ROUNDED, /* Ordinary floats, whose sum depends on the order. */
   DATA_PLAIN,   /* No edge values, so that loops may take their shortcuts. */
-  DATA_FAULT,   /* The same, and the last divisor is 0. */
+  DATA_FAULT,   /* The same, and the last divisor is 0, or the last exponent -1. */
 } data_kind;
 
 typedef struct {
   char name[96]; /* "add/f32/tail" */
   const td_op *op;
   size_t input_count;
-  td_type types[2];
-  layout layouts[2];
+  td_type types[TD_MAX_OP_INPUTS];
+  layout layouts[TD_MAX_OP_INPUTS];
   data_kind data;
-  uint32_t axes;        /* Of a reduction. 0 leaves the attribute out. */
-  td_dtype named_dtype; /* The dtype attribute, or TD_DTYPE_COUNT. */
-  int family;           /* Cases with one op and first dtype share it, and so share kernels. */
+  uint32_t axes;             /* Of a reduction. 0 leaves the attribute out. */
+  td_dtype named_dtype;      /* The dtype attribute, or TD_DTYPE_COUNT. */
+  const td_attr *view_attrs; /* NULL, or a list that ends with a NULL name. */
+  int family;                /* Cases with one op and first dtype share it, and so share kernels. */
 } conform_case;
 
 /* Calls visit for every case, always in the same order. */

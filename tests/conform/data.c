@@ -43,7 +43,7 @@ static td_element elementwise_value(td_dtype dtype, size_t input, size_t i, size
   if (dtype == TD_BOOL) return any_bits(dtype, choice < 2 ? 0 : choice == 2 ? 1 : bits);
   bool pairs = count > EDGE_COUNT * EDGE_COUNT && i < EDGE_COUNT * EDGE_COUNT;
   if (pairs || choice == 0) {
-    size_t which = (!pairs ? bits : input ? i / EDGE_COUNT : i) % EDGE_COUNT;
+    size_t which = (!pairs ? bits : input % 2 ? i / EDGE_COUNT : i) % EDGE_COUNT;
     return td_scalar_cast(
         td_is_float(dtype) ? float_edge(dtype, which) : integer_edge(dtype, which), dtype);
   }
@@ -98,6 +98,15 @@ static td_element reduction_value(const conform_case *test, uint64_t reduced, ui
   return td_scalar_cast(td_scalar_float(x), dtype);
 }
 
+/* One fault would hide every other result, so a second operand raises one only if asked to. */
+static td_element integer_operand(const td_op *op, td_dtype dtype, td_element value, bool faults) {
+  td_scalar number = td_scalar_read(dtype, &value);
+  if (op->id != TD_OP_pow)
+    return faults ? any_bits(dtype, 0) : number.u ? value : any_bits(dtype, 1);
+  bool negative = number.kind == TD_KIND_SIGNED && number.i < 0;
+  return faults ? any_bits(dtype, UINT64_MAX) : negative ? any_bits(dtype, ~number.u) : value;
+}
+
 void conform_fill(const conform_case *test, size_t input, void *out_elements) {
   uint64_t random = input;
   for (const char *c = test->name; *c; c++) random = random * 131 + (unsigned char)*c;
@@ -107,19 +116,18 @@ void conform_fill(const conform_case *test, size_t input, void *out_elements) {
   for (int axis = 0; axis < type->shape.rank; axis++)
     if (!test->axes || test->axes >> axis & 1) reduced *= (uint64_t)type->shape.extents[axis];
   td_dtype first = test->types[0].dtype;
-  bool divides_integers = input == 1 && !td_is_float(type->dtype) && !td_is_float(first) &&
-                          (type->dtype != TD_BOOL || first != TD_BOOL);
+  bool may_fault = input == 1 && test->input_count == 2 && !test->op->true_if &&
+                   !td_is_float(type->dtype) && !td_is_float(first) &&
+                   (type->dtype != TD_BOOL || first != TD_BOOL);
 
   for (size_t i = 0; i < count; i++) {
     td_element value = test->op->kind == TD_OP_REDUCTION ? reduction_value(test, reduced, &random)
                        : (test->data == DATA_PLAIN || test->data == DATA_FAULT)
                            ? plain_value(type->dtype, &random)
                            : elementwise_value(type->dtype, input, i, count, &random);
-    /* One zero divisor would hide every other result. */
-    if (divides_integers) {
-      if (td_scalar_read(type->dtype, &value).u == 0) value.bytes[0] = 1;
-      if (test->data == DATA_FAULT && i == count - 1) value = (td_element){{0}};
-    }
+    if (may_fault)
+      value =
+          integer_operand(test->op, type->dtype, value, test->data == DATA_FAULT && i == count - 1);
     memcpy((char *)out_elements + i * size, &value, size);
   }
 }

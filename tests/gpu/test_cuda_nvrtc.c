@@ -125,7 +125,7 @@ static void every_row_compiles_in_every_dtype(void **state) {
   }
   for (td_op_id op = 0; op < TD_OP_COUNT; op++)
     assert_true(applied[op] || td_ops[op].form == TD_FORM_RECIPE ||
-                td_ops[op].form == TD_FORM_REDUCE);
+                td_ops[op].kind != TD_OP_ELEMENTWISE);
   free(compile(&all, "rows"));
 }
 

@@ -70,9 +70,12 @@ static inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shi
 STANDIN_UNARY(exp)
 STANDIN_UNARY(fabs)
 STANDIN_UNARY(floor)
+STANDIN_UNARY(log)
+STANDIN_UNARY(sqrt)
 STANDIN_UNARY(tanh)
 STANDIN_BINARY(copysign)
 STANDIN_BINARY(fmod)
+STANDIN_BINARY(pow)
 STANDIN_MATH(fma, (float, float, float), (double, double, double))
 
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
