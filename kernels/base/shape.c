@@ -67,3 +67,10 @@ td_shape_text td_format_shape(const td_shape *shape) {
   out.text[used] = ']';
   return out;
 }
+
+td_type_text td_format_type(const td_type *type) {
+  td_type_text out;
+  snprintf(out.text, sizeof out.text, "%s%s", td_dtype_name(type->dtype),
+           td_format_shape(&type->shape).text);
+  return out;
+}

@@ -43,4 +43,11 @@ typedef struct {
 /* "[2,3]" */
 td_shape_text td_format_shape(const td_shape *shape);
 
+typedef struct {
+  char text[sizeof(td_shape_text) + 8];
+} td_type_text;
+
+/* "f32[2,3]" */
+td_type_text td_format_type(const td_type *type);
+
 #endif

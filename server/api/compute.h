@@ -19,5 +19,10 @@ typedef struct {
 void td_compute_serve_call(td_rpc_server *server, td_compute *compute);
 void td_compute_serve_list_ops(td_rpc_server *server);
 void td_compute_serve_status(td_rpc_server *server, td_compute *compute);
+void td_compute_serve_put(td_rpc_server *server, td_compute *compute);
+void td_compute_serve_get(td_rpc_server *server, td_compute *compute);
+void td_compute_serve_copy(td_rpc_server *server, td_compute *compute);
+void td_compute_serve_inventory(td_rpc_server *server, td_compute *compute); /* List and Free. */
+void td_compute_serve_sessions(td_rpc_server *server, td_compute *compute);
 
 #endif

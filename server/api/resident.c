@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "server/api/small_method.h"
 #include "server/engine/transfer.h"
 
 td_status td_caller_read(td_rpc *rpc, const td_compute *compute, td_caller *out_caller,
@@ -14,6 +15,26 @@ td_status td_caller_read(td_rpc *rpc, const td_compute *compute, td_caller *out_
   out_caller->has_session = status == TD_OK;
   if (status != TD_OK) td_error_prefix(err, "the tensord-session header");
   return status;
+}
+
+static td_status read_caller(td_rpc *rpc, td_error *err) {
+  return td_caller_read(rpc, td_rpc_context(rpc), td_rpc_state(rpc), err);
+}
+
+td_rpc_method td_caller_method(const char *path, const ProtobufCMessageDescriptor *request_type,
+                               void (*request)(td_rpc *, const ProtobufCMessage *),
+                               td_compute *compute) {
+  td_rpc_method method = td_small_method(path, request_type, request, compute);
+  method.state_bytes = sizeof(td_caller);
+  method.begin = read_caller;
+  return method;
+}
+
+void td_answer(td_rpc *rpc, td_status status, const td_error *err, const ProtobufCMessage *reply) {
+  if (status == TD_OK)
+    td_rpc_reply(rpc, reply, NULL, 0);
+  else
+    td_rpc_finish(rpc, status, err);
 }
 
 td_status td_resident_acquire(const td_compute *compute, const td_caller *caller,
@@ -29,10 +50,8 @@ td_status td_resident_acquire(const td_compute *compute, const td_caller *caller
 
 static td_status refuse_length(const Tensord__V1__SharedBytes *shared, const td_type *type,
                                td_error *err) {
-  return td_fail(err, TD_INVALID_ARGUMENT,
-                 "%s%s needs %zu bytes of shared memory, and has %" PRIu64,
-                 td_dtype_name(type->dtype), td_format_shape(&type->shape).text,
-                 td_type_bytes(type), shared->length);
+  return td_fail(err, TD_INVALID_ARGUMENT, "%s needs %zu bytes of shared memory, and has %" PRIu64,
+                 td_format_type(type).text, td_type_bytes(type), shared->length);
 }
 
 td_status td_shared_target(const td_compute *compute, const td_caller *caller,
@@ -72,4 +91,14 @@ void td_resident_describe(const td_compute *compute, td_ref ref, const td_type *
   out_info->n_shape = (size_t)type->shape.rank;
   out_info->device = (char *)td_engine_memory_name(compute->engine, memory);
   out_info->bytes = td_type_bytes(type);
+}
+
+void td_resident_reply(td_rpc *rpc, td_status status, const td_error *err, td_ref ref,
+                       const td_resident *tensor) {
+  Tensord__V1__TensorInfo info = TENSORD__V1__TENSOR_INFO__INIT;
+  Tensord__V1__Ref ref_message;
+  if (status == TD_OK)
+    td_resident_describe(td_rpc_context(rpc), ref, &tensor->type, tensor->memory, &info,
+                         &ref_message);
+  td_answer(rpc, status, err, &info.base);
 }

@@ -13,6 +13,16 @@
 TD_MUST_USE td_status td_caller_read(td_rpc *rpc, const td_compute *compute, td_caller *out_caller,
                                      td_error *err);
 
+/* A passive method with a small request, whose state begins with the td_caller that it reads. */
+td_rpc_method td_caller_method(const char *path, const ProtobufCMessageDescriptor *request_type,
+                               void (*request)(td_rpc *, const ProtobufCMessage *),
+                               td_compute *compute);
+
+/* Finishes with the reply, or with the error if there is one. */
+void td_answer(td_rpc *rpc, td_status status, const td_error *err, const ProtobufCMessage *reply);
+
+Tensord__V1__Limits td_compute_limits(const td_compute *compute);
+
 /* It points into the message, which may be NULL. The store checks it. */
 static inline td_ref td_ref_read(const Tensord__V1__Ref *ref) {
   return ref ? (td_ref){ref->handle, ref->name} : (td_ref){0, ""};
@@ -36,5 +46,9 @@ TD_MUST_USE td_status td_shared_target(const td_compute *compute, const td_calle
 /* Fills a TensorInfo, whose ref it points at out_ref. Both point into ref and type. */
 void td_resident_describe(const td_compute *compute, td_ref ref, const td_type *type, int memory,
                           Tensord__V1__TensorInfo *out_info, Tensord__V1__Ref *out_ref);
+
+/* As td_answer(), with the tensor's TensorInfo. */
+void td_resident_reply(td_rpc *rpc, td_status status, const td_error *err, td_ref ref,
+                       const td_resident *tensor);
 
 #endif

@@ -2,10 +2,21 @@
 #include "kernels/base/clock.h"
 #include "server/api/compute.h"
 #include "server/api/message.h"
+#include "server/api/resident.h"
 #include "server/api/small_method.h"
 #include "tensord/v1/compute.pb-c.h"
 
-static void add_device(const td_device_report *report, Tensord__V1__StatusReply *reply) {
+Tensord__V1__Limits td_compute_limits(const td_compute *compute) {
+  Tensord__V1__Limits limits = TENSORD__V1__LIMITS__INIT;
+  limits.max_message_bytes = compute->max_message;
+  limits.max_rank = TD_MAX_RANK;
+  limits.max_queued = (uint32_t)compute->max_queued;
+  limits.max_nodes = TD_MAX_NODES;
+  return limits;
+}
+
+static void add_device(const td_device_report *report, const td_store_use *use,
+                       Tensord__V1__StatusReply *reply) {
   if (report->unusable) {
     Tensord__V1__UnusableDevice *unusable = reply->unusable_devices[reply->n_unusable_devices++];
     unusable->name = (char *)report->name;
@@ -20,15 +31,15 @@ static void add_device(const td_device_report *report, Tensord__V1__StatusReply 
   device->queued = (uint32_t)report->queued;
   device->running = (uint32_t)report->running;
   device->completed = report->completed;
+  device->resident_tensors = use->tensors[report->memory];
+  device->resident_bytes = use->bytes[report->memory];
 }
 
 static void report_status(td_rpc *rpc, const ProtobufCMessage *request) {
   (void)request;
   td_compute *compute = td_rpc_context(rpc);
-  Tensord__V1__Limits limits = TENSORD__V1__LIMITS__INIT;
-  limits.max_message_bytes = compute->max_message;
-  limits.max_rank = TD_MAX_RANK;
-  limits.max_queued = (uint32_t)compute->max_queued;
+  Tensord__V1__Limits limits = td_compute_limits(compute);
+  td_store_use use = td_store_report(compute->store);
 
   Tensord__V1__StatusReply reply = TENSORD__V1__STATUS_REPLY__INIT;
   reply.version = TD_VERSION;
@@ -36,6 +47,7 @@ static void report_status(td_rpc *rpc, const ProtobufCMessage *request) {
   reply.limits = &limits;
   reply.errors = compute->calls.errors; /* First, so that it is never the larger. */
   reply.requests = compute->calls.calls;
+  reply.sessions = use.sessions;
 
   td_device_report reports[TD_MAX_DEVICES];
   size_t count = td_engine_report(compute->engine, reports);
@@ -47,7 +59,7 @@ static void report_status(td_rpc *rpc, const ProtobufCMessage *request) {
     td_rpc_finish(rpc, td_out_of_memory(&err, count * sizeof(Tensord__V1__Device)), &err);
     return;
   }
-  for (size_t i = 0; i < count; i++) add_device(&reports[i], &reply);
+  for (size_t i = 0; i < count; i++) add_device(&reports[i], &use, &reply);
   td_rpc_reply(rpc, &reply.base, NULL, 0);
 }
 

@@ -1,4 +1,4 @@
-add_library(td_daemon STATIC daemon.c options.c tuning.c)
+add_library(td_daemon STATIC daemon.c options.c shm_socket.c tuning.c)
 target_link_libraries(td_daemon PUBLIC td_api PRIVATE PkgConfig::LIBUV)
 
 add_executable(tensord main.c)

@@ -8,6 +8,7 @@
 #include "server/api/compute.h"
 #include "server/api/health.h"
 #include "server/api/reflection.h"
+#include "server/daemon/shm_socket.h"
 #include "server/daemon/tuning.h"
 #include "server/store/session.h"
 
@@ -22,6 +23,7 @@ typedef struct {
   td_engine *engine;
   td_tensor_store *store;
   td_rpc_server *server;
+  td_shm_socket *shm_sockets[TD_MAX_LISTENERS];
   td_catalog *catalog;
   td_compute compute;
   td_health health;
@@ -146,9 +148,24 @@ static td_status serve_protocols(daemon_state *d, td_error *err) {
   td_compute_serve_call(d->server, &d->compute);
   td_compute_serve_list_ops(d->server);
   td_compute_serve_status(d->server, &d->compute);
+  td_compute_serve_put(d->server, &d->compute);
+  td_compute_serve_get(d->server, &d->compute);
+  td_compute_serve_copy(d->server, &d->compute);
+  td_compute_serve_inventory(d->server, &d->compute);
+  td_compute_serve_sessions(d->server, &d->compute);
   td_health_serve(d->server, &d->health);
   td_reflection_serve(d->server, d->catalog);
   return td_rpc_server_start(d->server, err);
+}
+
+static void offer_shared_memory(daemon_state *d) {
+  for (int i = 0; i < d->options->listen_count; i++) {
+    const td_address *address = &d->options->listen[i];
+    td_error err;
+    if (address->is_unix && td_shm_socket_open(&d->loop, d->store, td_engine_anonymous(d->engine),
+                                               address->path, &d->shm_sockets[i], &err) != TD_OK)
+      td_log(TD_LOG_WARNING, "%s; its clients will do without shared memory", err.text);
+  }
 }
 
 static void announce(const daemon_state *d) {
@@ -188,18 +205,20 @@ static td_status start(daemon_state *d, td_error *err) {
   TD_TRY(open_listeners(d, network_threads, err));
   TD_TRY(open_engine(d, err));
   TD_TRY(serve_protocols(d, err));
+  offer_shared_memory(d);
   announce(d);
   return TD_OK;
 }
 
 static void close_handle(uv_handle_t *handle, void *unused) {
   (void)unused;
-  uv_close(handle, NULL);
+  if (!uv_is_closing(handle)) uv_close(handle, NULL);
 }
 
 static void stop(daemon_state *d) {
   int cut_off = d->server ? td_rpc_server_calls_in_flight(d->server) : 0;
   if (cut_off) td_log(TD_LOG_WARNING, "cancelling %d calls that are still in flight", cut_off);
+  for (int i = 0; i < TD_MAX_LISTENERS; i++) td_shm_socket_close(d->shm_sockets[i]);
   td_rpc_server_stop(d->server);
   td_store_destroy(d->store);
   td_engine_destroy(d->engine);

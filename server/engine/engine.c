@@ -110,6 +110,7 @@ size_t td_engine_report(td_engine *engine, td_device_report out_reports[TD_MAX_D
         .name = device->name,
         .description = device->backend ? device->backend->description : "",
         .unusable = device->unusable ? device->reason : NULL,
+        .memory = device->memory,
         .memory_limit = quota->limit,
         .memory_used = quota->used,
         .queued = device->sched.waiting,

@@ -42,6 +42,7 @@ void td_engine_trim(td_engine *engine);
 typedef struct {
   const char *name, *description;
   const char *unusable; /* The reason, or NULL if the device is served. */
+  int memory;           /* Its number among the memories. */
   size_t memory_limit, memory_used;
   int queued, running;
   uint64_t completed;

@@ -22,6 +22,10 @@ td_arena *td_rpc_arena(td_rpc *rpc) { return &rpc->arena; }
 int64_t td_rpc_deadline(const td_rpc *rpc) { return rpc->deadline_ns; }
 size_t td_rpc_declared_bytes(const td_rpc *rpc) { return rpc->declared_bytes; }
 
+void td_rpc_abort(td_rpc *rpc, td_status status, const td_error *err) {
+  grpc_call_cancel_with_status(rpc->call, (grpc_status_code)status, err->text, NULL);
+}
+
 bool td_rpc_header(const td_rpc *rpc, const char *name, td_span *out_value) {
   for (size_t i = rpc->headers->count; i--;) {
     const grpc_metadata *header = &rpc->headers->metadata[i];

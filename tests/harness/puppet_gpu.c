@@ -3,10 +3,11 @@
  * backend, one launch at a time.
  *
  * It obeys the files in the folder that PUPPET_GPU_DIR names. While one exists:
- *   hold       a launch waits, unless it is cancelled;
- *   fault      a launch or a copy on cuda:0 fails with DEVICE_FAULT;
- *   wrong      cuda:0 gives wrong results;
- *   no-pinned  pinned memory is exhausted.
+ *   hold         a launch waits, unless it is cancelled;
+ *   hold-copies  a copy waits, and adds "copy" and the kind of its host memory to "launches";
+ *   fault        a launch or a copy on cuda:0 fails with DEVICE_FAULT;
+ *   wrong        cuda:0 gives wrong results;
+ *   no-pinned    pinned memory is exhausted.
  * Each launch adds a line to the file "launches": its op, and the memory of its first input. */
 #include <pthread.h>
 #include <stdio.h>
@@ -46,6 +47,14 @@ static path path_of(const char *name) {
 
 static bool told(const char *name) { return !access(path_of(name).text, F_OK); }
 
+static void note_launch(const char *what, const td_buffer *buffer) {
+  FILE *launches = fopen(path_of("launches").text, "a");
+  TD_ASSERT(launches);
+  fprintf(launches, "%s %s\n", what,
+          buffer && buffer->memory == TD_MEMORY_PINNED ? "pinned" : "host");
+  fclose(launches);
+}
+
 static td_status check_fault(const puppet *gpu, td_error *err) {
   if (gpu->index == 0 && told("fault")) return td_refuse(err, DEVICE_FAULT, "it fell off the bus");
   return TD_OK;
@@ -53,11 +62,7 @@ static td_status check_fault(const puppet *gpu, td_error *err) {
 
 static td_status perform(const errand *e, td_error *err) {
   td_buffer *const *buffers = e->launch->buffers;
-  FILE *launches = fopen(path_of("launches").text, "a");
-  TD_ASSERT(launches);
-  fprintf(launches, "%s %s\n", e->plan->node_names[0],
-          buffers[0] && buffers[0]->memory == TD_MEMORY_PINNED ? "pinned" : "host");
-  fclose(launches);
+  note_launch(e->plan->node_names[0], buffers[0]);
   while (told("hold") && !e->launch->cancelled) usleep(1000);
   if (e->launch->cancelled) return td_fail(err, TD_CANCELLED, "cancelled");
   TD_TRY(check_fault(e->gpu, err));
@@ -97,6 +102,8 @@ static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_b
 static td_status copy(td_backend *backend, td_buffer *to, size_t to_offset, const td_buffer *from,
                       size_t from_offset, size_t bytes, td_error *err) {
   TD_ASSERT((to->memory == TD_MEMORY_DEVICE) != (from->memory == TD_MEMORY_DEVICE));
+  if (told("hold-copies")) note_launch("copy", to->memory == TD_MEMORY_DEVICE ? from : to);
+  while (told("hold-copies")) usleep(1000);
   TD_TRY(check_fault((puppet *)backend, err));
   memcpy((char *)to->data + to_offset, (const char *)from->data + from_offset, bytes);
   return TD_OK;
