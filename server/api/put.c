@@ -282,6 +282,7 @@ static void request(td_rpc *rpc, const ProtobufCMessage *message) {
 }
 
 static td_status check_complete(const upload *put, td_error *err) {
+  if (td_rpc_was_reset(put->rpc)) return td_refuse(err, CANCELLED, "the upload was cut off");
   if (!put->has_header) return td_refuse(err, MALFORMED, "the Put has no complete message");
   if (put->received == put->total) return TD_OK;
   return td_fail(err, TD_INVALID_ARGUMENT,

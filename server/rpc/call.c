@@ -26,6 +26,8 @@ void td_rpc_abort(td_rpc *rpc, td_status status, const td_error *err) {
   grpc_call_cancel_with_status(rpc->call, (grpc_status_code)status, err->text, NULL);
 }
 
+bool td_rpc_was_reset(const td_rpc *rpc) { return grpc_call_failed_before_recv_message(rpc->call); }
+
 bool td_rpc_header(const td_rpc *rpc, const char *name, td_span *out_value) {
   for (size_t i = rpc->headers->count; i--;) {
     const grpc_metadata *header = &rpc->headers->metadata[i];

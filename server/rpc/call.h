@@ -91,6 +91,9 @@ void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *
 /* Finishes with a status. An error carries err's text, and its reason as tensord-reason. */
 void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err);
 
+/* From requests_ended with TD_OK: whether the stream was in fact reset, and not ended. */
+bool td_rpc_was_reset(const td_rpc *rpc);
+
 /* Cancels the call and what it has yet to send. The client may get the status, but no reason. Any
  * thread may call until end returns, and the call is still to be finished. */
 void td_rpc_abort(td_rpc *rpc, td_status status, const td_error *err);
