@@ -25,6 +25,7 @@ static bool grow(td_arena *arena, size_t bytes) {
   /* Doubling keeps the number of blocks logarithmic. */
   size_t wanted = TD_MAX(bytes, TD_MAX(arena->taken, (size_t)SMALLEST_BLOCK));
   size_t size = TD_MIN(wanted, allowed);
+  if (arena->may_take && !arena->may_take(arena->owner, size)) return false;
   struct td_arena_block *block = malloc(sizeof *block + size);
   if (!block) return false;
   block->previous = arena->blocks;

@@ -92,6 +92,9 @@ static bool is_utf8(const uint8_t *text) {
   return true;
 }
 
+/* The others are groups, or nothing. */
+static bool is_supported(int wire_type) { return wire_type <= DELIMITED || wire_type == FIXED32; }
+
 /* Reads a varint, a fixed number, or the length of a delimited field, whose bytes are all there. */
 static bool read_head(td_reader *reader, int wire_type, uint64_t *out_value) {
   if (wire_type == VARINT) return td_reader_varint(reader, out_value);
@@ -218,8 +221,7 @@ static td_status read_field(decoder *d, ProtobufCMessage *message) {
   bool has_tag = td_reader_varint(&d->reader, &tag);
   uint64_t number = tag >> 3;
   int wire_type = (int)(tag & 7);
-  if (!has_tag || !number || number > LARGEST_FIELD_NUMBER ||
-      (wire_type > DELIMITED && wire_type != FIXED32))
+  if (!has_tag || !number || number > LARGEST_FIELD_NUMBER || !is_supported(wire_type))
     return td_refuse(d->err, MALFORMED, "malformed message: %s has a field with an invalid tag",
                      descriptor->short_name);
   if (!read_head(&d->reader, wire_type, &value))
@@ -305,4 +307,17 @@ td_status td_wire_decode(const ProtobufCMessageDescriptor *descriptor, const td_
   *out_message = NULL;
   TD_TRY(read_message(&d, descriptor, out_message));
   return d.has_maps ? check_maps(&d, *out_message) : TD_OK;
+}
+
+uint64_t td_wire_peek(const td_span *spans, size_t span_count, uint32_t field) {
+  enum { MOST_FIELDS = 64 };
+  td_reader reader = td_reader_open(spans, span_count);
+  uint64_t found = 0, tag, value;
+  for (int i = 0; i < MOST_FIELDS && td_reader_varint(&reader, &tag); i++) {
+    int wire_type = (int)(tag & 7);
+    if (!is_supported(wire_type) || !read_head(&reader, wire_type, &value)) break;
+    if (wire_type == DELIMITED) td_reader_take(&reader, NULL, value);
+    if (wire_type == VARINT && tag >> 3 == field) found = value;
+  }
+  return found;
 }

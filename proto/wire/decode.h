@@ -36,6 +36,11 @@ TD_MUST_USE td_status td_wire_decode(const ProtobufCMessageDescriptor *descripto
                                      const td_wire_rules *rules, td_arena *arena,
                                      ProtobufCMessage **out_message, td_error *err);
 
+/* The value of a varint field at the top level of a message that may be broken or too large, so
+ * that a refusal can say what it answers. Looks at the first few fields only; 0 if it is not there.
+ */
+uint64_t td_wire_peek(const td_span *spans, size_t span_count, uint32_t field);
+
 /* Copies the field->len bytes of a field that td_wire_decode() found. */
 void td_wire_copy(const ProtobufCBinaryData *field, void *out);
 

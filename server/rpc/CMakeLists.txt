@@ -1,2 +1,3 @@
-add_library(td_rpc STATIC accept.c call.c intake.c listen.c reply.c server.c settings.c)
+add_library(td_rpc STATIC accept.c call.c intake.c listen.c message.c outbox.c reply.c server.c
+                          settings.c)
 target_link_libraries(td_rpc PUBLIC td_observe td_wire PRIVATE PkgConfig::GRPC)

@@ -10,7 +10,6 @@
 /* The first block holds all that describes an ordinary call, which so takes one allocation. */
 #define FIRST_ARENA_BYTES (6 * TD_KIB)
 #define ARENA_LIMIT (16 * TD_MIB)
-#define NOTABLE_BYTES (64 * TD_KIB)
 /* A reply that has been written may still lie in the socket's buffer, and closing the socket then
  * can lose it. These allow for a full buffer on a slow link. */
 #define SOCKET_BUFFER_BYTES (4 * TD_MIB)
@@ -43,26 +42,20 @@ void td_rpc_start_batch(td_rpc *rpc, const grpc_op *ops, size_t count, td_event 
   TD_ASSERT(failure == GRPC_CALL_OK);
 }
 
-void td_rpc_drop_request_bytes(td_rpc *rpc) {
-  if (!rpc->request) return;
-  bool notable = grpc_byte_buffer_length(rpc->request) >= NOTABLE_BYTES;
-  grpc_byte_buffer_destroy(rpc->request);
-  rpc->request = NULL;
-  td_intake_expect(&rpc->server->intake, &rpc->intake_share, 0);
-  if (notable) td_hook_fire(rpc->server->options.freed);
-}
+void td_rpc_drop_request_bytes(td_rpc *rpc) { td_rpc_drop(rpc, &rpc->request); }
 
 static void release(td_rpc *rpc) {
   if (--rpc->references) return;
   td_rpc_server *server = rpc->server;
   if (rpc->begun && rpc->method->end) rpc->method->end(rpc);
   td_rpc_drop_request_bytes(rpc);
-  if (rpc->arena.taken >= NOTABLE_BYTES) td_hook_fire(server->options.freed);
+  td_intake_expect(&server->intake, &rpc->intake_share, 0);
+  if (rpc->arena.taken >= TD_NOTABLE_MESSAGE_BYTES) td_hook_fire(server->options.freed);
   td_arena_free(&rpc->arena);
-  grpc_byte_buffer_destroy(rpc->reply);
+  td_rpc_drop(rpc, &rpc->reply);
   grpc_slice_unref(rpc->details);
   grpc_call_unref(rpc->call);
-  if (rpc->in_flight) server->in_flight--;
+  td_rpc_rest(rpc);
   free(rpc);
   server->unsettled--;
 }
@@ -75,86 +68,123 @@ static void closed(td_event *event, bool ok) {
   release(rpc);
 }
 
+/* Keeps a drain waiting until a large reply that has been written should have arrived. */
+static void allow_for_delivery(td_rpc *rpc, bool written) {
+  if (!written || rpc->reply.length < TD_NOTABLE_MESSAGE_BYTES) return;
+  int64_t unsent = (int64_t)TD_MIN(rpc->reply.length, SOCKET_BUFFER_BYTES);
+  int64_t due = td_now_ns() + unsent * DELIVERY_NS_PER_BYTE, latest = rpc->server->delivered_at;
+  while (due > latest && !atomic_compare_exchange_weak(&rpc->server->delivered_at, &latest, due))
+    continue;
+}
+
 static void sent(td_event *event, bool ok) {
-  (void)ok;
   td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, send_event);
-  grpc_byte_buffer_destroy(rpc->reply);
-  rpc->reply = NULL;
+  allow_for_delivery(rpc, ok && !rpc->method->passive);
+  td_rpc_drop(rpc, &rpc->reply);
   rpc->method->sent(rpc);
   release(rpc);
 }
 
 static void finished(td_event *event, bool ok) {
   td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, finish_event);
-  if (ok && rpc->reply_bytes >= NOTABLE_BYTES) {
-    int64_t unsent = (int64_t)TD_MIN(rpc->reply_bytes, SOCKET_BUFFER_BYTES);
-    int64_t due = td_now_ns() + unsent * DELIVERY_NS_PER_BYTE, latest = rpc->server->delivered_at;
-    while (due > latest && !atomic_compare_exchange_weak(&rpc->server->delivered_at, &latest, due))
-      continue;
-  }
+  allow_for_delivery(rpc, ok);
   release(rpc);
 }
 
-static td_status check_length(const td_rpc_method *method, size_t bytes, td_error *err) {
-  if (bytes <= method->max_message) return TD_OK;
-  const char *flag = method->max_message_flag;
-  return td_refuse(err, TOO_LARGE, "the request has %s, and the limit of a message is %s (%s)",
-                   td_format_size(bytes).text, td_format_size(method->max_message).text,
-                   flag ? flag : method->path);
+static void woken(td_event *event, bool ok) {
+  (void)ok;
+  td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, wake_event);
+  if (!rpc->finished) rpc->method->woken(rpc);
+  release(rpc);
 }
 
-static td_status decode_request(td_rpc *rpc, ProtobufCMessage **out_request, td_error *err) {
-  const grpc_slice_buffer *slices = &rpc->request->data.raw.slice_buffer;
-  TD_TRY(check_length(rpc->method, slices->length, err));
-  td_span *spans = TD_ARENA_NEW(&rpc->arena, td_span, slices->count);
-  if (!spans)
-    return td_refuse(err, TOO_LARGE, "the request came in too many pieces: %zu", slices->count);
-  for (size_t i = 0; i < slices->count; i++)
-    spans[i] =
-        (td_span){GRPC_SLICE_START_PTR(slices->slices[i]), GRPC_SLICE_LENGTH(slices->slices[i])};
-  return td_wire_decode(rpc->method->request_type, spans, slices->count, &rpc->method->rules,
-                        &rpc->arena, out_request, err);
+/* An empty batch is done at once. */
+void td_rpc_wake(td_rpc *rpc) {
+  rpc->references++;
+  td_rpc_start_batch(rpc, NULL, 0, &rpc->wake_event);
+}
+
+void td_rpc_rest(td_rpc *rpc) {
+  if (rpc->in_flight) rpc->server->in_flight--;
+  rpc->in_flight = false;
+}
+
+td_status td_rpc_resume(td_rpc *rpc, td_error *err) {
+  /* Counted first, so that a drain which sees no call in flight refuses this one. */
+  bool rested = !rpc->in_flight;
+  if (rested) rpc->server->in_flight++;
+  rpc->in_flight = true;
+  if (!rpc->server->draining) return TD_OK;
+  if (rested) td_rpc_rest(rpc);
+  return td_refuse(err, DRAINING, "the daemon is shutting down");
+}
+
+/* On TD_OK the method has been given the request. */
+static td_status hand_over(td_rpc *rpc, td_error *err) {
+  const td_rpc_method *method = rpc->method;
+  ProtobufCMessage *request = NULL;
+  if (!method->message)
+    TD_TRY(td_rpc_decode(rpc, &rpc->request, &method->rules, &rpc->arena, &request, err));
+  rpc->has_had_request = true;
+  if (method->message) {
+    td_rpc_message taken = rpc->request;
+    rpc->request = (td_rpc_message){0};
+    method->message(rpc, taken);
+  } else {
+    method->request(rpc, request);
+  }
+  return TD_OK;
 }
 
 static void deliver(td_rpc *rpc, bool ok) {
   td_error err;
   td_status status = TD_OK;
-  ProtobufCMessage *request = NULL;
-  if (!ok || rpc->client_gone)
+  if (!ok || rpc->client_gone) {
     status = td_refuse(&err, CANCELLED, "the call ended before its request had arrived");
-  else if (rpc->request)
-    status = decode_request(rpc, &request, &err);
-  else if (!rpc->method->streams_requests)
+  } else if (rpc->request.bytes) {
+    status = hand_over(rpc, &err);
+    if (status == TD_OK) return;
+  } else if (!rpc->method->streams_requests) {
     status = td_refuse(&err, MALFORMED, "the call has no complete request message");
-
-  if (status == TD_OK && request) {
-    rpc->has_had_request = true;
-    rpc->method->request(rpc, request);
-  } else if (rpc->method->requests_ended) {
-    rpc->method->requests_ended(rpc, status, &err);
-  } else {
-    td_rpc_finish(rpc, status, &err);
   }
+  if (rpc->method->requests_ended)
+    rpc->method->requests_ended(rpc, status, &err);
+  else
+    td_rpc_finish(rpc, status, &err);
 }
 
 static void request_arrived(td_event *event, bool ok) {
   td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, read_event);
-  size_t bytes = rpc->request ? grpc_byte_buffer_length(rpc->request) : 0;
-  td_intake_expect(&rpc->server->intake, &rpc->intake_share, bytes >= NOTABLE_BYTES ? bytes : 0);
+  size_t bytes = rpc->arriving ? grpc_byte_buffer_length(rpc->arriving) : 0;
+  rpc->request = (td_rpc_message){.bytes = rpc->arriving, .length = bytes};
+  rpc->arriving = NULL;
+  if (bytes >= TD_NOTABLE_MESSAGE_BYTES) {
+    td_intake_expect(&rpc->server->intake, &rpc->intake_share, bytes);
+    rpc->request.intake_share = bytes;
+    rpc->intake_share = 0;
+  } else if (!rpc->request.bytes || !rpc->method->streams_requests) {
+    /* A stream of small requests keeps its share from one to the next, which saves a lock. */
+    td_intake_expect(&rpc->server->intake, &rpc->intake_share, 0);
+  }
   /* gRPC may have buffered any amount of a request that never arrived. */
-  if (!rpc->request) td_hook_fire(rpc->server->options.freed);
+  if (!rpc->request.bytes) td_hook_fire(rpc->server->options.freed);
   if (!rpc->finished) deliver(rpc, ok);
   release(rpc);
 }
 
+static size_t first_arena_bytes(const td_rpc_method *method) {
+  return method->message ? 0 : FIRST_ARENA_BYTES;
+}
+
 void td_rpc_read(td_rpc *rpc) {
+  const td_rpc_method *method = rpc->method;
   td_rpc_drop_request_bytes(rpc);
   td_arena_free(&rpc->arena);
-  td_arena_init(&rpc->arena, rpc->memory + rpc->method->state_bytes, FIRST_ARENA_BYTES,
+  td_arena_init(&rpc->arena, rpc->memory + method->state_bytes, first_arena_bytes(method),
                 ARENA_LIMIT);
   td_intake_expect(&rpc->server->intake, &rpc->intake_share,
-                   rpc->declared_bytes ? rpc->declared_bytes : rpc->method->max_message);
-  grpc_op op = {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &rpc->request};
+                   rpc->declared_bytes ? rpc->declared_bytes : method->max_message);
+  grpc_op op = {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &rpc->arriving};
   rpc->references++;
   td_rpc_start_batch(rpc, &op, 1, &rpc->read_event);
 }
@@ -180,19 +210,11 @@ static td_status check_headers(td_rpc *rpc, const td_arrival *arrival, td_error 
                      td_quote_bytes((const char *)GRPC_SLICE_START_PTR(arrival->details.method),
                                     GRPC_SLICE_LENGTH(arrival->details.method))
                          .text);
-  if (!method->passive) {
-    /* Counted first, so that a drain which sees no call in flight refuses this one. */
-    rpc->server->in_flight++;
-    rpc->in_flight = !rpc->server->draining;
-    if (!rpc->in_flight) {
-      rpc->server->in_flight--;
-      return td_refuse(err, DRAINING, "the daemon is shutting down");
-    }
-  }
+  if (!method->passive) TD_TRY(td_rpc_resume(rpc, err));
   td_span length;
   if (td_rpc_header(rpc, "tensord-bytes", &length))
     TD_TRY(parse_length(length, &rpc->declared_bytes, err));
-  TD_TRY(check_length(method, rpc->declared_bytes, err));
+  TD_TRY(td_rpc_check_length(method, rpc->declared_bytes, err));
   rpc->begun = true;
   return method->begin ? method->begin(rpc, err) : TD_OK;
 }
@@ -207,7 +229,7 @@ static int64_t convert_deadline(gpr_timespec deadline) {
 
 void td_rpc_begin(const td_arrival *arrival) {
   const td_rpc_method *method = &arrival->route->method;
-  td_rpc *rpc = malloc(sizeof *rpc + method->state_bytes + FIRST_ARENA_BYTES);
+  td_rpc *rpc = malloc(sizeof *rpc + method->state_bytes + first_arena_bytes(method));
   if (!rpc) {
     grpc_call_cancel_with_status(arrival->call, GRPC_STATUS_RESOURCE_EXHAUSTED, "out of memory",
                                  NULL);
@@ -223,7 +245,8 @@ void td_rpc_begin(const td_arrival *arrival) {
                   .read_event = {request_arrived},
                   .close_event = {closed},
                   .send_event = {sent},
-                  .finish_event = {finished}};
+                  .finish_event = {finished},
+                  .wake_event = {woken}};
   memset(rpc->memory, 0, method->state_bytes);
   rpc->server->unsettled++;
   grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,

@@ -11,6 +11,14 @@
 
 typedef struct td_rpc td_rpc;
 
+/* An encoded request or reply, in the transport's memory. Whoever has it must drop or send it
+ * before the call's end returns, and may do so on any thread. */
+typedef struct {
+  struct grpc_byte_buffer *bytes; /* NULL for no message. */
+  size_t length;
+  size_t intake_share;
+} td_rpc_message;
+
 /* Calls that have been finished, and how many of those with an error. */
 typedef struct {
   _Atomic uint64_t calls, errors;
@@ -36,6 +44,9 @@ typedef struct {
    * after td_rpc_read(). Each read leads to this or to requests_ended, unless the call is finished
    * first; either may cross with a finish on another thread. */
   void (*request)(td_rpc *rpc, const ProtobufCMessage *request);
+  /* In place of request, for a method that decodes when and where it likes. Such a call has no
+   * arena, and its requests outlast the next read. */
+  void (*message)(td_rpc *rpc, td_rpc_message request);
   /* Optional. A read gave no request, and the call is still to be finished. The status is TD_OK if
    * the client ended its stream, though gRPC may report a reset so too. Otherwise the request could
    * not be decoded, was over the limit, or was cancelled. Without this callback the call is
@@ -43,6 +54,8 @@ typedef struct {
   void (*requests_ended)(td_rpc *rpc, td_status status, const td_error *err);
   /* For methods that use td_rpc_send(): that reply has left, or the call is cancelled. */
   void (*sent)(td_rpc *rpc);
+  /* Once for each td_rpc_wake(), unless the call is finished first. */
+  void (*woken)(td_rpc *rpc);
   /* Optional. The client is gone or the deadline has passed. Comes at most once, after request, and
    * may cross with a finish on another thread. */
   void (*cancelled)(td_rpc *rpc);
@@ -75,6 +88,26 @@ void td_rpc_drop_request_bytes(td_rpc *rpc);
  * the call is finished, and the callback may come before this returns. */
 void td_rpc_read(td_rpc *rpc);
 
+/* As td_wire_decode(), for a message of the method's request_type, which may be over its limit. */
+TD_MUST_USE td_status td_rpc_decode(const td_rpc *rpc, const td_rpc_message *request,
+                                    const td_wire_rules *rules, td_arena *arena,
+                                    ProtobufCMessage **out_request, td_error *err);
+
+/* As td_wire_peek(), for a request that may not be fit to decode. */
+uint64_t td_rpc_peek(const td_rpc_message *request, uint32_t field);
+
+/* Leaves no message, and takes that too. */
+void td_rpc_drop(td_rpc *rpc, td_rpc_message *message);
+
+/* Has woken called on the network thread, after all that is already waiting there. Any thread may
+ * call, until the call is finished. */
+void td_rpc_wake(td_rpc *rpc);
+
+/* A drain does not wait for a call that rests. To take on work, rested or not, a long call first
+ * asks to resume, which is refused with DRAINING once a drain has begun. Only from callbacks. */
+void td_rpc_rest(td_rpc *rpc);
+TD_MUST_USE td_status td_rpc_resume(td_rpc *rpc, td_error *err);
+
 /* Sends one reply of a stream. A large bytes field that lies inside buffer is sent from there, and
  * the transport keeps a reference of its own for as long as it reads it, which may be after sent.
  * The rest is copied, and buffer may be NULL. The next reply must wait for sent. After a failure
@@ -87,6 +120,16 @@ TD_MUST_USE td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td
  * released when the transport is done with it. Give them in the order of the fields. */
 void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
                   size_t buffer_count);
+
+/* The two halves of td_rpc_reply(), except that the caller keeps its references. Between them the
+ * reply needs nothing of what it was made from. */
+TD_MUST_USE td_status td_rpc_encode(td_rpc *rpc, const ProtobufCMessage *reply,
+                                    td_buffer *const *buffers, size_t buffer_count,
+                                    td_rpc_message *out_reply, td_error *err);
+void td_rpc_finish_with(td_rpc *rpc, td_rpc_message reply);
+
+/* Counts and logs one outcome. Finishing does so for the call; a stream may for each request. */
+void td_rpc_record(const td_rpc *rpc, td_status status, const td_error *err);
 
 /* Finishes with a status. An error carries err's text, and its reason as tensord-reason. */
 void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err);

@@ -33,8 +33,8 @@ static grpc_slice lend(td_rpc_server *server, td_buffer *buffer, const td_wire_p
 }
 
 static td_status encode(td_rpc *rpc, td_arena *arena, const ProtobufCMessage *reply,
-                        td_buffer *const *buffers, size_t buffer_count,
-                        grpc_byte_buffer **out_payload, td_error *err) {
+                        td_buffer *const *buffers, size_t buffer_count, td_rpc_message *out_reply,
+                        td_error *err) {
   td_wire_encoding encoding;
   TD_TRY(td_wire_encode(reply, arena, &encoding, err));
   grpc_slice *slices = TD_ARENA_NEW(arena, grpc_slice, encoding.piece_count);
@@ -47,19 +47,19 @@ static td_status encode(td_rpc *rpc, td_arena *arena, const ProtobufCMessage *re
                     ? lend(rpc->server, buffers[next], piece)
                     : grpc_slice_from_copied_buffer(piece->data, piece->bytes);
   }
-  *out_payload = grpc_raw_byte_buffer_create(slices, encoding.piece_count);
+  *out_reply = (td_rpc_message){.bytes = grpc_raw_byte_buffer_create(slices, encoding.piece_count),
+                                .length = encoding.bytes};
   for (size_t i = 0; i < encoding.piece_count; i++) grpc_slice_unref(slices[i]);
-  rpc->reply_bytes = encoding.bytes;
   return TD_OK;
 }
 
 /* The pieces go to an arena of their own, so that a long stream does not grow the call's. */
-static td_status make_payload(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
-                              size_t buffer_count, td_error *err) {
+td_status td_rpc_encode(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
+                        size_t buffer_count, td_rpc_message *out_reply, td_error *err) {
   char first[2048];
   td_arena arena;
   td_arena_init(&arena, first, sizeof first, SIZE_MAX);
-  td_status status = encode(rpc, &arena, reply, buffers, buffer_count, &rpc->reply, err);
+  td_status status = encode(rpc, &arena, reply, buffers, buffer_count, out_reply, err);
   td_arena_free(&arena);
   return status;
 }
@@ -70,27 +70,44 @@ static size_t reply_ops(td_rpc *rpc, bool has_reply, grpc_op *ops) {
   if (!rpc->headers_sent) ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
   rpc->headers_sent = true;
   if (has_reply)
-    ops[count++] = (grpc_op){GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = rpc->reply};
+    ops[count++] =
+        (grpc_op){GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = rpc->reply.bytes};
   return count;
+}
+
+void td_rpc_send_encoded(td_rpc *rpc, td_rpc_message reply, bool more_soon) {
+  TD_ASSERT(!rpc->reply.bytes);
+  rpc->reply = reply;
+  grpc_op ops[2];
+  size_t count = reply_ops(rpc, true, ops);
+  if (more_soon) ops[count - 1].flags = GRPC_WRITE_BUFFER_HINT;
+  rpc->references++;
+  td_rpc_start_batch(rpc, ops, count, &rpc->send_event);
 }
 
 td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *buffer,
                       td_error *err) {
-  TD_ASSERT(!rpc->reply);
-  TD_TRY(make_payload(rpc, reply, &buffer, 1, err));
-  grpc_op ops[2];
-  rpc->references++;
-  td_rpc_start_batch(rpc, ops, reply_ops(rpc, true, ops), &rpc->send_event);
+  td_rpc_message encoded;
+  TD_TRY(td_rpc_encode(rpc, reply, &buffer, 1, &encoded, err));
+  td_rpc_send_encoded(rpc, encoded, false);
   return TD_OK;
+}
+
+void td_rpc_record(const td_rpc *rpc, td_status status, const td_error *err) {
+  td_rpc_counts *counts = rpc->method->counts;
+  if (counts) counts->calls++;
+  if (status == TD_OK) return;
+  if (counts) counts->errors++;
+  td_log(status == TD_INTERNAL ? TD_LOG_ERROR : TD_LOG_DEBUG, "%s: %s: %s",
+         rpc->method->path ? rpc->method->path : "unknown method", td_reason_name(err->reason),
+         err->text);
 }
 
 /* The call may be gone when this returns. */
 static void send_status(td_rpc *rpc, bool has_reply, td_status status, const td_error *err) {
   TD_ASSERT(!rpc->finished);
   rpc->finished = true;
-  td_rpc_counts *counts = rpc->method->counts;
-  if (counts) counts->calls++;
-  if (counts && status != TD_OK) counts->errors++;
+  td_rpc_record(rpc, status, err);
 
   grpc_op ops[3];
   size_t count = reply_ops(rpc, has_reply, ops);
@@ -99,8 +116,6 @@ static void send_status(td_rpc *rpc, bool has_reply, td_status status, const td_
                     .data.send_status_from_server.status = (grpc_status_code)status};
   if (status != TD_OK) {
     const char *reason = td_reason_name(err->reason);
-    td_log(status == TD_INTERNAL ? TD_LOG_ERROR : TD_LOG_DEBUG, "%s: %s: %s",
-           rpc->method->path ? rpc->method->path : "unknown method", reason, err->text);
     rpc->reason = (grpc_metadata){.key = grpc_slice_from_static_string("tensord-reason"),
                                   .value = grpc_slice_from_static_string(reason)};
     rpc->details = grpc_slice_from_copied_string(err->text);
@@ -115,10 +130,16 @@ void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err) {
   send_status(rpc, false, status, err);
 }
 
+void td_rpc_finish_with(td_rpc *rpc, td_rpc_message reply) {
+  TD_ASSERT(!rpc->reply.bytes);
+  rpc->reply = reply;
+  send_status(rpc, true, TD_OK, NULL);
+}
+
 void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
                   size_t buffer_count) {
   td_error err;
-  td_status status = make_payload(rpc, reply, buffers, buffer_count, &err);
+  td_status status = td_rpc_encode(rpc, reply, buffers, buffer_count, &rpc->reply, &err);
   for (size_t i = 0; i < buffer_count; i++) td_buffer_release(buffers[i]);
   send_status(rpc, status == TD_OK, status, &err);
 }

@@ -17,13 +17,12 @@ struct td_rpc {
   bool begun, in_flight, has_had_request, client_gone, headers_sent;
   atomic_bool finished;
 
-  td_event read_event, close_event, send_event, finish_event;
+  td_event read_event, close_event, send_event, finish_event, wake_event;
   int was_cancelled;
-  grpc_byte_buffer *request;
-  size_t intake_share;
-  /* What a batch in flight is sending. */
-  grpc_byte_buffer *reply;
-  size_t reply_bytes;
+  grpc_byte_buffer *arriving;
+  size_t intake_share;    /* For what is arriving. */
+  td_rpc_message request; /* What was decoded into the arena. */
+  td_rpc_message reply;   /* What a batch in flight is sending. */
   grpc_metadata reason;
   grpc_slice details;
 
@@ -31,6 +30,15 @@ struct td_rpc {
   /* The method's state, and then the arena's first block. */
   _Alignas(16) char memory[];
 };
+
+/* A smaller message is not worth accounting for. */
+#define TD_NOTABLE_MESSAGE_BYTES (64 * TD_KIB)
+
+/* Refuses a request that is over the method's limit. */
+TD_MUST_USE td_status td_rpc_check_length(const td_rpc_method *method, size_t bytes, td_error *err);
+
+/* As td_rpc_send(). With more_soon the reply may stay in the transport until the next is sent. */
+void td_rpc_send_encoded(td_rpc *rpc, td_rpc_message reply, bool more_soon);
 
 /* event fires once, on the network thread. */
 void td_rpc_start_batch(td_rpc *rpc, const grpc_op *ops, size_t count, td_event *event);
