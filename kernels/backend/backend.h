@@ -70,6 +70,7 @@ struct td_backend {
   char description[160]; /* "avx2, 16 threads", or the GPU's model. */
   size_t memory_bytes;   /* What the backend may use on a GPU; 0 for the host. */
   int concurrency;       /* How many launches at once keep it busy. More only wait inside it. */
+  size_t run_step_bytes; /* The most host memory that a run takes for each step, if notable. */
   bool runs_on_caller;
   bool slow_prepare; /* prepare may take many milliseconds, so keep it off a network thread. */
 };

@@ -227,6 +227,7 @@ td_status td_cpu_open(const td_cpu_options *options, td_host_pool *memory, td_ba
   cpu->base = (td_backend){&vtable, "cpu", .concurrency = 2 * threads + 4, .runs_on_caller = true};
   snprintf(cpu->base.description, sizeof cpu->base.description, "%s, %d thread%s", cpu->loops.isa,
            threads, threads == 1 ? "" : "s");
+  cpu->base.run_step_bytes = sizeof(cpu_step) + TD_GROUP_MAX_LOADS * sizeof(td_walk);
   cpu->memory = memory;
   cpu->threads = threads;
   *out_backend = &cpu->base;

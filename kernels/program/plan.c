@@ -149,6 +149,8 @@ td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_pla
   char first[4096];
   td_arena scratch;
   td_arena_init(&scratch, first, sizeof first, SIZE_MAX);
+  scratch.may_take = arena->may_take;
+  scratch.owner = arena->owner;
   planner at = {.graph = graph, .arena = arena};
   td_status status = add_steps(&at, &scratch, err);
   if (status == TD_OK) status = gather(&at, out_plan, err);

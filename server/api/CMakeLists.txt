@@ -17,6 +17,7 @@ add_custom_command(
 
 add_library(td_api STATIC call.c catalog.c health.c list_ops.c reflection.c request.c status.c
                           tensor.c descriptors.c)
+target_sources(td_api PRIVATE execution.c result.c stream.c)
 target_link_libraries(td_api PUBLIC td_engine td_rpc
                       PRIVATE td_proto td_health_proto td_reflection_proto td_outline_proto)
 target_sources(td_api PRIVATE copy.c get.c inventory.c put.c resident.c session.c)

@@ -16,7 +16,9 @@ typedef struct {
   td_rpc_counts calls;
 } td_compute;
 
+/* Call and Run. */
 void td_compute_serve_call(td_rpc_server *server, td_compute *compute);
+void td_compute_serve_stream(td_rpc_server *server, td_compute *compute);
 void td_compute_serve_list_ops(td_rpc_server *server);
 void td_compute_serve_status(td_rpc_server *server, td_compute *compute);
 void td_compute_serve_put(td_rpc_server *server, td_compute *compute);

@@ -50,6 +50,9 @@ td_status td_tensor_read(const Tensord__V1__Tensor *tensor, bool may_be_bare, td
   size_t listed = tensor->n_values + tensor->n_int_values + tensor->n_uint_values;
   int forms =
       !!tensor->data.len + !!tensor->n_values + !!tensor->n_int_values + !!tensor->n_uint_values;
+  if (forms && tensor->shared)
+    return td_fail(err, TD_INVALID_ARGUMENT, "the elements are both in shared memory and inline");
+  if (tensor->shared) return TD_OK;
   if (forms > 1)
     return td_fail(err, TD_INVALID_ARGUMENT,
                    "the elements are in more than one of data, values, int_values and uint_values");

@@ -10,7 +10,8 @@
 enum { TD_MAX_VALUES = 65536 };
 
 /* Checks a tensor from td_wire_decode(). Few elements, and all that came as numbers, go to the
- * arena as the operand's constant. With may_be_bare the tensor may leave out its elements. */
+ * arena as the operand's constant. With may_be_bare the tensor may leave out its elements. Shared
+ * memory is left for the caller to find. */
 TD_MUST_USE td_status td_tensor_read(const Tensord__V1__Tensor *tensor, bool may_be_bare,
                                      td_arena *arena, td_operand *out_operand, td_error *err);
 

@@ -146,6 +146,7 @@ static td_status serve_protocols(daemon_state *d, td_error *err) {
                             .max_queued = d->options->max_queued,
                             .started_at = td_now_ns()};
   td_compute_serve_call(d->server, &d->compute);
+  td_compute_serve_stream(d->server, &d->compute);
   td_compute_serve_list_ops(d->server);
   td_compute_serve_status(d->server, &d->compute);
   td_compute_serve_put(d->server, &d->compute);

@@ -7,6 +7,9 @@
 /* Smaller blocks are not worth waking a thread for: malloc reuses them. */
 #define NOTABLE_HOST_BYTES (64 * TD_KIB)
 #define MOST_IDLE_BYTES (2 * TD_GIB)
+#define MOST_CACHED_BYTES (64 * TD_MIB)
+/* A step has a few kernels at most, and a GPU keeps 1024 loaded. */
+enum { MOST_CACHED_PLANS = 1024, MOST_COMPILED_STEPS = 256 };
 
 td_status td_engine_create(const td_engine_options *options, td_engine **out_engine,
                            td_error *err) {
@@ -24,6 +27,11 @@ td_status td_engine_create(const td_engine_options *options, td_engine **out_eng
   if (status == TD_OK)
     status = td_workers_create("td-copy", options->workers, &engine->copiers, err);
   if (status == TD_OK)
+    status = td_workers_create("td-plan", options->workers, &engine->planners, err);
+  td_plan_cache_limits cached = {
+      MOST_CACHED_PLANS, TD_MIN(MOST_CACHED_BYTES, options->memory_limit / 8), MOST_COMPILED_STEPS};
+  if (status == TD_OK) status = td_plan_cache_create(cached, &engine->plans, err);
+  if (status == TD_OK)
     *out_engine = engine;
   else
     td_engine_destroy(engine);
@@ -32,8 +40,10 @@ td_status td_engine_create(const td_engine_options *options, td_engine **out_eng
 
 void td_engine_destroy(td_engine *engine) {
   if (!engine) return;
-  td_workers_destroy(engine->copiers);
+  td_workers_destroy(engine->planners);
   td_workers_destroy(engine->compilers);
+  td_workers_destroy(engine->copiers);
+  td_plan_cache_destroy(engine->plans);
   for (size_t i = 0; i < engine->device_count; i++) {
     td_device *device = &engine->devices[i];
     if (device->backend) device->backend->vtable->destroy(device->backend);
@@ -59,6 +69,7 @@ static td_device *new_device(td_engine *engine, const char *name) {
 td_status td_engine_add_device(td_engine *engine, td_backend *backend, td_error *err) {
   td_device *device = new_device(engine, backend->name);
   device->backend = backend;
+  device->in_cache = td_plan_cache_add_backend(engine->plans, backend);
   td_sched_init(&device->sched, backend->concurrency, engine->options.max_queued);
   if (backend->memory_bytes) {
     TD_ASSERT(engine->memory_count < TD_MAX_MEMORIES);
@@ -120,6 +131,10 @@ size_t td_engine_report(td_engine *engine, td_device_report out_reports[TD_MAX_D
     pthread_mutex_unlock(&device->lock);
   }
   return engine->device_count;
+}
+
+td_plan_cache_use td_engine_report_plans(td_engine *engine) {
+  return td_plan_cache_report(engine->plans);
 }
 
 td_device_list td_engine_list_devices(td_engine *engine) {

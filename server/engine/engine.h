@@ -5,14 +5,14 @@
 
 #include "kernels/backend/backend.h"
 #include "kernels/backend/host_pool.h"
-#include "server/tenant/tenant.h"
+#include "server/engine/plan_cache.h"
 
 typedef struct td_engine td_engine;
 
 typedef struct {
   size_t memory_limit; /* Of the host. */
   int max_queued;      /* For each device. */
-  int workers;         /* Threads that copy large inputs, and as many that compile kernels. */
+  int workers;         /* Threads that copy large inputs; as many plan, and as many compile. */
   td_hook freed;       /* There is now something for td_engine_trim() to give back. */
   td_hook all_faulted; /* The last usable device has failed. */
 } td_engine_options;
@@ -52,6 +52,8 @@ enum { TD_MAX_DEVICES = 1 + TD_MAX_GPUS };
 
 /* Describes the devices, the unusable ones too, and returns how many there are. */
 size_t td_engine_report(td_engine *engine, td_device_report out_reports[TD_MAX_DEVICES]);
+
+td_plan_cache_use td_engine_report_plans(td_engine *engine);
 
 /* "cpu,cuda:0": the devices that are served. */
 typedef struct {

@@ -10,6 +10,7 @@ struct td_device {
   td_backend *backend; /* NULL if it could not be opened. */
   char name[sizeof(((td_backend *)0)->name)];
   int memory;           /* Its number among the memories. */
+  size_t in_cache;      /* Its number in the plan cache. */
   atomic_bool unusable; /* Set once, after reason. */
   char reason[sizeof(((td_error *)0)->text)];
 
@@ -25,13 +26,25 @@ struct td_engine {
   td_quota quotas[TD_MAX_MEMORIES];
   int memory_count;
   td_tenant anonymous;
-  td_workers *copiers, *compilers;
+  td_workers *copiers, *planners, *compilers;
+  atomic_int awaiting_planner;
+  td_plan_cache *plans;
   td_device devices[TD_MAX_DEVICES];
   size_t device_count;
 };
 
 /* Sets the device and the cost of a job that has its plan. */
 TD_MUST_USE td_status td_place(td_job *job, td_error *err);
+
+/* A job's buffers, in buffers.c. The first works out job->needs, and the next reserves that. */
+TD_MUST_USE td_status td_buffers_measure(td_job *job, td_error *err);
+TD_MUST_USE td_status td_buffers_reserve(td_job *job, td_error *err);
+/* Allocates them, and fills the inputs. */
+TD_MUST_USE td_status td_buffers_fill(td_job *job, td_error *err);
+/* Copies to shared memory the outputs that could not be computed there. */
+void td_buffers_deliver(td_job *job);
+/* With keep_results, the outputs that are not in shared memory stay. */
+void td_buffers_release(td_job *job, bool keep_results);
 
 /* name is as a request gives it. */
 bool td_device_answers_to(const td_device *device, const char *name);

@@ -5,39 +5,71 @@
 enum { THREAD_HOP_NS = 40000 };
 /* A network thread copies inputs up to this size itself, while they are still in its cache. */
 #define INLINE_COPY_BYTES (4 * TD_MIB)
-#define COPY_PIECE_BYTES TD_MIB
-/* A job of this size may need fresh pages while buffers of other sizes lie idle. */
-#define LARGE_JOB_BYTES TD_MIB
-
-static size_t bound_count(const td_job *job) {
-  return job->plan.input_count + job->plan.output_count;
-}
+/* A larger copy of shared memory is shared out, and so waits for other threads. */
+#define INLINE_SHARED_BYTES TD_MIB
+/* A GPU's driver may take a while to find more memory than this. */
+#define INLINE_GPU_BYTES TD_MIB
 
 td_status td_job_reserve(td_job *job, size_t bytes, td_error *err) {
   job->host_hold.account = &job->tenant->accounts[TD_HOST_MEMORY];
   return td_hold_resize(&job->host_hold, bytes, err);
 }
 
-void td_job_abandon(td_job *job) { td_hold_release(&job->host_hold); }
+static bool pay_for_description(void *owner, size_t bytes) {
+  td_job *job = owner;
+  td_hold *hold = &job->description_hold;
+  job->refusal = td_hold_resize(hold, td_add_saturating(hold->bytes, bytes), &job->refusal_text);
+  return job->refusal == TD_OK;
+}
+
+void td_job_charge_arena(td_job *job) {
+  job->description_hold.account = &job->tenant->accounts[TD_HOST_MEMORY];
+  job->arena->may_take = pay_for_description;
+  job->arena->owner = job;
+}
+
+td_status td_job_explain(const td_job *job, td_status failure, td_error *err) {
+  if (job->refusal == TD_OK) return failure;
+  *err = job->refusal_text;
+  td_error_prefix(err, "reading and planning the request");
+  return job->refusal;
+}
 
 td_status td_job_plan(td_job *job, td_error *err) {
   td_graph graph;
   TD_TRY(td_program_validate(job->program, job->arena, &graph, err));
-  TD_TRY(td_plan_build(&graph, job->arena, &job->plan, &job->launch.scalars, err));
+  TD_TRY(td_plan_cache_acquire(job->engine->plans, job->tenant, &graph, job->arena, &job->cached,
+                               err));
+  job->plan = &job->cached->plan;
+  TD_TRY(td_plan_scalars(job->plan, &graph, job->arena, &job->launch.scalars, err));
   return td_place(job, err);
 }
 
-/* Gives back all that the job holds, and tells its owner. Its ticket is out of the scheduler. */
+td_status td_job_peak(td_job *job, size_t *out_bytes, td_error *err) {
+  TD_TRY(td_buffers_measure(job, err));
+  *out_bytes = job->placed_in == TD_HOST_MEMORY ? job->needs.host_bytes : job->needs.device_bytes;
+  return TD_OK;
+}
+
+void td_job_release(td_job *job) {
+  td_buffers_release(job, false);
+  job->buffers = job->outputs = NULL;
+  td_cached_plan_release(job->cached);
+  job->cached = NULL;
+  job->plan = NULL;
+  td_arena_free(job->arena);
+  td_hold_release(&job->host_hold);
+  td_hold_release(&job->description_hold);
+}
+
+/* Gives back what the job needed to run, and tells its owner. Its ticket is out of the scheduler.
+ */
 static void conclude(td_job *job, td_status status, const td_error *err) {
   td_backend *backend = job->device->backend;
-  if (status != TD_OK && err->reason == TD_REASON_DEVICE_FAULT)
+  if (status != TD_OK && err->reason == TD_REASON_DEVICE_FAULT && !job->input_failed)
     td_device_fault(job->engine, job->device, err->text);
-  if (job->run) backend->vtable->discard(backend, job->run);
-  if (job->buffers) {
-    size_t unwanted = status == TD_OK ? job->plan.input_count : bound_count(job);
-    for (size_t i = 0; i < unwanted; i++) td_buffer_release(job->buffers[i]);
-    job->outputs = job->buffers + job->plan.input_count;
-  }
+  if (job->run_is_private) backend->vtable->discard(backend, job->run);
+  td_buffers_release(job, status == TD_OK);
   td_hold_release(&job->host_hold);
   td_hold_release(&job->device_hold);
   job->done(job, status, err);
@@ -48,6 +80,26 @@ static td_status check_wanted(td_job *job, td_error *err) {
   if (job->deadline_ns != INT64_MAX && td_now_ns() >= job->deadline_ns)
     return td_refuse(err, DEADLINE, "the deadline passed before the job started");
   if (job->launch.cancelled) return td_refuse(err, CANCELLED, "the job was cancelled");
+  return TD_OK;
+}
+
+static void resume(td_task *task) {
+  td_job *job = TD_CONTAINER_OF(task, td_job, task);
+  job->engine->awaiting_planner--;
+  td_error err;
+  job->resume(job, check_wanted(job, &err), &err);
+}
+
+td_status td_job_defer(td_job *job, td_error *err) {
+  td_engine *engine = job->engine;
+  if (engine->awaiting_planner++ >= engine->options.max_queued) {
+    engine->awaiting_planner--;
+    return td_refuse(err, QUEUE_FULL,
+                     "%d large programs wait to be planned, which is the limit (--max-queued)",
+                     engine->options.max_queued);
+  }
+  job->task.run = resume;
+  td_workers_post(engine->planners, &job->task);
   return TD_OK;
 }
 
@@ -92,11 +144,23 @@ static void dispatch(td_device *device) {
   pthread_mutex_unlock(&device->lock);
 }
 
+static void deliver_and_conclude(td_task *task) {
+  td_job *job = TD_CONTAINER_OF(task, td_job, task);
+  td_buffers_deliver(job);
+  conclude(job, TD_OK, NULL);
+}
+
 static void end_job(td_job *job, td_status status, const td_error *err) {
   leave_scheduler(job, status == TD_OK);
   /* The next job goes first, so that the device works while this one's reply is written. */
   dispatch(job->device);
-  conclude(job, status, err);
+  job->task.run = deliver_and_conclude;
+  if (status != TD_OK || !job->needs.copied_out)
+    conclude(job, status, err);
+  else if (job->needs.copied_out > INLINE_SHARED_BYTES)
+    td_workers_post(job->engine->copiers, &job->task);
+  else
+    deliver_and_conclude(&job->task);
 }
 
 static void launch_done(td_launch *finished, td_status status, const td_error *err) {
@@ -105,74 +169,13 @@ static void launch_done(td_launch *finished, td_status status, const td_error *e
   end_job(job, status, err);
 }
 
-static td_status reserve(td_job *job, td_error *err) {
-  job->buffers = TD_ARENA_NEW(job->arena, td_buffer *, bound_count(job));
-  if (!job->buffers) return td_out_of_memory(err, bound_count(job) * sizeof *job->buffers);
-  job->launch.buffers = job->buffers;
-
-  size_t host_bytes = td_plan_bytes(&job->plan, 0, bound_count(job));
-  host_bytes = td_add_saturating(host_bytes, job->arena->taken);
-  if (job->device->memory == TD_HOST_MEMORY)
-    return td_job_reserve(job, td_add_saturating(host_bytes, job->cost.workspace_bytes), err);
-  job->device_hold.account = &job->tenant->accounts[job->device->memory];
-  TD_TRY(td_hold_resize(&job->device_hold, job->cost.workspace_bytes, err));
-  return td_job_reserve(job, host_bytes, err);
-}
-
-static td_status allocate(td_job *job, size_t slot, td_error *err) {
-  td_backend *backend = job->device->backend;
-  size_t bytes = job->plan.slot_bytes[slot];
-  if (!bytes) return TD_OK;
-  td_buffer *buffer;
-  td_status status = backend->vtable->alloc(backend, TD_MEMORY_PINNED, bytes, &buffer, err);
-  if (status == TD_RESOURCE_EXHAUSTED)
-    status = td_host_pool_alloc(job->engine->host_pool, bytes, &buffer, err);
-  TD_TRY(status);
-  td_hold_hand_over(&job->host_hold, buffer);
-  job->buffers[slot] = buffer;
-  return TD_OK;
-}
-
-typedef struct {
-  td_job *job;
-  size_t input;
-} loading;
-
-static void load_piece(void *context, size_t piece) {
-  const loading *at = context;
-  td_job *job = at->job;
-  size_t offset = piece * COPY_PIECE_BYTES;
-  size_t bytes = TD_MIN(job->plan.slot_bytes[at->input] - offset, COPY_PIECE_BYTES);
-  job->load(job, at->input, offset, bytes, (char *)job->buffers[at->input]->data + offset);
-}
-
-/* One thread alone cannot fill the memory bus, so several copy a large input. */
-static void load(td_job *job, size_t input) {
-  size_t bytes = job->plan.slot_bytes[input];
-  if (bytes > INLINE_COPY_BYTES)
-    td_workers_share(job->engine->copiers, (bytes - 1) / COPY_PIECE_BYTES + 1, load_piece,
-                     &(loading){job, input});
-  else if (bytes)
-    job->load(job, input, 0, bytes, job->buffers[input]->data);
-}
-
 /* Readies the buffers and the run. */
 static td_status stage(td_job *job, td_error *err) {
   TD_TRY(check_wanted(job, err));
-  bool large = job->host_hold.bytes >= LARGE_JOB_BYTES;
-  for (size_t slot = 0; slot < bound_count(job); slot++) TD_TRY(allocate(job, slot, err));
-  if (large) {
-    /* Idle buffers make way before the new ones are touched, so that both fit in the limit. */
-    td_quota *host = job->host_hold.account->quota;
-    td_host_pool_trim(job->engine->host_pool, host->limit - host->used);
-  }
-  for (size_t i = 0; i < job->plan.input_count; i++) load(job, i);
+  TD_TRY(td_buffers_fill(job, err));
   job->loaded(job);
-  td_backend *backend = job->device->backend;
-  td_run *run;
-  TD_TRY(backend->vtable->prepare(backend, &job->plan, &run, err));
-  job->run = run;
-  return TD_OK;
+  return td_cached_plan_prepare(job->cached, job->device->in_cache, &job->run, &job->run_is_private,
+                                err);
 }
 
 static void stage_and_queue(td_task *task) {
@@ -193,15 +196,22 @@ static void stage_and_queue(td_task *task) {
     end_job(job, status, &err);
 }
 
+/* Who stages the job. NULL if that is quick enough for this thread. */
+static td_workers *stagers(td_job *job) {
+  const struct td_job_needs *needs = &job->needs;
+  if (job->device->backend->slow_prepare && !td_cached_plan_run(job->cached, job->device->in_cache))
+    return job->engine->compilers;
+  bool slow = needs->downloads || needs->copied_in > INLINE_COPY_BYTES ||
+              (job->placed_in != TD_HOST_MEMORY && needs->allocated > INLINE_GPU_BYTES);
+  return slow ? job->engine->copiers : NULL;
+}
+
 /* On TD_OK the job may already be gone. */
 static td_status admit(td_job *job, td_error *err) {
-  TD_TRY(reserve(job, err));
+  TD_TRY(td_buffers_measure(job, err));
+  TD_TRY(td_buffers_reserve(job, err));
   td_device *device = job->device;
-  td_workers *workers = NULL;
-  if (device->backend->slow_prepare)
-    workers = job->engine->compilers;
-  else if (td_plan_bytes(&job->plan, 0, job->plan.input_count) > INLINE_COPY_BYTES)
-    workers = job->engine->copiers;
+  td_workers *workers = stagers(job);
   bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= THREAD_HOP_NS;
 
   pthread_mutex_lock(&device->lock);
@@ -229,17 +239,21 @@ void td_job_submit(td_job *job) {
   job->ticket = (td_ticket){.cost_ns = job->cost.ns, .deadline_ns = job->deadline_ns};
   job->launch.done = launch_done;
   job->task.run = stage_and_queue;
+  job->submitted_to = job->device;
   td_error err;
   td_status status = admit(job, &err);
   if (status == TD_OK) return;
-  if (job->program->node_count == 1) td_error_prefix(&err, "%s", job->plan.node_names[0]);
+  status = td_job_explain(job, status, &err);
+  if (job->program->node_count == 1) td_error_prefix(&err, "%s", job->plan->node_names[0]);
   end_job(job, status, &err);
 }
 
 void td_job_cancel(td_job *job) {
-  td_device *device = job->device;
-  pthread_mutex_lock(&device->lock);
+  /* In this order, so that a job which is not submitted yet will see the flag. */
   job->launch.cancelled = true;
+  td_device *device = job->submitted_to;
+  if (!device) return;
+  pthread_mutex_lock(&device->lock);
   bool was_queued = job->ticket.state == TD_TICKET_READY;
   if (was_queued) td_sched_finish(&device->sched, &job->ticket);
   pthread_mutex_unlock(&device->lock);

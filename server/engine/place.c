@@ -27,24 +27,41 @@ static bool can_ever_fit(const td_job *job, const td_device *device, td_cost cos
 
 /* Load only parts GPUs, and not for a job that requires a contract: that one must land on the same
  * device every time. */
-static bool beats_choice(td_job *job, td_device *device, td_cost cost) {
+static bool beats_choice(td_job *job, const size_t *pull, td_device *device, td_cost cost) {
+  int memory = device->memory, chosen = job->device->memory;
+  if (pull[memory] != pull[chosen]) return pull[memory] > pull[chosen];
+  if (memory == job->home || chosen == job->home) return memory == job->home;
   bool fits = can_ever_fit(job, device, cost);
   if (fits != can_ever_fit(job, job->device, job->cost)) return fits;
   if (cost.ns != job->cost.ns) return cost.ns < job->cost.ns;
-  return !job->program->require && device->memory != TD_HOST_MEMORY &&
-         job->device->memory != TD_HOST_MEMORY && load_of(device) < load_of(job->device);
+  return !job->program->require && memory != TD_HOST_MEMORY && chosen != TD_HOST_MEMORY &&
+         load_of(device) < load_of(job->device);
+}
+
+/* The resident bytes in each memory. An empty tensor counts as one, so that it draws the job too.
+ */
+static void weigh_inputs(const td_job *job, size_t *out_pull) {
+  memset(out_pull, 0, (size_t)job->engine->memory_count * sizeof *out_pull);
+  for (size_t i = 0; i < job->plan->input_count; i++) {
+    const td_binding *input = &job->bindings[i];
+    if (input->kind == TD_BOUND_RESIDENT)
+      out_pull[input->memory] += input->buffer ? input->buffer->bytes : 1;
+  }
 }
 
 td_status td_place(td_job *job, td_error *err) {
   td_engine *engine = job->engine;
+  size_t pull[TD_MAX_MEMORIES];
+  weigh_inputs(job, pull);
   for (size_t i = 0; i < engine->device_count; i++) {
     td_device *device = &engine->devices[i];
     if (!td_device_answers_to(device, job->device_name) || device->unusable) continue;
-    td_cost cost = device->backend->vtable->estimate(device->backend, &job->plan);
-    if (job->device && !beats_choice(job, device, cost)) continue;
+    td_cost cost = td_cached_plan_cost(job->cached, device->in_cache);
+    if (job->device && !beats_choice(job, pull, device, cost)) continue;
     job->device = device;
     job->cost = cost;
     job->placed_on = device->name;
+    job->placed_in = device->memory;
   }
   return job->device ? TD_OK : td_refuse_device(engine, job->device_name, err);
 }

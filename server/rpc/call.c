@@ -93,15 +93,18 @@ static void finished(td_event *event, bool ok) {
 
 static void woken(td_event *event, bool ok) {
   (void)ok;
-  td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, wake_event);
-  if (!rpc->finished) rpc->method->woken(rpc);
+  const td_rpc_waker *waker = TD_CONTAINER_OF(event, td_rpc_waker, event);
+  td_rpc *rpc = waker->rpc;
+  if (!rpc->finished) waker->woken(rpc);
   release(rpc);
 }
 
 /* An empty batch is done at once. */
-void td_rpc_wake(td_rpc *rpc) {
+void td_rpc_wake(td_rpc *rpc, td_rpc_waker *waker) {
+  waker->rpc = rpc;
+  waker->event.handle = woken;
   rpc->references++;
-  td_rpc_start_batch(rpc, NULL, 0, &rpc->wake_event);
+  td_rpc_start_batch(rpc, NULL, 0, &waker->event);
 }
 
 void td_rpc_rest(td_rpc *rpc) {
@@ -245,8 +248,7 @@ void td_rpc_begin(const td_arrival *arrival) {
                   .read_event = {request_arrived},
                   .close_event = {closed},
                   .send_event = {sent},
-                  .finish_event = {finished},
-                  .wake_event = {woken}};
+                  .finish_event = {finished}};
   memset(rpc->memory, 0, method->state_bytes);
   rpc->server->unsettled++;
   grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,

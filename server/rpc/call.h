@@ -54,8 +54,6 @@ typedef struct {
   void (*requests_ended)(td_rpc *rpc, td_status status, const td_error *err);
   /* For methods that use td_rpc_send(): that reply has left, or the call is cancelled. */
   void (*sent)(td_rpc *rpc);
-  /* Once for each td_rpc_wake(), unless the call is finished first. */
-  void (*woken)(td_rpc *rpc);
   /* Optional. The client is gone or the deadline has passed. Comes at most once, after request, and
    * may cross with a finish on another thread. */
   void (*cancelled)(td_rpc *rpc);
@@ -99,9 +97,21 @@ uint64_t td_rpc_peek(const td_rpc_message *request, uint32_t field);
 /* Leaves no message, and takes that too. */
 void td_rpc_drop(td_rpc *rpc, td_rpc_message *message);
 
-/* Has woken called on the network thread, after all that is already waiting there. Any thread may
- * call, until the call is finished. */
-void td_rpc_wake(td_rpc *rpc);
+/* The tag of everything that is posted to a completion queue. */
+typedef struct td_event {
+  void (*handle)(struct td_event *event, bool ok);
+} td_event;
+
+/* It lies in the call's state, and the method sets woken. */
+typedef struct {
+  void (*woken)(td_rpc *rpc);
+  td_rpc *rpc;
+  td_event event;
+} td_rpc_waker;
+
+/* Has woken called on the network thread, after all that is already waiting there, unless the call
+ * is finished first. Any thread may call until then, but not again before woken. */
+void td_rpc_wake(td_rpc *rpc, td_rpc_waker *waker);
 
 /* A drain does not wait for a call that rests. To take on work, rested or not, a long call first
  * asks to resume, which is refused with DRAINING once a drain has begun. Only from callbacks. */

@@ -5,11 +5,6 @@
 #include "server/rpc/intake.h"
 #include "server/rpc/server.h"
 
-/* The tag of everything that is posted to a completion queue. */
-typedef struct td_event {
-  void (*handle)(struct td_event *event, bool ok);
-} td_event;
-
 typedef struct {
   td_rpc_method method; /* Its path is NULL in the route that takes unknown methods. */
   void *registration;

@@ -49,10 +49,3 @@ void td_outbox_sent(td_outbox *outbox) {
 }
 
 bool td_outbox_is_empty(const td_outbox *outbox) { return !outbox->count && !outbox->sending; }
-
-void td_outbox_clear(td_outbox *outbox) {
-  while (outbox->count) {
-    td_rpc_message reply = take_first(outbox);
-    td_rpc_drop(outbox->rpc, &reply);
-  }
-}

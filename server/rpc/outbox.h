@@ -35,7 +35,4 @@ void td_outbox_sent(td_outbox *outbox);
 
 bool td_outbox_is_empty(const td_outbox *outbox);
 
-/* Drops the replies that the transport does not have yet. */
-void td_outbox_clear(td_outbox *outbox);
-
 #endif

@@ -17,7 +17,7 @@ struct td_rpc {
   bool begun, in_flight, has_had_request, client_gone, headers_sent;
   atomic_bool finished;
 
-  td_event read_event, close_event, send_event, finish_event, wake_event;
+  td_event read_event, close_event, send_event, finish_event;
   int was_cancelled;
   grpc_byte_buffer *arriving;
   size_t intake_share;    /* For what is arriving. */

@@ -1,0 +1,209 @@
+/* The buffers of a job's inputs and outputs: which are used where they lie, and which are made. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/engine/internal.h"
+#include "server/engine/transfer.h"
+
+#define COPY_PIECE_BYTES TD_MIB
+/* One thread alone cannot fill the memory bus, so several copy more than this. */
+#define SHARED_COPY_BYTES (4 * TD_MIB)
+/* A job of this size may need fresh pages while buffers of other sizes lie idle. */
+#define LARGE_JOB_BYTES TD_MIB
+
+typedef enum { IN_PLACE, NEW_ON_HOST, NEW_KEPT } treatment;
+
+static size_t bound_count(const td_job *job) {
+  return job->plan->input_count + job->plan->output_count;
+}
+
+static treatment treatment_of(const td_job *job, size_t slot) {
+  const td_binding *binding = &job->bindings[slot];
+  bool is_input = slot < job->plan->input_count;
+  if (binding->kind == TD_BOUND_INLINE) return NEW_ON_HOST;
+  if (binding->kind == TD_BOUND_SHARED) {
+    bool staged = is_input ? job->plan->trusts_elements : job->needs.stages_outputs;
+    return staged ? NEW_ON_HOST : IN_PLACE;
+  }
+  if (!is_input) return NEW_KEPT;
+  /* A GPU copies in from the host by itself. */
+  bool in_reach = binding->memory == job->placed_in || binding->memory == TD_HOST_MEMORY;
+  return in_reach ? IN_PLACE : NEW_ON_HOST;
+}
+
+typedef struct {
+  uintptr_t start, end;
+  size_t slot;
+} stretch;
+
+static int compare_starts(const void *a, const void *b) {
+  uintptr_t x = ((const stretch *)a)->start, y = ((const stretch *)b)->start;
+  return (x > y) - (x < y);
+}
+
+static bool is_shared(const td_job *job, size_t slot) {
+  return job->bindings[slot].kind == TD_BOUND_SHARED && job->plan->slot_bytes[slot];
+}
+
+/* An output may take the place of an input, but must not be written while that is read. */
+static td_status check_overlaps(td_job *job, td_error *err) {
+  size_t count = 0, first_output = job->plan->input_count;
+  for (size_t slot = 0; slot < bound_count(job); slot++) count += is_shared(job, slot);
+  if (count < 2) return TD_OK;
+  stretch *all = TD_ARENA_NEW(job->arena, stretch, count);
+  if (!all) return td_out_of_memory(err, count * sizeof *all);
+  for (size_t slot = 0, i = 0; slot < bound_count(job); slot++) {
+    if (!is_shared(job, slot)) continue;
+    uintptr_t start = (uintptr_t)job->bindings[slot].buffer->data;
+    all[i++] = (stretch){start, start + job->plan->slot_bytes[slot], slot};
+  }
+  qsort(all, count, sizeof *all, compare_starts);
+
+  stretch input = {0}, output = {0}; /* Of those so far, the ones that reach furthest. */
+  for (const stretch *at = all; at < all + count; at++) {
+    bool is_output = at->slot >= first_output;
+    if (is_output && at->start < output.end)
+      return td_fail(err, TD_INVALID_ARGUMENT, "outputs %zu and %zu overlap in shared memory",
+                     TD_MIN(output.slot, at->slot) - first_output,
+                     TD_MAX(output.slot, at->slot) - first_output);
+    if (at->start < (is_output ? input.end : output.end)) job->needs.stages_outputs = true;
+    stretch *furthest = is_output ? &output : &input;
+    if (at->end > furthest->end) *furthest = *at;
+  }
+  return TD_OK;
+}
+
+static void add(size_t *sum, size_t bytes) { *sum = td_add_saturating(*sum, bytes); }
+
+td_status td_buffers_measure(td_job *job, td_error *err) {
+  struct td_job_needs *needs = &job->needs;
+  *needs = (struct td_job_needs){.stages_outputs = job->plan->trusts_elements};
+  TD_TRY(check_overlaps(job, err));
+  /* A GPU's workspace counts every input and output, and the CPU's none. */
+  bool on_gpu = job->placed_in != TD_HOST_MEMORY;
+  size_t workspace = job->cost.workspace_bytes;
+  for (size_t slot = 0; slot < bound_count(job); slot++) {
+    const td_binding *binding = &job->bindings[slot];
+    size_t bytes = job->plan->slot_bytes[slot];
+    treatment how = treatment_of(job, slot);
+    if (how == IN_PLACE) {
+      bool on_device = binding->kind == TD_BOUND_RESIDENT && binding->memory != TD_HOST_MEMORY;
+      if (on_device && workspace != SIZE_MAX) workspace -= bytes;
+      continue;
+    }
+    add(&needs->allocated, bytes);
+    if (how == NEW_ON_HOST || !on_gpu) add(&needs->host_bytes, bytes);
+    if (slot < job->plan->input_count) {
+      add(&needs->copied_in, bytes);
+      needs->downloads |= bytes && binding->kind == TD_BOUND_RESIDENT;
+    } else if (binding->kind == TD_BOUND_SHARED) {
+      add(&needs->copied_out, bytes);
+    }
+  }
+  add(on_gpu ? &needs->device_bytes : &needs->host_bytes, workspace);
+  return TD_OK;
+}
+
+td_status td_buffers_reserve(td_job *job, td_error *err) {
+  job->buffers = TD_ARENA_NEW(job->arena, td_buffer *, bound_count(job));
+  if (!job->buffers) return td_out_of_memory(err, bound_count(job) * sizeof *job->buffers);
+  job->launch.buffers = job->buffers;
+  job->outputs = job->buffers + job->plan->input_count;
+  if (job->placed_in != TD_HOST_MEMORY) {
+    job->device_hold.account = &job->tenant->accounts[job->placed_in];
+    TD_TRY(td_hold_resize(&job->device_hold, job->needs.device_bytes, err));
+  }
+  return td_job_reserve(job, job->needs.host_bytes, err);
+}
+
+static td_status provide(td_job *job, size_t slot, td_error *err) {
+  size_t bytes = job->plan->slot_bytes[slot];
+  if (!bytes) return TD_OK;
+  treatment how = treatment_of(job, slot);
+  if (how == IN_PLACE) {
+    job->buffers[slot] = td_buffer_retain(job->bindings[slot].buffer);
+    return TD_OK;
+  }
+  td_backend *backend = job->device->backend;
+  td_memory kind = how == NEW_KEPT ? TD_MEMORY_DEVICE : TD_MEMORY_PINNED;
+  td_buffer *buffer;
+  td_status status = backend->vtable->alloc(backend, kind, bytes, &buffer, err);
+  if (status == TD_RESOURCE_EXHAUSTED && how == NEW_ON_HOST)
+    status = td_host_pool_alloc(job->engine->host_pool, bytes, &buffer, err);
+  TD_TRY(status);
+  bool on_gpu = how == NEW_KEPT && job->placed_in != TD_HOST_MEMORY;
+  td_hold_hand_over(on_gpu ? &job->device_hold : &job->host_hold, buffer);
+  job->buffers[slot] = buffer;
+  return TD_OK;
+}
+
+static td_status transfer(td_job *job, td_location to, td_location from, size_t bytes,
+                          const atomic_bool *cancelled, td_error *err) {
+  td_transfer copy = {job->engine, job->tenant, to, from, bytes, .cancelled = cancelled};
+  return td_transfer_run(&copy, err);
+}
+
+typedef struct {
+  td_job *job;
+  size_t input;
+} loading;
+
+static void load_piece(void *context, size_t piece) {
+  const loading *at = context;
+  td_job *job = at->job;
+  size_t offset = piece * COPY_PIECE_BYTES;
+  size_t bytes = TD_MIN(job->plan->slot_bytes[at->input] - offset, COPY_PIECE_BYTES);
+  job->load(job, at->input, offset, bytes, (char *)job->buffers[at->input]->data + offset);
+}
+
+static td_status load(td_job *job, size_t input, td_error *err) {
+  const td_binding *binding = &job->bindings[input];
+  size_t bytes = job->plan->slot_bytes[input];
+  if (!bytes || treatment_of(job, input) == IN_PLACE) return TD_OK;
+  if (binding->kind != TD_BOUND_INLINE)
+    return transfer(job, (td_location){.buffer = job->buffers[input]},
+                    (td_location){.buffer = binding->buffer, .memory = binding->memory}, bytes,
+                    &job->launch.cancelled, err);
+  if (bytes > SHARED_COPY_BYTES)
+    td_workers_share(job->engine->copiers, (bytes - 1) / COPY_PIECE_BYTES + 1, load_piece,
+                     &(loading){job, input});
+  else
+    job->load(job, input, 0, bytes, job->buffers[input]->data);
+  return TD_OK;
+}
+
+td_status td_buffers_fill(td_job *job, td_error *err) {
+  bool large = job->host_hold.bytes >= LARGE_JOB_BYTES;
+  for (size_t slot = 0; slot < bound_count(job); slot++) TD_TRY(provide(job, slot, err));
+  if (large) {
+    /* Idle buffers make way before the new ones are touched, so that both fit in the limit. */
+    td_quota *host = job->host_hold.account->quota;
+    td_host_pool_trim(job->engine->host_pool, host->limit - host->used);
+  }
+  for (size_t i = 0; i < job->plan->input_count; i++) {
+    td_status status = load(job, i, err);
+    job->input_failed = status != TD_OK;
+    TD_TRY(status);
+  }
+  return TD_OK;
+}
+
+void td_buffers_deliver(td_job *job) {
+  for (size_t slot = job->plan->input_count; slot < bound_count(job); slot++) {
+    if (!is_shared(job, slot)) continue;
+    td_error err;
+    td_status status = transfer(job, (td_location){.buffer = job->bindings[slot].buffer},
+                                (td_location){.buffer = job->buffers[slot]},
+                                job->plan->slot_bytes[slot], NULL, &err);
+    TD_ASSERT(status == TD_OK); /* It is from the host to the host. */
+  }
+}
+
+void td_buffers_release(td_job *job, bool keep_results) {
+  for (size_t slot = 0; job->buffers && slot < bound_count(job); slot++) {
+    bool is_result = slot >= job->plan->input_count && job->bindings[slot].kind != TD_BOUND_SHARED;
+    if (is_result && keep_results) continue;
+    td_buffer_release(job->buffers[slot]);
+    job->buffers[slot] = NULL;
+  }
+}
