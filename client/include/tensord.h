@@ -238,8 +238,9 @@ TENSORD_API TENSORD_MUST_USE tensord_error *tensord_stream_open(tensord_client *
                                                                 const tensord_call_options *options,
                                                                 tensord_stream **out_stream);
 
-/* As tensord_call_async(), and the callbacks run in the order of the sends. While 1,024 requests or
- * 64 MiB of them are unanswered it waits for room, or in a callback fails with QUEUE_FULL. */
+/* As tensord_call_async(), but the inputs are copied and the callbacks run in the order of the
+ * sends. While 1,024 requests or 64 MiB of them are unanswered it waits for room, or in a callback
+ * fails with QUEUE_FULL. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_stream_send(tensord_stream *stream,
                                                                 const tensord_request *request,
                                                                 tensord_callback *callback,

@@ -1,120 +1,183 @@
-/* The methods. Each is one asynchronous exchange, which the blocking forms wait for. */
-#include <semaphore.h>
-
-#include "client/lib/client.h"
+/* The methods of one message each way. */
 #include "client/lib/error.h"
 #include "client/lib/info.h"
+#include "client/lib/invocation.h"
 #include "client/lib/options.h"
-#include "client/lib/request.h"
-
-typedef struct {
-  td_method method;
-  const tensord_request *request;  /* For Call, */
-  const ProtobufCMessage *message; /* and for the others. */
-  const tensord_call_options *options;
-} invocation;
-
-static const ProtobufCMessageDescriptor *const reply_types[TD_METHOD_COUNT] = {
-    [TD_METHOD_CALL] = &tensord__v1__call_reply__descriptor,
-    [TD_METHOD_LIST_OPS] = &tensord__v1__list_ops_reply__descriptor,
-    [TD_METHOD_STATUS] = &tensord__v1__status_reply__descriptor,
-};
-
-static td_status encode(const invocation *what, td_arena *arena, td_exchange_spec *spec,
-                        td_error *err) {
-  tensord_call_options options;
-  TD_TRY(td_read_call_options(what->options, &options, err));
-  spec->timeout = options.timeout;
-  if (what->message) return td_wire_encode(what->message, arena, &spec->request, err);
-  Tensord__V1__CallRequest message;
-  TD_TRY(td_request_message(what->request, &options, arena, &message, err));
-  return td_wire_encode(&message.base, arena, &spec->request, err);
-}
-
-static tensord_error *start(tensord_client *client, const invocation *what,
-                            tensord_callback *callback, void *context, td_exchange **out_exchange) {
-  _Alignas(16) char stack[3 * TD_WIRE_BORROW_BYTES];
-  td_arena arena;
-  td_arena_init(&arena, stack, sizeof stack, SIZE_MAX);
-  td_error err;
-  tensord_reply *reply = td_reply_new(reply_types[what->method], callback, context);
-  td_exchange_spec spec = {.method = what->method, .done = td_reply_arrived, .context = reply};
-  td_status status =
-      reply ? encode(what, &arena, &spec, &err) : td_out_of_memory(&err, sizeof *reply);
-  if (status == TD_OK) status = td_channel_start(client->channel, &spec, out_exchange, &err);
-  if (status != TD_OK) tensord_reply_free(reply);
-  td_arena_free(&arena);
-  return td_client_error(status, &err);
-}
+#include "client/lib/ref.h"
 
 tensord_error *tensord_call_async(tensord_client *client, const tensord_request *request,
                                   const tensord_call_options *options, tensord_callback *callback,
                                   void *context, tensord_pending **out_pending) {
   if (out_pending) *out_pending = NULL;
-  if (!callback) return td_client_error_new(TD_INVALID_ARGUMENT, "", "the callback is NULL");
-  return start(client, &(invocation){TD_METHOD_CALL, request, NULL, options}, callback, context,
-               (td_exchange **)out_pending);
-}
-
-void tensord_pending_cancel(tensord_pending *pending) {
-  if (pending) td_exchange_cancel((td_exchange *)pending);
-}
-
-void tensord_pending_free(tensord_pending *pending) {
-  if (pending) td_exchange_release((td_exchange *)pending);
-}
-
-typedef struct {
-  sem_t ended;
-  tensord_reply *reply;
-  tensord_error *error;
-} waiter;
-
-static void wake(void *context, tensord_reply *reply, tensord_error *error) {
-  waiter *wait = context;
-  wait->reply = reply;
-  wait->error = error;
-  sem_post(&wait->ended);
-}
-
-static tensord_error *start_and_wait(tensord_client *client, const invocation *what,
-                                     tensord_reply **out_reply) {
-  *out_reply = NULL;
-  if (td_channel_is_own_thread(client->channel))
-    return td_client_error_new(TD_FAILED_PRECONDITION, "",
-                               "a blocking call from a callback would wait for ever; use "
-                               "tensord_call_async()");
-  waiter wait = {0};
-  sem_init(&wait.ended, 0, 0);
-  tensord_error *error = start(client, what, wake, &wait, NULL);
-  while (!error && sem_wait(&wait.ended) != 0) continue; /* A signal handler ran. */
-  sem_destroy(&wait.ended);
-  *out_reply = wait.reply;
-  return error ? error : wait.error;
+  if (!callback) return td_null_error("the callback");
+  td_error err;
+  tensord_call_options known;
+  td_status status = td_read_call_options(options, &known, &err);
+  if (status != TD_OK) return td_client_error(status, &err);
+  const td_invocation what = {request, &known, .deadline = td_deadline_of(&known)};
+  return td_invoke_async(client, &what, callback, context, out_pending);
 }
 
 tensord_error *tensord_call(tensord_client *client, const tensord_request *request,
                             const tensord_call_options *options, tensord_reply **out_reply) {
-  return start_and_wait(client, &(invocation){TD_METHOD_CALL, request, NULL, options}, out_reply);
+  *out_reply = NULL;
+  td_error err;
+  tensord_call_options known;
+  td_status status = td_read_call_options(options, &known, &err);
+  tensord_error *error = status == TD_OK ? td_client_enter(client) : td_client_error(status, &err);
+  if (error) return error;
+  const td_invocation what = {request, &known, .deadline = td_deadline_of(&known)};
+  return td_client_leave(client, td_invoke(client, &what, out_reply));
 }
 
-static tensord_error *ask(tensord_client *client, const invocation *what, tensord_info **out_info) {
+/* Waits for the reply, and gives it as an info. */
+static tensord_error *ask(tensord_client *client, td_invocation what,
+                          const tensord_call_options *options, tensord_info **out_info) {
+  tensord_error *error = td_client_enter(client);
+  if (error) return error;
+  what.deadline = td_deadline_of(options);
+  tensord_reply *reply;
+  error = td_invoke(client, &what, &reply);
+  return td_client_leave(client, error ? error : td_info_wrap(reply, reply->message, out_info));
+}
+
+static tensord_error *ask_about_daemon(tensord_client *client, td_method method,
+                                       ProtobufCMessage *message,
+                                       const tensord_call_options *options,
+                                       tensord_info **out_info) {
   *out_info = NULL;
   td_error err;
-  tensord_reply *reply;
-  tensord_error *error = start_and_wait(client, what, &reply);
-  return error ? error : td_client_error(td_info_wrap(reply, out_info, &err), &err);
+  tensord_call_options known;
+  td_status status = td_read_call_options(options, &known, &err);
+  if (status != TD_OK) return td_client_error(status, &err);
+  return ask(client, (td_invocation){.method = method, .message = message}, &known, out_info);
 }
 
 tensord_error *tensord_status(tensord_client *client, const tensord_call_options *options,
                               tensord_info **out_info) {
   Tensord__V1__StatusRequest message = TENSORD__V1__STATUS_REQUEST__INIT;
-  return ask(client, &(invocation){TD_METHOD_STATUS, NULL, &message.base, options}, out_info);
+  return ask_about_daemon(client, TD_METHOD_STATUS, &message.base, options, out_info);
 }
 
 tensord_error *tensord_list_ops(tensord_client *client, const char *name,
                                 const tensord_call_options *options, tensord_info **out_info) {
   Tensord__V1__ListOpsRequest message = TENSORD__V1__LIST_OPS_REQUEST__INIT;
   if (name) message.name = (char *)name;
-  return ask(client, &(invocation){TD_METHOD_LIST_OPS, NULL, &message.base, options}, out_info);
+  return ask_about_daemon(client, TD_METHOD_LIST_OPS, &message.base, options, out_info);
+}
+
+/* as is NULL to move it, and device NULL to take the options'. */
+static tensord_error *copy(tensord_client *client, tensord_ref tensor, const tensord_ref *as,
+                           const char *device, const tensord_call_options *options,
+                           tensord_info **out_info) {
+  td_error err;
+  tensord_call_options known;
+  Tensord__V1__Ref source, keep;
+  td_status status = td_read_resident_options(options, &known, &err);
+  if (status == TD_OK) status = td_ref_message(tensor, &source, &err);
+  if (status == TD_OK && as) status = td_ref_message(*as, &keep, &err);
+  if (status != TD_OK) return td_client_error(status, &err);
+  Tensord__V1__CopyRequest message = TENSORD__V1__COPY_REQUEST__INIT;
+  message.tensor = &source;
+  message.keep = as ? &keep : NULL;
+  if (device || known.device) message.device = (char *)(device ? device : known.device);
+  td_session_use use = tensor.handle      ? TD_SESSION_READS
+                       : as && as->handle ? TD_SESSION_STORES
+                                          : TD_SESSION_UNUSED;
+  return ask(client, (td_invocation){.method = TD_METHOD_COPY, &message.base, use}, &known,
+             out_info);
+}
+
+tensord_error *tensord_copy(tensord_client *client, tensord_ref tensor, tensord_ref as,
+                            const tensord_call_options *options, tensord_info **out_info) {
+  if (out_info) *out_info = NULL;
+  return copy(client, tensor, &as, NULL, options, out_info);
+}
+
+tensord_error *tensord_move(tensord_client *client, tensord_ref tensor, const char *device,
+                            const tensord_call_options *options, tensord_info **out_info) {
+  if (out_info) *out_info = NULL;
+  return device ? copy(client, tensor, NULL, device, options, out_info)
+                : td_null_error("the device");
+}
+
+/* A move to where the tensor is changes nothing. */
+tensord_error *tensord_describe(tensord_client *client, tensord_ref tensor,
+                                const tensord_call_options *options, tensord_info **out_info) {
+  return tensord_move(client, tensor, "", options, out_info);
+}
+
+/* Gives the first page the tensors of all that follow it. */
+static tensord_error *join_pages(tensord_reply *first) {
+  size_t count = 0;
+  for (const tensord_reply *page = first; page; page = page->next_page)
+    count += ((const Tensord__V1__ListReply *)page->message)->n_tensors;
+  Tensord__V1__TensorInfo **all = TD_ARENA_NEW(&first->arena, Tensord__V1__TensorInfo *, count);
+  if (!all) return td_memory_error(count * sizeof *all);
+  count = 0;
+  for (const tensord_reply *page = first; page; page = page->next_page) {
+    const Tensord__V1__ListReply *list = (const Tensord__V1__ListReply *)page->message;
+    for (size_t i = 0; i < list->n_tensors; i++) all[count++] = list->tensors[i];
+  }
+  Tensord__V1__ListReply *list = (Tensord__V1__ListReply *)first->message;
+  list->tensors = all;
+  list->n_tensors = count;
+  list->next_page_token = "";
+  return NULL;
+}
+
+tensord_error *tensord_list(tensord_client *client, const char *prefix,
+                            const tensord_call_options *options, tensord_info **out_info) {
+  *out_info = NULL;
+  td_error err;
+  tensord_call_options known;
+  td_status status = td_read_call_options(options, &known, &err);
+  tensord_error *error = status == TD_OK ? td_client_enter(client) : td_client_error(status, &err);
+  if (error) return error;
+  Tensord__V1__ListRequest message = TENSORD__V1__LIST_REQUEST__INIT;
+  if (prefix) message.prefix = (char *)prefix;
+  const td_invocation what = {
+      .method = TD_METHOD_LIST, &message.base, .deadline = td_deadline_of(&known)};
+  tensord_reply *first;
+  for (tensord_reply **page = &first; !(error = td_invoke(client, &what, page));
+       page = &(*page)->next_page) {
+    message.page_token = ((Tensord__V1__ListReply *)(*page)->message)->next_page_token;
+    if (!*message.page_token) break;
+  }
+  if (!error) error = join_pages(first);
+  if (error) tensord_reply_free(first);
+  return td_client_leave(client, error ? error : td_info_wrap(first, first->message, out_info));
+}
+
+static td_status free_message(const tensord_ref *tensors, size_t count, td_arena *arena,
+                              Tensord__V1__FreeRequest *message, td_session_use *out_use,
+                              td_error *err) {
+  Tensord__V1__Ref *refs = TD_ARENA_NEW(arena, Tensord__V1__Ref, count);
+  message->tensors = TD_ARENA_NEW(arena, Tensord__V1__Ref *, count);
+  if (!refs || !message->tensors) return td_out_of_memory(err, count * sizeof *refs);
+  message->n_tensors = count;
+  for (size_t i = 0; i < count; i++) {
+    TD_TRY(td_ref_message(tensors[i], message->tensors[i] = &refs[i], err));
+    if (tensors[i].handle) *out_use = message->missing_ok ? TD_SESSION_STORES : TD_SESSION_READS;
+  }
+  return TD_OK;
+}
+
+tensord_error *tensord_drop(tensord_client *client, const tensord_ref *tensors, size_t count,
+                            const tensord_call_options *options) {
+  if (!tensors && count) return td_null_error("the list of tensors");
+  td_error err;
+  tensord_call_options known;
+  td_status status = td_read_resident_options(options, &known, &err);
+  if (status != TD_OK) return td_client_error(status, &err);
+  Tensord__V1__FreeRequest message = TENSORD__V1__FREE_REQUEST__INIT;
+  message.missing_ok = (known.flags & TENSORD_CALL_MISSING_OK) != 0;
+  td_invocation what = {.method = TD_METHOD_FREE, &message.base};
+  td_arena arena;
+  td_arena_init(&arena, NULL, 0, SIZE_MAX);
+  status = free_message(tensors, count, &arena, &message, &what.session_use, &err);
+  tensord_error *error =
+      status == TD_OK ? ask(client, what, &known, NULL) : td_client_error(status, &err);
+  td_arena_free(&arena);
+  return error;
 }

@@ -1,4 +1,4 @@
-/* Works out where to connect and how, from the options and the environment. */
+/* A client's life. It works out where to connect and how, from the options and the environment. */
 #include "client/lib/client.h"
 
 #include <errno.h>
@@ -94,14 +94,15 @@ static td_status read_ca(const char *path, td_text *out_pem, td_error *err) {
   return check_certificates(path, out_pem, err);
 }
 
-static td_status open_channel(const tensord_connect_options *given, td_channel **out_channel,
-                              td_error *err) {
+static td_status set_up(tensord_client *client, const tensord_connect_options *given,
+                        td_error *err) {
   tensord_connect_options options;
   TD_TRY(td_read_connect_options(given, &options, err));
   const char *given_token = setting(options.token, "TENSORD_TOKEN");
   char token[MAX_TOKEN_BYTES + 1];
   td_channel_settings settings = {.token = given_token ? token : NULL};
   TD_TRY(read_address(options.address, &settings.address, err));
+  TD_TRY(td_session_pick_id(settings.session, err));
   if (given_token) TD_TRY(read_token(given_token, token, err));
 
   const char *ca_file = setting(options.ca_file, "TENSORD_CA");
@@ -110,17 +111,26 @@ static td_status open_channel(const tensord_connect_options *given, td_channel *
   td_text pem = {0};
   td_status status = settings.tls && ca_file ? read_ca(ca_file, &pem, err) : TD_OK;
   settings.ca_pem = pem.data;
-  if (status == TD_OK) status = td_channel_open(&settings, out_channel, err);
+  if (status == TD_OK) status = td_channel_open(&settings, &client->channel, err);
   td_text_free(&pem);
-  return status;
+  TD_TRY(status);
+
+  td_session_init(&client->session, client->channel, options.lease);
+  pthread_rwlock_init(&client->waiters, NULL);
+  client->may_share =
+      settings.address.is_unix && !(options.flags & TENSORD_CONNECT_NO_SHARED_MEMORY);
+  client->pool = td_pool_new(&settings, client->may_share, &client->session);
+  if (client->pool) return TD_OK;
+  td_channel_close(client->channel);
+  return td_out_of_memory(err, sizeof *client);
 }
 
 tensord_error *tensord_connect(const tensord_connect_options *options,
                                tensord_client **out_client) {
   td_error err;
-  tensord_client *client = malloc(sizeof *client);
-  td_status status = client ? open_channel(options, &client->channel, &err)
-                            : td_out_of_memory(&err, sizeof *client);
+  tensord_client *client = calloc(1, sizeof *client);
+  td_status status =
+      client ? set_up(client, options, &err) : td_out_of_memory(&err, sizeof *client);
   *out_client = status == TD_OK ? client : NULL;
   if (status != TD_OK) free(client);
   return td_client_error(status, &err);
@@ -128,6 +138,37 @@ tensord_error *tensord_connect(const tensord_connect_options *options,
 
 void tensord_close(tensord_client *client) {
   if (!client) return;
+  td_channel_drain(client->channel);
+  pthread_rwlock_wrlock(&client->waiters);
+  pthread_rwlock_unlock(&client->waiters);
+  pthread_rwlock_destroy(&client->waiters);
+  td_pool_close(client->pool);
+  td_session_close(&client->session);
   td_channel_close(client->channel);
   free(client);
 }
+
+tensord_error *td_client_enter(tensord_client *client) {
+  if (td_channel_is_own_thread(client->channel))
+    return td_client_error_new(TD_FAILED_PRECONDITION, "",
+                               "a blocking call from a callback would wait for ever; use "
+                               "tensord_call_async()");
+  pthread_rwlock_rdlock(&client->waiters);
+  return NULL;
+}
+
+tensord_error *td_client_leave(tensord_client *client, tensord_error *error) {
+  pthread_rwlock_unlock(&client->waiters);
+  return error;
+}
+
+tensord_error *tensord_shared_alloc(tensord_client *client, size_t bytes, void **out_memory) {
+  *out_memory = td_pool_alloc(client->pool, bytes);
+  return *out_memory ? NULL : td_memory_error(bytes);
+}
+
+void tensord_shared_free(tensord_client *client, void *memory) {
+  if (memory) td_pool_free(client->pool, memory);
+}
+
+uint64_t tensord_shared_traffic(const tensord_client *client) { return client->shared_traffic; }

@@ -1,5 +1,6 @@
 #include "client/lib/error.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,6 +31,33 @@ tensord_error *td_client_error_new(td_status code, const char *reason, const cha
 tensord_error *td_client_error(td_status status, const td_error *err) {
   if (status == TD_OK) return NULL;
   return td_client_error_new(status, td_reason_name(err->reason), err->text);
+}
+
+tensord_error *td_null_error(const char *what) {
+  td_error err;
+  return td_client_error(td_fail(&err, TD_INVALID_ARGUMENT, "%s is NULL", what), &err);
+}
+
+tensord_error *td_memory_error(size_t bytes) {
+  td_error err;
+  return td_client_error(td_out_of_memory(&err, bytes), &err);
+}
+
+tensord_error *td_no_room_error(uint64_t bytes, size_t capacity) {
+  td_error err;
+  return td_client_error(
+      td_fail(&err, TD_INVALID_ARGUMENT,
+              "the tensor has %" PRIu64 " bytes, and there is room for %zu", bytes, capacity),
+      &err);
+}
+
+tensord_error *td_bad_reply(const char *fault) {
+  td_error err;
+  return td_client_error(td_fail(&err, TD_INTERNAL, "bad reply: %s", fault), &err);
+}
+
+bool td_error_is(const tensord_error *error, td_reason reason) {
+  return error && !strcmp(error->reason, td_reason_name(reason));
 }
 
 const char *tensord_code_name(tensord_code code) { return td_status_name((td_status)code); }

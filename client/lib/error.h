@@ -12,4 +12,14 @@ tensord_error *td_client_error_new(td_status code, const char *reason, const cha
 /* NULL for TD_OK. */
 tensord_error *td_client_error(td_status status, const td_error *err);
 
+tensord_error *td_null_error(const char *what);
+tensord_error *td_memory_error(size_t bytes);
+tensord_error *td_no_room_error(uint64_t bytes, size_t capacity);
+
+/* For an answer that breaks the protocol. */
+tensord_error *td_bad_reply(const char *fault);
+
+/* False for NULL. */
+bool td_error_is(const tensord_error *error, td_reason reason);
+
 #endif

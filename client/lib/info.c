@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/lib/error.h"
 #include "proto/wire/field.h"
 
 typedef struct {
@@ -13,16 +14,17 @@ typedef struct {
   _Alignas(16) char message[];
 } outermost;
 
-td_status td_info_wrap(tensord_reply *reply, tensord_info **out_info, td_error *err) {
-  size_t bytes = reply->descriptor->sizeof_message;
-  outermost *outer = td_arena_alloc(&reply->arena, 1, sizeof *outer + bytes);
+tensord_error *td_info_wrap(tensord_reply *reply, const ProtobufCMessage *message,
+                            tensord_info **out_info) {
+  size_t bytes = message->descriptor->sizeof_message;
+  outermost *outer = out_info ? td_arena_alloc(&reply->arena, 1, sizeof *outer + bytes) : NULL;
   if (!outer) {
     tensord_reply_free(reply);
-    return td_out_of_memory(err, bytes);
+    return out_info ? td_memory_error(bytes) : NULL;
   }
   outer->reply = reply;
-  *out_info = memcpy(outer->message, reply->message, bytes);
-  return TD_OK;
+  *out_info = memcpy(outer->message, message, bytes);
+  return NULL;
 }
 
 void tensord_info_free(tensord_info *info) {
@@ -74,6 +76,11 @@ bool tensord_info_bool(const tensord_info *info, const char *field, size_t index
   return flags && flags[index];
 }
 
+int64_t tensord_info_int(const tensord_info *info, const char *field, size_t index) {
+  const int64_t *numbers = items(info, field, PROTOBUF_C_TYPE_INT64, index);
+  return numbers ? numbers[index] : 0;
+}
+
 uint64_t tensord_info_uint(const tensord_info *info, const char *field, size_t index) {
   const uint64_t *wide = items(info, field, PROTOBUF_C_TYPE_UINT64, index);
   const uint32_t *narrow = items(info, field, PROTOBUF_C_TYPE_UINT32, index);
@@ -94,6 +101,7 @@ static json_t *value_json(const tensord_info *info, const ProtobufCFieldDescript
     case PROTOBUF_C_TYPE_MESSAGE: return message_json(tensord_info_child(info, name, index));
     case PROTOBUF_C_TYPE_STRING: return json_string(tensord_info_string(info, name, index));
     case PROTOBUF_C_TYPE_BOOL: return json_boolean(tensord_info_bool(info, name, index));
+    case PROTOBUF_C_TYPE_INT64: return json_integer(tensord_info_int(info, name, index));
     case PROTOBUF_C_TYPE_DOUBLE: {
       double number = tensord_info_float(info, name, index);
       return isfinite(number) ? json_real(number) : json_null();

@@ -4,7 +4,9 @@
 
 #include "client/lib/reply.h"
 
-/* Takes over the reply, also on failure. */
-TD_MUST_USE td_status td_info_wrap(tensord_reply *reply, tensord_info **out_info, td_error *err);
+/* The message is the reply's, or a part of it. Takes over the reply, also on failure and if
+ * out_info is NULL. */
+TD_MUST_USE tensord_error *td_info_wrap(tensord_reply *reply, const ProtobufCMessage *message,
+                                        tensord_info **out_info);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/base/clock.h"
+
 static td_status too_new(td_error *err) {
   return td_fail(err, TD_INVALID_ARGUMENT,
                  "the options use a member or a flag that libtensord " TD_VERSION " does not know");
@@ -26,7 +28,11 @@ static td_status read_sized(const void *given, void *out, size_t known, td_error
 td_status td_read_connect_options(const tensord_connect_options *given,
                                   tensord_connect_options *out_options, td_error *err) {
   TD_TRY(read_sized(given, out_options, sizeof *out_options, err));
-  return out_options->flags & ~TENSORD_CONNECT_INSECURE ? too_new(err) : TD_OK;
+  if (!(out_options->lease >= 0))
+    return td_fail(err, TD_INVALID_ARGUMENT, "the lease is %g; give seconds, or 0 for the default",
+                   out_options->lease);
+  uint64_t known = TENSORD_CONNECT_INSECURE | TENSORD_CONNECT_NO_SHARED_MEMORY;
+  return out_options->flags & ~known ? too_new(err) : TD_OK;
 }
 
 td_status td_read_call_options(const tensord_call_options *given, tensord_call_options *out_options,
@@ -35,5 +41,32 @@ td_status td_read_call_options(const tensord_call_options *given, tensord_call_o
   if (!(out_options->timeout >= 0))
     return td_fail(err, TD_INVALID_ARGUMENT, "the timeout is %g; give seconds, or 0 for none",
                    out_options->timeout);
-  return out_options->flags & ~TENSORD_CALL_DRY_RUN ? too_new(err) : TD_OK;
+  uint64_t known = TENSORD_CALL_DRY_RUN | TENSORD_CALL_UNFUSED | TENSORD_CALL_MISSING_OK;
+  return out_options->flags & ~known ? too_new(err) : TD_OK;
+}
+
+td_status td_read_resident_options(const tensord_call_options *given,
+                                   tensord_call_options *out_options, td_error *err) {
+  TD_TRY(td_read_call_options(given, out_options, err));
+  if (!(out_options->flags & TENSORD_CALL_DRY_RUN)) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "only an op or a program can have a dry run");
+}
+
+static td_status own(const char **text, td_arena *arena, td_error *err) {
+  if (!*text) return TD_OK;
+  size_t bytes = strlen(*text) + 1;
+  char *copy = TD_ARENA_NEW(arena, char, bytes);
+  if (!copy) return td_out_of_memory(err, bytes);
+  *text = memcpy(copy, *text, bytes);
+  return TD_OK;
+}
+
+td_status td_own_call_options(tensord_call_options *options, td_arena *arena, td_error *err) {
+  TD_TRY(own(&options->device, arena, err));
+  return own(&options->require, arena, err);
+}
+
+int64_t td_deadline_of(const tensord_call_options *options) {
+  double seconds = options->timeout;
+  return seconds <= 0 || seconds > 1e9 ? 0 : td_now_ns() + (int64_t)(seconds * 1e9);
 }

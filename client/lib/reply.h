@@ -2,28 +2,32 @@
 #ifndef TD_CLIENT_REPLY_H
 #define TD_CLIENT_REPLY_H
 
-#include "client/include/tensord.h"
-#include "client/lib/channel.h"
+#include "client/lib/pool.h"
 
 struct tensord_reply {
-  const ProtobufCMessageDescriptor *descriptor;
-  tensord_callback *callback;
-  void *context;
-
   td_received *received;
   ProtobufCMessage *message;
   tensord_tensor *outputs; /* Of a CallReply. */
   size_t output_count;
+  td_block *block;          /* The shared memory that outputs lie in, or NULL. */
+  tensord_reply *next_page; /* It is freed with this one. */
   td_arena arena;
   _Alignas(16) char first_block[832]; /* Holds a small reply, and keeps all this under 1 KiB. */
 };
 
-/* Makes an empty reply that waits for a message of this type, or returns NULL. */
-tensord_reply *td_reply_new(const ProtobufCMessageDescriptor *descriptor,
-                            tensord_callback *callback, void *context);
+/* Each takes over the received message, and gives either a reply or an error. */
+TD_MUST_USE tensord_error *td_reply_decode(td_method method, td_received *received,
+                                           tensord_reply **out_reply);
+TD_MUST_USE tensord_error *td_reply_from(td_method method, const td_outcome *outcome,
+                                         tensord_reply **out_reply);
 
-/* An exchange's done, with the reply as its context. Passes the reply or an error to the callback.
- */
-void td_reply_arrived(void *context, const td_outcome *outcome);
+/* Turns a StreamReply into the CallReply inside it, or frees it and gives its error. */
+TD_MUST_USE tensord_error *td_reply_unwrap(tensord_reply **reply);
+
+/* The bytes that an output's dtype and shape call for, or 0 if this library cannot tell. */
+size_t td_reply_output_size(const tensord_reply *reply, size_t index);
+
+/* Says that an output's elements lie in the reply's block. */
+void td_reply_place_output(tensord_reply *reply, size_t index, const void *data, size_t bytes);
 
 #endif

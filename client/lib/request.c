@@ -1,4 +1,4 @@
-/* A request is a CallRequest that grows in an arena. The daemon judges what is in it, so that an
+/* A request is a RunRequest that grows in an arena. The daemon judges what is in it, so that an
  * older library can use a newer daemon's ops and dtypes. */
 #include "client/lib/request.h"
 
@@ -7,14 +7,7 @@
 
 #include "kernels/base/scalar.h"
 
-typedef Tensord__V1__CallRequest__AttrsEntry attr_entry;
-
-struct tensord_request {
-  td_arena arena;
-  Tensord__V1__CallRequest message;
-  td_status status; /* Of the first failure. */
-  td_error err;
-};
+typedef Tensord__V1__Node__AttrsEntry attr_entry;
 
 /* Every builder goes through here, so that none does anything to a NULL or failed request. */
 static void *allocate(tensord_request *request, size_t count, size_t item_bytes) {
@@ -30,10 +23,16 @@ static void *new_message(tensord_request *request, const ProtobufCMessageDescrip
   return message;
 }
 
+/* Returns whether the rule holds and the request is still sound. */
+static bool require(tensord_request *request, bool holds, const char *subject, const char *fault) {
+  if (!request || request->status != TD_OK) return false;
+  if (!holds)
+    request->status = td_fail(&request->err, TD_INVALID_ARGUMENT, "%s %s", subject, fault);
+  return holds;
+}
+
 static bool present(tensord_request *request, bool is_present, const char *what) {
-  if (!is_present && request && request->status == TD_OK)
-    request->status = td_fail(&request->err, TD_INVALID_ARGUMENT, "%s is NULL", what);
-  return is_present;
+  return require(request, is_present, what, "is NULL");
 }
 
 static void *duplicate(tensord_request *request, const void *items, size_t count, size_t item_bytes,
@@ -48,36 +47,129 @@ static char *duplicate_text(tensord_request *request, const char *text, const ch
   return duplicate(request, text, text ? strlen(text) + 1 : 1, 1, what);
 }
 
-/* Returns an array of count pointers with room for one more. Its capacity is a power of two. */
-static void *grow(tensord_request *request, void *array, size_t count) {
-  if (count & (count - 1)) return array;
-  void *grown = allocate(request, count ? 2 * count : 1, sizeof(void *));
-  if (grown && count) memcpy(grown, array, count * sizeof(void *));
+/* Returns a copy of the array with room for one more item. Its capacity is a power of two. */
+static void *regrow(tensord_request *request, const void *array, size_t count, size_t item_bytes) {
+  size_t capacity = 1;
+  while (capacity <= count) capacity *= 2;
+  void *grown = allocate(request, capacity, item_bytes);
+  if (grown && count) memcpy(grown, array, count * item_bytes);
   return grown;
 }
 
-tensord_request *tensord_request_new(const char *op) {
+/* The same, unless the array has room already. */
+static void *grow(tensord_request *request, void *array, size_t count, size_t item_bytes) {
+  return count & (count - 1) ? array : regrow(request, array, count, item_bytes);
+}
+
+tensord_request *tensord_request_new_program(void) {
   tensord_request *request = malloc(sizeof *request);
   if (!request) return NULL;
+  request->references = 1;
   td_arena_init(&request->arena, NULL, 0, SIZE_MAX);
-  tensord__v1__call_request__init(&request->message);
+  tensord__v1__run_request__init(&request->program);
+  request->is_op = false;
+  request->session_use = TD_SESSION_UNUSED;
   request->status = TD_OK;
-  request->message.op = duplicate_text(request, op, "the op's name");
+  return request;
+}
+
+tensord_request *tensord_request_new(const char *op) {
+  tensord_request *request = tensord_request_new_program();
+  tensord_request_add_output(request, tensord_request_add_node(request, op, NULL, 0));
+  if (request) request->is_op = true;
+  return request;
+}
+
+const tensord_request *td_request_retain(const tensord_request *request) {
+  ((tensord_request *)request)->references++;
   return request;
 }
 
 void tensord_request_free(tensord_request *request) {
-  if (!request) return;
+  if (!request || --request->references) return;
   td_arena_free(&request->arena);
   free(request);
+}
+
+static bool is_program(tensord_request *request, const char *what) {
+  return require(request, request && !request->is_op, what,
+                 "needs a request from tensord_request_new_program()");
+}
+
+static bool has_value(tensord_request *request, tensord_value value, const char *what) {
+  const Tensord__V1__RunRequest *program = &request->program;
+  bool known = value < TD_FIRST_NODE_VALUE ? value && value <= program->n_inputs
+                                           : value - TD_FIRST_NODE_VALUE < program->n_nodes;
+  return require(request, known, what, "is not a value that this request has given");
+}
+
+tensord_value tensord_request_add_node(tensord_request *request, const char *op,
+                                       const tensord_value *inputs, size_t count) {
+  Tensord__V1__Node *node = new_message(request, &tensord__v1__node__descriptor);
+  if (!node || !is_program(request, "a node")) return 0;
+  node->op = duplicate_text(request, op, "the op's name");
+  node->inputs = duplicate(request, inputs, count, sizeof *inputs, "a node's list of inputs");
+  node->n_inputs = count;
+  Tensord__V1__RunRequest *program = &request->program;
+  program->nodes = grow(request, program->nodes, program->n_nodes, sizeof(void *));
+  if (!node->inputs || !program->nodes) return 0;
+  for (size_t i = 0; i < count; i++) {
+    if (has_value(request, node->inputs[i], "an input")) continue;
+    td_error_prefix(&request->err, "node %zu", program->n_nodes);
+    return 0;
+  }
+  program->nodes[program->n_nodes] = node;
+  return TD_FIRST_NODE_VALUE + (tensord_value)program->n_nodes++;
+}
+
+void tensord_request_add_output(tensord_request *request, tensord_value value) {
+  Tensord__V1__Output *output = new_message(request, &tensord__v1__output__descriptor);
+  if (!output || !is_program(request, "an output") || !has_value(request, value, "an output"))
+    return;
+  output->value = value;
+  Tensord__V1__RunRequest *program = &request->program;
+  program->outputs = grow(request, program->outputs, program->n_outputs, sizeof(void *));
+  if (program->outputs) program->outputs[program->n_outputs++] = output;
+}
+
+static Tensord__V1__Ref *new_ref(tensord_request *request, tensord_ref given, td_session_use use) {
+  if (given.name) given.name = duplicate_text(request, given.name, "a name");
+  Tensord__V1__Ref *ref = allocate(request, 1, sizeof *ref);
+  if (!ref) return NULL;
+  request->status = td_ref_message(given, ref, &request->err);
+  if (given.handle) request->session_use = TD_MAX(request->session_use, use);
+  return ref;
+}
+
+void tensord_request_keep(tensord_request *request, tensord_ref as) {
+  Tensord__V1__Ref *ref = new_ref(request, as, TD_SESSION_STORES);
+  if (ref &&
+      require(request, request->program.n_outputs, "the program", "has no output yet to keep"))
+    request->program.outputs[request->program.n_outputs - 1]->keep = ref;
+}
+
+void tensord_request_drop(tensord_request *request, uint64_t handle) {
+  if (!require(request, handle, "the handle to drop", "is 0")) return;
+  Tensord__V1__RunRequest *program = &request->program;
+  program->free = grow(request, program->free, program->n_free, sizeof handle);
+  if (program->free) program->free[program->n_free++] = handle;
+  request->session_use = TD_MAX(request->session_use, TD_SESSION_STORES);
 }
 
 static Tensord__V1__Operand *add_operand(tensord_request *request) {
   Tensord__V1__Operand *operand = new_message(request, &tensord__v1__operand__descriptor);
   if (!operand) return NULL;
-  Tensord__V1__CallRequest *message = &request->message;
-  message->inputs = grow(request, message->inputs, message->n_inputs);
-  return message->inputs ? message->inputs[message->n_inputs++] = operand : NULL;
+  Tensord__V1__RunRequest *program = &request->program;
+  program->inputs = grow(request, program->inputs, program->n_inputs, sizeof(void *));
+  return program->inputs ? program->inputs[program->n_inputs++] = operand : NULL;
+}
+
+tensord_value tensord_request_add_ref(tensord_request *request, tensord_ref tensor) {
+  Tensord__V1__Operand *operand = add_operand(request);
+  if (!operand) return 0;
+  operand->value_case = TENSORD__V1__OPERAND__VALUE_RESIDENT;
+  operand->resident = new_ref(request, tensor, TD_SESSION_READS);
+  return (tensord_value)request->program.n_inputs;
 }
 
 tensord_value tensord_request_add_tensor(tensord_request *request, const char *dtype,
@@ -92,7 +184,7 @@ tensord_value tensord_request_add_tensor(tensord_request *request, const char *d
   tensor->data = (ProtobufCBinaryData){bytes, (uint8_t *)data};
   operand->value_case = TENSORD__V1__OPERAND__VALUE_TENSOR;
   operand->tensor = tensor;
-  return (tensord_value)request->message.n_inputs;
+  return (tensord_value)request->program.n_inputs;
 }
 
 /* Scalar and Attribute begin their oneofs with the same four fields, under the same numbers. */
@@ -126,7 +218,7 @@ static tensord_value add_number(tensord_request *request, td_scalar number) {
   if (!operand) return 0;
   operand->value_case = TENSORD__V1__OPERAND__VALUE_SCALAR;
   operand->scalar = new_scalar(request, number);
-  return (tensord_value)request->message.n_inputs;
+  return (tensord_value)request->program.n_inputs;
 }
 
 tensord_value tensord_request_add_bool(tensord_request *request, bool value) {
@@ -147,16 +239,18 @@ tensord_value tensord_request_add_float(tensord_request *request, double value) 
 
 static Tensord__V1__Attribute *set_attribute(tensord_request *request, const char *name) {
   char *key = duplicate_text(request, name, "an attribute's name");
-  attr_entry *entry = new_message(request, &tensord__v1__call_request__attrs_entry__descriptor);
-  if (!key || !entry) return NULL;
-  Tensord__V1__CallRequest *message = &request->message;
+  attr_entry *entry = new_message(request, &tensord__v1__node__attrs_entry__descriptor);
+  if (!key || !entry ||
+      !require(request, request->program.n_nodes, "the program",
+               "has no node yet to take an attribute"))
+    return NULL;
+  Tensord__V1__Node *node = request->program.nodes[request->program.n_nodes - 1];
   size_t place = 0;
-  while (place < message->n_attrs && strcmp(message->attrs[place]->key, key) != 0) place++;
-  if (place == message->n_attrs) {
-    message->attrs = grow(request, message->attrs, message->n_attrs++);
-    if (!message->attrs) return NULL;
-  }
-  message->attrs[place] = entry;
+  while (place < node->n_attrs && strcmp(node->attrs[place]->key, key) != 0) place++;
+  node->attrs = place < node->n_attrs ? regrow(request, node->attrs, node->n_attrs, sizeof(void *))
+                                      : grow(request, node->attrs, node->n_attrs++, sizeof(void *));
+  if (!node->attrs) return NULL;
+  node->attrs[place] = entry;
   entry->key = key;
   return entry->value = new_message(request, &tensord__v1__attribute__descriptor);
 }
@@ -211,30 +305,4 @@ void tensord_request_set_ints(tensord_request *request, const char *name, const 
 void tensord_request_set_floats(tensord_request *request, const char *name, const double *values,
                                 size_t count) {
   set_list(request, name, TD_F64, values, count);
-}
-
-static td_status split_contracts(const char *text, td_arena *arena,
-                                 Tensord__V1__CallRequest *message, td_error *err) {
-  size_t bytes = strlen(text) + 1;
-  char *rest = TD_ARENA_NEW(arena, char, bytes);
-  message->require = TD_ARENA_NEW(arena, char *, bytes / 2);
-  if (!rest || !message->require) return td_out_of_memory(err, bytes);
-  memcpy(rest, text, bytes);
-  for (char *name; (name = strsep(&rest, ", "));)
-    if (*name) message->require[message->n_require++] = name;
-  return TD_OK;
-}
-
-td_status td_request_message(const tensord_request *request, const tensord_call_options *options,
-                             td_arena *arena, Tensord__V1__CallRequest *out_message,
-                             td_error *err) {
-  if (!request) return td_out_of_memory(err, sizeof *request);
-  if (request->status != TD_OK) {
-    *err = request->err;
-    return request->status;
-  }
-  *out_message = request->message;
-  out_message->dry_run = (options->flags & TENSORD_CALL_DRY_RUN) != 0;
-  if (options->device) out_message->device = (char *)options->device;
-  return options->require ? split_contracts(options->require, arena, out_message, err) : TD_OK;
 }
