@@ -24,6 +24,9 @@ static td_status reshape(const td_use *use, td_signature *signature, td_error *e
   td_type *result = &signature->result;
   TD_TRY(td_type_make(result->dtype, shape.extents, (size_t)shape.rank, result, err));
   int64_t count = td_shape_count(input), known = td_shape_count(&shape);
+  if (open >= 0 && count == 0 && known == 0)
+    return td_fail(err, TD_INVALID_ARGUMENT, "the -1 in shape %s could stand for any extent",
+                   td_format_shape(&asked).text);
   if (open < 0 ? count != known : known == 0 || count % known != 0)
     return td_fail(err, TD_INVALID_ARGUMENT,
                    "shape %s has %" PRId64 " elements, and cannot become %s",

@@ -29,6 +29,8 @@ static expression_fn *const expressions[TD_OP_COUNT][TD_DTYPE_COUNT] = {
 #define ARGUMENTS_2 a, b
 
 static long double apply_math(const td_op *op, long double a, long double b) {
+  /* glibc's powl(-inf, -2^63) is inf on x86. */
+  if (op->id == TD_OP_pow && isinf(a)) return pow((double)a, (double)b);
 #define TD_MATH(name, arity, ...) \
   if (op->id == TD_OP_##name) return name##l(ARGUMENTS_##arity);
 #include "kernels/ops/rows.h"

@@ -3,6 +3,7 @@
 A peer is a function of the inputs and a kept output, in the fastest form that the library has.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -19,7 +20,7 @@ class Row:
     family: str
     label: str
     op: str
-    inputs: list  # Each is a number, or (dtype, shape) with "T" after it for a transposed one.
+    inputs: list  # Each is a number or (dtype, shape), then "T" if transposed or "+" if positive.
     numpy: Callable | None
     torch: Callable
     attrs: dict = field(default_factory=dict)
@@ -78,6 +79,35 @@ def scalar_rows():
     yield Row("scalar", "add_scalar f32", "add_scalar", [x, 1.5], into(np.add), into(torch.add))
     yield Row("scalar", "scale bf16", "scale", [("bf16", (N,)), 1.5], None, into(torch.mul))
     yield Row("scalar", "div_scalar f32", "div_scalar", [x, 1.5], into(np.divide), into(torch.div))
+
+
+def math_rows():
+    for dtype, op in itertools.product(("f32", "f64"), ("exp", "log", "sqrt")):
+        peers = into(getattr(np, op)), into(getattr(torch, op))
+        yield Row("math", f"{op} {dtype}", op, [(dtype, (N,), "+")], *peers)
+    peers = into(np.power), into(torch.pow)
+    for dtype in ("f32", "f64"):
+        yield Row("math", f"pow {dtype}", "pow", [(dtype, (N,), "+"), (dtype, (N,))], *peers)
+    for dtype, exponent in (("f32", 2), ("f32", 1.7), ("i32", 3)):
+        inputs = [(dtype, (N,), "+"), exponent]
+        yield Row("math", f"pow {dtype} to the {exponent}", "pow", inputs, *peers)
+
+
+def comparison_rows():
+    peers = into(np.less), into(torch.lt)
+    for dtype in ("f32", "i64", "u8"):
+        x = (dtype, (N,))
+        yield Row("comparisons", f"less {dtype}", "less", [x, x], *peers)
+        yield Row("comparisons", f"less {dtype} than 100", "less", [x, 100], *peers)
+    for dtype in ("f32", "bf16", "u8"):
+        yield Row(
+            "comparisons",
+            f"where {dtype}",
+            "where",
+            [("bool", (N,)), (dtype, (N,)), (dtype, (N,))],
+            lambda condition, a, b, _out: np.where(condition, a, b),  # It takes no output.
+            into(torch.where),
+        )
 
 
 def activation_rows():
@@ -166,6 +196,8 @@ ROWS = [
     *binary_rows(),
     *division_rows(),
     *scalar_rows(),
+    *math_rows(),
+    *comparison_rows(),
     *activation_rows(),
     *fused_rows(),
     *reduction_rows(),

@@ -80,9 +80,11 @@ def make_input(spec, op, random):
     if x.dtype.kind in "iu":
         x[...] = random.integers(1, min(np.iinfo(x.dtype).max, 10**6), x.shape)
     elif x.dtype.kind == "b":
-        x[...] = False  # With a true element, any() could stop early.
+        # With a true element, any() could stop early.
+        x[...] = op != "any" and random.integers(0, 2, x.shape, np.bool_)
     else:
         values = random.standard_normal(x.shape, np.float32)
+        values = np.abs(values) if "+" in spec else values
         x[...] = np.copysign(1, values) if op == "prod" else values + 1e-9
     return x.T if "T" in spec else x
 
@@ -93,7 +95,8 @@ def result_like(row, inputs):
     if row.family == "reductions":
         sample = np.asarray(getattr(np, row.op)(inputs[0], **row.attrs))
         return aligned(sample.shape, sample.dtype)
-    return aligned(inputs[0].shape, np.float64 if row.op == "true_div" else inputs[0].dtype)
+    dtype = inputs[1 if row.op == "where" else 0].dtype
+    return aligned(inputs[0].shape, {"true_div": np.float64, "less": np.bool_}.get(row.op, dtype))
 
 
 def time_ms(work, seconds):

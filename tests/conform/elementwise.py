@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from conform import activations, dtypes
-from conform.dtypes import BOOL, is_float
+from conform.dtypes import BOOL, F64, is_float
 from conform.expected import Expected
 from conform.promotion import Refused, convert, is_weak, promote, typed_alone
 
@@ -29,16 +29,32 @@ def relu(a):
     return maximum(a, np.zeros_like(a))
 
 
+def power(a, b):
+    if a.dtype.kind != "f":
+        return np.power(a, b)
+    # For a repeated exponent of 0.5 NumPy takes sqrt, which differs at -0 and -inf.
+    x, y = a.flatten(), b.flatten()
+    # glibc's powl(-inf, -2^63) is inf on x86, so f64 gives the powers of infinities.
+    result = np.where(np.isinf(x), np.power(x.astype(F64), y.astype(F64)), np.power(x, y))
+    return result.astype(a.dtype).reshape(a.shape)
+
+
 @dataclass(frozen=True)
 class Formula:
     compute: Callable | None  # None for an activation.
     arity: int = 2
     needs_float: bool = False
     selects: bool = False  # Gives one of its operands, so it never rounds and may give bool.
+    exact: bool = False  # Never rounds, though it is arithmetic.
+    approximate: bool = False  # A float result may be a few ULP off.
+    compares: bool = False
+    conditional: bool = False  # The first input is a condition, which does not promote.
     divides: bool = False
     rank_0: tuple[int, ...] = ()  # The inputs that must be rank 0 or weak.
     coefficients: tuple[str, ...] = ()  # Attributes that are further weak operands, 1 if absent.
 
+
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 FORMULAS = {
     "add": Formula(np.add),
@@ -50,6 +66,14 @@ FORMULAS = {
     "true_div": Formula(np.divide, needs_float=True),
     "floor_div": Formula(np.floor_divide, divides=True),
     "remainder": Formula(np.remainder, divides=True),
+    "pow": Formula(power, approximate=True),
+    "abs": Formula(np.abs, arity=1, exact=True),
+    "negative": Formula(np.negative, arity=1, exact=True),
+    "sqrt": Formula(np.sqrt, arity=1, needs_float=True),
+    "exp": Formula(np.exp, arity=1, needs_float=True, approximate=True),
+    "log": Formula(np.log, arity=1, needs_float=True, approximate=True),
+    **{op: Formula(getattr(np, op), compares=True) for op in COMPARISONS},
+    "where": Formula(np.where, arity=3, selects=True, conditional=True),
     "relu": Formula(relu, arity=1, selects=True),
     "fused_add_relu": Formula(lambda a, b: relu(a + b)),
     "fused_scale_add": Formula(
@@ -65,16 +89,31 @@ for _op in ("add", "sub", "mul", "div"):
 FORMULAS["scale"] = FORMULAS["mul_scalar"]
 
 
+def _condition(operand):
+    if np.asarray(operand).dtype != BOOL:
+        raise Refused("the condition is not bool")
+    return dtypes.cast(operand, BOOL)
+
+
+def _convert(formula, operand, dtype):
+    if is_weak(operand) and formula.compares and dtype in dtypes.INTEGERS:
+        return dtypes.widen(typed_alone(operand))
+    if is_weak(operand) and (formula.compares or formula.conditional) and is_float(dtype):
+        operand = typed_alone(operand)  # So it rounds to f16 or bf16 too.
+    return convert(operand, dtype)
+
+
 def _operands(op, inputs, attrs):
     """The promoted dtype, and the operands broadcast and in its working precision."""
     formula = FORMULAS[op]
     if any(np.ndim(inputs[index]) for index in formula.rank_0):
         raise Refused("not a scalar")
     operands = [*inputs, *(attrs.get(name, 1) for name in formula.coefficients)]
+    conditions = [_condition(operands.pop(0))] if formula.conditional else []
     dtype = promote(operands, formula.needs_float)
-    if dtype == BOOL and not formula.selects:
+    if dtype == BOOL and not (formula.selects or formula.compares):
         raise Refused("arithmetic on bool")
-    operands = [convert(operand, dtype) for operand in operands]
+    operands = [*conditions, *(_convert(formula, operand, dtype) for operand in operands)]
     try:
         return dtype, np.broadcast_arrays(*operands)
     except ValueError:
@@ -88,7 +127,11 @@ def expect(op, inputs, attrs):
         return activations.expect(op, operands[0], dtype)
     if formula.divides and not is_float(dtype) and not operands[1].all():
         raise Refused("division by zero")
-    return Expected(dtypes.cast(formula.compute(*operands), dtype))
+    if op == "pow" and not is_float(dtype) and (operands[1] < 0).any():
+        raise Refused("a negative exponent")
+    if formula.approximate and is_float(dtype):
+        return expect_within(op, inputs, activations.promised_ulp(op, dtype))
+    return Expected(dtypes.cast(formula.compute(*operands), BOOL if formula.compares else dtype))
 
 
 def expect_within(op, inputs, max_ulp):
@@ -97,14 +140,23 @@ def expect_within(op, inputs, max_ulp):
     if FORMULAS[op].compute is None:
         return activations.expect(op, operands[0], dtype, max_ulp)
     ideal = np.asarray(FORMULAS[op].compute(*map(dtypes.widen, operands)))
-    return Expected.near(ideal, dtype, max_ulp * dtypes.ulp(ideal, dtype), any_zero=True)
+    tolerance = max_ulp * dtypes.ulp(ideal, dtype)
+    if not FORMULAS[op].approximate:
+        return Expected.near(ideal, dtype, tolerance, any_zero=True)
+    # What IEEE 754 lists as a special case is given exactly.
+    special = ideal == 0
+    for operand in operands:
+        special = special | (operand == 0) | ~np.isfinite(operand)
+    return Expected.near(ideal, dtype, np.where(special, 0, tolerance))
 
 
 def is_exact(op, inputs):
     """Of typed inputs."""
     dtype, _ = _operands(op, inputs, {})
     lossless = not is_float(dtype) or all(dtypes.holds(dtype, each.dtype) for each in inputs)
-    return lossless and (FORMULAS[op].selects or not is_float(dtype))
+    formula = FORMULAS[op]
+    never_rounds = formula.selects or formula.exact or formula.compares
+    return lossless and (never_rounds or not is_float(dtype))
 
 
 def expect_cast(operand, dtype):

@@ -3,7 +3,7 @@
 import numpy as np
 import tensord
 
-from conform import dtypes, oracle, reductions
+from conform import dtypes, oracle, reductions, views
 from conform.promotion import Refused, is_weak
 
 
@@ -46,7 +46,7 @@ class Judge:
             if isinstance(expected, Refused):
                 raise AssertionError(f"{request} was accepted, despite: {expected}")
             if not dry_run:
-                expected.check(got, request, () if op in reductions.OPS else inputs)
+                expected.check(got, request, () if op in (*reductions.OPS, *views.OPS) else inputs)
                 continue
             want = np.asarray(expected.values)
             if (got.dtypes, got.shapes) != ((want.dtype,), (want.shape,)):

@@ -1,8 +1,8 @@
 """What any request should give."""
 
-from conform import dtypes, elementwise, reductions
+from conform import dtypes, elementwise, reductions, views
 
-OPS = (*elementwise.FORMULAS, *reductions.OPS, "cast")
+OPS = (*elementwise.FORMULAS, *reductions.OPS, *views.OPS, "cast")
 
 ALIASES = {
     "tensor.maximum": "maximum",
@@ -14,6 +14,13 @@ ALIASES = {
 }
 
 
+def required_attrs(op, dtype, shape):
+    """What op cannot do without, chosen to change nothing in an input of this dtype and shape."""
+    if op in ("reshape", "broadcast_to"):
+        return {"shape": list(shape)}
+    return {"dtype": dtype} if op == "cast" else {}
+
+
 def expect(op, inputs, attrs):
     """Gives an Expected, or raises Refused."""
     op = ALIASES.get(op, op)
@@ -21,6 +28,8 @@ def expect(op, inputs, attrs):
         return elementwise.expect_cast(inputs[0], attrs["dtype"])
     if op in reductions.OPS:
         return reductions.expect(op, inputs, attrs)
+    if op in views.OPS:
+        return views.expect(op, inputs[0], attrs)
     return elementwise.expect(op, inputs, attrs)
 
 

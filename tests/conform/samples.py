@@ -64,10 +64,25 @@ def nonzero(values):
     return np.where(dtypes.bits(values) == 0, values.dtype.type(1), values)
 
 
+def second_operand(op, values):
+    """The same, without the integers that op would refuse."""
+    if op == "pow" and values.dtype.kind == "i":
+        return np.where(values < 0, ~values, values)
+    return nonzero(values) if elementwise.FORMULAS[op].divides else values
+
+
+def valid(op, inputs):
+    """Inputs of one dtype, changed as far as an elementwise op needs."""
+    first, *others = inputs
+    if elementwise.FORMULAS[op].conditional:
+        first = np.asarray(dtypes.bits(first) % 3, U8).view(BOOL)
+    return [first, *(second_operand(op, each) for each in others)]
+
+
 def inputs_for(op, make, shape):
     """Valid inputs of an op, from make(shape)."""
     formula = elementwise.FORMULAS.get(op)
     if formula is None:
         return [make(shape)]
     inputs = [make(() if index in formula.rank_0 else shape) for index in range(formula.arity)]
-    return [inputs[0], nonzero(inputs[1])] if formula.divides else inputs
+    return valid(op, inputs)

@@ -26,7 +26,11 @@ def claims(registry, op):
 def plain_request(op, dtype, make=None, shape=(2,)):
     """The inputs and attributes that a claim is about."""
     make = make or (lambda shape: np.ones(shape, dtype))
-    return samples.inputs_for(op, make, shape), {"dtype": dtype} if op == "cast" else {}
+    return samples.inputs_for(op, make, shape), oracle.required_attrs(op, dtype, shape)
+
+
+def is_approximate(op):
+    return op in activations.FUNCTIONS or (op in FORMULAS and FORMULAS[op].approximate)
 
 
 def is_granted(td, contract, op, *inputs, **attrs):
@@ -57,9 +61,9 @@ def test_the_claims_are_the_documented_ones(registry, op):
         assert claim.exact == oracle.is_exact(op, inputs, attrs), claim
         if claim.exact:
             assert claim.max_ulp == 0, claim
-        elif op in activations.FUNCTIONS:
+        elif is_approximate(op):
             assert claim.max_ulp <= activations.promised_ulp(op, result), claim
-        elif op in ("add", "sub", "mul", "div"):
+        elif op in ("add", "sub", "mul", "div", "sqrt"):
             assert claim.max_ulp == 0.5, claim
 
 
@@ -76,11 +80,12 @@ def test_require_grants_what_is_claimed_and_no_more(td, registry, op):
             assert is_granted(td, contract, op, *inputs, **attrs) == claimed, (contract, claim)
 
 
-@pytest.mark.parametrize("op", ["add", "maximum", "cast"])
+@pytest.mark.parametrize("op", ["add", "maximum", "less", "where", "cast"])
 @pytest.mark.validation
 def test_exact_needs_lossless_conversions(td, op):
     for a, b in itertools.product(ALL, ALL):
         inputs = [np.ones(1, a)] if op == "cast" else [np.ones(1, a), np.ones(1, b)]
+        inputs = [np.ones(1, bool), *inputs] if op == "where" else inputs
         attrs = {"dtype": b} if op == "cast" else {}
         try:
             exact = oracle.is_exact(op, inputs, attrs)
@@ -99,6 +104,12 @@ def test_exact_follows_weak_scalars_and_attributes(td):
     assert not is_granted(td, "exact", "mean", integers, dtype=F64)
     assert not is_granted(td, "exact", "maximum", np.zeros(2, F32), 0.1)
     assert not is_granted(td, "exact", "maximum", np.zeros(2, F16), 2049)
+    assert not is_granted(td, "exact", "where", True, np.zeros(2, F16), 2049)
+    assert is_granted(td, "exact", "where", True, np.zeros(2, F16), 2048)
+    assert is_granted(td, "exact", "less", np.zeros(2, F32), 0.1)
+    assert is_granted(td, "exact", "less", integers, 2**40)
+    assert is_granted(td, "exact", "less", integers, 0.1)
+    assert not is_granted(td, "exact", "less", integers.astype(np.int64), 0.1)
 
 
 @pytest.mark.parametrize("op", oracle.OPS)
@@ -115,7 +126,7 @@ def test_exact_results_have_the_oracles_bits(td, registry, op):
 
 
 def dense(dtype, count):
-    """Every value of a narrow dtype, or else samples crowded where the activations are hard."""
+    """Every value of a narrow dtype, or else samples crowded where the functions are hard."""
     if dtype.itemsize <= 2:
         return samples.every(dtype)
     rng = samples.generator(dtype)
@@ -126,12 +137,13 @@ def dense(dtype, count):
     ranges = [(-1, 1), (-3.5, -2), (-10, 10), (-40, 40), (edge, -edge), (edge - 10, edge + 3)]
     parts = [rng.uniform(low, high, count) for low, high in ranges]
     parts += [rng.choice([-1, 1], count) * np.exp(rng.uniform(-40, 0, count)), [-3.0]]
+    parts += [1 + parts[-2]]  # Where log is small.
     parts = [np.asarray(part).astype(dtype) for part in parts]
     return np.concatenate([*parts, samples.any_bits(rng, dtype, count), samples.special(dtype)])
 
 
 @functools.cache
-def activation_within(op, dtype, max_ulp):
+def unary_within(op, dtype, max_ulp):
     """Kept for the next ISA level, because long double is slow and mpmath slower."""
     x = dense(dtype, 500 if (op, dtype) == ("gelu_erf", F64) else 16_000)
     return x, elementwise.expect_within(op, [x], max_ulp)
@@ -146,8 +158,8 @@ def test_max_ulp(td, registry, op):
             assert claim.max_ulp == 0  # Measured by the test of exact results.
             continue
         assert op in FORMULAS, f"no test measures {claim} of {op}"
-        if op in activations.FUNCTIONS:
-            x, expected = activation_within(op, dtype, claim.max_ulp)
+        if FORMULAS[op].arity == 1:
+            x, expected = unary_within(op, dtype, claim.max_ulp)
             inputs = [x]
         else:
             rng = samples.generator(op, dtype)
@@ -213,7 +225,7 @@ def cancelling(dtype, size):
     return terms
 
 
-def requests_claimed_deterministic(registry):
+def requests_claimed_deterministic(registry, with_exact_maps):
     """Each is large enough to be cut into several chunks."""
     for dtype in ALL:
         values = samples.ordinary(samples.generator(dtype), dtype, 645_120 // dtype.itemsize)
@@ -223,17 +235,18 @@ def requests_claimed_deterministic(registry):
             claim = claims(registry, op).get(dtype)
             if claim is None or not claim.deterministic:
                 continue
+            if claim.exact and op not in reductions.OPS and not with_exact_maps:
+                continue
             if op in FORMULAS:
                 rank_0, arity = FORMULAS[op].rank_0, FORMULAS[op].arity
-                yield (
-                    op,
-                    [pair[i][:1].reshape(()) if i in rank_0 else pair[i] for i in range(arity)],
-                    {},
-                )
+                inputs = [
+                    pair[i][:1].reshape(()) if i in rank_0 else pair[i % 2] for i in range(arity)
+                ]
+                yield op, samples.valid(op, inputs), {}
             elif op == "cast":
                 yield op, [values], {"dtype": BF16}
             elif claim.exact:
-                yield op, [values], {}
+                yield op, [values], oracle.required_attrs(op, dtype, values.shape)
             else:
                 x = np.resize(values, terms.size) if op == "prod" else terms
                 for shape, axis in [
@@ -246,7 +259,9 @@ def requests_claimed_deterministic(registry):
                     yield op, [x.reshape(shape)], {"axis": axis}
 
 
-def test_the_bits_do_not_change_with_threads_or_load(flags, connect, registry):
+def test_the_bits_do_not_change_with_threads_or_load(level, flags, connect, registry):
+    # Chunks are the same at every level, and only a rounding or an order could tell levels apart.
+    with_exact_maps = level not in ("avx2", "avx512")
     with (
         Daemon(*flags, "--threads", 1) as one,
         Daemon(*flags, "--threads", 2) as two,
@@ -256,7 +271,7 @@ def test_the_bits_do_not_change_with_threads_or_load(flags, connect, registry):
         connect(five) as crowded,
         ThreadPoolExecutor(4) as pool,
     ):
-        for op, inputs, attrs in requests_claimed_deterministic(registry):
+        for op, inputs, attrs in requests_claimed_deterministic(registry, with_exact_maps):
 
             def run(client, op=op, inputs=inputs, attrs=attrs):
                 return client.call(op, *inputs, require="deterministic", **attrs)

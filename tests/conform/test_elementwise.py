@@ -8,6 +8,7 @@ import pytest
 from conform import dtypes, oracle, samples
 from conform.dtypes import ALL, BF16, BOOL, F16, F32, F64, I8, I32, INTEGERS, U8
 from conform.elementwise import FORMULAS
+from conform.samples import second_operand
 
 UNARY = [op for op, formula in FORMULAS.items() if formula.arity == 1]
 BINARY = [op for op, formula in FORMULAS.items() if formula.arity == 2]
@@ -15,10 +16,6 @@ BROADCASTING = [op for op in BINARY if not FORMULAS[op].rank_0]
 
 WEAK = [False, True, 0, 3, -1, 300, 2049, 2**24 + 1, 2**63 - 1, -(2**63), 2**64 - 1]
 WEAK += [0.1, -0.0, 2.0, 1e5, 1e-40, 1e300, np.inf, np.nan]
-
-
-def second_operand(op, values):
-    return samples.nonzero(values) if FORMULAS[op].divides else values
 
 
 @pytest.mark.validation
@@ -77,7 +74,9 @@ def test_every_pair_of_8_bit_values(judge, op):
         judge.check(op, samples.every(dtype)[:, None], second_operand(op, samples.every(dtype)))
 
 
-@pytest.mark.parametrize("op", ["sub", "true_div", "maximum", "fused_add_relu", "fused_scale_add"])
+@pytest.mark.parametrize(
+    "op", ["sub", "true_div", "maximum", "less", "fused_add_relu", "fused_scale_add"]
+)
 def test_values_of_every_pair_of_dtypes(judge, op):
     for a, b in itertools.product(ALL, ALL):
         judge.check(op, samples.special(a)[:, None], samples.special(b))
@@ -99,10 +98,11 @@ def test_a_weak_scalar_of_each_kind_with_each_dtype(judge, op):
         judge.check(op, values[-1, ...] if 0 in rank_0 else values, number)
         judge.check(op, number, values[-1, ...] if 1 in rank_0 else values)
     for a, b in itertools.product((True, -7, 2**63, 2.5), repeat=2):
-        judge.check_both(op, a, b)
+        # Only running finds a negative exponent.
+        (judge.check if (op, b) == ("pow", -7) else judge.check_both)(op, a, b)
 
 
-@pytest.mark.parametrize("op", ["mul", "true_div", "minimum"])
+@pytest.mark.parametrize("op", ["mul", "true_div", "minimum", "pow", "equal", "greater"])
 def test_weak_scalars_at_the_edges(judge, op):
     for dtype, number in itertools.product(ALL, WEAK):
         judge.check(op, samples.special(dtype), number)
@@ -186,7 +186,7 @@ def test_every_op_on_odd_shapes(judge, op):
     rng = samples.generator(op)
     for dtype, shape in itertools.product((F32, I32), [(), (0,), (2, 0, 3), (1, 2) * 8]):
         inputs = [samples.ordinary(rng, dtype, shape) for _ in range(FORMULAS[op].arity)]
-        judge.check_both(op, *map(samples.nonzero, inputs))
+        judge.check_both(op, *samples.valid(op, inputs))
 
 
 @pytest.mark.parametrize("dtype", [U8, F16, F32, F64], ids=dtypes.name)

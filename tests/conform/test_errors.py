@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensord
 
-from conform import elementwise, oracle
+from conform import elementwise, oracle, reductions
 from conform.dtypes import BOOL, F32, I8, I32, U8, U64
 
 pytestmark = pytest.mark.validation
@@ -28,6 +28,35 @@ INVALID = {
     "div by zero": ("div_scalar", [np.ones(2, I32), 0], {}, ["zero"]),
     "floor_div by zero": ("floor_div", [1, 0], {}, ["zero"]),
     "remainder by zero": ("remainder", [np.ones(2, U8), np.arange(2, dtype=U8)], {}, ["zero"]),
+    "negative exponent": ("pow", [np.ones(2, I32), -1], {}, ["negative"]),
+    "abs of bool": ("abs", [TRUE], {}, ["bool"]),
+    "u64 compared with signed": ("less", [np.ones(1, U64), np.ones(1, I8)], {}, ["u64", "i8"]),
+    "condition of floats": ("where", [GRID, 1, 2], {}, ["condition", "bool", "f32"]),
+    "condition a number": ("where", [17, GRID, GRID], {}, ["condition", "bool", "17"]),
+    "condition's shape": ("where", [TRUE, GRID, 0], {}, ["[2]", "[2,3]"]),
+    "selected too large": ("where", [TRUE, np.ones(2, U8), 256], {}, ["256", "u8"]),
+    "reshape to another count": ("reshape", [GRID], {"shape": [4, -1]}, ["[2,3]", "[4,-1]"]),
+    "reshape with two -1": ("reshape", [GRID], {"shape": [-1, -1]}, ["more than one -1"]),
+    "reshape with -1 and 0": ("reshape", [NONE], {"shape": [0, -1]}, ["[0,-1]", "any extent"]),
+    "reshape with -2": ("reshape", [GRID], {"shape": [-2, -3]}, ["-2"]),
+    "reshape that overflows": ("reshape", [GRID], {"shape": [2**62, 4, -1]}, ["overflows"]),
+    "shape missing": ("reshape", [GRID], {}, ["shape", "required"]),
+    "shape a fraction": ("reshape", [GRID], {"shape": [1.5, 4]}, ["shape", "1.5"]),
+    "shape a string": ("broadcast_to", [GRID], {"shape": "2,3"}, ["shape", "2,3"]),
+    "shape past i64": ("reshape", [GRID], {"shape": [2**64 - 1]}, ["shape", str(2**64 - 1)]),
+    "shape of rank 17": ("reshape", [1], {"shape": [1] * 17}, ["shape", "17", "16"]),
+    "too few axes": ("permute_dims", [GRID], {"axes": [0]}, ["axes", "[2,3]"]),
+    "axes repeated": ("permute_dims", [GRID], {"axes": [1, -1]}, ["repeated"]),
+    "axes too high": ("permute_dims", [GRID], {"axes": [0, 2]}, ["axis 2"]),
+    "step of 0": ("slice", [GRID], {"step": [1, 0]}, ["step", "axis 1"]),
+    "lists that differ": ("slice", [GRID], {"start": 0, "stop": [1, 1]}, ["start", "stop"]),
+    "more slices than axes": ("slice", [GRID], {"start": [0, 0, 0]}, ["axis 2", "[2,3]"]),
+    "sliced twice": ("slice", [GRID], {"start": [0, 0], "axis": [1, -1]}, ["repeated"]),
+    "start a bool": ("slice", [GRID], {"start": True}, ["start", "true"]),
+    "broadcast that shrinks": ("broadcast_to", [GRID], {"shape": [1, 3]}, ["[2,3]", "[1,3]"]),
+    "broadcast to a lower rank": ("broadcast_to", [GRID], {"shape": [3]}, ["[2,3]", "[3]"]),
+    "broadcast to -1": ("broadcast_to", [1], {"shape": [-1]}, ["-1"]),
+    "broadcast that overflows": ("broadcast_to", [1], {"shape": [2**40] * 2}, ["overflows"]),
     "axis too high": ("sum", [GRID], {"axis": 2}, ["axis", "2"]),
     "axis too low": ("max", [GRID], {"axis": [0, -3]}, ["axis", "-3"]),
     "axis that wraps to 0": ("sum", [GRID], {"axis": 2**32}, ["axis", str(2**32)]),
@@ -69,7 +98,7 @@ def test_invalid_argument(td, op, inputs, keywords, mentions):
     assert error.code == "INVALID_ARGUMENT"
     for text in (op, *mentions):
         assert text in error.message
-    if "zero" in mentions:
+    if {"zero", "negative"} & set(mentions):
         assert error.reason == "ARITHMETIC"
     else:
         assert refusal(td, op, *inputs, dry_run=True, **keywords).message == error.message
@@ -77,10 +106,10 @@ def test_invalid_argument(td, op, inputs, keywords, mentions):
 
 def test_every_op_checks_its_arity_and_attributes(td):
     for op in oracle.OPS:
-        attrs = {"dtype": "f32"} if op == "cast" else {}
+        attrs = oracle.required_attrs(op, F32, ())
         formula = elementwise.FORMULAS.get(op)
         least = formula.arity if formula else 1
-        most = least if formula or op == "cast" else 2
+        most = 2 if op in reductions.OPS else least
         for count in (least - 1, most + 1):
             error = refusal(td, op, *[0] * count, **attrs)
             assert error.code == "INVALID_ARGUMENT" and str(count) in error.message, error
@@ -115,6 +144,7 @@ def test_a_rank_past_the_limit(td):
 def test_a_broadcast_to_a_terabyte(td):
     row = np.ones(2**19, F32)
     assert refusal(td, "add", row, row[:, None]).code == "RESOURCE_EXHAUSTED"
+    assert refusal(td, "broadcast_to", row, shape=[2**19] * 2).code == "RESOURCE_EXHAUSTED"
 
 
 def test_a_reduction_of_nothing_to_a_terabyte(td):

@@ -59,14 +59,16 @@ def test_the_activations_agree_with_their_definitions(op, dtype):
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=dtypes.name)
-def test_the_divisions_agree_with_python_integers(dtype):
-    a, b = samples.special(dtype)[:, None], samples.nonzero(samples.special(dtype))
-    for op, divide in [
+def test_the_divisions_and_powers_agree_with_python_integers(dtype):
+    a = samples.special(dtype)[:, None]
+    for op, compute in [
         ("div", lambda x, y: math.trunc(Fraction(x, y))),
         ("floor_div", lambda x, y: x // y),
         ("remainder", lambda x, y: x % y),
+        ("pow", lambda x, y: pow(x, y, 2**64)),
     ]:
-        want = [[divide(x, y) % 256**dtype.itemsize for y in b.tolist()] for (x,) in a.tolist()]
+        b = samples.second_operand(op, samples.special(dtype))
+        want = [[compute(x, y) % 256**dtype.itemsize for y in b.tolist()] for (x,) in a.tolist()]
         assert dtypes.bits(oracle.expect(op, [a, b], {}).values).tolist() == want
 
 
@@ -104,6 +106,11 @@ def nudged(values, steps):
         ("div", F64, 0, 1),
         ("mul", BF16, 0, 1),
         ("tanh", F64, 3, 5),
+        ("sqrt", F32, 0, 1),
+        ("exp", F64, 3, 5),
+        ("log", BF16, 0, 2),
+        ("pow", F32, 3, 5),
+        ("pow", I64, 0, 1),
         ("sigmoid", F32, 3, 5),
         ("silu", F16, 0, 2),
         ("gelu", F32, 15, 17),
@@ -138,6 +145,14 @@ MISTAKES = {
     "nearly the limit": (f32(1 - 2**-24), "sigmoid", f32(np.inf)),
     "a flushed subnormal": (f32(0), "mul", f32(1e-38), f32(0.01)),
     "a bool that is not 0 or 1": (np.array([2], U8).view(BOOL), "relu", np.array([True])),
+    "the other zero of negative": (f32(0.0), "negative", f32(0.0)),
+    "the other zero of pow": (f32(-0.0), "pow", f32(-0.0), 0.5),
+    "nearly a special case": (f32(1 - 2**-24), "pow", f32(np.nan), 0),
+    "an ordered NaN": (np.array([True]), "greater_equal", f32(np.nan), 1),
+    "a bound that wrapped": (np.array([False]), "less", np.array([50], U8), 300),
+    "a bound that was clamped": (np.array([False]), "less", np.array([255], U8), 300),
+    "a bound that stayed f32": (np.array([False]), "equal", np.array([0.1], F16), 0.1),
+    "a condition's low bit": (f32(0), "where", np.array([2], U8).view(BOOL), f32(1), 0),
     "floored division": (np.array([-4], I32), "div", np.array([-7], I32), 2),
     "silu whose exp overflowed": (f32(-0.0), "silu", f32(-90)),
     "the other gelu": (oracle.expect("gelu_erf", [f32(1)], {}).values, "gelu", f32(1)),

@@ -36,10 +36,49 @@ static int divide_u64(void *out, const void *a, const void *b, const void *c, si
   return divide_small(out, a, b, count, 0) ? 0 : loop_div_u64(out, a, b, c, count);
 }
 
+/* The row's loop over an exponent's bits does not vectorise, so here it is the outer one. It runs
+ * from the highest bit that any exponent has. Wrapping powers have the same bits for either sign.
+ */
+#define DEFINE_POWER(bits, U)                                                                      \
+  static int power_u##bits(void *restrict out, const void *restrict a, const void *restrict b,     \
+                           const void *c, size_t count) {                                          \
+    (void)c;                                                                                       \
+    typedef uint##bits##_t T;                                                                      \
+    const T *x = a, *y = b;                                                                        \
+    T *power = out, any = 0;                                                                       \
+    for (size_t i = 0; i < count; i++) any |= y[i];                                                \
+    T bit = (T)((uint64_t)1 << (63 - __builtin_clzll(any | 1)));                                   \
+    for (size_t i = 0; i < count; i++) {                                                           \
+      T base = x[i];                                                                               \
+      power[i] = y[i] & bit ? base : 1;                                                            \
+    }                                                                                              \
+    while (bit >>= 1) {                                                                            \
+      for (size_t i = 0; i < count; i++) {                                                         \
+        T base = x[i];                                                                             \
+        power[i] = (T)((U)power[i] * power[i] * (T)(y[i] & bit ? base : 1));                       \
+      }                                                                                            \
+    }                                                                                              \
+    return 0;                                                                                      \
+  }                                                                                                \
+  static int power_i##bits(void *out, const void *a, const void *b, const void *c, size_t count) { \
+    int##bits##_t any = 0;                                                                         \
+    for (size_t i = 0; i < count; i++) any |= ((const int##bits##_t *)b)[i];                       \
+    return power_u##bits(out, a, b, c, count) | (any < 0);                                         \
+  }
+
+DEFINE_POWER(8, uint32_t)
+DEFINE_POWER(16, uint32_t)
+DEFINE_POWER(32, uint32_t)
+DEFINE_POWER(64, uint64_t)
+
 TD_DEFINE_FILL(expression) {
 #define TD_LOOP(name, arity, ID, suffix, ...) loops->apply[TD_OP_##name][ID] = loop_##name##suffix;
 #include "kernels/ops/rows.h"
   loops->apply[TD_OP_div][TD_I64] = divide_i64;
   loops->apply[TD_OP_div][TD_U64] = divide_u64;
+  td_apply_loop **power = loops->apply[TD_OP_integer_pow];
+  power[TD_I8] = power_i8, power[TD_I16] = power_i16, power[TD_I32] = power_i32;
+  power[TD_U8] = power_u8, power[TD_U16] = power_u16, power[TD_U32] = power_u32;
+  power[TD_I64] = power_i64, power[TD_U64] = power_u64;
   for (int op = 0; op < TD_OP_COUNT; op++) loops->apply[op][TD_BOOL] = loops->apply[op][TD_U8];
 }

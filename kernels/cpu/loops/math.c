@@ -6,6 +6,7 @@
 
 #include "kernels/cpu/loops.h"
 #include "kernels/ops/exp.h"
+#include "kernels/ops/pow.h"
 
 /* Sleef_exp f8 _u10 avx2, and the like. */
 #if defined(__AVX512F__)
@@ -77,6 +78,58 @@ enum { VECTOR_BYTES = 16 };
 DEFINE_WHOLE_FMOD(_f32, float, fabsf, fmodf, 1e30f, 1e-25f)
 DEFINE_WHOLE_FMOD(_f64, double, fabs, fmod, 1e280, 1e-270)
 
+static void any_pow_f32(float *restrict out, const float *restrict x, const float *restrict y,
+                        size_t count) {
+  int special = 0;
+  for (size_t i = 0; i < count; i++) {
+    out[i] = td_positive_pow_f32(fabsf(x[i]), y[i]);
+    special |= !(x[i] > 0) | !(x[i] + fabsf(y[i]) < INFINITY);
+  }
+  for (size_t i = 0; special && i < count; i++) out[i] = td_finish_pow_f32(x[i], y[i], out[i]);
+}
+
+/* SLEEF's pow overflows a little early, and goes wrong where y log x does. Such cases are rare,
+ * and the C library's takes them one at a time. */
+static inline int is_doubtful(double x, double y, double power) {
+  return (fabs(power) > 1e300) | (fabs(y) > 1e9) | ((fabs(power) < 1e-300) & (x != 0));
+}
+
+static void any_pow_f64(double *restrict out, const double *restrict x, const double *restrict y,
+                        size_t count) {
+  loop_pow_f64(out, x, y, NULL, count);
+  int any = 0;
+  for (size_t i = 0; i < count; i++) any |= is_doubtful(x[i], y[i], out[i]);
+  for (size_t i = 0; any && i < count; i++)
+    if (is_doubtful(x[i], y[i], out[i])) out[i] = pow(x[i], y[i]);
+}
+
+#define DEFINE_WHOLE_POW(suffix, T, Bits)                                                       \
+  TD_INLINE void plain_pow##suffix(T *restrict out, const T *restrict x, T y, size_t count) {   \
+    for (size_t i = 0; i < count; i++) out[i] = td_plain_pow##suffix(x[i], y);                  \
+  }                                                                                             \
+  static int whole_pow##suffix(void *out, const void *a, const void *b, const void *c,          \
+                               size_t count) {                                                  \
+    (void)c;                                                                                    \
+    const T *x = a, *y = b;                                                                     \
+    Bits varies = 0, plain = 0;                                                                 \
+    for (size_t i = 0; i < count; i++) varies |= td_bits##suffix(y[i]) ^ td_bits##suffix(y[0]); \
+    if (!varies && y[0] == 2)                                                                   \
+      plain_pow##suffix(out, x, 2, count);                                                      \
+    else if (!varies && y[0] == 3)                                                              \
+      plain_pow##suffix(out, x, 3, count);                                                      \
+    else if (!varies && y[0] == (T)0.5)                                                         \
+      plain_pow##suffix(out, x, (T)0.5, count);                                                 \
+    else                                                                                        \
+      any_pow##suffix(out, x, y, count);                                                        \
+    for (size_t i = 0; varies && i < count; i++) plain |= td_pow_is_plain##suffix(y[i]);        \
+    for (size_t i = 0; plain && i < count; i++)                                                 \
+      if (td_pow_is_plain##suffix(y[i])) ((T *)out)[i] = td_plain_pow##suffix(x[i], y[i]);      \
+    return 0;                                                                                   \
+  }
+
+DEFINE_WHOLE_POW(_f32, float, uint32_t)
+DEFINE_WHOLE_POW(_f64, double, uint64_t)
+
 #if defined(__FMA__) || defined(__aarch64__)
 #define HAS_FMA 1
 
@@ -117,6 +170,8 @@ TD_DEFINE_FILL(math) {
 #include "kernels/ops/rows.h"
   loops->apply[TD_OP_fmod][TD_F32] = whole_fmod_f32;
   loops->apply[TD_OP_fmod][TD_F64] = whole_fmod_f64;
+  loops->apply[TD_OP_pow][TD_F32] = whole_pow_f32;
+  loops->apply[TD_OP_pow][TD_F64] = whole_pow_f64;
 #ifdef HAS_FMA
   loops->apply[TD_OP_exp][TD_F32] = quick_exp_f32;
   loops->apply[TD_OP_exp][TD_F64] = quick_exp_f64;

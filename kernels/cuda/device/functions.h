@@ -6,6 +6,20 @@
 #define expf td_exp_f32
 #define exp td_exp_f64
 
+/* From kernels/ops/pow.h. In f64, libdevice's pow is within 2 ULP. Its logf and log are within 1.
+ */
+TD_INLINE float td_pow_f32(float x, float y) {
+  if (td_pow_is_plain_f32(y)) return td_plain_pow_f32(x, y);
+  return td_finish_pow_f32(x, y, td_positive_pow_f32(fabsf(x), y));
+}
+
+TD_INLINE double td_pow_f64(double x, double y) {
+  return td_pow_is_plain_f64(y) ? td_plain_pow_f64(x, y) : pow(x, y);
+}
+
+#define powf td_pow_f32
+#define pow td_pow_f64
+
 /* The portable quotient goes through f64, in which most GPUs are slow. */
 #undef TD_QUOTIENT
 #define TD_QUOTIENT(x, y) ((T)((x) / (y)))
