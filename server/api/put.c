@@ -219,9 +219,7 @@ static td_status pick_memory(upload *put, const char *device, td_error *err) {
 }
 
 static td_status read_tensor(upload *put, const Tensord__V1__Tensor *tensor, td_error *err) {
-  Tensord__V1__Tensor unshared = *tensor;
-  unshared.shared = NULL;
-  TD_TRY(td_tensor_read(&unshared, true, td_rpc_arena(put->rpc), &put->first, err));
+  TD_TRY(td_tensor_read(tensor, true, td_rpc_arena(put->rpc), &put->first, err));
   put->tensor.type = put->first.type;
   put->total = td_type_bytes(&put->tensor.type);
   bool is_inline = tensor->data.len || put->first.constant;

@@ -49,6 +49,14 @@ static void report_status(td_rpc *rpc, const ProtobufCMessage *request) {
   reply.requests = compute->calls.calls;
   reply.sessions = use.sessions;
 
+  td_plan_cache_use plans = td_engine_report_plans(compute->engine);
+  Tensord__V1__PlanCache plan_cache = TENSORD__V1__PLAN_CACHE__INIT;
+  plan_cache.plans = plans.plans;
+  plan_cache.bytes = plans.bytes;
+  plan_cache.hits = plans.hits;
+  plan_cache.misses = plans.misses;
+  reply.plan_cache = &plan_cache;
+
   td_device_report reports[TD_MAX_DEVICES];
   size_t count = td_engine_report(compute->engine, reports);
   td_arena *arena = td_rpc_arena(rpc);

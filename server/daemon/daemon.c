@@ -171,7 +171,7 @@ static void offer_shared_memory(daemon_state *d) {
 
 static void announce(const daemon_state *d) {
   const td_options *options = d->options;
-  td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves, with %s of host memory for requests",
+  td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves, with %s of host memory for tensors",
          td_format_size(options->memory).text);
   fputs("ready grpc=", stdout);
   for (int i = 0; i < options->listen_count; i++) {

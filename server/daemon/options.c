@@ -89,7 +89,7 @@ static const option table[] = {
      .default_text = "auto", .repeats = true},
     {"threads", "N", "Compute threads. Default: the processors that it may use.", set_count,
      AT(threads), .least = 1, .most = TD_CPU_MAX_THREADS},
-    {"memory", "SIZE", "Host memory for requests. Default: half of what it may use.", set_size,
+    {"memory", "SIZE", "Host memory for tensors. Default: half of what it may use.", set_size,
      AT(memory), .least = TD_KIB, .most = INT64_MAX},
     {"gpu-memory", "SIZE", "Memory of each GPU. Default: most of what is free.", set_size,
      AT(gpu_memory), .least = TD_KIB, .most = INT64_MAX},

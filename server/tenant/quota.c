@@ -15,7 +15,8 @@ td_status td_quota_reserve(td_quota *quota, size_t held, size_t wanted, td_error
   do {
     if (extra > quota->limit - used)
       return td_refuse(err, OUT_OF_MEMORY,
-                       "needs %s of %s memory, and other requests hold %s of the limit of %s (%s)",
+                       "needs %s of %s memory; resident tensors and other requests hold %s of the "
+                       "limit of %s (%s)",
                        td_format_size(wanted).text, quota->device, td_format_size(used - held).text,
                        td_format_size(quota->limit).text, quota->flag);
   } while (!atomic_compare_exchange_weak(&quota->used, &used, used + extra));

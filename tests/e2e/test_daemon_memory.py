@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness.daemon import TENSORD, Daemon
+from harness.resident import User
 from harness.stock import CALL, MIB, Client, array_of, process_mib, refusal, request, wait_until
 
 TOO_LARGE = ("RESOURCE_EXHAUSTED", "TOO_LARGE")
@@ -194,7 +195,12 @@ def test_an_idle_daemon_sleeps():
 
     with serving() as (pid, client):
         client.call("relu", ones(8 * MIB))
+        with User(client.address) as user:
+            user.put({"handle": 1, "name": "w"}, ones(MIB))
+            user.ask("OpenSession", lease_seconds=0.1)
         wait_until(sleeps_for_a_while, "every thread to sleep")
+        with User(client.address, None) as user:
+            user.free("w")
 
 
 @plain_build_only

@@ -99,7 +99,10 @@ def test_chunks_and_pages_stay_under_a_small_message_limit():
         ([header("n" * 256, 0)], "the limit is 255"),
         ([header(1, -1)], "negative"),
         ([{"keep": {"handle": 1}, "tensor": {"dtype": "f31"}}], "f31"),
-        ([{"keep": {"handle": 1}, "tensor": {"dtype": "f64", "shape": [2**62]}}], "overflows 64 bits"),
+        (
+            [{"keep": {"handle": 1}, "tensor": {"dtype": "f64", "shape": [2**62]}}],
+            "overflows 64 bits",
+        ),
         ([{"keep": {"handle": 1}, "tensor": {"dtype": "f32", "data": b"x"}}], "needs 4 bytes"),
     ],
 )

@@ -53,7 +53,7 @@ const size_t reduction_layout_count = TD_COUNTOF(reduction_layouts);
 void sample_begin(sample *out, const sample_layout *layout) {
   static const char *const node_names[] = {"first", "second", "third"};
   memset(out, 0, sizeof *out);
-  out->builder.scalars = out->scalars;
+  out->builder.scalars = out->sources;
   out->plan = (td_plan){&out->step, 1, .slot_bytes = out->slot_bytes, .node_names = node_names,
                         .node_count = TD_COUNTOF(node_names)};
   td_arena_init(&out->arena, out->memory, sizeof out->memory, 0);
@@ -116,7 +116,9 @@ void sample_reduction(sample *out, const sample_layout *layout, td_op_id op, td_
 }
 
 static uint8_t constant(sample *to, double value) {
-  return td_group_scalar(&to->builder, TD_F32, td_scalar_cast(td_scalar_float(value), TD_F32));
+  td_element element = td_scalar_cast(td_scalar_float(value), TD_F32);
+  to->scalars[to->builder.scalar_count] = element;
+  return td_group_scalar(&to->builder, TD_F32, (td_scalar_source){.constant = element});
 }
 
 void sample_quotient(sample *out, uint32_t reduced_axes) {

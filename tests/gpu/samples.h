@@ -25,6 +25,7 @@ enum { SAMPLE_SLOTS = TD_GROUP_MAX_LOADS + TD_GROUP_MAX_STORES };
 /* Points into itself, so it must stay where it is. Load i reads slot i. */
 typedef struct {
   td_group_builder builder;
+  td_scalar_source sources[TD_GROUP_MAX_INSTRS];
   td_element scalars[TD_GROUP_MAX_INSTRS];
   size_t slot_bytes[SAMPLE_SLOTS];
   td_step step;

@@ -51,8 +51,9 @@ static td_status do_everything(job *work, td_error *err) {
   td_buffer *pinned = NULL, *resident = NULL;
   td_status status = gpu->vtable->alloc(gpu, TD_MEMORY_PINNED, bytes, &pinned, err);
   if (status == TD_OK) status = gpu->vtable->alloc(gpu, TD_MEMORY_DEVICE, bytes, &resident, err);
+  if (status == TD_OK) status = gpu->vtable->copy(gpu, resident, 0, &work->own[1], 0, bytes, err);
+  if (status == TD_OK) status = gpu->vtable->copy(gpu, pinned, 0, resident, 0, bytes, err);
   if (status == TD_OK) {
-    memcpy(pinned->data, work->own[1].data, bytes);
     work->buffers[1] = pinned;
     status = job_execute(work, err);
     work->buffers[1] = &work->own[1];

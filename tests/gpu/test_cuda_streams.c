@@ -124,9 +124,38 @@ static void a_gpu_refuses_the_buffers_of_another(void **state) {
   job_check(&work);
   EXPECT_OK(other->vtable->alloc(other, TD_MEMORY_DEVICE, 400, &work.buffers[1], &err));
   EXPECT_FAILURE(job_execute(&work, &err), INTERNAL, "a buffer of another device");
+  EXPECT_FAILURE(gpu->vtable->copy(gpu, work.buffers[1], 0, &work.own[0], 0, 400, &err), INTERNAL,
+                 "a buffer of another device");
   td_buffer_release(work.buffers[1]);
   other->vtable->destroy(other);
   job_free(&work);
+}
+
+static void copies_go_on_while_every_stream_is_busy(void **state) {
+  (void)state;
+  static flight flights[TD_CUDA_STREAMS];
+  td_run *run;
+  for (size_t i = 0; i < TD_COUNTOF(flights); i++) job_init(&flights[i].work, TD_OP_add, 100);
+  EXPECT_OK(gpu->vtable->prepare(gpu, &flights[0].work.made.plan, &run, &err));
+  standin.before_kernel = wait_at_gate;
+  for (size_t i = 0; i < TD_COUNTOF(flights); i++) take_off(&flights[i], run);
+  await_count(&at_kernel, TD_CUDA_STREAMS);
+
+  job data;
+  td_buffer *resident;
+  job_init(&data, TD_OP_add, (TD_STAGING_CHUNKS + 1) * (TD_STAGING_CHUNK_BYTES / sizeof(int32_t)));
+  size_t bytes = data.own[0].bytes - 7;
+  EXPECT_OK(gpu->vtable->alloc(gpu, TD_MEMORY_DEVICE, bytes + 5, &resident, &err));
+  EXPECT_OK(gpu->vtable->copy(gpu, resident, 5, &data.own[0], 3, bytes, &err));
+  EXPECT_OK(gpu->vtable->copy(gpu, &data.own[2], 7, resident, 5, bytes, &err));
+  assert_memory_equal((char *)data.own[2].data + 7, (char *)data.own[0].data + 3, bytes);
+  td_buffer_release(resident);
+  job_free(&data);
+
+  gate_open = 1;
+  await_count(&landed, TD_COUNTOF(flights));
+  for (size_t i = 0; i < TD_COUNTOF(flights); i++) job_free(&flights[i].work);
+  gpu->vtable->discard(gpu, run);
 }
 
 #define STREAM_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -137,6 +166,7 @@ int main(void) {
       STREAM_TEST(pinned_and_resident_buffers_skip_copies),
       STREAM_TEST(every_stream_works_at_once_and_the_rest_may_be_cancelled),
       STREAM_TEST(a_long_plan_stops_soon_after_it_is_cancelled),
+      STREAM_TEST(copies_go_on_while_every_stream_is_busy),
       STREAM_TEST(a_gpu_refuses_the_buffers_of_another),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

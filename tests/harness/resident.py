@@ -77,7 +77,6 @@ class User(Client):
 
     def __init__(self, address, lease=600, session=None):
         super().__init__(address)
-        self.address = address
         self.session = secrets.token_hex(16) if session is None else session
         if lease is not None:
             self.ask("OpenSession", lease_seconds=lease)

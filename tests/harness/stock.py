@@ -80,6 +80,7 @@ class Client:
             "grpc.use_local_subchannel_pool": 1,
             "grpc.enable_http_proxy": 0,
         }
+        self.address = address
         self.channel = grpc.insecure_channel(address, list(options.items()))
         self._call = self.channel.unary_unary(CALL, response_deserializer=pb.CallReply.FromString)
 
