@@ -1,6 +1,10 @@
 td_add_test(words_test td_cli)
 td_add_test(histogram_test td_cli)
 
-# This one needs servers, so tests/e2e/test_c_client.py runs it.
-add_executable(api_test api_test.c)
-target_link_libraries(api_test PRIVATE libtensord PkgConfig::CMOCKA Threads::Threads)
+# These need servers, so tests/e2e/test_c_*.py run them.
+add_library(td_client_calls STATIC calls.c)
+target_link_libraries(td_client_calls PUBLIC libtensord PkgConfig::CMOCKA Threads::Threads)
+foreach(name api_test resident_api_test program_api_test stream_api_test shared_api_test)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE td_client_calls)
+endforeach()

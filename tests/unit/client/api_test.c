@@ -3,63 +3,13 @@
  * The mock never answers "slow" or "stall". It answers "started" once one more stall has reached
  * it, and "cancelled" once one more has been given up. */
 #include <pthread.h>
-#include <semaphore.h>
-#include <tensord.h>
 
-#include "tests/harness/check.h"
+#include "tests/unit/client/calls.h"
 
-static const char *daemon_address, *mock_address;
-
-static void expect(tensord_error *error, tensord_code code, const char *part) {
-  if (tensord_error_code(error) != code)
-    fail_msg("%s: %s", tensord_code_name(tensord_error_code(error)), tensord_error_message(error));
-  assert_mentions(tensord_error_message(error), part);
-  tensord_error_free(error);
-}
-
-static void succeed(tensord_error *error) { expect(error, TENSORD_OK, ""); }
-
-static tensord_client *connect_to(const char *address) {
-  tensord_client *client;
-  succeed(tensord_connect(
-      &(tensord_connect_options){sizeof(tensord_connect_options), .address = address}, &client));
-  return client;
-}
-
-/* Frees the request, and gives the reply only if out_reply is not NULL. */
-static tensord_error *call(tensord_client *client, tensord_request *request,
-                           tensord_call_options options, tensord_reply **out_reply) {
-  tensord_reply *reply;
-  options.size = sizeof options;
-  tensord_error *error = tensord_call(client, request, &options, &reply);
-  tensord_request_free(request);
-  if (out_reply)
-    *out_reply = reply;
-  else
-    tensord_reply_free(reply);
-  return error;
-}
-
-static const tensord_call_options plain = {.size = sizeof plain, .timeout = 60};
+static const char *mock_address;
 
 static void wait_for_mock(tensord_client *client, const char *event) {
   succeed(call(client, tensord_request_new(event), plain, NULL));
-}
-
-static tensord_request *addition(int64_t a, int64_t b) {
-  tensord_request *request = tensord_request_new("add");
-  tensord_request_add_int(request, a);
-  tensord_request_add_int(request, b);
-  return request;
-}
-
-/* Frees the reply. Gives -1 for none. */
-static int64_t take_integer(tensord_reply *reply) {
-  int64_t value = -1;
-  if (reply)
-    tensord_error_free(tensord_tensor_copy(tensord_reply_output(reply, 0), &value, sizeof value));
-  tensord_reply_free(reply);
-  return value;
 }
 
 static void a_large_reply_outlives_its_client(void **state) {
@@ -178,21 +128,6 @@ static void info_is_read_by_field_name(void **state) {
   assert_mentions(json, "{\"name\": \"add\"");
   free(json);
   tensord_info_free(info);
-}
-
-/* Callbacks only take notes, since cmocka's checks belong to the main thread. */
-typedef struct {
-  int calls;
-  int64_t value;
-  tensord_error *error;
-} outcome;
-
-static sem_t ended;
-
-static void note(void *context, tensord_reply *reply, tensord_error *error) {
-  outcome *out = context;
-  *out = (outcome){out->calls + 1, take_integer(reply), error};
-  sem_post(&ended);
 }
 
 static void start(tensord_client *client, tensord_request *request, outcome *out,
@@ -318,16 +253,6 @@ static void an_input_may_be_freed_once_a_cancelled_call_has_ended(void **state) 
     if (out.value != 0) expect(out.error, TENSORD_CANCELLED, "cancelled");
   }
   succeed(call(*state, addition(1, 2), plain, NULL));
-}
-
-static int set_up(void **state) {
-  *state = connect_to(daemon_address);
-  return sem_init(&ended, 0, 0);
-}
-
-static int tear_down(void **state) {
-  tensord_close(*state);
-  return sem_destroy(&ended);
 }
 
 int main(int argc, char **argv) {

@@ -1,0 +1,118 @@
+"""libtensord's C tests of resident tensors, programs, streams and shared memory."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+
+import pytest
+from harness.daemon import BUILD, Daemon
+from harness.mock import Mock, Stall, stock_messages
+
+
+class Stage:
+    """A daemon on a Unix socket, and what a C test can order to be done to it."""
+
+    def __init__(self, stack, *flags):
+        self.stack = stack
+        self.path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/socket"
+        self.flags = ("--device", "cpu", "--listen", f"unix:{self.path}", *flags)
+        self.daemon = stack.enter_context(Daemon(*self.flags))
+        self.refused = 0
+
+    def restart(self):
+        assert self.daemon.stop() == 0
+        self.daemon = self.stack.enter_context(Daemon(*self.flags))
+
+    def refuse_regions(self):
+        os.unlink(f"{self.path}.shm")
+        listener = self.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        listener.bind(f"{self.path}.shm")
+        listener.listen()
+
+        def serve():
+            with contextlib.suppress(OSError):
+                while True:
+                    with listener.accept()[0] as link:
+                        link.recv(64)
+                        self.refused += 1
+                        link.send(b"error OUT_OF_MEMORY: no room")
+
+        threading.Thread(target=serve).start()
+        self.stack.callback(listener.shutdown, socket.SHUT_RDWR)
+
+    def run(self, program, *arguments):
+        def stop_the_client():
+            test.send_signal(signal.SIGSTOP)
+            time.sleep(1.3)
+            test.send_signal(signal.SIGCONT)
+
+        def stop_the_daemon():
+            self.daemon.process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, self.daemon.process.pid, os.WSTOPPED)
+
+        deeds = {
+            "restart the daemon": self.restart,
+            "stop the daemon": stop_the_daemon,
+            "continue the daemon": lambda: self.daemon.process.send_signal(signal.SIGCONT),
+            "stop the client for 1.3 s": stop_the_client,
+            "refuse regions": self.refuse_regions,
+            "remove the socket": lambda: os.unlink(f"{self.path}.shm"),
+        }
+        command = [BUILD / "testbin" / program, self.daemon.address, *arguments]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as test:
+            watchdog = threading.Timer(120, test.kill)
+            watchdog.start()
+            self.stack.callback(watchdog.cancel)
+            for line in map(bytes.decode, test.stdout):
+                print(line, end="")
+                if line.startswith("order: "):
+                    deeds[line.removeprefix("order: ").strip()]()
+                    os.write(test.stdin.fileno(), b"\n")
+        assert test.returncode == 0
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as opened:
+        yield opened
+
+
+def broken_get(message, _context):
+    messages = stock_messages()
+    name = messages.GetRequest.FromString(message).tensor.name
+    info = None if name == "bare" else messages.TensorInfo(dtype="i32", bytes=4)
+    chunk = bytes(5 if name == "long" else 3)
+    return messages.GetReply(info=info, chunk=chunk).SerializeToString()
+
+
+@pytest.mark.parametrize("max_message", ["128M", "256K"])
+def test_resident_tensors_and_sessions(stack, max_message):
+    stage = Stage(stack, "--max-message", max_message)
+    os.unlink(f"{stage.path}.shm")  # These are tests of chunks.
+    stage.run("resident_api_test", stack.enter_context(Mock(broken_get)).address)
+
+
+def test_programs(stack):
+    Stage(stack).run("program_api_test")
+
+
+def test_streams(stack):
+    def answer(message, context):
+        if b"stall" in message:
+            return Stall()(message, context)
+        if b"other" in message:
+            return stock_messages().StreamReply(id=99, reply={}).SerializeToString()
+        return b"" if message else stock_messages().Session(lease_seconds=600).SerializeToString()
+
+    Stage(stack).run("stream_api_test", stack.enter_context(Mock(answer)).address)
+
+
+def test_shared_memory(stack):
+    stage = Stage(stack, "--listen", "127.0.0.1:0", "--max-message", "4M")
+    stage.run("shared_api_test", stage.daemon.addresses[1])
+    assert stage.refused
