@@ -3,3 +3,4 @@ add_subdirectory(transport_peers)
 
 add_executable(planning planning.c)
 target_link_libraries(planning PRIVATE td_daemon)
+add_subdirectory(resident_driver)

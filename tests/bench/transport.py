@@ -80,6 +80,10 @@ def compare(ratio, target):
     return [f"{ratio:.2f}x", verdict]
 
 
+def print_row(cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def cpu_ms(pid):
     threads = Path(f"/proc/{pid}/task").iterdir()
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
@@ -116,7 +120,7 @@ def main():
             gigabytes = f"{rate * elements * 12 / 1e9:.2f}" if elements > 16 else ""
             cells = [label if ours else "", name, f"{rate:,.0f}", gigabytes, f"{p50:,.0f}"]
             cells += ["", ""] if ours else compare(results["tensord"][0] / rate, targets.get(name))
-            print(f"| {' | '.join(cells)} |", flush=True)
+            print_row(cells)
     if options.idle_seconds:
         print_footprint(options.idle_seconds)
 
