@@ -3,8 +3,11 @@
 Example:
     with tensord.connect("127.0.0.1:7411") as td:
         total = td.call("sum", [[1, 2], [3, 4]], axis=0)
+        x = td.put(total)
+        share = (x / x.sum()).numpy()
 """
 
+from ._array import Array
 from ._client import Client, connect
 from ._error import Error
 from ._replies import (
@@ -15,13 +18,16 @@ from ._replies import (
     OpAttribute,
     OpDtype,
     OpInput,
+    PlanCache,
     Status,
+    TensorInfo,
     UnusableDevice,
 )
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Array",
     "Client",
     "Device",
     "DryRun",
@@ -31,7 +37,9 @@ __all__ = [
     "OpAttribute",
     "OpDtype",
     "OpInput",
+    "PlanCache",
     "Status",
+    "TensorInfo",
     "UnusableDevice",
     "connect",
 ]

@@ -1,5 +1,6 @@
 """Turns the values that people pass into operands and attributes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,25 @@ from ._error import invalid
 def is_weak(value: object) -> bool:
     """Whether value is a Python number. np.float64 derives from float, and yet is typed."""
     return isinstance(value, (int, float)) and not isinstance(value, np.generic)
+
+
+def text(value: object, what: str) -> str:
+    """Checks that protobuf can take value as a string."""
+    if not isinstance(value, str):
+        raise invalid(f"{what}: expected a string, got {type(value).__name__}")
+    try:
+        value.encode()
+    except UnicodeError as error:
+        raise invalid(f"{what}: {error}") from None
+    return value
+
+
+def contracts(require: object) -> list[str]:
+    """The names in a ``require`` argument."""
+    if require is None:
+        return []
+    several = isinstance(require, Iterable) and not isinstance(require, str)
+    return [text(each, "require") for each in (require if several else [require])]  # type: ignore[attr-defined]
 
 
 def set_number(message: Any, value: object) -> None:
@@ -65,18 +85,14 @@ def set_attribute(message: Any, value: object) -> None:
         message.string_value = value
         return
     if isinstance(value, (np.dtype, type)):
-        try:
-            dtype = np.dtype(value)
-        except TypeError as error:
-            raise invalid(f"{value} is not a dtype") from error
-        message.string_value = _dtypes.name_of(dtype)
+        message.string_value = _dtypes.name_of(_dtypes.parse(value))
         return
 
-    value = _as_python(value)
+    value = as_python(value)
     if isinstance(value, (list, tuple, range)):
         message.list_value.SetInParent()
         for item in value:
-            set_number(message.list_value.items.add(), _as_python(item))
+            set_number(message.list_value.items.add(), as_python(item))
     elif isinstance(value, (int, float)):
         set_number(message, value)
     else:
@@ -85,7 +101,7 @@ def set_attribute(message: Any, value: object) -> None:
         )
 
 
-def _as_python(value: object) -> object:
+def as_python(value: object) -> object:
     """The Python number or list that a NumPy scalar or an array holds."""
     if not hasattr(value, "__array__"):
         return value

@@ -20,37 +20,27 @@ def encode_request(
     device: str | None,
     require: str | Iterable[str] | None,
     dry_run: bool,
-) -> bytes:
-    """A CallRequest. An error names the op and the argument at fault."""
+) -> list[_wire.Encoded]:
+    """The parts of a CallRequest. An error names the op and the argument at fault."""
     request = _schema.CallRequest(dry_run=bool(dry_run))
     inputs_field = _schema.CallRequest.INPUTS_FIELD_NUMBER
     parts = []
-    argument = "the op's name"
+    argument = ""
     try:
-        request.op = _text(op)
+        request.op = _arguments.text(op, "the op's name")
         if device is not None:
-            argument = "device"
-            request.device = _text(device)
-        if require is not None:
-            argument = "require"
-            several = isinstance(require, Iterable) and not isinstance(require, str)
-            request.require.extend(map(_text, require if several else [require]))
+            request.device = _arguments.text(device, "device")
+        request.require.extend(_arguments.contracts(require))
         for name, value in attrs.items():
             if value is not None:
-                argument = f"attribute {name}"
+                argument = f"attribute {name}: "
                 _arguments.set_attribute(request.attrs[name], value)
         for index, value in enumerate(inputs):
-            argument = f"input {index}"
+            argument = f"input {index}: "
             parts.append(_encode_operand(value, index, dry_run).as_field(inputs_field))
     except (Error, UnicodeError) as error:
-        raise invalid(f"{op}: {argument}: {error}") from error.__cause__
-    return _wire.join([_wire.Encoded(request.SerializeToString()), *parts])
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise invalid(f"expected a string, got {type(value).__name__}")
-    return value
+        raise invalid(f"{op}: {argument}{error}") from error.__cause__
+    return [_wire.Encoded(request.SerializeToString()), *parts]
 
 
 def _encode_operand(value: object, index: int, dry_run: bool) -> _wire.Encoded:
@@ -70,22 +60,24 @@ def _may_be_axes(array: NDArray[Any]) -> bool:
 
 def decode_results(reply: bytes) -> list[NDArray[Any]]:
     """The outputs of a CallReply."""
-    _, outputs = _split(reply)
+    _, outputs = split_reply(reply)
     return [_wire.decode_array(output) for output in outputs]
 
 
 def decode_dry_run(reply: bytes) -> DryRun:
     """The CallReply of a dry run."""
-    rest, outputs = _split(reply)
+    rest, outputs = split_reply(reply)
     tensors = [_wire.decode_tensor(output) for output in outputs]
     return DryRun(
         dtypes=tuple(dtype for dtype, _, _ in tensors),
         shapes=tuple(shape for _, shape, _ in tensors),
         device=rest.device,
         plan=rest.plan,
+        peak_bytes=rest.peak_bytes,
     )
 
 
-def _split(reply: bytes) -> tuple[Any, list[memoryview]]:
+def split_reply(reply: bytes) -> tuple[Any, list[memoryview]]:
+    """A CallReply without its outputs, and those, still encoded."""
     outputs_field = _schema.CallReply.OUTPUTS_FIELD_NUMBER
     return _wire.parse_without(_schema.CallReply, memoryview(reply), outputs_field)

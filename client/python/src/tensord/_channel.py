@@ -3,9 +3,12 @@
 import math
 import numbers
 import os
+import secrets
 import ssl
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 
@@ -14,10 +17,19 @@ from ._error import Error, invalid
 
 # A longer request says its length in a header, so that the daemon can set memory aside for it, or
 # refuse it, before it reads the bytes.
-_ANNOUNCE_ABOVE_BYTES = 64 * 1024
+ANNOUNCE_ABOVE_BYTES = 64 * 1024
 
 # A deadline much further off overflows gRPC's clock, and the call then expires at once.
 _LONGEST_TIMEOUT_SECONDS = 1e8
+
+_SERVICE = "/tensord.v1.Compute/"
+# On the wire, a Put of one message is the same as any of the others.
+_METHODS = (
+    *("Call", "Run", "Put", "Copy", "List", "Free", "ListOps", "Status"),
+    *("OpenSession", "RenewSession", "CloseSession"),
+)
+
+_Result = TypeVar("_Result")
 
 _OPTIONS: dict[str, int | str] = {
     "grpc.max_receive_message_length": -1,
@@ -38,7 +50,8 @@ class Channel:
     ) -> None:
         target = parse_address(address)
         self.address = address
-        self._metadata = _authorization(token)
+        self._metadata = (*_authorization(token), ("tensord-session", secrets.token_hex(16)))
+        self._process = os.getpid()
         self._tls = not insecure and (ca is not None or not target.local)
         self._closed = False
 
@@ -54,30 +67,88 @@ class Channel:
         else:
             self._channel = grpc.insecure_channel(target.uri, list(options.items()))
         self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            name: self._channel.unary_unary(f"/tensord.v1.Compute/{name}")
-            for name in ("Call", "ListOps", "Status")
+            name: self._channel.unary_unary(_SERVICE + name) for name in _METHODS
         }
+        self._put: grpc.StreamUnaryMultiCallable[bytes, bytes] = self._channel.stream_unary(
+            _SERVICE + "Put"
+        )
+        self._get: grpc.UnaryStreamMultiCallable[bytes, bytes] = self._channel.unary_stream(
+            _SERVICE + "Get"
+        )
 
-    def request(self, method: str, message: bytes, timeout: float | None) -> bytes:
+    def is_inherited(self) -> bool:
+        """Whether a fork has come between the process that made the channel and this one."""
+        return os.getpid() != self._process
+
+    def check_usable(self) -> None:
+        """Raises after close or fork. A child must not wait for a lock that a lost thread held."""
+        if self.is_inherited():
+            raise Error(
+                f"the client of {self.address} and its arrays do not survive fork; start processes"
+                ' with "spawn" or "forkserver", and connect in each',
+                "FAILED_PRECONDITION",
+            )
+        if self._closed:
+            raise Error(f"the client of {self.address} is closed", "FAILED_PRECONDITION")
+
+    def request(
+        self, method: str, message: bytes, timeout: float | None, wait_for_link: bool = False
+    ) -> bytes:
         """Makes one call. grpcio cancels it if an exception, such as Ctrl-C's, ends the wait."""
         metadata = self._metadata
-        if len(message) > _ANNOUNCE_ABOVE_BYTES:
+        if len(message) > ANNOUNCE_ABOVE_BYTES:
             metadata += (("tensord-bytes", str(len(message))),)
-        try:
-            return self._methods[method](message, timeout=_seconds(timeout), metadata=metadata)
-        except grpc.RpcError as failure:
-            error = self._translate(failure)
-        except ValueError:
-            if not self._closed:
-                raise
-            error = Error(f"the client of {self.address} is closed", "FAILED_PRECONDITION")
-        # Raised out here, it keeps no hold on grpcio's exception and its frames.
-        raise error
+        return self._attempt(
+            lambda: self._methods[method](
+                message, _seconds(timeout), metadata, wait_for_ready=wait_for_link or None
+            )
+        )
+
+    def put(self, messages: Iterator[bytes], timeout: float | None) -> bytes:
+        """Makes a Put. Another thread draws the messages, as fast as the daemon takes them."""
+
+        def send() -> bytes:
+            call = self._put.future(messages, _seconds(timeout), self._metadata)
+            try:
+                return call.result()
+            finally:
+                call.cancel()
+
+        return self._attempt(send)
+
+    def get(self, message: bytes, take: Callable[[bytes], None], timeout: float | None) -> None:
+        """Makes a Get, and hands each of its replies to take."""
+
+        def receive() -> None:
+            call = self._get(message, _seconds(timeout), self._metadata)
+            try:
+                for reply in call:
+                    take(reply)
+            finally:
+                call.cancel()
+
+        self._attempt(receive)
 
     def close(self) -> None:
         """Cancels the calls in flight and drops the connection."""
         self._closed = True
-        self._channel.close()
+        if not self.is_inherited():
+            self._channel.close()
+
+    def _attempt(self, call: Callable[[], _Result]) -> _Result:
+        self.check_usable()
+        try:
+            return call()
+        except grpc.RpcError as failure:
+            error = self._translate(failure)
+        except ValueError:
+            self.check_usable()
+            raise
+        # Raised out here, it keeps no hold on grpcio's exception and its frames.
+        try:
+            raise error
+        finally:
+            del error  # A cycle through this frame would keep the callers' arrays alive.
 
     def _translate(self, failure: grpc.RpcError) -> Error:
         code = failure.code().name
@@ -91,6 +162,20 @@ class Channel:
             over = " over TLS" if self._tls else ""
             return Error(f"cannot reach tensord at {self.address}{over}: {message}", code)
         return Error(f"the call to {self.address} failed: {message}", code)
+
+
+class Deadline:
+    """One timeout for several calls."""
+
+    __slots__ = ("_end",)
+
+    def __init__(self, timeout: float | None) -> None:
+        seconds = _seconds(timeout)
+        self._end = None if seconds is None else time.monotonic() + seconds
+
+    def left(self) -> float | None:
+        """The timeout of the next call."""
+        return None if self._end is None else self._end - time.monotonic()
 
 
 def _seconds(timeout: object) -> float | None:

@@ -1,15 +1,25 @@
 """The client, and the function that makes one."""
 
+import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from . import _call, _replies, _schema, _wire
+from . import _arguments, _call, _dtypes, _replies, _schema, _transfer, _wire
 from ._address import DEFAULT_ADDRESS
-from ._channel import Channel
-from ._replies import DryRun, Op, Status
+from ._array import Array
+from ._builder import Builder
+from ._channel import Channel, Deadline
+from ._error import Error, invalid
+from ._evaluation import Goal
+from ._graph import Value
+from ._replies import DryRun, Op, Status, TensorInfo
+from ._session import Handle, Session
+
+_OPTIONS_OF_A_RUN = frozenset(("device", "require", "dry_run", "timeout"))
+_LONGEST_LEASE_SECONDS = 1e9
 
 
 class Client:
@@ -18,9 +28,11 @@ class Client:
     Every method raises `Error` when it fails. A ``timeout`` is in seconds, and None sets no limit.
     """
 
-    def __init__(self, channel: Channel, device: str | None) -> None:
+    def __init__(self, channel: Channel, device: str | None, lease: float | None = None) -> None:
         self._channel = channel
         self._device = device
+        self._session = Session(channel, device, lease)
+        self._builder = Builder(self._session, device)
 
     @property
     def address(self) -> str:
@@ -69,11 +81,13 @@ class Client:
     ) -> Any:
         """Runs one op and returns its result as a new array.
 
+        What is too large for one message travels in chunks, and is freed again before this returns.
+
         Args:
             op: A name or an alias from `ops`.
-            inputs: Arrays in any layout, NumPy scalars, nested lists, or anything else that
-                ``np.asarray`` takes. A Python bool, int or float is a weak scalar: it takes the
-                dtype that the op computes in.
+            inputs: This client's arrays, NumPy's in any layout, NumPy scalars, nested lists, or
+                anything else that ``np.asarray`` takes. A Python bool, int or float is a weak
+                scalar: it takes the dtype that the op computes in.
             device: "cpu", "cuda:N", "cuda" for any GPU, or "auto". None takes the client's.
             require: One or more of "deterministic", "exact" and "max_ulp". The call is refused
                 unless the op gives them.
@@ -82,30 +96,228 @@ class Client:
             attrs: The op's attributes, such as ``axis=(0, 2)`` or ``dtype=np.float32``. None
                 leaves one out.
         """
+        deadline = Deadline(timeout)
         device = self._device if device is None else device
+        if not any(isinstance(each, Array) for each in inputs):
+            parts = _call.encode_request(op, inputs, attrs, device, require, dry_run)
+            try:
+                if dry_run or _wire.size_of(parts) <= self._session.max_message:
+                    return self._call_inline(parts, dry_run, deadline)
+            except Error as error:
+                # It may be the request or the result, on a daemon whose limit is not yet known.
+                if dry_run or error.reason != "TOO_LARGE":
+                    raise
+        return self._call_resident(op, inputs, attrs, device, require, dry_run, deadline)
+
+    def _call_inline(self, parts: list[_wire.Encoded], dry_run: bool, deadline: Deadline) -> Any:
         # No name holds the request, so its memory is free again before the result is allocated.
-        reply = self._channel.request(
-            "Call", _call.encode_request(op, inputs, attrs, device, require, dry_run), timeout
-        )
+        reply = self._channel.request("Call", _wire.join(parts), deadline.left())
         if dry_run:
             return _call.decode_dry_run(reply)
         results = _call.decode_results(reply)
         return results[0] if len(results) == 1 else tuple(results)
 
+    def _call_resident(
+        self,
+        op: str,
+        inputs: Sequence[object],
+        attrs: Mapping[str, object],
+        device: str | None,
+        require: object,
+        dry_run: bool,
+        deadline: Deadline,
+    ) -> Any:
+        evaluation = self._builder.evaluation(device, require, deadline)
+        result, borrowed = self._builder.borrow(op, inputs, attrs, deadline)
+        if dry_run:
+            return evaluation.plan([result])
+        try:
+            return evaluation.read([result], Goal.READ_ONCE)[0]
+        finally:
+            # Collection would come too late, since a traceback holds these.
+            for value in (result, *borrowed):
+                if isinstance(value.state, Handle):
+                    value.state.free()
+            self._session.try_flush(deadline)
+
+    def op(self, op: str, /, *inputs: ArrayLike, **attrs: object) -> Array:
+        """Gives the result of an op as a lazy array. Inputs and attributes are as in `call`.
+
+        A wrong dtype, shape or attribute is raised here. Host arrays are copied, so a later change
+        to one does not reach the result.
+        """
+        for name in _OPTIONS_OF_A_RUN.intersection(attrs):
+            raise invalid(f"{op}: a lazy op takes no {name}; see get(), keep() and plan()")
+        return Array(self._builder, self._builder.apply(op, inputs, attrs))
+
+    def put(
+        self,
+        array: ArrayLike,
+        /,
+        name: str | None = None,
+        *,
+        device: str | None = None,
+        timeout: float | None = None,
+    ) -> Array:
+        """Stores an array of any size on the daemon.
+
+        Args:
+            array: What ``np.asarray`` takes, or one of this client's arrays, which is computed if
+                need be and does not leave the daemon.
+            name: Also stores it under this name, in place of what had it. A name outlives the
+                array and the client, until `rm`.
+            device: "cpu", "cuda:N" or "cuda". None takes the client's, or else the daemon's choice.
+            timeout: Seconds until the call fails with DEADLINE_EXCEEDED.
+        """
+        deadline = Deadline(timeout)
+        name = None if name is None else _name(name)
+        device = None if device in (None, "auto") else _arguments.text(device, "device")
+        if isinstance(array, Array):
+            self._builder.value_of(array)
+            return array._copy(name, device, deadline)
+        host = _arguments.as_array(array)
+        _dtypes.name_of(host.dtype)
+        self._builder.learn_ops(deadline)
+        handle = _transfer.put(self._session, host, name, device, deadline)
+        return Array(self._builder, Value(host.dtype, host.shape, handle))
+
+    def ref(self, name: str, /, *, timeout: float | None = None) -> Array:
+        """Gives a named tensor as a resident array, which keeps its value if the name changes."""
+        deadline = Deadline(timeout)
+        handle, info = _transfer.copy(self._session, _name(name), None, None, deadline)
+        self._builder.learn_ops(deadline)
+        return Array(self._builder, Value(info.dtype, info.shape, handle))
+
+    @overload
+    def get(
+        self,
+        tensor: Array | str,
+        /,
+        *,
+        device: str | None = None,
+        require: str | Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> NDArray[Any]: ...
+
+    @overload
+    def get(
+        self,
+        *tensors: Array | str,
+        device: str | None = None,
+        require: str | Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> tuple[NDArray[Any], ...]: ...
+
+    def get(
+        self,
+        *tensors: Array | str,
+        device: str | None = None,
+        require: str | Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Fetches an array or a named tensor as a new NumPy array, or several as a tuple.
+
+        The lazy ones are computed by one program, and never again. ``device`` and ``require`` apply
+        to that program, as in `call`.
+        """
+        deadline = Deadline(timeout)
+        values = self._values([each for each in tensors if not isinstance(each, str)])
+        read = iter(self._builder.evaluation(device, require, deadline).read(values))
+        results = [
+            _transfer.get(self._session, _name(each), deadline)
+            if isinstance(each, str)
+            else next(read)
+            for each in tensors
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def keep(
+        self,
+        *arrays: Array,
+        device: str | None = None,
+        require: str | Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Computes lazy arrays by one program, and leaves them resident without fetching them."""
+        self._builder.evaluation(device, require, Deadline(timeout)).keep(self._values(arrays))
+
+    def plan(
+        self,
+        *arrays: Array,
+        device: str | None = None,
+        require: str | Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> DryRun:
+        """Says how the daemon would compute the lazy ones of these arrays, and computes nothing."""
+        evaluation = self._builder.evaluation(device, require, Deadline(timeout))
+        return evaluation.plan(self._values(arrays))
+
+    def move(self, tensor: Array | str, /, device: str, *, timeout: float | None = None) -> None:
+        """Moves an array or a named tensor to a device. `Array.to_device` makes a copy there."""
+        deadline = Deadline(timeout)
+        device = _arguments.text(device, "device")
+        if isinstance(tensor, str):
+            _transfer.move(self._session, _name(tensor), device, deadline)
+        else:
+            self._values([tensor])
+            _transfer.move(self._session, tensor._resident(deadline), device, deadline)
+
+    def ls(self, prefix: str = "", *, timeout: float | None = None) -> list[TensorInfo]:
+        """Lists the named tensors and then this client's arrays, or the names with a prefix."""
+        deadline = Deadline(timeout)
+        self._session.flush(deadline)
+        request = _schema.ListRequest(prefix=_arguments.text(prefix, "prefix"))
+        found: list[TensorInfo] = []
+        while True:
+            reply = self._channel.request("List", request.SerializeToString(), deadline.left())
+            page = _wire.parse(_schema.ListReply, reply)
+            found += map(_replies.tensor_info_from, page.tensors)
+            if not page.next_page_token:
+                return found
+            request.page_token = page.next_page_token
+
+    def rm(
+        self, *tensors: Array | str, missing_ok: bool = False, timeout: float | None = None
+    ) -> None:
+        """Removes names, and frees resident arrays without waiting for their collection.
+
+        If a name is unknown nothing is removed, unless ``missing_ok`` is set.
+        """
+        deadline = Deadline(timeout)
+        values = self._values([each for each in tensors if not isinstance(each, str)])
+        if refs := [{"name": _name(each)} for each in tensors if isinstance(each, str)]:
+            request = _schema.FreeRequest(tensors=refs, missing_ok=bool(missing_ok))
+            self._channel.request("Free", request.SerializeToString(), deadline.left())
+        for value in values:
+            if isinstance(state := value.state, Handle):
+                state.free()
+        self._session.flush(deadline)
+
+    def _values(self, arrays: Sequence[object]) -> list[Value]:
+        values = []
+        for array in arrays:
+            if not isinstance(array, Array):
+                raise invalid(f"expected a tensord.Array, got {type(array).__name__}")
+            values.append(self._builder.value_of(array))
+        return values
+
     def ops(self, name: str | None = None, *, timeout: float | None = None) -> list[Op]:
         """Describes every op in the daemon's registry, or only the one with this name or alias."""
-        request = _schema.ListOpsRequest(name=name).SerializeToString()
-        reply = self._channel.request("ListOps", request, timeout)
-        return [_replies.op_from(op) for op in _wire.parse(_schema.ListOpsReply, reply).ops]
+        return self._builder.list_ops(name, Deadline(timeout))
 
     def status(self, *, timeout: float | None = None) -> Status:
         """Gives the daemon's version, devices, limits and use."""
-        reply = self._channel.request("Status", b"", timeout)
+        deadline = Deadline(timeout)
+        self._session.try_flush(deadline)
+        reply = self._channel.request("Status", b"", deadline.left())
         return _replies.status_from(_wire.parse(_schema.StatusReply, reply))
 
     def close(self) -> None:
-        """Cancels the calls in flight and drops the connection. Closing twice is harmless."""
-        self._channel.close()
+        """Frees this client's arrays, cancels its calls and drops the connection. Names stay.
+
+        Closing twice is harmless.
+        """
+        self._session.close()
 
     def __enter__(self) -> "Client":
         return self
@@ -117,6 +329,13 @@ class Client:
         return f"<tensord.Client of {self.address}>"
 
 
+def _name(value: object) -> str:
+    name = _arguments.text(value, "name")
+    if not name:
+        raise invalid("a tensor's name must not be empty")
+    return name
+
+
 def connect(
     address: str | None = None,
     *,
@@ -124,6 +343,7 @@ def connect(
     ca: str | os.PathLike[str] | None = None,
     insecure: bool = False,
     device: str | None = None,
+    lease: float | None = None,
 ) -> Client:
     """Makes a client. It connects at its first call, and again after the link is lost.
 
@@ -136,11 +356,19 @@ def connect(
         ca: A PEM file of the CAs to trust. The default is TENSORD_CA, or else the system's.
         insecure: Uses plain text to any address, so a CA is ignored.
         device: The device of the calls that name none. None leaves the choice to the daemon.
+        lease: Seconds for which the daemon keeps this client's arrays when it hears nothing from
+            it. The client renews it in the background. The default is 10 minutes.
     """
+    if device is not None:
+        _arguments.text(device, "device")
+    if lease is not None:
+        if isinstance(lease, bool) or not isinstance(lease, numbers.Real) or not float(lease) > 0:
+            raise invalid(f"lease must be a positive number of seconds or None, not {lease!r}")
+        lease = min(float(lease), _LONGEST_LEASE_SECONDS)
     channel = Channel(
         address or os.environ.get("TENSORD_ADDR") or DEFAULT_ADDRESS,
         os.environ.get("TENSORD_TOKEN") if token is None else token,
         ca or os.environ.get("TENSORD_CA") or None,
         insecure,
     )
-    return Client(channel, device)
+    return Client(channel, device, lease)

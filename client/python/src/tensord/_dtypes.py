@@ -16,6 +16,11 @@ _BY_NAME: dict[str, np.dtype[Any]] = {
     "f64": np.dtype(np.float64),
 }
 _NAMES = {dtype: name for name, dtype in _BY_NAME.items()}
+_BY_ANY_NAME = {
+    **_BY_NAME,
+    **{dtype.name: dtype for dtype in _NAMES},
+    **{f"fp{8 * dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind == "f"},
+}
 
 
 def name_of(dtype: np.dtype[Any]) -> str:
@@ -37,3 +42,22 @@ def from_name(name: str) -> np.dtype[Any]:
     if name not in _BY_NAME:
         raise Error(f"the result has dtype {name!r}, which needs a newer client", "UNIMPLEMENTED")
     return _BY_NAME[name]
+
+
+def parse(value: Any) -> np.dtype[Any]:
+    """The dtype that a person means. The protocol's names come first: "i8" has 8 bits."""
+    if isinstance(value, str):
+        if value.lower() not in _BY_ANY_NAME:
+            raise invalid(f"unknown dtype {value!r}; the dtypes are {', '.join(_BY_NAME)}")
+        return _BY_ANY_NAME[value.lower()]
+    if not isinstance(value, (np.dtype, type)):
+        raise invalid(f"{value!r} is not a dtype")
+    try:
+        return _BY_NAME[name_of(np.dtype(value))]
+    except TypeError as error:
+        raise invalid(f"{value} is not a dtype") from error
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """NumPy does not count bf16 among its floats."""
+    return dtype.kind not in "biu"

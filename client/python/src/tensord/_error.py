@@ -30,6 +30,10 @@ class Error(Exception):
         return f"tensord.Error({self.message!r}, code={self.code!r}, reason={self.reason!r})"
 
 
+class BadIndexError(Error, IndexError):
+    """An index that does not fit an array. Code that was written for NumPy catches it too."""
+
+
 def invalid(message: str) -> Error:
     """The error for an argument that cannot be sent."""
     return Error(message, "INVALID_ARGUMENT")

@@ -1,19 +1,26 @@
-"""What the daemon says of its ops, of itself and of a dry run, as plain immutable values."""
+"""What the daemon says of its ops, its tensors, itself and a dry run, as plain immutable values."""
 
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 import numpy as np
 
+from . import _dtypes
+
 
 @dataclass(frozen=True)
 class DryRun:
-    """What a call would give: each output's dtype and shape, the device, and the plan as text."""
+    """What a call or a program would give: each output's dtype and shape, and how it would run.
+
+    ``plan`` is text for people. ``peak_bytes`` is the most memory that the job would hold on its
+    device, resident inputs apart.
+    """
 
     dtypes: tuple[np.dtype[Any], ...]
     shapes: tuple[tuple[int, ...], ...]
     device: str
     plan: str
+    peak_bytes: int
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -37,7 +44,7 @@ class OpInput:
 
 @dataclass(frozen=True)
 class OpAttribute:
-    """An attribute of an op. Its type is "number", "bool", "dtype" or "axes"."""
+    """An attribute of an op. Its type is "number", "bool", "dtype", "axes" or "integers"."""
 
     name: str
     description: str
@@ -78,7 +85,7 @@ class Op:
 
 @dataclass(frozen=True)
 class Device:
-    """A device in use. Memory is in bytes; the other numbers count jobs."""
+    """A device in use. Memory is in bytes; ``queued``, ``running`` and ``completed`` count jobs."""
 
     name: str
     description: str
@@ -87,6 +94,8 @@ class Device:
     queued: int
     running: int
     completed: int
+    resident_tensors: int
+    resident_bytes: int
 
 
 @dataclass(frozen=True)
@@ -99,11 +108,22 @@ class UnusableDevice:
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that a message may hold, a tensor's rank may be, and may wait for one device."""
+    """The bounds of a message, a tensor's rank, a device's queue and a program."""
 
     max_message_bytes: int
     max_rank: int
     max_queued: int
+    max_nodes: int
+
+
+@dataclass(frozen=True)
+class PlanCache:
+    """The plans that the daemon keeps, and how often a program has found its own among them."""
+
+    plans: int
+    bytes: int
+    hits: int
+    misses: int
 
 
 @dataclass(frozen=True)
@@ -117,6 +137,20 @@ class Status:
     limits: Limits
     requests: int
     errors: int
+    sessions: int
+    plan_cache: PlanCache
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A resident tensor. It is listed by ``name``, with handle 0, or by ``handle``, with no name."""
+
+    name: str
+    handle: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    device: str
+    bytes: int
 
 
 _Value = TypeVar("_Value")
@@ -151,4 +185,13 @@ def status_from(message: Any) -> Status:
         devices=tuple(_convert(Device, item) for item in message.devices),
         unusable_devices=tuple(_convert(UnusableDevice, item) for item in message.unusable_devices),
         limits=_convert(Limits, message.limits),
+        plan_cache=_convert(PlanCache, message.plan_cache),
+    )
+
+
+def tensor_info_from(message: Any) -> TensorInfo:
+    """Converts a TensorInfo message."""
+    dtype, shape = _dtypes.from_name(message.dtype), tuple(message.shape)
+    return TensorInfo(
+        message.ref.name, message.ref.handle, dtype, shape, message.device, message.bytes
     )

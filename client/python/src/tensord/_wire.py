@@ -4,9 +4,11 @@ grpcio takes and gives whole `bytes` objects. An input is therefore copied once,
 and a result once, out of the reply into memory that is aligned and writable.
 """
 
+import functools
 import io
 import math
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +18,6 @@ from numpy.typing import NDArray
 
 from . import _dtypes, _schema
 from ._error import Error
-
-MAX_MESSAGE_BYTES = 2**31 - 1
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
@@ -35,7 +35,7 @@ class Encoded:
 
     def as_field(self, number: int) -> "Encoded":
         """The same, as a length-delimited field of an enclosing message."""
-        prefix = _varint(number << 3 | _DELIMITED) + _varint(self.size())
+        prefix = varint(number << 3 | _DELIMITED) + varint(self.size())
         return Encoded(prefix + self.head, self.elements)
 
 
@@ -48,22 +48,21 @@ def encode_tensor(array: NDArray[Any], with_elements: bool) -> Encoded:
     return Encoded(head + data.head, array)
 
 
+def size_of(parts: list[Encoded]) -> int:
+    """The length of the message that they make."""
+    return sum(part.size() for part in parts)
+
+
 def join(parts: list[Encoded]) -> bytes:
     """Puts a message together, making each array row-major and little-endian as it is copied."""
-    size = sum(part.size() for part in parts)
-    if size > MAX_MESSAGE_BYTES:
-        raise Error(
-            f"the request has {size} bytes, and a gRPC message holds at most {MAX_MESSAGE_BYTES}",
-            "RESOURCE_EXHAUSTED",
-        )
     if all(part.elements is None or _is_in_wire_order(part.elements) for part in parts):
-        pieces: list[bytes | memoryview] = []
+        runs: list[bytes | memoryview] = []
         for part in parts:
-            pieces.append(part.head)
+            runs.append(part.head)
             if part.elements is not None:
-                pieces.append(part.elements.reshape(-1).view(np.uint8).data)
-        return b"".join(pieces)
-    return _join_reordering(parts, size)
+                runs.append(part.elements.reshape(-1).view(np.uint8).data)
+        return b"".join(runs)
+    return _join_reordering(parts, size_of(parts))
 
 
 def _is_in_wire_order(array: NDArray[Any]) -> bool:
@@ -86,10 +85,28 @@ def _join_reordering(parts: list[Encoded], size: int) -> bytes:
 
 
 def _copy_elements(array: NDArray[Any], target: memoryview) -> None:
-    # Unsigned integers of the same width carry any dtype's bits unchanged.
-    bits = f"u{array.itemsize}"
-    source = array.view(bits if array.dtype.isnative else np.dtype(bits).newbyteorder())
-    np.frombuffer(target, f"<{bits}").reshape(array.shape)[...] = source
+    np.frombuffer(target, f"<u{array.itemsize}").reshape(array.shape)[...] = _bits(array)
+
+
+def _bits(array: NDArray[Any]) -> NDArray[Any]:
+    """Unsigned integers of the same width carry any dtype's bits unchanged."""
+    bits = np.dtype(f"u{array.itemsize}")
+    return array.view(bits if array.dtype.isnative else bits.newbyteorder())
+
+
+def pieces(array: NDArray[Any], most_bytes: int) -> Iterator[NDArray[Any]]:
+    """Cuts an array into views that follow each other in row-major order."""
+    if array.nbytes <= most_bytes:
+        yield array
+        return
+    if array.flags.c_contiguous:
+        array = array.reshape(-1)
+    rows = most_bytes // (array.nbytes // len(array))
+    for start in range(0, len(array), max(rows, 1)):
+        if rows:
+            yield array[start : start + rows]
+        else:
+            yield from pieces(array[start], most_bytes)
 
 
 def decode_tensor(message: memoryview) -> tuple[np.dtype[Any], tuple[int, ...], memoryview]:
@@ -102,7 +119,7 @@ def decode_array(message: memoryview) -> NDArray[Any]:
     """A Tensor as an array that owns its memory."""
     dtype, shape, data = decode_tensor(message)
     if any(extent < 0 for extent in shape) or math.prod(shape) * dtype.itemsize != len(data):
-        raise _malformed(f"{len(data)} bytes for {dtype} of shape {shape}")
+        raise malformed(f"{len(data)} bytes for {dtype} of shape {shape}")
     array = np.empty(shape, dtype)
     bits = f"u{dtype.itemsize}"
     array.reshape(-1).view(bits)[...] = np.frombuffer(data, f"<{bits}")
@@ -114,7 +131,7 @@ def parse(message_type: Any, message: bytes) -> Any:
     try:
         return message_type.FromString(message)
     except DecodeError as error:
-        raise _malformed(str(error)) from None
+        raise malformed(str(error)) from None
 
 
 def parse_without(
@@ -135,9 +152,9 @@ def parse_without(
         elif wire_type in (_FIXED32, _FIXED64):
             end = body + (4 if wire_type == _FIXED32 else 8)
         else:
-            raise _malformed(f"wire type {wire_type}")
+            raise malformed(f"wire type {wire_type}")
         if end > len(message):
-            raise _malformed("a field runs past the end")
+            raise malformed("a field runs past the end")
         if tag == number << 3 | _DELIMITED:
             values.append(message[body:end])
         else:
@@ -145,7 +162,14 @@ def parse_without(
     return parse(message_type, b"".join(others)), values
 
 
-def _varint(value: int) -> bytes:
+def field(number: int, body: bytes) -> bytes:
+    """A length-delimited field."""
+    return varint(number << 3 | _DELIMITED) + varint(len(body)) + body
+
+
+@functools.lru_cache(maxsize=1 << 13)
+def varint(value: int) -> bytes:
+    """An unsigned number as protobuf writes it."""
     groups = bytearray()
     while value >= 0x80:
         groups.append(value & 0x7F | 0x80)
@@ -161,8 +185,9 @@ def _read_varint(message: memoryview, offset: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, offset + index + 1
-    raise _malformed("a number does not end")
+    raise malformed("a number does not end")
 
 
-def _malformed(cause: str) -> Error:
+def malformed(cause: str) -> Error:
+    """The error for a reply that breaks the protocol."""
     return Error(f"the daemon's reply is malformed: {cause}", "INTERNAL")

@@ -1,0 +1,159 @@
+"""Has the daemon compute lazy values: in one program, or in several if its limits say so."""
+
+import enum
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arguments, _call, _graph, _program, _transfer, _wire
+from ._channel import Deadline
+from ._error import invalid
+from ._graph import SMALL_BYTES, Node, Value
+from ._program import Program
+from ._replies import DryRun
+from ._session import Handle, Session
+
+# Of a message: for the device, the contracts and the times, and for each handle to free.
+_SPARE_BYTES, _FREE_BYTES = 128, 10
+_MOST_FREES = 1024
+
+
+class Goal(enum.Enum):
+    """What becomes of the values that were asked for."""
+
+    KEEP = enum.auto()  # They stay resident.
+    READ = enum.auto()  # They come back, and are remembered.
+    READ_ONCE = enum.auto()  # They come back, and nobody can ask again.
+
+
+class Evaluation:
+    """The requests that serve one of the user's calls."""
+
+    def __init__(
+        self, session: Session, device: str | None, require: object, deadline: Deadline
+    ) -> None:
+        self._session = session
+        self._deadline = deadline
+        self._device = None if device is None else _arguments.text(device, "device")
+        self._options = {"device": self._device, "require": _arguments.contracts(require)}
+        self._arrived: dict[Value, NDArray[Any]] = {}
+
+    def keep(self, values: Sequence[Value]) -> None:
+        """Makes the values resident."""
+        self._compute(values, Goal.KEEP)
+        for value in values:
+            self._upload(value)
+
+    def read(self, values: Sequence[Value], goal: Goal = Goal.READ) -> list[NDArray[Any]]:
+        """Gives each value as a new array."""
+        self._compute(values, goal)
+        return [self._fetch(value) for value in values]
+
+    def plan(self, values: Sequence[Value]) -> DryRun:
+        """Asks how the values that are still to be computed would be, as one program."""
+        order, leaves = _graph.walk(values)
+        if not order:
+            raise invalid("there is nothing to plan: the elements are already there")
+
+        def send() -> bytes:
+            program = Program(list(order.items()), dry_run=True)
+            wanted = dict.fromkeys(value for value in values if value in order)
+            outputs = [{"value": program.number_of(value)} for value in wanted]
+            request = program.encode({"outputs": outputs, **self._options})
+            return self._session.channel.request("Run", request, self._deadline.left())
+
+        if any(isinstance(leaf.state, Handle) for leaf in leaves):
+            return _call.decode_dry_run(self._session.within(send, self._deadline))
+        return _call.decode_dry_run(send())
+
+    def _fetch(self, value: Value) -> NDArray[Any]:
+        if value in self._arrived:
+            return self._arrived.pop(value)
+        state = value.state
+        if isinstance(state, Handle):
+            return _transfer.get(self._session, state, self._deadline)
+        assert not isinstance(state, Node)
+        return state.copy()
+
+    def _upload(self, value: Value) -> None:
+        if isinstance(state := value.state, np.ndarray):
+            device = None if self._device == "auto" else self._device
+            value.settle(_transfer.put(self._session, state, None, device, self._deadline))
+
+    def _compute(self, values: Sequence[Value], goal: Goal) -> None:
+        order, leaves = _graph.walk(values)
+        if not order:
+            return
+        self._session.open(self._deadline)
+        room = self._session.max_message - _SPARE_BYTES
+        for leaf in leaves:
+            if leaf.nbytes > room // 8:
+                self._upload(leaf)
+
+        goals = dict.fromkeys(_graph.checkpoints(order), Goal.KEEP) | dict.fromkeys(values, goal)
+        steps = list(order.items())
+        last_reader = {each: i for i, (_, node) in enumerate(steps) for each in node.inputs}
+        del order, leaves
+        start = 0
+        while start < len(steps):
+            end = _program.fit(steps, start, room * 7 // 8, self._session.max_nodes)
+            part = steps[start:end]
+            outputs = {
+                value: goals.get(value, Goal.KEEP)
+                for value, _ in part
+                if value in goals or last_reader[value] >= end
+            }
+            run = functools.partial(self._run, part, outputs, room)
+            self._session.within(run, self._deadline)
+            # What these steps read may be freed with the next ones.
+            for _, node in part:
+                for each in node.inputs:
+                    if last_reader.get(each, end) < end:
+                        del last_reader[each]
+            steps[start:end] = steps[-1:] * len(part)
+            start = end
+
+    def _run(self, steps: list[tuple[Value, Node]], goals: dict[Value, Goal], room: int) -> None:
+        most_frees = min(room // 8 // _FREE_BYTES, _MOST_FREES, self._session.max_nodes)
+        small = min(SMALL_BYTES, room // 8)
+        room -= 2 * sum(map(_program.description_bytes, goals))
+        sent, kept = [], []
+        for value, goal in goals.items():
+            comes_back = goal is not Goal.KEEP and value.nbytes <= room
+            if comes_back:
+                sent.append(value)
+                room -= value.nbytes
+            if not comes_back or (goal is Goal.READ and value.nbytes > small):
+                kept.append(value)
+
+        program = Program(steps)
+        twinned = set(kept)
+        outputs: list[dict[str, object]] = [
+            {"value": program.twin_of(value) if value in twinned else program.number_of(value)}
+            for value in sent
+        ]
+        with (
+            self._session.storing(len(kept)) as handles,
+            self._session.taking_garbage(most_frees) as garbage,
+        ):
+            for value, handle in zip(kept, handles, strict=True):
+                outputs.append(
+                    {"value": program.number_of(value), "keep": {"handle": handle.number}}
+                )
+            fields = {"outputs": outputs, "free": garbage, **self._options}
+            reply, tensors = _call.split_reply(
+                self._session.channel.request("Run", program.encode(fields), self._deadline.left())
+            )
+            if len(tensors) != len(outputs):
+                raise _wire.malformed(f"{len(tensors)} outputs for {len(outputs)}")
+
+        for value, handle in zip(kept, handles, strict=True):
+            handle.device = reply.device
+            value.settle(handle)
+        for value, tensor in zip(sent, tensors, strict=False):
+            self._arrived[value] = _wire.decode_array(tensor)
+            if value not in twinned and goals[value] is Goal.READ:
+                value.settle(self._arrived[value].copy())

@@ -1,0 +1,147 @@
+"""Checks one use of an op as the daemon would, and gives its result's dtype and shape."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _arguments, _dtypes, _schema, _shape_rules, _type_rules
+from ._error import Error, invalid
+from ._graph import Operand, Value
+from ._replies import Op
+
+_MAX_RANK = 16
+_ATTRIBUTE_TYPES = {"number", "bool", "dtype", "axes", "integers"}
+
+
+class Signature:
+    """An op as ListOps describes it. ``is_local`` is false if it has a rule that is new to us."""
+
+    def __init__(self, op: Op) -> None:
+        self.name = op.name
+        self._op = op
+        self._attrs = {attr.name: attr for attr in op.attrs}
+        self._least_inputs = sum(not each.optional for each in op.inputs)
+        self._required = [attr.name for attr in op.attrs if attr.required]
+        self._numbers = [attr.name for attr in op.attrs if attr.type == "number"]
+        self._head: bytes = _schema.Node(op=op.name).SerializeToString()
+        self.is_local = (
+            op.type_rule in _type_rules.RULES
+            and op.shape_rule in _shape_rules.RULES
+            and all(attr.type in _ATTRIBUTE_TYPES for attr in op.attrs)
+        )
+
+    def bind(
+        self, inputs: Sequence[object], attrs: Mapping[str, object]
+    ) -> tuple[Sequence[object], dict[str, Any]]:
+        """The operands, and the attributes in plain form. An input may stand for an attribute."""
+        least, most = self._least_inputs, len(self._op.inputs)
+        if not least <= len(inputs) <= most:
+            wanted = f"{least} to {most}" if least < most else str(most)
+            raise invalid(f"takes {wanted} input{'s' * (most != 1)}, got {len(inputs)}")
+        if not attrs and not self._required and len(inputs) == least:
+            return inputs, {}
+        given = {name: value for name, value in attrs.items() if value is not None}
+        operands = []
+        for spec, value in zip(self._op.inputs, inputs, strict=False):
+            if spec.name not in self._attrs:
+                operands.append(value)
+            elif spec.name in given:
+                raise invalid(f"{spec.name} is given both as an input and as an attribute")
+            else:
+                given[spec.name] = value
+        for name in self._required:
+            if name not in given:
+                raise invalid(f"attribute {name} is required")
+        return operands, {name: self._read(name, value) for name, value in given.items()}
+
+    def _read(self, name: str, value: object) -> object:
+        if name not in self._attrs:
+            known = ", ".join(self._attrs) or "none"
+            raise invalid(f"unknown attribute {name!r}; it takes {known}")
+        kind = self._attrs[name].type
+        if kind == "dtype":
+            return _dtypes.name_of(_dtypes.parse(value))
+        value = _arguments.as_python(value)
+        if kind in ("axes", "integers"):
+            several = value if isinstance(value, (list, tuple, range)) else [value]
+            items = [_arguments.as_python(item) for item in several]
+            if all(type(item) is not bool and _is_int64(item) for item in items):
+                return items
+            raise invalid(f"attribute {name} must be one or more 64-bit integers, got {value!r}")
+        if kind == "bool" and not (isinstance(value, int) and value in (0, 1)):
+            raise invalid(f"attribute {name} must be true or false, got {value!r}")
+        if kind == "number" and not isinstance(value, (int, float)):
+            raise invalid(f"attribute {name} must be a number, got {value!r}")
+        return value
+
+    def head(self, attrs: Mapping[str, object]) -> bytes:
+        """A Node message without its inputs."""
+        if not attrs:
+            return self._head
+        node = _schema.Node(op=self.name)
+        for name, value in attrs.items():
+            try:
+                _arguments.set_attribute(node.attrs[name], value)
+            except (Error, UnicodeError) as error:
+                raise invalid(f"attribute {name}: {error}") from None
+        head: bytes = node.SerializeToString(deterministic=True)
+        return head
+
+    def infer(
+        self, operands: Sequence[Operand], attrs: Mapping[str, Any]
+    ) -> tuple[np.dtype[Any], tuple[int, ...]]:
+        """The result's dtype and shape."""
+        names, shapes, integers = [], [], []
+        for each in (*operands, *(attrs.get(name, 0) for name in self._numbers)):
+            if isinstance(each, Value):
+                names.append(each.dtype_name)
+                shapes.append(each.shape)
+                continue
+            shapes.append(())
+            if isinstance(each, float):
+                names.append("weak float")
+            else:
+                names.append("weak bool" if isinstance(each, bool) else "weak int")
+                integers.append(each)
+
+        dtype, bounds = _type_rules.apply(self._op.type_rule, tuple(names), attrs.get("dtype"))
+        shape = _shape_rules.RULES[self._op.shape_rule](shapes, attrs)
+        if 0 in shapes[0]:
+            self._check_not_empty(shapes[0], attrs, dtype)
+        if shape is not shapes[0] or dtype.itemsize * math.prod(shape) >= 2**63:
+            _check_size(dtype, shape)
+        for number in integers:
+            if bounds and not bounds[0] <= number <= bounds[1]:
+                raise invalid(f"{number} is out of range for {bounds[2]}")
+        return dtype, shape
+
+    def _check_not_empty(
+        self, shape: tuple[int, ...], attrs: Mapping[str, Any], dtype: np.dtype[Any]
+    ) -> None:
+        """A reduction that picks an element needs one, and so does a mean that cannot be NaN."""
+        rule = self._op.type_rule
+        picks = rule in ("promote", "index") or (rule == "average" and not _dtypes.is_float(dtype))
+        if not picks or self._op.shape_rule not in ("reduce", "reduce_one"):
+            return
+        for axis in sorted(_shape_rules.reduced_axes(shape, attrs)):
+            if not shape[axis]:
+                raise invalid(
+                    f"axis {axis} of shape {_shape_rules.show(shape)} is empty, and there is no"
+                    f" {_dtypes.name_of(dtype)} result over nothing"
+                )
+
+
+def _is_int64(value: object) -> bool:
+    return isinstance(value, int) and -(2**63) <= value < 2**63
+
+
+def _check_size(dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    if len(shape) > _MAX_RANK:
+        raise invalid(f"rank {len(shape)} is over the limit of {_MAX_RANK}")
+    if dtype.itemsize * math.prod(filter(None, shape)) >= 2**63:
+        raise invalid(
+            f"the size of shape {_shape_rules.show(shape)} in {_dtypes.name_of(dtype)}"
+            " overflows 64 bits"
+        )

@@ -1,0 +1,149 @@
+"""The daemon's rules for a result's dtype, by the names that ListOps gives them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import _dtypes
+from ._error import invalid
+
+DType = np.dtype[Any]
+# A tensor's dtype, or "bool", "int" or "float" for a weak scalar.
+Kind = DType | str
+# From the operands and the attribute `dtype` come the dtype that weak integers must fit, if they
+# must fit any, and the result's.
+Rule = Callable[[tuple[Kind, ...], DType | None], tuple[DType | None, DType]]
+
+BOOL, I64, U64, F32, F64 = map(_dtypes.from_name, ("bool", "i64", "u64", "f32", "f64"))
+
+
+def _float_for(dtype: DType) -> DType:
+    if _dtypes.is_float(dtype):
+        return dtype
+    return F32 if dtype.itemsize <= 2 else F64
+
+
+def _widest(dtypes: list[DType]) -> DType:
+    size = max(dtype.itemsize for dtype in dtypes)
+    widest = {dtype for dtype in dtypes if dtype.itemsize == size}
+    return widest.pop() if len(widest) == 1 else F32  # Neither of f16 and bf16 holds the other.
+
+
+def promote(kinds: tuple[Kind, ...]) -> DType:
+    """The dtype in which operands meet."""
+    typed = [kind for kind in kinds if not isinstance(kind, str)]
+    weak = {kind for kind in kinds if isinstance(kind, str)}
+    floats = [dtype for dtype in typed if _dtypes.is_float(dtype)]
+    signed, unsigned = ([dtype for dtype in typed if dtype.kind == kind] for kind in "iu")
+    if floats:
+        return _widest(floats)
+    if signed and unsigned:
+        sign, no_sign = _widest(signed), _widest(unsigned)
+        if no_sign == U64:
+            raise invalid(f"no dtype holds both u64 and {_dtypes.name_of(sign)}; cast one of them")
+        dtype = np.dtype(f"i{max(sign.itemsize, 2 * no_sign.itemsize)}")
+    elif signed or unsigned:
+        dtype = _widest(signed or unsigned)
+    else:
+        dtype = BOOL if typed else I64
+    if "float" in weak:
+        return _float_for(dtype)
+    return I64 if dtype == BOOL and "int" in weak else dtype
+
+
+def _not_bool(dtype: DType) -> DType:
+    if dtype == BOOL:
+        raise invalid("the result would be bool, which has no arithmetic; use an integer dtype")
+    return dtype
+
+
+def _promoted(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    dtype = promote(kinds)
+    return dtype, dtype
+
+
+def _arithmetic(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    dtype = _not_bool(promote(kinds))
+    return dtype, dtype
+
+
+def _float(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    # A weak integer takes the float that is computed in, so it does not widen bool to i64 first.
+    only_bool = {kind for kind in kinds if not isinstance(kind, str)} == {BOOL}
+    return None, _float_for(BOOL if only_bool else promote(kinds))
+
+
+def _compare(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    promote(kinds)
+    return None, BOOL
+
+
+def _select(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    condition = kinds[0]
+    name = condition if isinstance(condition, str) else _dtypes.name_of(condition)
+    if name != "bool":
+        raise invalid(f"the condition must be bool, got {name}")
+    return _promoted(kinds[1:], named)
+
+
+def _cast(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    return None, promote(kinds) if named is None else named
+
+
+def _accumulate(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    if named is not None:
+        return None, _not_bool(named)
+    dtype = promote(kinds)
+    if not _dtypes.is_float(dtype):
+        dtype = U64 if dtype.kind == "u" else I64
+    return dtype, dtype
+
+
+def _average(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    if named is not None:
+        return None, _not_bool(named)
+    dtype = promote(kinds)
+    return dtype, F32 if dtype == BOOL else dtype
+
+
+def _index(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    return promote(kinds), I64
+
+
+def _truth(_kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    return None, BOOL if named is None else named
+
+
+RULES: dict[str, Rule] = {
+    "promote": _promoted,
+    "arithmetic": _arithmetic,
+    "float": _float,
+    "compare": _compare,
+    "select": _select,
+    "cast": _cast,
+    "accumulate": _accumulate,
+    "average": _average,
+    "index": _index,
+    "truth": _truth,
+}
+
+
+@functools.lru_cache(maxsize=4096)
+def apply(
+    rule: str, names: tuple[str, ...], named: str | None
+) -> tuple[DType, tuple[int, int, str] | None]:
+    """The result's dtype, and the least, greatest and dtype of the weak integers that may join.
+
+    It takes the names of dtypes, with "weak " before the kind of a scalar. Dtypes would be poor
+    keys, since they equal strings and None.
+    """
+    kinds = tuple(
+        name.removeprefix("weak ") if name.startswith("weak ") else _dtypes.from_name(name)
+        for name in names
+    )
+    bound, result = RULES[rule](kinds, None if named is None else _dtypes.from_name(named))
+    if bound is None or bound.kind not in "iu":
+        return result, None
+    return result, (int(np.iinfo(bound).min), int(np.iinfo(bound).max), _dtypes.name_of(bound))
