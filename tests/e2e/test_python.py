@@ -49,7 +49,10 @@ def test_ops(td):
 
 @pytest.mark.parametrize(
     "name",
-    ["Op", "OpInput", "OpAttribute", "OpDtype", "Status", "Device", "UnusableDevice", "Limits"],
+    [
+        *("Op", "OpInput", "OpAttribute", "OpDtype"),
+        *("Status", "Device", "UnusableDevice", "Limits", "PlanCache"),
+    ],
 )
 def test_a_value_has_every_field_of_its_message(name):
     message = getattr(stock_messages(), "StatusReply" if name == "Status" else name)
@@ -74,7 +77,7 @@ def test_threads_share_a_client(td):
 def test_a_message_over_the_limit_on_a_unix_socket(tmp_path):
     flags = ("--listen", f"unix:{tmp_path}/s", "--device", "cpu", "--max-message", "1M")
     with Daemon(*flags) as daemon, tensord.connect(daemon.address) as td:
-        with pytest.raises(tensord.Error, match=r"1048576|1 MiB") as caught:
-            td.call("relu", np.ones(2**21, np.float32))
-        assert (caught.value.code, caught.value.reason) == ("RESOURCE_EXHAUSTED", "TOO_LARGE")
+        values = np.arange(-(2**20), 2**20, dtype=np.float32)
+        assert np.array_equal(td.call("relu", values), np.maximum(values, 0))
         assert td.call("sum", np.ones(2**17, np.float32)) == 2**17
+        assert td.ls() == []

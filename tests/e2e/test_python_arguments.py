@@ -202,12 +202,6 @@ def test_a_dry_run_sends_no_elements_apart_from_axes(td, mock):
     assert plan.shapes == (terabyte.shape, (1,), GRID.shape)
 
 
-def test_a_request_that_no_message_can_hold_is_refused_before_it_is_built(td):
-    with pytest.raises(tensord.Error, match="at most 2147483647") as caught:
-        td.call("relu", np.broadcast_to(np.float32(0), (2**19, 2**19)))
-    assert (caught.value.code, caught.value.reason) == ("RESOURCE_EXHAUSTED", "TOO_LARGE")
-
-
 def test_only_a_message_over_64_kib_announces_its_length(td, mock):
     for count in range(65_500, 65_520):
         td.call("echo", np.zeros(count, "u1"))

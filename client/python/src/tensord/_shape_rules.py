@@ -88,7 +88,7 @@ def _reshape(shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
     count, known = math.prod(shapes[0]), abs(math.prod(wanted))
     if (not known or count % known) if -1 in wanted else count != known:
         raise invalid(
-            f"shape {show(shapes[0])} has {count} elements, which do not make shape {show(wanted)}"
+            f"shape {show(shapes[0])} has {count} elements, and cannot become {show(wanted)}"
         )
     return tuple(count // known if extent == -1 else extent for extent in wanted)
 

@@ -1,0 +1,210 @@
+"""The Python client's session: its lease, its thread, and the ways in which it ends."""
+
+import contextlib
+import select
+import signal
+import socket
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import tensord
+from harness.daemon import Daemon
+from harness.mock import Mock
+from harness.stock import wait_until
+from harness.watch import failure, resident, wait_for_resident
+
+EXPIRED = ("NOT_FOUND", "SESSION_EXPIRED")
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    with Daemon("--device", "cpu") as running:
+        yield running
+
+
+def threads():
+    return {thread for thread in threading.enumerate() if thread.name == "tensord"}
+
+
+def eventually(work):
+    """Waits for the client to reconnect."""
+    results = []
+
+    def succeeds():
+        try:
+            results.append(work())
+        except tensord.Error as error:
+            if error.code != "UNAVAILABLE":
+                raise
+        return results
+
+    wait_until(succeeds, "the link")
+    return results[0]
+
+
+@contextlib.contextmanager
+def link_to(address):
+    """A relay on loopback. While its event is clear it drops every connection."""
+    host, port = address.rsplit(":", 1)
+    up = threading.Event()
+    up.set()
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((host, int(port))) as far, contextlib.suppress(OSError):
+                other = {far: self.request, self.request: far}
+                while up.is_set():
+                    for end in select.select(list(other), [], [], 0.01)[0]:
+                        if not (data := end.recv(65536)):
+                            return
+                        other[end].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}", up
+        finally:
+            up.clear()
+            server.shutdown()
+
+
+def test_every_call_names_the_session_and_each_client_has_its_own():
+    with Mock() as mock:
+        for _ in range(2):
+            with tensord.connect(mock.address) as td:
+                td.call("echo", [1])
+                td.status()
+    ids = [each.headers["tensord-session"] for each in mock.received]
+    assert ids[0] == ids[1] != ids[2] == ids[3] and len(bytes.fromhex(ids[0])) == 16
+
+
+@pytest.mark.parametrize("lease", [0, -1, np.nan, "10m", True])
+def test_a_bad_lease_is_named(lease):
+    failure(lambda: tensord.connect(lease=lease), "lease must be a positive number")
+
+
+def test_the_session_and_its_thread_last_from_the_first_array_to_close(daemon):
+    before = threads()
+    with tensord.connect(daemon.address, lease=np.inf) as td:
+        td.call("add", 1, 2)
+        assert td.ls() == [] and td.status().sessions == 0 and threads() <= before
+        x = td.put([1])
+        assert td.status().sessions == 1 and len(threads() - before) == 1
+    assert resident(daemon.address) == (0, 0) and threads() <= before
+    for work in (x.numpy, (x + 1).numpy, lambda: td.put(1)):
+        assert failure(work, "is closed")[0] == "FAILED_PRECONDITION"
+
+
+def test_a_client_that_is_dropped_lasts_as_long_as_its_arrays(daemon):
+    before = threads()
+    x = tensord.connect(daemon.address).put([1, 2])
+    assert (x * 2).tolist() == [2, 4]
+    del x
+    wait_until(lambda: threads() <= before, "the thread to end")
+    with tensord.connect(daemon.address) as onlooker:
+        assert onlooker.status().sessions == 0
+
+
+def test_the_lease_is_renewed_across_a_dropped_link(daemon):
+    with link_to(daemon.address) as (address, up), tensord.connect(address, lease=2.4) as td:
+        x, y = td.put([1, 2]), td.put([3])
+        time.sleep(0.6)
+        up.clear()
+        del y
+        time.sleep(0.3)  # The first renewal, and the Free, meet no link.
+        assert failure(x.numpy)[0] == "UNAVAILABLE"
+        up.set()
+        time.sleep(2.6)
+        assert resident(daemon.address)[0] == 1 and x.tolist() == [1, 2]
+
+
+def test_after_an_expiry_old_arrays_say_so_and_new_ones_work(daemon):
+    with link_to(daemon.address) as (address, up), tensord.connect(address, lease=1) as td:
+        x = td.put([1, 2], name="kept")
+        lost, read = td.put([5]), x + 1
+        read.numpy()
+        up.clear()
+        wait_for_resident(daemon.address, 1)
+        up.set()
+        eventually(td.status)
+        for work in (lost.numpy, (x * 2).numpy, lambda: td.call("relu", x)):
+            assert failure(work, "has expired.*Put them again") == EXPIRED
+        assert (td.ref("kept") + read + td.put([10, 10])).tolist() == [13, 15]
+        assert failure(x.numpy) == EXPIRED
+        td.rm("kept")
+
+
+def test_after_a_restart_a_handle_never_leads_to_other_data(tmp_path):
+    flags = ("--listen", f"unix:{tmp_path}/s", "--device", "cpu")
+    with tensord.connect(flags[1]) as td:
+        with Daemon(*flags):
+            old = td.put([1])
+        with Daemon(*flags):
+            new = eventually(lambda: td.put([2]))
+            assert failure((old + new).numpy, "restarted") == EXPIRED
+            assert new.tolist() == [2]
+
+
+def child(script, daemon, **options):
+    prologue = "import os, signal, sys, numpy, tensord\ntd = tensord.connect(sys.argv[1])\n"
+    command = [sys.executable, "-c", prologue + script, daemon.address]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+FORKING = """
+x = td.put([1, 2])
+if not os.fork():
+    for work in (x.numpy, (x + 1).numpy, lambda: td.put(1), td.status):
+        try:
+            work()
+        except tensord.Error as error:
+            print(error.code, "fork" in str(error), flush=True)
+    del x
+    td.close()
+    os._exit(0)
+os.wait()
+print(x.tolist())
+"""
+
+
+def test_a_forked_child_is_told_and_an_exit_frees_the_arrays(daemon):
+    with child(FORKING, daemon) as process:
+        try:
+            output = process.communicate(timeout=60)[0]
+        finally:
+            process.kill()
+    assert (output, process.returncode) == ("FAILED_PRECONDITION True\n" * 4 + "[1, 2]\n", 0)
+    assert resident(daemon.address) == (0, 0)
+
+
+UPLOADING = """
+signal.signal(signal.SIGINT, signal.default_int_handler)
+block = numpy.broadcast_to(numpy.arange(7, dtype="u1"), (3 << 23, 7))
+try:
+    while True:
+        td.call("max", block)
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+    sys.stdin.readline()
+    print(td.put([7]).tolist())
+"""
+
+
+def test_ctrl_c_in_an_upload_leaves_nothing(daemon):
+    with (
+        tensord.connect(daemon.address) as onlooker,
+        child(UPLOADING, daemon, stdin=subprocess.PIPE) as process,
+    ):
+        try:
+            wait_until(lambda: onlooker.status().devices[0].memory_used > 2**27, "the upload")
+            process.send_signal(signal.SIGINT)
+            assert process.stdout.readline() == "interrupted\n"
+            wait_until(lambda: not onlooker.status().devices[0].memory_used, "its memory")
+            assert process.communicate("\n", 60)[0] == "[7]\n"
+        finally:
+            process.kill()
