@@ -10,7 +10,7 @@ import tensord
 from harness.watch import Calls
 from tensord import _shape_rules, _type_rules
 
-DTYPES = [*map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()), ml_dtypes.bfloat16]
+DTYPES = [*map(np.dtype, "?bhiqBHIQefd"), ml_dtypes.bfloat16]
 NUMBERS = [True, 3, -1, 300, 2**63, 0.5]
 OPEN = [-(2**63), 2**63 - 1]
 

@@ -143,7 +143,7 @@ class Status:
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """A resident tensor. It is listed by ``name``, with handle 0, or by ``handle``, with no name."""
+    """A resident tensor. It is listed by ``name``, with handle 0, or by ``handle`` alone."""
 
     name: str
     handle: int
