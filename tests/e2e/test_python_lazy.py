@@ -199,11 +199,12 @@ def test_a_sum_over_batches_lets_go_of_them(td):
 
 
 def test_a_loop_is_never_cut_at_a_large_broadcast(td):
-    column = td.put(np.zeros((8192, 1)))
+    column = td.put(np.zeros((128, 1)))
     for _ in range(400):
-        square = column + column.T  # 512 MiB, if it were ever stored.
-        column = column + square[:, :1] * 0 + 1
-    assert float(column.max()) == 400
+        square = column - column.T
+        column = column + abs(square).max(axis=1, keepdims=True) + 1
+        assert square.device is None
+    assert float(column.max()) == 400 and square.device is None
 
 
 def test_the_deepest_chain_is_collected_without_recursion(td, daemon):

@@ -25,6 +25,10 @@ _FREES_PER_CALL = 500
 _Result = TypeVar("_Result")
 
 
+class LostArrayError(Error):
+    """An array from a session that has ended. It says nothing about the present one."""
+
+
 class Handle:
     """A resident tensor, which is freed when this object is collected."""
 
@@ -42,7 +46,7 @@ class Handle:
         if self.freed:
             raise Error("this array was removed with rm()", "NOT_FOUND", "UNKNOWN_TENSOR")
         if self.epoch != self._session.epoch:
-            raise Error(
+            raise LostArrayError(
                 f"the session at {self._session.channel.address} has expired, and the arrays that"
                 " it held are gone: the daemon restarted, or heard nothing for a whole lease"
                 f" ({self._session.lease:g} s). Put them again; a named tensor needs no lease",
@@ -96,6 +100,8 @@ class Session:
         epoch = self.open(deadline)
         try:
             return work()
+        except LostArrayError:
+            raise
         except Error as error:
             if error.reason == "SESSION_EXPIRED":
                 self._expire(epoch)

@@ -110,8 +110,7 @@ class Signature:
         shape = _shape_rules.RULES[self._op.shape_rule](shapes, attrs)
         if 0 in shapes[0]:
             self._check_not_empty(shapes[0], attrs, dtype)
-        if shape is not shapes[0] or dtype.itemsize * math.prod(shape) >= 2**63:
-            _check_size(dtype, shape)
+        _check_size(dtype, shape)
         for number in integers:
             if bounds and not bounds[0] <= number <= bounds[1]:
                 raise invalid(f"{number} is out of range for {bounds[2]}")
