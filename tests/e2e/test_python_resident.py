@@ -175,16 +175,16 @@ def test_devices(tmp_path):
     with Puppet(tmp_path).serving() as (daemon, _):
         with tensord.connect(daemon.address, device="cuda:1") as td:
             assert td.put(BLOCK).device == "cuda:1"
-            assert (td.put(1, device="cpu") + 1).keep().device == "cuda:1"
+            assert (td.put(1, device="cpu") + 1).plan().device == "cuda:1"
 
         with tensord.connect(daemon.address) as td:
             x = td.put(BLOCK, name="w")
             assert x.device.startswith("cuda:")
-            y = (x + 1).to_device("cpu")
+            y = (x.to_device("cpu") + 1).keep()
             assert (y.device, (y * BLOCK).keep().device) == ("cpu", "cpu")
             td.move(y, "cuda:1")
             td.move("w", "cpu")
             assert (y.device, td.ls("w")[0].device) == ("cuda:1", "cpu")
             assert (y * 2).plan().device == "cuda:1"
-            assert np.array_equal(y - td.ref("w"), np.ones_like(BLOCK))
+            assert np.array_equal((y - td.ref("w")).numpy(device="cpu"), np.ones_like(BLOCK))
             assert failure(lambda: td.move(y, "cuda:9"))[1] == "NO_DEVICE"

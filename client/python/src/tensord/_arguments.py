@@ -30,26 +30,32 @@ def contracts(require: object) -> list[str]:
     """The names in a ``require`` argument."""
     if require is None:
         return []
-    several = isinstance(require, Iterable) and not isinstance(require, str)
-    return [text(each, "require") for each in (require if several else [require])]  # type: ignore[attr-defined]
+    if isinstance(require, str) or not isinstance(require, Iterable):
+        return [text(require, "require")]
+    return [text(each, "require") for each in require]
 
 
-def set_number(message: Any, value: object) -> None:
+def check_number(value: object) -> None:
+    """Refuses what no Scalar holds."""
+    if not isinstance(value, (int, float)):
+        raise invalid(f"expected a number, got {type(value).__name__}")
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        # Python refuses to print a very long integer.
+        shown = value if value.bit_length() <= 128 else f"an integer of {value.bit_length()} bits"
+        raise invalid(f"{shown} does not fit in 64 bits; pass a float if it may be rounded")
+
+
+def set_number(message: Any, value: Any) -> None:
     """Stores a Python number in a Scalar or an Attribute, which name their fields alike."""
+    check_number(value)
     if isinstance(value, bool):
         message.bool_value = value
     elif isinstance(value, float):
         message.float_value = value
-    elif not isinstance(value, int):
-        raise invalid(f"expected a number, got {type(value).__name__}")
-    elif -(2**63) <= value < 2**63:
+    elif value < 2**63:
         message.int_value = value
-    elif 0 <= value < 2**64:
-        message.uint_value = value
     else:
-        # Python refuses to print a very long integer.
-        shown = value if value.bit_length() <= 128 else f"an integer of {value.bit_length()} bits"
-        raise invalid(f"{shown} does not fit in 64 bits; pass a float if it may be rounded")
+        message.uint_value = value
 
 
 def as_array(value: object) -> NDArray[Any]:

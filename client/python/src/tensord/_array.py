@@ -158,9 +158,9 @@ class Array(Holder):
         return Array(self._builder, Value(self.dtype, self.shape, handle))
 
     def _resident(self, deadline: Deadline) -> Handle:
-        self._builder.evaluation(None, None, deadline).keep([self._value])
-        assert isinstance(self._value.state, Handle)
-        return self._value.state
+        while not isinstance(state := self._value.state, Handle):
+            self._builder.evaluation(None, None, deadline).keep([self._value])
+        return state
 
     def _op(self, op: str, **attrs: object) -> "Array":
         return Array(self._builder, self._builder.apply(op, (self,), attrs))

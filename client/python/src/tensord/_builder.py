@@ -106,8 +106,7 @@ class Builder:
             if isinstance(given, Holder):
                 return self.value_of(given)
             if _arguments.is_weak(given):
-                if isinstance(given, int) and not -(2**63) <= given < 2**64:
-                    _arguments.set_number(_schema.Operand().scalar, given)  # Raises.
+                _arguments.check_number(given)
                 return given  # type: ignore[no-any-return]
             if id(given) not in borrowed:
                 array = _arguments.as_array(given)

@@ -36,6 +36,10 @@ _OPTIONS: dict[str, int | str] = {
     # A restarted daemon is found again within a second, where the default is two minutes.
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
+    # With these, a link that has gone silent is given up and dialled again while the lease lasts.
+    # The pings themselves are rarer than any server minds.
+    "grpc.keepalive_time_ms": 360_000,
+    "grpc.keepalive_timeout_ms": 20_000,
     # Clients would otherwise share one connection, and a new one would inherit its back-off.
     "grpc.use_local_subchannel_pool": 1,
     "grpc.service_config_disable_resolution": 1,

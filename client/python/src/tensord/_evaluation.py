@@ -2,6 +2,7 @@
 
 import enum
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -95,26 +96,20 @@ class Evaluation:
 
         goals = dict.fromkeys(_graph.checkpoints(order), Goal.KEEP) | dict.fromkeys(values, goal)
         steps = list(order.items())
-        last_reader = {each: i for i, (_, node) in enumerate(steps) for each in node.inputs}
-        del order, leaves
-        start = 0
-        while start < len(steps):
-            end = _program.fit(steps, start, room * 7 // 8, self._session.max_nodes)
-            part = steps[start:end]
+        readers = Counter(id(each) for _, node in steps for each in node.inputs)
+        del order, leaves  # A value that no later step holds can then be freed.
+        while steps:
+            count = _program.fit(steps, room * 7 // 8, self._session.max_nodes)
+            part = steps[:count]
+            del steps[:count]
+            if steps:
+                readers.subtract(id(each) for _, node in part for each in node.inputs)
             outputs = {
                 value: goals.get(value, Goal.KEEP)
                 for value, _ in part
-                if value in goals or last_reader[value] >= end
+                if value in goals or (steps and readers[id(value)])
             }
-            run = functools.partial(self._run, part, outputs, room)
-            self._session.within(run, self._deadline)
-            # What these steps read may be freed with the next ones.
-            for _, node in part:
-                for each in node.inputs:
-                    if last_reader.get(each, end) < end:
-                        del last_reader[each]
-            steps[start:end] = steps[-1:] * len(part)
-            start = end
+            self._session.within(functools.partial(self._run, part, outputs, room), self._deadline)
 
     def _run(self, steps: list[tuple[Value, Node]], goals: dict[Value, Goal], room: int) -> None:
         most_frees = min(room // 8 // _FREE_BYTES, _MOST_FREES, self._session.max_nodes)
@@ -155,5 +150,5 @@ class Evaluation:
             value.settle(handle)
         for value, tensor in zip(sent, tensors, strict=False):
             self._arrived[value] = _wire.decode_array(tensor)
-            if value not in twinned and goals[value] is Goal.READ:
+            if goals[value] is Goal.READ and isinstance(value.state, Node):
                 value.settle(self._arrived[value].copy())

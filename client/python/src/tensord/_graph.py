@@ -1,5 +1,6 @@
 """Lazy expressions: values, the nodes that make them, and when to stop being lazy."""
 
+import itertools
 import math
 import weakref
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ _DEEPEST = 4096
 _CHECKPOINT_DEPTH = 32
 _MOST_CHECKPOINTS = 16
 
+_SERIAL_NUMBERS = itertools.count()
+
 
 class Node:
     """An op with its inputs. ``head`` is its Node message, all but those."""
@@ -45,6 +48,7 @@ class Value:
         owner: The array, if it has had one.
         waiting: The nodes that read it and have never run.
         depth, nodes, held: The longest path, the nodes and the bytes of leaves behind it, at most.
+        oldest: The serial number of the first of those nodes.
         widest: The elements of its largest leaf.
     """
 
@@ -54,6 +58,7 @@ class Value:
         "dtype_name",
         "held",
         "nodes",
+        "oldest",
         "owner",
         "shape",
         "size",
@@ -64,6 +69,7 @@ class Value:
     depth: int
     nodes: int
     held: int
+    oldest: int
     widest: int
 
     def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...], state: "State") -> None:
@@ -74,10 +80,12 @@ class Value:
         self.owner: weakref.ref[Any] | None = None
         self.waiting = 0
         self.state = state
+        self.oldest = 0
         if not isinstance(state, Node):
             self.settle(state)
             return
         depth = nodes = held = widest = 0
+        oldest = serial = next(_SERIAL_NUMBERS)
         for each in state.inputs:
             if isinstance(each, Value):
                 each.waiting += 1
@@ -85,7 +93,10 @@ class Value:
                 held += each.held
                 depth = each.depth if each.depth > depth else depth
                 widest = each.widest if each.widest > widest else widest
-        self.depth, self.nodes, self.held, self.widest = depth + 1, nodes + 1, held, widest
+                if each.nodes and each.oldest < oldest:
+                    oldest = each.oldest
+        self.oldest, self.held, self.widest = oldest, held, widest
+        self.depth, self.nodes = depth + 1, min(nodes, serial - oldest) + 1
 
     @property
     def nbytes(self) -> int:

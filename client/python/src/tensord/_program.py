@@ -22,15 +22,14 @@ def description_bytes(value: Value) -> int:
     return _FRAME_BYTES + _NUMBER_BYTES * len(value.shape)
 
 
-def fit(steps: Sequence[tuple[Value, Node]], start: int, room: int, most_nodes: int) -> int:
-    """The end of the longest run of steps from start that one program can hold; at least one step.
+def fit(steps: Sequence[tuple[Value, Node]], room: int, most_nodes: int) -> int:
+    """How many of the first steps one program can hold; at least one.
 
     Each is counted as an output, in the request and in the reply, with a second node to copy it.
     """
     seen = set()
     operands = 0
-    for end in range(start, len(steps)):
-        value, node = steps[end]
+    for count, (value, node) in enumerate(steps):
         operands += max(len(node.inputs), 2)
         room -= len(node.head) + 2 * (_FRAME_BYTES + description_bytes(value))
         for each in node.inputs:
@@ -39,8 +38,8 @@ def fit(steps: Sequence[tuple[Value, Node]], start: int, room: int, most_nodes: 
                 seen.add(each)
                 if isinstance(each.state, np.ndarray):
                     room -= each.nbytes + description_bytes(each)
-        if end > start and (room < 0 or operands > most_nodes):
-            return end
+        if count and (room < 0 or operands > most_nodes):
+            return count
     return len(steps)
 
 

@@ -12,6 +12,7 @@ from ._graph import Operand, Value
 from ._replies import Op
 
 _MAX_RANK = 16
+_MOST_HEADS = 256
 _ATTRIBUTE_TYPES = {"number", "bool", "dtype", "axes", "integers"}
 
 
@@ -26,6 +27,7 @@ class Signature:
         self._required = [attr.name for attr in op.attrs if attr.required]
         self._numbers = [attr.name for attr in op.attrs if attr.type == "number"]
         self._head: bytes = _schema.Node(op=op.name).SerializeToString()
+        self._heads: dict[str, bytes] = {}
         self.is_local = (
             op.type_rule in _type_rules.RULES
             and op.shape_rule in _shape_rules.RULES
@@ -69,25 +71,34 @@ class Signature:
             items = [_arguments.as_python(item) for item in several]
             if all(type(item) is not bool and _is_int64(item) for item in items):
                 return items
-            raise invalid(f"attribute {name} must be one or more 64-bit integers, got {value!r}")
+            raise invalid(f"attribute {name} must be one or more integers that fit i64")
         if kind == "bool" and not (isinstance(value, int) and value in (0, 1)):
-            raise invalid(f"attribute {name} must be true or false, got {value!r}")
-        if kind == "number" and not isinstance(value, (int, float)):
-            raise invalid(f"attribute {name} must be a number, got {value!r}")
+            raise invalid(f"attribute {name} must be true or false")
+        if kind == "number":
+            try:
+                _arguments.check_number(value)
+            except Error as error:
+                raise invalid(f"attribute {name}: {error}") from None
         return value
 
     def head(self, attrs: Mapping[str, object]) -> bytes:
         """A Node message without its inputs."""
         if not attrs:
             return self._head
+        key = repr(attrs)
+        if head := self._heads.get(key):
+            return head
         node = _schema.Node(op=self.name)
         for name, value in attrs.items():
             try:
                 _arguments.set_attribute(node.attrs[name], value)
             except (Error, UnicodeError) as error:
                 raise invalid(f"attribute {name}: {error}") from None
-        head: bytes = node.SerializeToString(deterministic=True)
-        return head
+        if len(self._heads) >= _MOST_HEADS:
+            self._heads.clear()
+        encoded: bytes = node.SerializeToString(deterministic=True)
+        self._heads[key] = encoded
+        return encoded
 
     def infer(
         self, operands: Sequence[Operand], attrs: Mapping[str, Any]
