@@ -1,6 +1,7 @@
 """How the Python client finds, trusts and loses a daemon. Every peer is a mock on loopback."""
 
 import contextlib
+import functools
 import pickle
 import signal
 import socket
@@ -154,7 +155,8 @@ def test_an_error_keeps_its_parts_through_pickle():
 @pytest.mark.parametrize("timeout", [0.05, 0, -1])
 def test_timeout(timeout):
     with Mock(Stall()) as mock, tensord.connect(mock.address) as td:
-        for method in (lambda **options: td.call("any", **options), td.ops, td.status):
+        named = (functools.partial(each, "any") for each in (td.call, td.get, td.ref, td.rm))
+        for method in (*named, functools.partial(td.put, 1), td.ls, td.ops, td.status):
             with pytest.raises(tensord.Error) as caught:
                 method(timeout=timeout)
             assert (caught.value.code, caught.value.reason) == ("DEADLINE_EXCEEDED", "DEADLINE")

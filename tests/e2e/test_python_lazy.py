@@ -116,7 +116,6 @@ def test_a_failed_read_leaves_nothing_and_can_be_repeated(td, daemon):
         assert failure(y.numpy, "zero") == ("INVALID_ARGUMENT", "ARITHMETIC")
     assert failure(lambda: (x * 0.1).keep(require="exact"))[1] == "CONTRACT"
     assert failure(lambda: (x + 1).numpy(device="cuda:7"))[1] == "NO_DEVICE"
-    assert failure(lambda: (x + 1).numpy(timeout=0))[0] == "DEADLINE_EXCEEDED"
     x = y = None
     gc.collect()  # pytest's record of an exception is a cycle.
     wait_for_resident(daemon.address, 0)
