@@ -35,6 +35,22 @@ typedef struct {
   td_launch *launch;
 } errand;
 
+/* The reference backend takes only host buffers, which these are in all but name. */
+static td_status compute(const errand *e, td_error *err) {
+  size_t count = e->plan->input_count + e->plan->output_count;
+  td_buffer *twins = calloc(count + 1, sizeof *twins), **bound = calloc(count + 1, sizeof *bound);
+  TD_ASSERT(twins && bound);
+  for (size_t i = 0; i < count; i++) {
+    const td_buffer *given = e->launch->buffers[i];
+    if (given) twins[i] = (td_buffer){.data = given->data, .bytes = given->bytes};
+    bound[i] = &twins[i];
+  }
+  td_status status = td_backend_execute(e->gpu->ref, e->plan, bound, e->launch->scalars, err);
+  free(bound);
+  free(twins);
+  return status;
+}
+
 typedef struct {
   char text[4096];
 } path;
@@ -66,7 +82,7 @@ static td_status perform(const errand *e, td_error *err) {
   while (told("hold") && !e->launch->cancelled) usleep(1000);
   if (e->launch->cancelled) return td_fail(err, TD_CANCELLED, "cancelled");
   TD_TRY(check_fault(e->gpu, err));
-  TD_TRY(td_backend_execute(e->gpu->ref, e->plan, buffers, e->launch->scalars, err));
+  TD_TRY(compute(e, err));
   if (e->gpu->index == 0 && told("wrong")) *(char *)buffers[e->plan->input_count]->data ^= 1;
   return TD_OK;
 }

@@ -1,14 +1,27 @@
-/* Decodes a CallRequest from flat and from scattered bytes, compares both with protobuf-c's own
- * unpack, and takes what passes on through validation and planning. */
+/* Decodes a request of Call, Run or Stream from flat and from scattered bytes, compares both with
+ * protobuf-c's own unpack, and takes what passes on through the store, validation and planning. The
+ * first byte picks the method. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "kernels/program/plan.h"
 #include "proto/wire/encode.h"
 #include "proto/wire/field.h"
 #include "server/api/request.h"
+#include "server/engine/transfer.h"
 
-static const ProtobufCMessageDescriptor *const type = &tensord__v1__call_request__descriptor;
+enum { CALL, RUN, STREAM };
+static const ProtobufCMessageDescriptor *const types[] = {
+    &tensord__v1__call_request__descriptor,
+    &tensord__v1__run_request__descriptor,
+    &tensord__v1__stream_request__descriptor,
+};
+
+static td_compute compute;
+static td_caller caller = {.has_session = true};
 
 static void *must(void *memory) {
   TD_ASSERT(memory);
@@ -77,27 +90,66 @@ static bool trips_protobuf_c(const ProtobufCMessageDescriptor *descriptor, td_re
   return false;
 }
 
-static void plan(const ProtobufCMessage *request, td_arena *arena) {
+/* A session with handle 1, which is also the name "w", and region 1. */
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+  (void)argc, (void)argv;
   td_error err;
-  td_program program;
+  td_engine_options options = {.memory_limit = TD_GIB};
+  TD_ASSERT(td_engine_create(&options, &compute.engine, &err) == TD_OK &&
+            td_store_create((td_hook){0}, &compute.store, &err) == TD_OK);
+  caller.tenant = td_engine_anonymous(compute.engine);
+  td_session_terms terms = {.lease_ns = TD_DEFAULT_LEASE_NS};
+  td_resident tensor = {.type = {TD_F32, {.rank = 2, .extents = {2, 3}}}};
+  int fd = memfd_create("fuzz", MFD_ALLOW_SEALING);
+  uint64_t region;
+  TD_ASSERT(td_session_open(compute.store, &caller, false, &terms, &err) == TD_OK &&
+            td_engine_alloc(compute.engine, caller.tenant, TD_HOST_MEMORY, 24, &tensor.buffer,
+                            &err) == TD_OK &&
+            td_store_publish(compute.store, &caller, &(td_ref){1, "w"}, &tensor, 1, &err) == TD_OK);
+  TD_ASSERT(!ftruncate(fd, 4096) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) &&
+            td_region_add(compute.store, &caller, fd, &region, &err) == TD_OK && region == 1);
+  td_buffer_release(tensor.buffer);
+  close(fd);
+  return 0;
+}
+
+static td_status plan(td_request *request, td_error *err) {
   td_graph graph;
+  td_plan_key key;
   td_plan planned;
   const td_element *scalars;
-  td_status status =
-      td_request_to_program((const Tensord__V1__CallRequest *)request, arena, &program, &err);
-  if (status == TD_OK) status = td_program_validate(&program, arena, &graph, &err);
-  if (status == TD_OK) status = td_plan_build(&graph, arena, &planned, &scalars, &err);
-  TD_ASSERT(status != TD_INTERNAL);
-  if (status != TD_OK) {
-    for (const char *c = err.text; *c; c++) TD_ASSERT(*c >= ' ' && *c <= '~');
-    return;
+  TD_TRY(td_request_translate(request, err));
+  TD_TRY(td_program_validate(&request->program, request->arena, &graph, err));
+  TD_TRY(td_plan_key_make(&graph, request->arena, &key, err));
+  TD_TRY(td_plan_build(&graph, request->arena, &planned, &scalars, err));
+  /* No step may read past what a client gave. */
+  for (size_t i = 0; i < planned.input_count; i++) {
+    const td_operand *input = &request->program.inputs[i].operand;
+    TD_ASSERT(planned.slot_bytes[i] <= (input->weak ? 0 : td_type_bytes(&input->type)));
   }
   td_text text = {0};
   td_plan_print(&planned, &text);
   td_text_free(&text);
+  return TD_OK;
 }
 
-static void check(td_span flat, const td_span *pieces, size_t piece_count, td_arena *arena) {
+static void serve(int method, const void *message, td_arena *arena) {
+  td_error err;
+  td_request request = {&compute, &caller, arena, message, .is_call = method == CALL};
+  if (method == CALL) TD_ASSERT(td_call_as_run(message, arena, &request.run, &err) == TD_OK);
+  if (method == STREAM) request.run = ((const Tensord__V1__StreamRequest *)message)->run;
+  if (!request.run) return;
+  td_status status = plan(&request, &err);
+  td_request_release(&request);
+  TD_ASSERT(status != TD_INTERNAL);
+  for (const char *c = err.text; status != TD_OK && *c; c++) TD_ASSERT(*c >= ' ' && *c <= '~');
+}
+
+static void check(int method, td_span flat, const td_span *pieces, size_t piece_count,
+                  td_arena *arena) {
+  const ProtobufCMessageDescriptor *type = types[method];
+  uint64_t id = td_wire_peek(&flat, 1, 1);
+  TD_ASSERT(id == td_wire_peek(pieces, piece_count, 1));
   td_error err, scattered_err;
   ProtobufCMessage *ours, *scattered;
   td_wire_rules lenient = td_call_rules;
@@ -112,7 +164,10 @@ static void check(td_span flat, const td_span *pieces, size_t piece_count, td_ar
     return;
   }
   TD_ASSERT(as_reply == TD_OK);
-  plan(scattered, arena);
+  /* A field takes two bytes at least, so the peek has seen all those of a short message. */
+  if (method == STREAM && flat.bytes <= 128)
+    TD_ASSERT(id == ((const Tensord__V1__StreamRequest *)ours)->id);
+  serve(method, scattered, arena);
   fetch_bytes(ours, arena);
   fetch_bytes(scattered, arena);
   td_span canonical = flatten(ours, arena);
@@ -124,6 +179,8 @@ static void check(td_span flat, const td_span *pieces, size_t piece_count, td_ar
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  if (!size--) return 0;
+  int method = *data++ % (int)TD_COUNTOF(types);
   td_arena arena;
   td_arena_init(&arena, NULL, 0, TD_GIB);
   /* Each piece has an allocation of its own, so that a read past its end is caught. */
@@ -133,7 +190,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t bytes = TD_MIN(1 + (data[at] + size) % 13, size - at);
     pieces[count] = (td_span){memcpy(must(malloc(bytes)), data + at, bytes), bytes};
   }
-  check((td_span){data, size}, pieces, count, &arena);
+  check(method, (td_span){data, size}, pieces, count, &arena);
   for (size_t i = 0; i < count; i++) free((void *)pieces[i].data);
   td_arena_free(&arena);
   return 0;
