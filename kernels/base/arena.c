@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 16, SMALLEST_BLOCK = 4096 };
+enum { ALIGNMENT = 16, SMALLEST_BLOCK = 4096, LARGEST_SPARE = 1 << 20 };
 
 struct td_arena_block {
   struct td_arena_block *previous;
@@ -22,8 +22,9 @@ void td_arena_init(td_arena *arena, void *first, size_t first_bytes, size_t limi
 static bool grow(td_arena *arena, size_t bytes) {
   size_t allowed = arena->limit - arena->taken;
   if (bytes > allowed) return false;
-  /* Doubling keeps the number of blocks logarithmic. */
-  size_t wanted = TD_MAX(bytes, TD_MAX(arena->taken, (size_t)SMALLEST_BLOCK));
+  /* Doubling keeps the blocks few, and its bound keeps what is taken close to what is used. */
+  size_t spare = TD_MIN(TD_MAX(arena->taken, (size_t)SMALLEST_BLOCK), (size_t)LARGEST_SPARE);
+  size_t wanted = TD_MAX(bytes, spare);
   size_t size = TD_MIN(wanted, allowed);
   if (arena->may_take && !arena->may_take(arena->owner, size)) return false;
   struct td_arena_block *block = malloc(sizeof *block + size);

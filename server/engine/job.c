@@ -10,20 +10,28 @@ enum { THREAD_HOP_NS = 40000 };
 /* A GPU's driver may take a while to find more memory than this. */
 #define INLINE_GPU_BYTES TD_MIB
 
+/* A job's two holds on the host grow as one, so that what can never fit is refused as such. */
+static td_status resize_on_host(td_job *job, td_hold *hold, size_t bytes, td_error *err) {
+  hold->account = &job->tenant->accounts[TD_HOST_MEMORY];
+  td_hold both = {hold->account, job->host_hold.bytes + job->description_hold.bytes};
+  TD_TRY(td_hold_resize(&both, td_add_saturating(both.bytes - hold->bytes, bytes), err));
+  hold->bytes = bytes;
+  return TD_OK;
+}
+
 td_status td_job_reserve(td_job *job, size_t bytes, td_error *err) {
-  job->host_hold.account = &job->tenant->accounts[TD_HOST_MEMORY];
-  return td_hold_resize(&job->host_hold, bytes, err);
+  return resize_on_host(job, &job->host_hold, bytes, err);
 }
 
 static bool pay_for_description(void *owner, size_t bytes) {
   td_job *job = owner;
   td_hold *hold = &job->description_hold;
-  job->refusal = td_hold_resize(hold, td_add_saturating(hold->bytes, bytes), &job->refusal_text);
+  job->refusal =
+      resize_on_host(job, hold, td_add_saturating(hold->bytes, bytes), &job->refusal_text);
   return job->refusal == TD_OK;
 }
 
 void td_job_charge_arena(td_job *job) {
-  job->description_hold.account = &job->tenant->accounts[TD_HOST_MEMORY];
   job->arena->may_take = pay_for_description;
   job->arena->owner = job;
 }

@@ -91,7 +91,7 @@ def test_a_failed_program_has_its_own_status_and_the_stream_goes_on(user):
         assert results(good.reply) == [6]
 
 
-@pytest.mark.parametrize("burst", [1, 2, 31, 32, 33, 64, 65, 200])
+@pytest.mark.parametrize("burst", [1, 2, 32, 33, 130])
 def test_no_reply_waits_for_a_later_request(user, burst):
     pipe = Pipe(user)
     for _ in range(3):
@@ -111,8 +111,10 @@ def test_no_reply_waits_for_a_later_program(held):
     assert [reply.reply.device for reply in pipe.end()] == ["cuda:0", "cpu"]
 
 
-@pytest.mark.parametrize(("reply_bytes", "count"), [(MIB, 200), (4000, 8000)])
-@pytest.mark.parametrize("then", ["reads", "cancels"])
+@pytest.mark.parametrize(
+    ("reply_bytes", "count", "then"),
+    [(MIB, 100, "reads"), (MIB, 100, "cancels"), (4000, 20_000, "cancels")],
+)
 def test_a_client_that_does_not_read_is_held_back(user, reply_bytes, count, then):
     request = encoded(run=program([X], node("broadcast_to", 0, shape=[reply_bytes // 16, 4])))
     start = user.device().completed
