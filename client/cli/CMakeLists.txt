@@ -1,11 +1,14 @@
+add_subdirectory(expr)
+
 # Everything but main(), so that tests can link it.
 add_library(td_cli STATIC
-  attributes.c cmd_ops.c cmd_run.c cmd_status.c command.c connect.c float_digits.c input.c literal.c
-  print_json.c print_numpy.c result.c terminal.c
+  attributes.c cmd_eval.c cmd_ls.c cmd_ops.c cmd_resident.c cmd_run.c cmd_status.c command.c connect.c
+  float_digits.c input.c interrupt.c job.c literal.c print_json.c print_numpy.c progress.c result.c
+  sink.c terminal.c transfer.c
   bench/check.c bench/cmd_bench.c bench/closed_loop.c bench/histogram.c bench/report.c
   bench/workload.c)
 target_link_libraries(td_cli PUBLIC libtensord td_formats td_wire td_ref td_backend td_program td_ops
-                                    PkgConfig::JANSSON)
+                                    td_expr PkgConfig::JANSSON Threads::Threads)
 
 add_executable(tensorctl main.c)
 target_link_libraries(tensorctl PRIVATE td_cli)

@@ -112,11 +112,12 @@ static td_status apply_list(const td_attr *attr, td_arena *arena, tensord_reques
   return TD_OK;
 }
 
-td_status td_attributes_apply(td_attributes *attributes, tensord_request *request, td_error *err) {
-  for (size_t i = 0; i < attributes->count; i++) {
-    const td_attr *attr = &attributes->items[i];
+td_status td_apply_attrs(const td_attr *attrs, size_t count, td_arena *arena,
+                         tensord_request *request, td_error *err) {
+  for (size_t i = 0; i < count; i++) {
+    const td_attr *attr = &attrs[i];
     if (attr->form == TD_VALUE_LIST)
-      TD_TRY(apply_list(attr, &attributes->arena, request, err));
+      TD_TRY(apply_list(attr, arena, request, err));
     else if (attr->form == TD_VALUE_STRING)
       tensord_request_set_string(request, attr->name, attr->string);
     else if (attr->scalar.kind == TD_KIND_BOOL)
@@ -129,4 +130,8 @@ td_status td_attributes_apply(td_attributes *attributes, tensord_request *reques
       tensord_request_set_float(request, attr->name, attr->scalar.f);
   }
   return TD_OK;
+}
+
+td_status td_attributes_apply(td_attributes *attributes, tensord_request *request, td_error *err) {
+  return td_apply_attrs(attributes->items, attributes->count, &attributes->arena, request, err);
 }

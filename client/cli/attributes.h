@@ -28,4 +28,8 @@ TD_MUST_USE td_status td_attributes_add(td_attributes *attributes, const char *w
 TD_MUST_USE td_status td_attributes_apply(td_attributes *attributes, tensord_request *request,
                                           td_error *err);
 
+/* The same for attributes from elsewhere. The arena gives scratch memory. */
+TD_MUST_USE td_status td_apply_attrs(const td_attr *attrs, size_t count, td_arena *arena,
+                                     tensord_request *request, td_error *err);
+
 #endif

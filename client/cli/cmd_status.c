@@ -30,15 +30,23 @@ static void print(const td_command_line *line, const tensord_info *status) {
   printf("\nuptime    %.0f s\n", tensord_info_float(status, "uptime_seconds", 0));
   printf("requests  %" PRIu64 ", of which %" PRIu64 " failed\n", number(status, "requests"),
          number(status, "errors"));
-  printf("limits    messages of %s, rank %" PRIu64 ", %" PRIu64 " jobs queued for a device\n",
+  const tensord_info *cache = tensord_info_child(status, "plan_cache", 0);
+  printf("sessions  %" PRIu64 "\n", number(status, "sessions"));
+  printf("plans     %" PRIu64 " cached in %s, %" PRIu64 " hits, %" PRIu64 " misses\n",
+         number(cache, "plans"), td_rough_size(number(cache, "bytes")).text, number(cache, "hits"),
+         number(cache, "misses"));
+  printf("limits    messages of %s, rank %" PRIu64 ", %" PRIu64 " nodes, %" PRIu64
+         " jobs queued for a device\n",
          td_format_size(number(limits, "max_message_bytes")).text, number(limits, "max_rank"),
-         number(limits, "max_queued"));
+         number(limits, "max_nodes"), number(limits, "max_queued"));
 
   const tensord_info *device;
   for (size_t i = 0; (device = tensord_info_child(status, "devices", i)); i++) {
     print_device(device, "", "description");
     printf("  memory  %.1f of %.1f MiB in use\n", (double)number(device, "memory_used") / TD_MIB,
            (double)number(device, "memory_limit") / TD_MIB);
+    printf("  tensors %" PRIu64 " resident in %s\n", number(device, "resident_tensors"),
+           td_rough_size(number(device, "resident_bytes")).text);
     printf("  jobs    %" PRIu64 " queued, %" PRIu64 " running, %" PRIu64 " completed\n",
            number(device, "queued"), number(device, "running"), number(device, "completed"));
   }

@@ -10,8 +10,9 @@
 #include "proto/wire/address.h"
 #include "proto/wire/units.h"
 
-static const td_command *const commands[] = {&td_status_command, &td_ops_command, &td_run_command,
-                                             &td_bench_command};
+static const td_command *const commands[] = {
+    &td_status_command, &td_ops_command, &td_run_command,  &td_eval_command, &td_put_command,
+    &td_get_command,    &td_ls_command,  &td_move_command, &td_rm_command,   &td_bench_command};
 
 static const td_flag global_flags[TD_GLOBAL_COUNT + 1] = {
     [TD_GLOBAL_ADDR] = {"--addr", "ADDR",
@@ -40,6 +41,14 @@ static int find_flag(const td_flag *table, const char *argument, size_t length) 
     if (is_named(table[i].name, argument, length) || is_named(table[i].alias, argument, length))
       return i;
   return -1;
+}
+
+static bool is_dashed_word(const char *argument, const td_command_line *line) {
+  size_t length = strcspn(argument, "=");
+  return line->command && line->command->dash_may_begin_word && !line->word_count &&
+         !(argument[1] == '-' && isalpha((unsigned char)argument[2])) &&
+         find_flag(global_flags, argument, length) < 0 &&
+         find_flag(line->command->flags, argument, length) < 0;
 }
 
 static td_status store(const td_flag *flag, const char *value, char **slot, td_error *err) {
@@ -120,7 +129,7 @@ td_status td_command_line_parse(int argc, char **argv, td_command_line *out_line
     td_status status = TD_OK;
     if (!flags_ended && !strcmp(*cursor, "--"))
       flags_ended = true;
-    else if (!flags_ended && is_flag(*cursor))
+    else if (!flags_ended && is_flag(*cursor) && !is_dashed_word(*cursor, out_line))
       status = take_flag(&cursor, out_line, sink);
     else
       status = take_word(*cursor, out_line, sink);
@@ -183,5 +192,7 @@ void td_print_help(const td_command *command) {
          command ? command->examples
                  : "  tensorctl --addr gpubox:7411 status\n"
                    "  tensorctl run add a.npy b.npy -o c.npy\n"
+                   "  tensorctl put bias bias.npy\n"
+                   "  tensorctl eval 'sum(gelu(a * 1.5 + b), axis=1)' a=a.npy b=@bias\n"
                    "  tensorctl run --help\n");
 }

@@ -8,6 +8,13 @@
 
 typedef enum { TD_EXIT_DONE = 0, TD_EXIT_FAILED = 1, TD_EXIT_USAGE = 2 } td_exit;
 
+/* As TD_TRY, for a step that has reported its own failure. */
+#define TD_STEP(call)                        \
+  do {                                       \
+    td_exit exit_ = (call);                  \
+    if (exit_ != TD_EXIT_DONE) return exit_; \
+  } while (0)
+
 typedef struct {
   const char *name;       /* "--device". A NULL name ends a table. */
   const char *value_name; /* "DEVICE", or NULL for a switch. */
@@ -44,10 +51,12 @@ struct td_command {
   const char *details, *examples; /* Whole lines. */
   const td_flag *flags;
   size_t min_words, max_words;
+  bool dash_may_begin_word; /* The first word may be one such as -a, if no flag has that name. */
   td_exit (*run)(const td_command_line *line);
 };
 
-extern const td_command td_status_command, td_ops_command, td_run_command, td_bench_command;
+extern const td_command td_status_command, td_ops_command, td_run_command, td_eval_command,
+    td_put_command, td_get_command, td_ls_command, td_move_command, td_rm_command, td_bench_command;
 
 /* Free the line whether or not this succeeds. After a failure it still has what could be read. */
 TD_MUST_USE td_status td_command_line_parse(int argc, char **argv, td_command_line *out_line,

@@ -3,10 +3,15 @@
 #include <errno.h>
 #include <string.h>
 
+#include "client/cli/interrupt.h"
 #include "client/cli/terminal.h"
+#include "kernels/base/clock.h"
 #include "kernels/base/text.h"
 
 enum { MAX_TOKEN_FILE_BYTES = 16384 };
+
+/* How long the daemon keeps the handles of a command that was killed outright. */
+enum { LEASE_SECONDS = 60 };
 
 /* Drops a byte order mark, and narrows the UTF-16 that Windows PowerShell writes. A character that
  * does not fit becomes one that no token may have. Returns the new length. */
@@ -45,12 +50,13 @@ static td_status read_token(const char *path, char text[MAX_TOKEN_FILE_BYTES + 1
                  problem);
 }
 
-td_exit td_connect(const td_command_line *line, tensord_client **out_client) {
+td_exit td_connect(const td_command_line *line, uint64_t flags, tensord_client **out_client) {
   tensord_connect_options options = {
       .size = sizeof options,
       .address = line->globals[TD_GLOBAL_ADDR],
       .ca_file = line->globals[TD_GLOBAL_CA],
-      .flags = line->globals[TD_GLOBAL_INSECURE] ? TENSORD_CONNECT_INSECURE : 0,
+      .flags = flags | (line->globals[TD_GLOBAL_INSECURE] ? TENSORD_CONNECT_INSECURE : 0),
+      .lease = LEASE_SECONDS,
   };
   td_error err;
   char token[MAX_TOKEN_FILE_BYTES + 1];
@@ -67,6 +73,30 @@ td_exit td_connect(const td_command_line *line, tensord_client **out_client) {
   return td_report_usage(line, &err);
 }
 
+td_exit td_link_open(const td_command_line *line, int timeout_flag, int64_t default_timeout_ns,
+                     td_link *link) {
+  td_error err;
+  *link = (td_link){.line = line, .opened_ns = td_now_ns(), .timeout_ns = default_timeout_ns};
+  if (td_flag_duration(line, timeout_flag, false, &link->timeout_ns, &err) != TD_OK)
+    return td_report_usage(line, &err);
+  TD_STEP(td_connect(line, 0, &link->client));
+  td_interrupt_watch(link->client);
+  return TD_EXIT_DONE;
+}
+
+void td_link_close(td_link *link) {
+  td_interrupt_unwatch();
+  tensord_close(link->client);
+  link->client = NULL;
+}
+
+tensord_call_options td_link_options(const td_link *link, const char *device) {
+  int64_t left_ns = TD_MAX(link->timeout_ns - (td_now_ns() - link->opened_ns), 1);
+  return (tensord_call_options){.size = sizeof(tensord_call_options),
+                                .timeout = link->timeout_ns ? (double)left_ns / 1e9 : 0,
+                                .device = device};
+}
+
 enum { TIMEOUT };
 
 const td_flag td_query_flags[] = {
@@ -74,23 +104,20 @@ const td_flag td_query_flags[] = {
     {0},
 };
 
-td_exit td_query(const td_command_line *line,
-                 tensord_error *(*ask)(const td_command_line *, tensord_client *,
-                                       const tensord_call_options *, tensord_info **),
-                 void (*print)(const td_command_line *, const tensord_info *)) {
-  td_error err;
-  int64_t timeout_ns = 30 * INT64_C(1000000000);
-  if (td_flag_duration(line, TIMEOUT, false, &timeout_ns, &err) != TD_OK)
-    return td_report_usage(line, &err);
-  tensord_client *client;
-  td_exit status = td_connect(line, &client);
-  if (status != TD_EXIT_DONE) return status;
+td_exit td_ask(const td_command_line *line, td_question *ask, tensord_info **out_info) {
+  td_link link;
+  TD_STEP(td_link_open(line, TIMEOUT, 30 * INT64_C(1000000000), &link));
+  tensord_call_options options = td_link_options(&link, NULL);
+  tensord_error *error = ask(line, link.client, &options, out_info);
+  td_link_close(&link);
+  return error ? td_report_error(line, error) : TD_EXIT_DONE;
+}
 
-  tensord_call_options options = {.size = sizeof options, .timeout = (double)timeout_ns / 1e9};
+td_exit td_query(const td_command_line *line, td_question *ask,
+                 void (*print)(const td_command_line *, const tensord_info *)) {
   tensord_info *info;
-  tensord_error *error = ask(line, client, &options, &info);
-  tensord_close(client);
-  if (error) return td_report_error(line, error);
+  TD_STEP(td_ask(line, ask, &info));
+  td_exit status = TD_EXIT_DONE;
   if (td_wants_json(line))
     status = td_put_info_json(info);
   else

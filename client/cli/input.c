@@ -8,7 +8,6 @@
 #include "client/cli/attributes.h"
 #include "client/cli/terminal.h"
 #include "kernels/base/text.h"
-#include "proto/formats/tensor_file.h"
 
 typedef struct {
   char path[PATH_MAX + 1]; /* One that was cut to fit is still too long to open. */
@@ -66,46 +65,109 @@ static void list_keys(const td_tensor_file *file, const char *path) {
   }
 }
 
-td_status td_check_sendable(size_t bytes, td_error *err) {
-  if (bytes < 2 * TD_GIB) return TD_OK;
-  return td_refuse(err, TOO_LARGE, "%s of data cannot be sent: a call carries less than 2 GiB",
-                   td_format_size(bytes).text);
+td_status td_parse_name(const char *word, const char **out_name, td_error *err) {
+  *out_name = word + (*word == '@');
+  return **out_name ? TD_OK : td_fail(err, TD_INVALID_ARGUMENT, "a tensor's name cannot be empty");
 }
 
-static td_status read_tensor(td_tensor_file *file, const file_name *name, bool type_only,
-                             td_host_tensor *out, td_error *err) {
-  td_status status = td_tensor_file_select(file, name->key, &out->type, err);
-  if (status == TD_NOT_FOUND) list_keys(file, name->path);
-  TD_TRY(status);
-  if (type_only && td_shape_count(&out->type.shape) > TD_MAX_RANK) return TD_OK;
-  TD_TRY(td_check_sendable(td_type_bytes(&out->type), err));
-  return td_tensor_file_read(file, &out->data, err);
-}
-
-td_status td_load_tensor(const char *word, bool type_only, td_host_tensor *out_tensor,
-                         td_error *err) {
-  file_name name = split_file_name(word);
-  td_tensor_file *file = NULL;
-  out_tensor->data = NULL;
-  td_status status = td_tensor_file_open(name.path, &file, err);
-  if (status == TD_OK) status = read_tensor(file, &name, type_only, out_tensor, err);
-  if (status != TD_OK) td_error_prefix(err, "%s", *name.path ? name.path : "''");
-  td_tensor_file_close(file);
+td_status td_input_parse(const char *word, td_input *out_input, td_error *err) {
+  td_word_kind kind = td_classify_word(word);
+  *out_input = (td_input){.kind = kind == TD_WORD_ATTRIBUTE ? TD_WORD_FILE : kind, .word = word};
+  if (kind == TD_WORD_NUMBER) return td_parse_number(word, &out_input->number, err);
+  if (kind == TD_WORD_RESIDENT) return td_parse_name(word, &out_input->ref.name, err);
+  if (kind != TD_WORD_LITERAL) return TD_OK;
+  td_status status = td_parse_tensor(word, &out_input->tensor, err);
+  if (status != TD_OK) td_error_prefix(err, "%s", td_quote(word).text);
   return status;
 }
 
-void td_add_tensor_input(tensord_request *request, const td_host_tensor *tensor) {
-  const td_type *type = &tensor->type;
-  tensord_request_add_tensor(request, td_dtype_name(type->dtype), type->shape.extents,
-                             (size_t)type->shape.rank, tensor->data,
-                             tensor->data ? td_type_bytes(type) : 0);
+td_status td_input_make_typed(td_input *input, td_error *err) {
+  static const td_dtype dtypes[TD_KIND_COUNT] = {[TD_KIND_BOOL] = TD_BOOL,
+                                                 [TD_KIND_SIGNED] = TD_I64,
+                                                 [TD_KIND_UNSIGNED] = TD_U64,
+                                                 [TD_KIND_FLOAT] = TD_F64};
+  if (input->kind != TD_WORD_NUMBER) return TD_OK;
+  td_element *element = malloc(sizeof *element);
+  if (!element) return td_out_of_memory(err, sizeof *element);
+  input->kind = TD_WORD_LITERAL;
+  input->tensor = (td_host_tensor){.type.dtype = dtypes[input->number.kind], .data = element};
+  *element = td_scalar_cast(input->number, input->tensor.type.dtype);
+  return TD_OK;
 }
 
-void td_add_number_input(tensord_request *request, td_scalar number) {
+static bool may_fix_shape(const td_type *type) {
+  return td_shape_count(&type->shape) <= TD_MAX_RANK;
+}
+
+static td_status open_file(td_input *input, const char *key, size_t *room, td_error *err) {
+  td_host_tensor *tensor = &input->tensor;
+  TD_TRY(td_tensor_file_open(input->path, &input->file, err));
+  td_status status = td_tensor_file_select(input->file, key, &tensor->type, err);
+  if (status == TD_NOT_FOUND) list_keys(input->file, input->path);
+  TD_TRY(status);
+  size_t bytes = td_type_bytes(&tensor->type);
+  if (bytes > *room && !may_fix_shape(&tensor->type)) return TD_OK;
+  *room -= TD_MIN(bytes, *room);
+  tensor->data = malloc(bytes + 1);
+  if (!tensor->data) return td_out_of_memory(err, bytes);
+  TD_TRY(td_tensor_file_read(input->file, tensor->data, bytes, err));
+  td_tensor_file_close(input->file);
+  input->file = NULL;
+  return TD_OK;
+}
+
+static td_status name_file(const td_input *input, td_status status, td_error *err) {
+  if (status != TD_OK) td_error_prefix(err, "%s", *input->path ? input->path : "''");
+  return status;
+}
+
+td_status td_input_open(td_input *input, size_t *room, td_error *err) {
+  if (input->kind != TD_WORD_FILE) return TD_OK;
+  file_name name = split_file_name(input->word);
+  input->path = strdup(name.path);
+  if (!input->path) return td_out_of_memory(err, sizeof name.path);
+  return name_file(input, open_file(input, name.key, room, err), err);
+}
+
+bool td_input_can_upload(const td_input *input) {
+  return (input->file || input->tensor.data) && !may_fix_shape(&input->tensor.type);
+}
+
+td_status td_input_read(td_input *input, void *out, size_t bytes, td_error *err) {
+  if (input->file) return name_file(input, td_tensor_file_read(input->file, out, bytes, err), err);
+  memcpy(out, (const char *)input->tensor.data + input->bytes_read, bytes);
+  input->bytes_read += bytes;
+  return TD_OK;
+}
+
+void td_input_add(td_input *input, tensord_request *request) {
+  if (input->ref.name || input->ref.handle)
+    input->value = tensord_request_add_ref(request, input->ref);
+  else if (input->kind == TD_WORD_NUMBER)
+    input->value = td_add_number_input(request, input->number);
+  else
+    input->value = td_add_tensor_input(request, &input->tensor);
+}
+
+void td_input_free(td_input *input) {
+  td_tensor_file_close(input->file);
+  free(input->tensor.data);
+  free(input->path);
+  *input = (td_input){.kind = input->kind};
+}
+
+tensord_value td_add_tensor_input(tensord_request *request, const td_host_tensor *tensor) {
+  const td_type *type = &tensor->type;
+  return tensord_request_add_tensor(request, td_dtype_name(type->dtype), type->shape.extents,
+                                    (size_t)type->shape.rank, tensor->data,
+                                    tensor->data ? td_type_bytes(type) : 0);
+}
+
+tensord_value td_add_number_input(tensord_request *request, td_scalar number) {
   switch (number.kind) {
-    case TD_KIND_BOOL: tensord_request_add_bool(request, number.i != 0); break;
-    case TD_KIND_SIGNED: tensord_request_add_int(request, number.i); break;
-    case TD_KIND_UNSIGNED: tensord_request_add_uint(request, number.u); break;
-    default: tensord_request_add_float(request, number.f);
+    case TD_KIND_BOOL: return tensord_request_add_bool(request, number.i != 0);
+    case TD_KIND_SIGNED: return tensord_request_add_int(request, number.i);
+    case TD_KIND_UNSIGNED: return tensord_request_add_uint(request, number.u);
+    default: return tensord_request_add_float(request, number.f);
   }
 }

@@ -17,13 +17,16 @@ static void print_value(FILE *out, td_scalar value) {
   if (is_float && !strpbrk(number.text, ".e")) fputs(".0", out);
 }
 
-void td_print_json(FILE *out, const td_type *type, const void *data) {
+void td_print_json_start(FILE *out, const td_type *type) {
   fprintf(out, "{\"dtype\": \"%s\", \"shape\": %s, \"values\": [", td_dtype_name(type->dtype),
           td_format_shape(&type->shape).text);
-  size_t size = td_dtype_size(type->dtype), bytes = td_type_bytes(type);
-  for (size_t offset = 0; offset < bytes && !ferror(out); offset += size) {
-    if (offset) fputc(',', out);
-    print_value(out, td_scalar_read(type->dtype, (const char *)data + offset));
-  }
-  fputs("]}\n", out);
 }
+
+void td_print_json_values(FILE *out, td_dtype dtype, const void *data, size_t count, bool first) {
+  for (size_t i = 0; i < count && !ferror(out); i++) {
+    if (i || !first) fputc(',', out);
+    print_value(out, td_scalar_read(dtype, (const char *)data + i * td_dtype_size(dtype)));
+  }
+}
+
+void td_print_json_end(FILE *out) { fputs("]}\n", out); }

@@ -206,3 +206,16 @@ void td_print_numpy(FILE *out, const td_type *type, const void *data) {
   }
   fputc('\n', out);
 }
+
+size_t td_next_shown(const td_shape *shape, size_t index) {
+  size_t stride = (size_t)td_shape_count(shape);
+  if (stride <= SUMMARY_THRESHOLD) return index;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    size_t extent = (size_t)shape->extents[axis], within = index % stride;
+    stride /= extent;
+    size_t position = within / stride;
+    if (position >= EDGE_ITEMS && position + EDGE_ITEMS < extent)
+      return index - within + (extent - EDGE_ITEMS) * stride;
+  }
+  return index;
+}

@@ -1,31 +1,32 @@
-/* Where a tensor from the daemon goes: to the terminal, or to the file that -o names. */
+/* What the daemon says about a tensor, apart from its elements. */
 #ifndef TD_CLI_RESULT_H
 #define TD_CLI_RESULT_H
 
-#include <limits.h>
+#include <jansson.h>
 
 #include "client/cli/command.h"
 #include "client/include/tensord.h"
-#include "proto/formats/tensor_file.h"
+#include "kernels/base/shape.h"
 
-typedef struct {
-  char path[PATH_MAX]; /* Empty for the terminal. */
-  const char *key;
-  td_save_format format;
-} td_destination;
-
-/* output is PATH, PATH.safetensors:KEY or "-", and format "npy" or "safetensors". Either may be
- * NULL. Both must outlive the destination. */
-TD_MUST_USE td_status td_destination_parse(const char *output, const char *format,
-                                           td_destination *out_destination, td_error *err);
-
-/* These print or save every output of the reply, and report their own failure. */
-td_exit td_deliver_result(const td_command_line *line, const tensord_reply *reply,
-                          const td_destination *destination);
-td_exit td_deliver_dry_run(const td_command_line *line, const tensord_reply *reply);
-
-/* Fails for a dtype or a rank that this program does not know. */
+/* These fail for a dtype or a rank that this program does not know. */
 TD_MUST_USE td_status td_result_type(const tensord_tensor *tensor, td_type *out_type,
                                      td_error *err);
+TD_MUST_USE td_status td_resident_type(const tensord_info *tensor, td_type *out_type,
+                                       td_error *err);
+
+/* {"name", "dtype", "shape", "device", "bytes"} */
+json_t *td_json_named(const char *name, const td_type *type, const char *device);
+
+/* The rest print, and report their own failure. */
+
+/* Says that a tensor now has this name. */
+td_exit td_show_named(const td_command_line *line, const char *name, const td_type *type,
+                      const char *device);
+
+/* The same from the outcome of a call. Frees whichever of the two it gave. */
+td_exit td_show_stored(const td_command_line *line, const char *name, tensord_info *tensor,
+                       tensord_error *error);
+
+td_exit td_show_dry_run(const td_command_line *line, const tensord_reply *reply);
 
 #endif

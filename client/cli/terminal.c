@@ -52,6 +52,17 @@ void td_put_text(FILE *out, const char *text, int width) {
 
 void td_put_lines(FILE *out, const char *text) { put_escaped(out, text, KEEP_LINE_ENDS); }
 
+void td_put_type(const td_type *type) {
+  printf("%s %s", td_dtype_name(type->dtype), td_format_shape(&type->shape).text);
+}
+
+td_size_text td_rough_size(uint64_t bytes) {
+  td_size_text size = td_format_size(bytes);
+  char *exact = strstr(size.text, " (");
+  if (exact) *exact = '\0';
+  return size;
+}
+
 json_t *td_json_text(const char *text) {
   char *valid;
   size_t length;
@@ -68,6 +79,19 @@ json_t *td_json_type(const td_type *type) {
                    json_loads(td_format_shape(&type->shape).text, 0, NULL));
 }
 
+static json_t *unless_failed(json_t *value, int failure) {
+  if (failure) json_decref(value);
+  return failure ? NULL : value;
+}
+
+json_t *td_json_merge(json_t *object, json_t *more) {
+  return unless_failed(object, json_object_update_new(object, more));
+}
+
+json_t *td_json_push(json_t *array, json_t *item) {
+  return unless_failed(array, json_array_append_new(array, item));
+}
+
 static td_exit put_json_line(char *text) {
   if (!text) {
     fputs("tensorctl: out of memory\n", stderr);
@@ -82,6 +106,10 @@ td_exit td_put_json(json_t *value) {
   char *text = json_dumps(value, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10));
   json_decref(value);
   return put_json_line(text);
+}
+
+td_exit td_put_type_json(const td_type *type, json_t *more) {
+  return td_put_json(td_json_merge(td_json_type(type), more));
 }
 
 td_exit td_put_info_json(const tensord_info *info) {
@@ -103,25 +131,35 @@ td_exit td_report_failure(const td_command_line *line, td_status code, const td_
   return TD_EXIT_FAILED;
 }
 
-td_exit td_report_usage(const td_command_line *line, const td_error *err) {
-  td_report_failure(line, TD_INVALID_ARGUMENT, err);
+td_exit td_refer_to_help(const td_command_line *line) {
   fprintf(stderr, "See 'tensorctl %s%s--help'.\n", line->command ? line->command->name : "",
           line->command ? " " : "");
   return TD_EXIT_USAGE;
 }
 
-void td_put_error(const tensord_error *error) {
+td_exit td_report_usage(const td_command_line *line, const td_error *err) {
+  td_report_failure(line, TD_INVALID_ARGUMENT, err);
+  return td_refer_to_help(line);
+}
+
+static void put_error_as(const tensord_error *error, const char *message) {
   fprintf(stderr, "tensorctl: %s (", tensord_code_name(tensord_error_code(error)));
   td_put_text(stderr, tensord_error_reason(error), 0);
   fputs("): ", stderr);
-  td_put_text(stderr, tensord_error_message(error), 0);
+  td_put_text(stderr, message, 0);
   fputc('\n', stderr);
 }
 
-td_exit td_report_error(const td_command_line *line, tensord_error *error) {
-  td_put_error(error);
+void td_put_error(const tensord_error *error) { put_error_as(error, tensord_error_message(error)); }
+
+td_exit td_report_error_as(const td_command_line *line, tensord_error *error, const char *message) {
+  put_error_as(error, message);
   put_json_error(line, tensord_code_name(tensord_error_code(error)), tensord_error_reason(error),
-                 tensord_error_message(error));
+                 message);
   tensord_error_free(error);
   return TD_EXIT_FAILED;
+}
+
+td_exit td_report_error(const td_command_line *line, tensord_error *error) {
+  return td_report_error_as(line, error, tensord_error_message(error));
 }

@@ -3,13 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void swap_bytes(void *data, int64_t count, size_t size) {
-  uint16_t *halves = data;
-  uint32_t *words = data;
-  uint64_t *longs = data;
-  for (int64_t i = 0; size == 2 && i < count; i++) halves[i] = __builtin_bswap16(halves[i]);
-  for (int64_t i = 0; size == 4 && i < count; i++) words[i] = __builtin_bswap32(words[i]);
-  for (int64_t i = 0; size == 8 && i < count; i++) longs[i] = __builtin_bswap64(longs[i]);
+/* data needs no alignment. */
+static void swap_bytes(char *data, size_t bytes, size_t size) {
+#define SWAP(bits)                                                   \
+  for (size_t i = 0; size == bits / 8 && i < bytes; i += bits / 8) { \
+    uint##bits##_t element;                                          \
+    memcpy(&element, data + i, sizeof element);                      \
+    element = __builtin_bswap##bits(element);                        \
+    memcpy(data + i, &element, sizeof element);                      \
+  }
+  SWAP(16)
+  SWAP(32)
+  SWAP(64)
+#undef SWAP
 }
 
 /* Constant sizes turn each memcpy into one move. */
@@ -53,22 +59,51 @@ static void to_row_major(char *to, const char *from, const td_type *type) {
   }
 }
 
-td_status td_layout_load(const td_layout *layout, td_source *source, void **out_data,
-                         td_error *err) {
-  const td_type *type = &layout->type;
-  size_t bytes = td_type_bytes(type);
+static td_status load_turned(const td_layout *layout, td_source *source, char **out_data,
+                             td_error *err) {
+  size_t bytes = td_type_bytes(&layout->type);
   char *data;
   TD_TRY(td_source_require_end(source, layout->source_end, err));
   TD_TRY(td_source_take(source, layout->offset, bytes, &data, err));
-  if (layout->big_endian)
-    swap_bytes(data, td_shape_count(&type->shape), td_dtype_size(type->dtype));
-  if (layout->column_major && type->shape.rank > 1 && bytes) {
-    char *ordered = malloc(bytes);
-    if (ordered) to_row_major(ordered, data, type);
-    free(data);
-    if (!ordered) return td_out_of_memory(err, bytes);
-    data = ordered;
+  if (layout->big_endian) swap_bytes(data, bytes, td_dtype_size(layout->type.dtype));
+  *out_data = malloc(bytes);
+  if (*out_data) to_row_major(*out_data, data, &layout->type);
+  free(data);
+  return *out_data ? TD_OK : td_out_of_memory(err, bytes);
+}
+
+/* Reads whole elements, from the byte at start of the tensor. */
+static td_status read_elements(const td_layout *layout, td_source *source, uint64_t start,
+                               void *out, size_t bytes, td_error *err) {
+  TD_TRY(td_source_pass(source, layout->offset + start, bytes, out, layout->source_end, err));
+  if (layout->big_endian) swap_bytes(out, bytes, td_dtype_size(layout->type.dtype));
+  return TD_OK;
+}
+
+static td_status read_in_order(const td_layout *layout, td_source *source, td_layout_cursor *cursor,
+                               char *out, size_t bytes, td_error *err) {
+  size_t size = td_dtype_size(layout->type.dtype), given = cursor->done % size;
+  size_t head = given ? TD_MIN(size - given, bytes) : 0, tail = (bytes - head) % size;
+  memcpy(out, cursor->split.bytes + given, head);
+  TD_TRY(read_elements(layout, source, cursor->done + head, out + head, bytes - head - tail, err));
+  if (tail) {
+    TD_TRY(read_elements(layout, source, cursor->done + bytes - tail, &cursor->split, size, err));
+    memcpy(out + bytes - tail, cursor->split.bytes, tail);
   }
-  *out_data = data;
+  if (cursor->done + bytes < td_type_bytes(&layout->type)) return TD_OK;
+  return td_source_pass_rest(source, layout->source_end, err);
+}
+
+td_status td_layout_read(const td_layout *layout, td_source *source, td_layout_cursor *cursor,
+                         void *out, size_t bytes, td_error *err) {
+  size_t total = td_type_bytes(&layout->type);
+  TD_ASSERT(bytes <= total - cursor->done);
+  if (layout->column_major && layout->type.shape.rank > 1 && total) {
+    if (!cursor->whole) TD_TRY(load_turned(layout, source, &cursor->whole, err));
+    memcpy(out, cursor->whole + cursor->done, bytes);
+  } else {
+    TD_TRY(read_in_order(layout, source, cursor, out, bytes, err));
+  }
+  cursor->done += bytes;
   return TD_OK;
 }

@@ -29,7 +29,7 @@ static td_status zip_failed(zip_error_t *problem, td_error *err) {
                  zip_error_strerror(problem));
 }
 
-/* libzip checks the CRC when a read meets the member's end, which td_layout_load() makes sure of.
+/* libzip checks the CRC when a read meets the member's end, which td_layout_read() makes sure of.
  */
 static td_status pull_member(td_source *source, void *out, size_t capacity, size_t *out_count,
                              td_error *err) {

@@ -4,8 +4,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <signal.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,10 +23,14 @@ typedef struct {
   struct stat info;
 } target;
 
-typedef struct {
-  const struct iovec *parts;
-  size_t count;
-} content;
+struct td_output {
+  target to;
+  int fd;        /* Or -1. */
+  char self[32]; /* The path that leads to a file with no name, or else empty. */
+};
+
+static pthread_mutex_t aside_lock = PTHREAD_MUTEX_INITIALIZER;
+static char aside[PATH_MAX]; /* Empty unless the file aside has a name. */
 
 static int folder_length(const char *path) {
   const char *slash = strrchr(path, '/');
@@ -63,91 +68,117 @@ static bool is_stream(const target *to) {
   return to->descriptor >= 0 || (to->exists && !S_ISREG(to->info.st_mode));
 }
 
-static bool write_all(int fd, content what) {
-  for (size_t i = 0; i < what.count; i++) {
-    for (size_t done = 0; done < what.parts[i].iov_len;) {
-      ssize_t count =
-          write(fd, (char *)what.parts[i].iov_base + done, what.parts[i].iov_len - done);
-      if (count < 0 && !td_wait_to_retry(fd, POLLOUT)) return false;
-      if (count > 0) done += (size_t)count;
-    }
-  }
-  return true;
-}
-
-static bool close_after(int fd, bool ok) {
-  int cause = errno;
-  if (close(fd) != 0 && ok) return false;
-  errno = cause;
-  return ok;
-}
-
-static bool write_directly(const target *to, content what) {
-  if (to->descriptor >= 0) return write_all(to->descriptor, what);
-  int fd = open(to->path, O_WRONLY | O_CLOEXEC);
-  return fd >= 0 && close_after(fd, write_all(fd, what));
-}
-
 static mode_t mode_for(const target *to) { return to->exists ? to->info.st_mode & 0777 : 0666; }
 
-static bool fill(int fd, const target *to, content what) {
-  /* Only root may give a file away, and some file systems have neither owners nor modes. The file
-   * was created with no more than the old permissions, so it is safe to go on without. */
-  if (to->exists) {
-    (void)!fchown(fd, geteuid() == 0 ? to->info.st_uid : (uid_t)-1, to->info.st_gid);
-    (void)fchmod(fd, mode_for(to));
-  }
-  return write_all(fd, what) && (fsync(fd) == 0 || errno == EINVAL);
-}
-
-/* Makes the file aside, from unnamed if that is a descriptor, and moves it into place. */
-static bool publish(const target *to, int unnamed, content what) {
-  char name[64], aside[PATH_MAX], self[32];
+/* Gives the unnamed file a name beside its target, or if there is none makes a new file there. */
+static bool name_aside(td_output *output) {
+  char name[64];
   snprintf(name, sizeof name, ".tensord-%d-%" PRIx64, (int)getpid(), (uint64_t)td_now_ns());
-  snprintf(self, sizeof self, "/proc/self/fd/%d", unnamed);
-  if (!beside(aside, to->path, name)) return false;
-  bool ok = unnamed >= 0 && linkat(AT_FDCWD, self, AT_FDCWD, aside, AT_SYMLINK_FOLLOW) == 0;
-  if (!ok) {
-    int fd = open(aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_for(to));
-    if (fd < 0) return false;
-    ok = close_after(fd, fill(fd, to, what));
+  pthread_mutex_lock(&aside_lock);
+  bool ok = beside(aside, output->to.path, name);
+  if (ok && *output->self) {
+    ok = linkat(AT_FDCWD, output->self, AT_FDCWD, aside, AT_SYMLINK_FOLLOW) == 0;
+  } else if (ok) {
+    output->fd = open(aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_for(&output->to));
+    ok = output->fd >= 0;
   }
-  if (ok && rename(aside, to->path) == 0) return true;
-  int cause = errno;
-  unlink(aside);
-  errno = cause;
-  return false;
-}
-
-static bool publish_undisturbed(const target *to, int unnamed, content what) {
-  static const int held[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-  sigset_t mask, before;
-  sigemptyset(&mask);
-  for (size_t i = 0; i < TD_COUNTOF(held); i++) sigaddset(&mask, held[i]);
-  pthread_sigmask(SIG_BLOCK, &mask, &before);
-  bool ok = publish(to, unnamed, what);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (!ok) *aside = '\0';
+  pthread_mutex_unlock(&aside_lock);
   return ok;
 }
 
 /* Where the file system allows, the file has no name while it is written, so that even SIGKILL
  * leaves nothing behind. */
-static bool replace(const target *to, content what) {
+static bool open_unnamed(td_output *output) {
   char folder[PATH_MAX];
-  if (!beside(folder, to->path, ".")) return false;
-  if (to->exists && access(to->path, W_OK) != 0) return false; /* rename() would not ask. */
-  int unnamed = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode_for(to));
-  if (unnamed < 0) return publish_undisturbed(to, -1, what);
-  return close_after(unnamed, fill(unnamed, to, what) && publish_undisturbed(to, unnamed, what));
+  if (!beside(folder, output->to.path, ".")) return false;
+  output->fd = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode_for(&output->to));
+  if (output->fd < 0) return false;
+  snprintf(output->self, sizeof output->self, "/proc/self/fd/%d", output->fd);
+  if (access(output->self, F_OK) == 0) return true;
+  close(output->fd);
+  output->fd = -1;
+  *output->self = '\0';
+  return false;
 }
 
-td_status td_output_write(const char *path, const struct iovec *parts, size_t count,
-                          td_error *err) {
-  target to;
-  content what = {parts, count};
-  if (find_target(path, &to) && (is_stream(&to) ? write_directly(&to, what) : replace(&to, what)))
-    return TD_OK;
+static bool open_target(td_output *output) {
+  const target *to = &output->to;
+  if (is_stream(to)) {
+    output->fd = to->descriptor >= 0 ? fcntl(to->descriptor, F_DUPFD_CLOEXEC, 0)
+                                     : open(to->path, O_WRONLY | O_CLOEXEC);
+    return output->fd >= 0;
+  }
+  if (to->exists && access(to->path, W_OK) != 0) return false; /* rename() would not ask. */
+  if (!open_unnamed(output) && !name_aside(output)) return false;
+  /* Only root may give a file away, and some file systems have neither owners nor modes. The file
+   * was created with no more than the old permissions, so it is safe to go on without. */
+  if (to->exists) {
+    (void)!fchown(output->fd, geteuid() == 0 ? to->info.st_uid : (uid_t)-1, to->info.st_gid);
+    (void)fchmod(output->fd, mode_for(to));
+  }
+  return true;
+}
+
+static bool close_file(td_output *output) {
+  int fd = output->fd;
+  output->fd = -1;
+  return fd < 0 || close(fd) == 0;
+}
+
+static bool move_into_place(td_output *output) {
+  if (fsync(output->fd) != 0 && errno != EINVAL) return false;
+  if ((*output->self && !name_aside(output)) || !close_file(output)) return false;
+  pthread_mutex_lock(&aside_lock);
+  bool ok = rename(aside, output->to.path) == 0;
+  if (ok) *aside = '\0';
+  pthread_mutex_unlock(&aside_lock);
+  return ok;
+}
+
+static td_status cannot_write(td_error *err) {
   return td_fail(err, TD_FAILED_PRECONDITION, "cannot write it: %s", strerror(errno));
+}
+
+td_status td_output_open(const char *path, td_output **out_output, td_error *err) {
+  td_output *output = malloc(sizeof *output);
+  if (!output) return td_out_of_memory(err, sizeof *output);
+  *output = (td_output){.fd = -1};
+  if (find_target(path, &output->to) && open_target(output)) {
+    *out_output = output;
+    return TD_OK;
+  }
+  td_status status = cannot_write(err);
+  td_output_close(output);
+  return status;
+}
+
+td_status td_output_write(td_output *output, const void *data, size_t bytes, td_error *err) {
+  for (size_t done = 0; done < bytes;) {
+    ssize_t count = write(output->fd, (const char *)data + done, bytes - done);
+    if (count < 0 && !td_wait_to_retry(output->fd, POLLOUT)) return cannot_write(err);
+    if (count > 0) done += (size_t)count;
+  }
+  return TD_OK;
+}
+
+td_status td_output_commit(td_output *output, td_error *err) {
+  bool ok = is_stream(&output->to) ? close_file(output) : move_into_place(output);
+  return ok ? TD_OK : cannot_write(err);
+}
+
+void td_output_abandon(void) {
+  pthread_mutex_lock(&aside_lock);
+  if (*aside) unlink(aside);
+  *aside = '\0';
+}
+
+void td_output_close(td_output *output) {
+  if (!output) return;
+  close_file(output);
+  free(output);
+  td_output_abandon();
+  pthread_mutex_unlock(&aside_lock);
 }
 
 bool td_output_is_stream(const char *path) {

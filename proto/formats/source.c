@@ -66,22 +66,28 @@ td_status td_source_reach(td_source *source, uint64_t end, td_error *err) {
   return TD_OK;
 }
 
+static td_status cut_off(uint64_t size, uint64_t end, const char *what, td_error *err) {
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "it is cut off: it has %" PRIu64 " bytes, and its %s ends at byte %" PRIu64, size,
+                 what, end);
+}
+
+static td_status too_long(uint64_t end, td_error *err) {
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "more bytes follow the data, which ends at byte %" PRIu64
+                 "; was it saved to twice, or copied as text?",
+                 end);
+}
+
 td_status td_source_require(td_source *source, uint64_t end, const char *what, td_error *err) {
   TD_TRY(td_source_reach(source, end, err));
-  if (source->size >= end) return TD_OK;
-  return td_fail(err, TD_INVALID_ARGUMENT,
-                 "it is cut off: it has %" PRIu64 " bytes, and its %s ends at byte %" PRIu64,
-                 source->size, what, end);
+  return source->size >= end ? TD_OK : cut_off(source->size, end, what, err);
 }
 
 td_status td_source_require_end(td_source *source, uint64_t end, td_error *err) {
   TD_TRY(td_source_require(source, end, "data", err));
   TD_TRY(td_source_reach(source, end + 1, err));
-  if (source->size == end) return TD_OK;
-  return td_fail(err, TD_INVALID_ARGUMENT,
-                 "more bytes follow the data, which ends at byte %" PRIu64
-                 "; was it saved to twice, or copied as text?",
-                 end);
+  return source->size == end ? TD_OK : too_long(end, err);
 }
 
 td_status td_source_read(td_source *source, uint64_t offset, size_t bytes, void *out,
@@ -123,4 +129,36 @@ td_status td_source_take(td_source *source, uint64_t offset, size_t bytes, char 
   source->buffer = NULL;
   source->size = source->capacity = 0;
   return TD_OK;
+}
+
+static uint64_t position(const td_source *source) { return source->size + source->passed; }
+
+/* Reads on to end, or to the stream's own, into out or if that is NULL into nothing. */
+static td_status pass_to(td_source *source, uint64_t end, char *out, td_error *err) {
+  char scratch[16 * TD_KIB];
+  while (!source->ended && position(source) < end) {
+    size_t count, room = TD_MIN(end - position(source), out ? TD_GIB : sizeof scratch);
+    TD_TRY(source->pull(source, out ? out : scratch, room, &count, err));
+    if (out) out += count;
+    source->passed += count;
+    source->ended = count == 0;
+  }
+  return TD_OK;
+}
+
+td_status td_source_pass(td_source *source, uint64_t offset, size_t bytes, void *out,
+                         uint64_t data_end, td_error *err) {
+  size_t at_hand = offset < source->size ? TD_MIN(bytes, source->size - offset) : 0;
+  if (at_hand) TD_TRY(td_source_read(source, offset, at_hand, out, err));
+  if (at_hand == bytes) return TD_OK;
+  TD_TRY(pass_to(source, offset, NULL, err));
+  TD_TRY(pass_to(source, offset + bytes, (char *)out + at_hand, err));
+  if (position(source) >= offset + bytes) return TD_OK;
+  return cut_off(position(source), data_end, "data", err);
+}
+
+td_status td_source_pass_rest(td_source *source, uint64_t data_end, td_error *err) {
+  TD_TRY(pass_to(source, data_end + 1, NULL, err));
+  if (position(source) < data_end) return cut_off(position(source), data_end, "data", err);
+  return position(source) == data_end ? TD_OK : too_long(data_end, err);
 }

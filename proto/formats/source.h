@@ -1,5 +1,5 @@
 /* Bytes to parse: a regular file, which is read where it is needed, or a stream (a pipe, a zip
- * member), which is buffered as far as it has been needed. A stream's buffer grows with the bytes
+ * member), which is buffered as far as it has been reached. A stream's buffer grows with the bytes
  * that arrive and never by what a header claims. */
 #ifndef TD_FORMATS_SOURCE_H
 #define TD_FORMATS_SOURCE_H
@@ -20,6 +20,7 @@ struct td_source {
   bool ended;           /* size is final. */
   char *buffer;
   size_t capacity;
+  uint64_t passed; /* Bytes of a stream that have been read past the buffer. */
 };
 
 /* Close the source whether or not this succeeds. */
@@ -49,5 +50,11 @@ TD_MUST_USE td_status td_source_copy(td_source *source, uint64_t offset, size_t 
  * follow. */
 TD_MUST_USE td_status td_source_take(td_source *source, uint64_t offset, size_t bytes,
                                      char **out_bytes, td_error *err);
+
+/* These two go on through a stream without keeping its bytes. They only go forward, and nothing but
+ * closing may follow them. data_end is where the source must end, and a regular file does. */
+TD_MUST_USE td_status td_source_pass(td_source *source, uint64_t offset, size_t bytes, void *out,
+                                     uint64_t data_end, td_error *err);
+TD_MUST_USE td_status td_source_pass_rest(td_source *source, uint64_t data_end, td_error *err);
 
 #endif

@@ -6,16 +6,16 @@
 
 #include "proto/formats/archive.h"
 #include "proto/formats/npy.h"
-#include "proto/formats/output.h"
 #include "proto/formats/safetensors.h"
 #include "proto/formats/sniff.h"
 
 struct td_tensor_file {
   td_source source;
   td_archive *archive; /* NULL for .npy. */
-  const char *key;     /* These three are the picked tensor's. */
+  const char *key;     /* The rest are the picked tensor's. */
   td_source *holder;
   td_layout layout;
+  td_layout_cursor cursor;
 };
 
 static td_status open_file(td_tensor_file *file, const char *path, td_error *err) {
@@ -42,6 +42,7 @@ void td_tensor_file_close(td_tensor_file *file) {
   if (!file) return;
   if (file->archive) file->archive->close(file->archive);
   td_source_close(&file->source);
+  free(file->cursor.whole);
   free(file);
 }
 
@@ -108,17 +109,13 @@ td_status td_tensor_file_select(td_tensor_file *file, const char *key, td_type *
   return TD_OK;
 }
 
-td_status td_tensor_file_read(td_tensor_file *file, void **out_data, td_error *err) {
-  return name_tensor(file, td_layout_load(&file->layout, file->holder, out_data, err), err);
+td_status td_tensor_file_read(td_tensor_file *file, void *out, size_t bytes, td_error *err) {
+  td_status status = td_layout_read(&file->layout, file->holder, &file->cursor, out, bytes, err);
+  return name_tensor(file, status, err);
 }
 
-td_status td_tensor_file_save(const char *path, td_save_format format, const char *key,
-                              const td_type *type, const void *data, td_error *err) {
-  td_text preamble = {0};
-  td_status status = format == TD_SAVE_NPY ? td_npy_preamble(type, &preamble, err)
-                                           : td_safetensors_preamble(key, type, &preamble, err);
-  struct iovec parts[] = {{preamble.data, preamble.length}, {(void *)data, td_type_bytes(type)}};
-  if (status == TD_OK) status = td_output_write(path, parts, TD_COUNTOF(parts), err);
-  td_text_free(&preamble);
-  return status;
+td_status td_tensor_file_preamble(td_save_format format, const char *key, const td_type *type,
+                                  td_text *out_text, td_error *err) {
+  return format == TD_SAVE_NPY ? td_npy_preamble(type, out_text, err)
+                               : td_safetensors_preamble(key, type, out_text, err);
 }

@@ -8,6 +8,7 @@ import threading
 import grpc
 import numpy as np
 import pytest
+from harness.daemon import Daemon
 from harness.mock import Mock, stock_messages
 from harness.tensorctl import Tensorctl
 
@@ -137,3 +138,13 @@ def test_ctrl_c_prints_what_was_measured():
         process.send_signal(signal.SIGINT)
         report = json.loads(ctl.finish(process)[0])
     assert report["interrupted"] and report["requests"] >= 5
+
+
+def test_tensors_stay_inline_unless_shared_memory_is_asked_for(tmp_path):
+    flags = ["--listen", f"unix:{tmp_path}/s", "--device", "cpu", "--max-message", "1M"]
+    words = ["bench", "relu", "--shape", "1024x1024", "--requests", "3"]
+    with Daemon(*flags) as daemon:
+        ctl = Tensorctl(daemon.address)
+        assert list(ctl.json(*words, status=1)["errors_by_code"]) == ["RESOURCE_EXHAUSTED"]
+        report = ctl.json(*words, "--shared-memory")
+    assert (report["requests"], report["wrong"]) == (3, 0) and report["checked"] > 0

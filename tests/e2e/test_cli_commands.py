@@ -11,7 +11,7 @@ from harness.daemon import ROOT
 from harness.mock import Mock, Stall, stock_messages
 from harness.tensorctl import Tensorctl
 
-COMMANDS = ["status", "ops", "run", "bench"]
+COMMANDS = ["status", "ops", "run", "eval", "put", "get", "ls", "move", "rm", "bench"]
 
 
 @pytest.fixture
@@ -42,6 +42,18 @@ def test_status(ctl):
     assert status["limits"]["max_message_bytes"] == 128 << 20
     text = ctl("status")
     assert "messages of 128 MiB, rank 16" in text and "\ncpu  " in text
+
+
+def test_status_shows_sessions_tensors_and_plans():
+    reply = stock_messages().StatusReply(
+        sessions=3,
+        plan_cache={"plans": 4, "bytes": 1536, "hits": 50, "misses": 6},
+        devices=[{"name": "cpu", "resident_tensors": 7, "resident_bytes": 8 << 20}],
+    )
+    with Mock(lambda *_: reply.SerializeToString()) as mock:
+        text = Tensorctl(mock.address)("status")
+    assert "\nsessions  3\nplans     4 cached in 1.5 KiB, 50 hits, 6 misses\n" in text
+    assert "\n  tensors 7 resident in 8 MiB\n" in text
 
 
 def test_ops(ctl, daemon):
@@ -128,7 +140,7 @@ def test_what_run_sends():
         ("run sum [1.5] --require exact", "FAILED_PRECONDITION", "exact"),
         ("run relu [1] --device cuda:7", "FAILED_PRECONDITION", "cuda:7"),
         ("run relu absent.npy", "INVALID_ARGUMENT", "absent.npy: cannot read it: No such file"),
-        ("run relu @bias", "UNIMPLEMENTED", "resident"),
+        ("run relu @bias", "NOT_FOUND", "bias"),
         ("status --addr unix:absent", "UNAVAILABLE", "cannot reach the daemon at unix:absent"),
     ],
 )
@@ -157,6 +169,12 @@ def test_a_failed_request_exits_with_1(ctl, words, code, cause):
         ("run sum [1] axis=", "no value"),
         ("run relu [1] device=cpu", "use --device"),
         ("run relu [1] -o out.csv", "end the name with .npy or .safetensors"),
+        ("run add [1] x=@bias", "write '@bias'"),
+        ("run relu @", "name cannot be empty"),
+        ("put bias", "put needs NAME INPUT"),
+        ("get bias -o out.csv", "end the name with"),
+        ("rm bias ''", "name cannot be empty"),
+        ("move bias ''", "device is empty"),
         ("bench add a.npy", "bench makes its own inputs"),
         ("bench add --shape 2by3", "not a shape"),
         ("bench add --concurrency 0", "--concurrency"),

@@ -185,18 +185,18 @@ def test_a_bad_file_is_named_with_its_cause(ctl, mock, tmp_path, cause):
     assert not mock.received and not (tmp_path / "out.npy").exists()
 
 
-def test_a_tensor_too_large_to_send_is_not_read(ctl, mock, tmp_path):
+def test_a_dry_run_reads_only_the_type(ctl, mock, tmp_path):
     np.lib.format.open_memmap(tmp_path / "sparse.npy", "w+", np.float32, (2**18, 2**18))
-    assert "less than 2 GiB" in ctl.fails("run", "echo", "sparse.npy")
     ctl("run", "echo", "sparse.npy", "--dry-run")
     assert list(mock.received[0].call.inputs[0].tensor.shape) == [2**18, 2**18]
 
 
-def test_a_tensor_over_the_daemons_limit(tmp_path):
-    np.save(tmp_path / "a.npy", np.ones(1 << 20))
-    with Daemon("--device", "cpu", "--max-message", "1M") as daemon:
-        err = Tensorctl(daemon.address, tmp_path).fails("run", "sum", "a.npy")
-    assert "RESOURCE_EXHAUSTED (TOO_LARGE)" in err and "1 MiB" in err
+def test_a_tensor_over_the_daemons_memory(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "sparse.npy", "w+", np.float32, (2**18, 2**18))
+    with Daemon("--device", "cpu", "--memory", "64M") as daemon:
+        for words in ("run sum", "put w"):
+            err = Tensorctl(daemon.address, tmp_path).fails(*words.split(), "sparse.npy")
+            assert "RESOURCE_EXHAUSTED (TOO_LARGE)" in err and "64 MiB" in err
 
 
 @pytest.mark.parametrize("array", [A, B, np.array(True), np.zeros((0, 3), np.float16)])

@@ -48,6 +48,9 @@ def test_the_embedding_table_of_a_real_model(daemon, tmp_path):
     assert [a.dtype for a in (mean, strongest, gates, totals)] == ["f4", "i8", "f4", "f4"]
     np.testing.assert_array_equal(strongest, table.argmax(-1), strict=True)
 
+    unit = table / np.linalg.norm(table.astype(np.float64), axis=1, keepdims=True)
+    np.testing.assert_allclose(np.load(tmp_path / "cosines.npy"), unit @ unit[4937], atol=1e-6)
+
     # A pairwise sum of n terms is within log2(n) roundings of the sum of their magnitudes.
     exact, rounding = table.astype(np.float64), 2.0**-24
     assert np.all(np.abs(mean - exact.mean(0)) <= 16 * rounding * np.abs(exact).mean(0))

@@ -2,7 +2,10 @@
 # of the libraries in COVER are compiled in, so that the fuzzer sees their branches. The folder's
 # seed.sh gets SEED_TOOL and the folder to fill.
 function(td_add_fuzzer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SEED_TOOL;MAX_LENGTH" "COVER;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SEED_TOOL;MAX_LENGTH;SECONDS" "COVER;LINK")
+  if(NOT arg_SECONDS)
+    set(arg_SECONDS 10)
+  endif()
   add_executable(${name} ${name}.c)
   foreach(library ${arg_COVER})
     get_target_property(folder ${library} SOURCE_DIR)
@@ -15,8 +18,9 @@ function(td_add_fuzzer name)
   target_link_libraries(${name} PRIVATE ${arg_LINK})
   add_test(NAME ${name}
     COMMAND sh -ec "sh ${CMAKE_CURRENT_SOURCE_DIR}/seed.sh ${arg_SEED_TOOL} corpus
-      $<TARGET_FILE:${name}> -seed=1 -max_total_time=10 -max_len=${arg_MAX_LENGTH} corpus")
+      $<TARGET_FILE:${name}> -seed=1 -max_total_time=${arg_SECONDS} -max_len=${arg_MAX_LENGTH} corpus")
 endfunction()
 
+add_subdirectory(expression)
 add_subdirectory(formats)
 add_subdirectory(wire)

@@ -15,7 +15,8 @@ enum {
   MAX_ERRORS,
   DEVICE,
   TIMEOUT,
-  NO_CHECK
+  NO_CHECK,
+  SHARED_MEMORY
 };
 
 static const td_flag flags[] = {
@@ -27,9 +28,10 @@ static const td_flag flags[] = {
                 .help = "Unmeasured load first (a tenth of the duration, at most 1s)"},
     [REQUESTS] = {"--requests", "N", .help = "Stop after this many measured calls"},
     [MAX_ERRORS] = {"--max-errors", "N", .help = "Exit with 1 past this many errors (0)"},
-    [DEVICE] = {"--device", "DEVICE", .help = "cpu, cuda or cuda:N (the daemon's choice)"},
+    [DEVICE] = TD_DEVICE_FLAG,
     [TIMEOUT] = {"--timeout", "TIME", .help = "Of each call (none)"},
     [NO_CHECK] = {"--no-check", .help = "Do not compare replies with the reference backend"},
+    [SHARED_MEMORY] = {"--shared-memory", .help = "On a Unix socket, send large tensors that way"},
     {0},
 };
 
@@ -113,8 +115,8 @@ static td_exit perform(const td_command_line *line, bench *b) {
   td_error err;
   if (parse(line, b, &err) != TD_OK) return td_report_usage(line, &err);
   keep_freed_memory();
-  td_exit outcome = td_connect(line, &b->settings.client);
-  if (outcome != TD_EXIT_DONE) return outcome;
+  uint64_t route = line->flags[SHARED_MEMORY] ? 0 : TENSORD_CONNECT_NO_SHARED_MEMORY;
+  TD_STEP(td_connect(line, route, &b->settings.client));
   td_status status = prepare(line, b, &err);
   if (status != TD_OK) return td_report_failure(line, status, &err);
 

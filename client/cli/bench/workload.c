@@ -59,6 +59,12 @@ static void fill(const td_workload *workload, td_host_tensor *tensor, unsigned s
   }
 }
 
+static td_status check_sendable(size_t bytes, td_error *err) {
+  if (bytes < 2 * TD_GIB) return TD_OK;
+  return td_refuse(err, TOO_LARGE, "%s of data cannot be sent: a call carries less than 2 GiB",
+                   td_format_size(bytes).text);
+}
+
 td_status td_workload_make(const char *op, const td_type *type, td_attributes *attributes,
                            td_workload *out_workload, td_error *err) {
   td_workload *workload = out_workload;
@@ -70,8 +76,8 @@ td_status td_workload_make(const char *op, const td_type *type, td_attributes *a
   for (size_t i = 0; i < workload->input_count; i++)
     workload->input_bytes =
         td_add_saturating(workload->input_bytes, td_type_bytes(&workload->inputs[i].type));
-  TD_TRY(td_check_sendable(workload->input_bytes, err));
-  TD_TRY(td_check_sendable(td_type_bytes(&workload->signature.result), err));
+  TD_TRY(check_sendable(workload->input_bytes, err));
+  TD_TRY(check_sendable(td_type_bytes(&workload->signature.result), err));
 
   unsigned short seed[3] = {0x7411, 0x7411, 0x7411};
   workload->request = tensord_request_new(op);

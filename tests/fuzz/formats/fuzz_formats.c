@@ -1,5 +1,5 @@
-/* Reads the bytes as a regular file and as a pipe, which must agree. What was read must then come
- * back the same from each format that can be written. */
+/* Reads the bytes as a regular file and as a pipe, in pieces of different sizes, which must agree.
+ * What was read must then come back the same from each format that can be written. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "proto/formats/output.h"
 #include "proto/formats/tensor_file.h"
 
 typedef struct {
@@ -25,8 +26,24 @@ static path path_of(int fd) {
   return out;
 }
 
+static td_status read_pieces(td_tensor_file *file, size_t piece, tensor *out, td_error *err) {
+  char buffer[4096];
+  td_text all = {0};
+  td_status status;
+  do {
+    size_t bytes = TD_MIN(TD_MIN(piece, sizeof buffer), td_type_bytes(&out->type) - all.length);
+    status = td_tensor_file_read(file, buffer, bytes, err);
+    if (status == TD_OK) td_text_append(&all, buffer, bytes);
+  } while (status == TD_OK && all.length < td_type_bytes(&out->type));
+  if (status == TD_OK)
+    out->data = all.data;
+  else
+    td_text_free(&all);
+  return status;
+}
+
 /* Closes fd. One choice in each round of the keys is a key that is probably not there. */
-static tensor load(int fd, size_t choice) {
+static tensor load(int fd, size_t choice, size_t piece) {
   tensor out = {0};
   td_error err = {0};
   td_tensor_file *file = NULL;
@@ -38,7 +55,7 @@ static tensor load(int fd, size_t choice) {
     const char *key = choice < count ? keys[choice] : count > 1 ? "absent" : NULL;
     status = td_tensor_file_select(file, key, &out.type, &err);
   }
-  if (status == TD_OK) status = td_tensor_file_read(file, &out.data, &err);
+  if (status == TD_OK) status = read_pieces(file, piece, &out, &err);
   /* In particular, no header talks the reader into running out of memory. */
   TD_ASSERT(status == TD_OK || status == TD_INVALID_ARGUMENT || status == TD_NOT_FOUND);
   TD_ASSERT(status == TD_OK ? out.data != NULL : err.text[0] != '\0');
@@ -60,21 +77,28 @@ static void assert_same(tensor got, const tensor *want) {
 static void round_trip(const tensor *want, td_save_format format) {
   td_error err;
   int fd = memfd_create("saved", 0);
-  TD_ASSERT(td_tensor_file_save(path_of(fd).text, format, "a", &want->type, want->data, &err) ==
-            TD_OK);
-  assert_same(load(fd, 0), want);
+  td_text preamble = {0};
+  td_output *output;
+  TD_ASSERT(td_tensor_file_preamble(format, "a", &want->type, &preamble, &err) == TD_OK);
+  TD_ASSERT(td_output_open(path_of(fd).text, &output, &err) == TD_OK);
+  TD_ASSERT(td_output_write(output, preamble.data, preamble.length, &err) == TD_OK);
+  TD_ASSERT(td_output_write(output, want->data, td_type_bytes(&want->type), &err) == TD_OK);
+  TD_ASSERT(td_output_commit(output, &err) == TD_OK);
+  td_output_close(output);
+  td_text_free(&preamble);
+  assert_same(load(fd, 0, SIZE_MAX), want);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   int file = memfd_create("input", 0), ends[2];
   TD_ASSERT(write(file, bytes, size) == (ssize_t)size);
-  tensor want = load(file, size);
+  tensor want = load(file, size, SIZE_MAX);
 
   TD_ASSERT(pipe2(ends, O_NONBLOCK) == 0);
   bool fitted = write(ends[1], bytes, size) == (ssize_t)size;
   close(ends[1]);
   if (fitted)
-    assert_same(load(ends[0], size), &want);
+    assert_same(load(ends[0], size, size % 11 + 1), &want);
   else
     close(ends[0]);
 
