@@ -13,6 +13,10 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)0)
 #endif
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 enum {
   SMALLEST_POOLED = 64 * 1024, /* Below this malloc is as fast, and its pages are warm. */
   HUGE_PAGE = 2 * 1024 * 1024,
@@ -144,6 +148,11 @@ td_status td_host_pool_alloc(td_host_pool *pool, size_t bytes, td_buffer **out_b
                              td_error *err) {
   *out_buffer = bytes < SMALLEST_POOLED ? alloc_small(bytes) : alloc_large(pool, bytes);
   return *out_buffer ? TD_OK : td_out_of_memory(err, bytes);
+}
+
+void td_host_pool_populate(const td_buffer *buffer, size_t offset, size_t bytes) {
+  /* Before Linux 5.14 this fails, and the writer is only slower. */
+  madvise((char *)buffer->data + offset, bytes, MADV_POPULATE_WRITE);
 }
 
 size_t td_host_pool_idle_bytes(td_host_pool *pool) {

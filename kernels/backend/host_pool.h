@@ -19,6 +19,10 @@ void td_host_pool_destroy(td_host_pool *pool);
 TD_MUST_USE td_status td_host_pool_alloc(td_host_pool *pool, size_t bytes, td_buffer **out_buffer,
                                          td_error *err);
 
+/* Has the system supply the pages of part of a large buffer now, so that whoever writes there later
+ * does not wait for them. It changes no byte. offset is a multiple of the page size. */
+void td_host_pool_populate(const td_buffer *buffer, size_t offset, size_t bytes);
+
 size_t td_host_pool_idle_bytes(td_host_pool *pool);
 
 /* Returns idle memory to the system, oldest first, until at most keep bytes are left. */

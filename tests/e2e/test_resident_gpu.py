@@ -1,5 +1,9 @@
 """Resident tensors on GPUs: the CUDA module on its stand-in, and puppets for faults."""
 
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
 import numpy as np
 import pytest
 from harness.daemon import BUILD, Daemon
@@ -153,3 +157,52 @@ def test_the_tensors_of_a_faulted_gpu_are_lost_and_say_so(puppet):
         assert user.put(2, noise(1)).device == "cuda:1"
         user.free("w", 1, 2)
         user.assert_settled()
+
+
+def test_transfers_race_with_frees_cancels_and_the_end_of_their_session(puppet):
+    """Each value of a name has its own size, so a torn or foreign one would show."""
+    values = {size: noise(size) for size in (0, 100, 3 * MIB, 5 * MIB + 1, 9 * MIB)}
+    devices = ["cpu", "cuda:0", "cuda:1"]
+
+    def check_get(user, key):
+        fetched = user.get(key)
+        assert np.array_equal(fetched, values[fetched.size])
+
+    def abandon_put(user, key, device):
+        upload = Upload(user, header(key, 9 * MIB, device=device), {"chunk": bytes(5 * MIB)})
+        user.status()
+        upload.future.cancel()
+
+    def abandon_get(user, key):
+        replies = user.start_get(key)
+        next(replies)
+        replies.cancel()
+
+    def act(user, draw):
+        key, device = draw.choice([1, 2, "a", "b"]), draw.choice(devices)
+        actions = [
+            *[lambda: user.put(key, draw.choice([*values.values()]), device=device)] * 3,
+            *[lambda: check_get(user, key)] * 2,
+            lambda: user.copy(key, device=device),
+            lambda: user.free(key),
+            lambda: abandon_put(user, key, device),
+            lambda: abandon_get(user, key),
+            lambda: (user.ask("CloseSession"), user.ask("OpenSession")),
+        ]
+        draw.choice(actions)()
+
+    def keep_acting(seed):
+        draw = random.Random(seed)
+        with User(server.address, session="5" * 32) as user:
+            for _ in range(50):
+                try:
+                    act(user, draw)
+                except grpc.RpcError as error:
+                    assert error.code().name in ("NOT_FOUND", "ALREADY_EXISTS"), error.details()
+
+    with puppet.serving() as (server, client), ThreadPoolExecutor(4) as pool:
+        list(pool.map(keep_acting, range(4)))
+        with User(server.address, session="5" * 32) as last:
+            last.free("a", "b", missing_ok=True)
+            last.ask("CloseSession")
+        client.assert_settled()

@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import pytest
 from grpc_tools import protoc
 from harness.daemon import ROOT, TENSORD, Daemon
 from harness.resident import User, header, noise
-from harness.stock import MIB, process_mib, wait_until
+from harness.stock import MIB, pb, process_mib, wait_until
 
 GENERATED_CLIENT = """
 import secrets, sys
@@ -62,21 +63,21 @@ def test_a_tensor_past_4_gib_comes_back_equal_and_is_held_once():
     count = 4096 + 2
     if available_mib() < count + 2048:
         pytest.skip("there is too little free memory")
-    filler = noise(MIB - 8).tobytes()
-
-    def chunk(index):
-        return index.to_bytes(8, "little") + filler
-
-    def messages():
-        yield header(1, count * MIB)
-        yield from ({"chunk": chunk(index)} for index in range(count))
+    # Encoding each chunk would take most of the time. No power of two is a multiple of 7, so an
+    # offset that wraps still meets the wrong one.
+    chunks = [part.tobytes() for part in noise(7 * MIB).reshape(7, MIB)]
+    requests = [pb.PutRequest(chunk=chunk).SerializeToString() for chunk in chunks]
+    replies = [pb.GetReply(chunk=chunk).SerializeToString() for chunk in chunks]
 
     with Daemon("--device", "cpu", "--memory", "5G") as server, User(server.address) as user:
         fresh = process_mib(server.process.pid)
-        assert user.start_put(messages()).result().bytes == count * MIB
-        replies = user.start_get(1)
-        assert next(replies).info.shape == [count * MIB]
-        assert [reply.chunk == chunk(i) for i, reply in enumerate(replies)] == [True] * count
+        first = pb.PutRequest(**header("w", count * MIB)).SerializeToString()
+        messages = chain([first], islice(cycle(requests), count))
+        user.channel.stream_unary("/tensord.v1.Compute/Put")(messages, timeout=300)
+        asked = pb.GetRequest(tensor={"name": "w"}).SerializeToString()
+        fetched = user.channel.unary_stream("/tensord.v1.Compute/Get")(asked, timeout=300)
+        assert pb.GetReply.FromString(next(fetched)).info.shape == [count * MIB]
+        assert [reply == replies[i % 7] for i, reply in enumerate(fetched)] == [True] * count
         assert process_mib(server.process.pid, "VmHWM") - fresh < count + 128
-        user.free(1)
+        user.free("w")
         wait_until(lambda: process_mib(server.process.pid) < fresh + 128, "the memory to go back")
