@@ -6,8 +6,8 @@
 #include "kernels/base/portable.h"
 
 enum {
-  TILE_BYTES = 1024,        /* Of the widest value. */
-  CHUNK_BYTES = 256 * 1024, /* The same. Long beside a lock, and short beside a deadline. */
+  CHUNK_BYTES =
+      256 * 1024, /* Of the widest value. Long beside a lock, and short beside a deadline. */
   STREAM_FROM_BYTES = 8 * 1024 * 1024,
   BLOCK_ROWS = 32,
   BLOCK_COLUMNS = 32,
@@ -29,7 +29,7 @@ void td_map_init(td_map *map, const td_group *group, const td_loops *loops, td_w
   const td_shape *shape = &group->shape;
   int order[TD_MAX_RANK];
   for (int axis = 0; axis < shape->rank; axis++) order[axis] = axis;
-  size_t widest = td_widest_value(group), length = TILE_BYTES / widest;
+  size_t widest = td_widest_value(group), length = TD_TILE_BYTES / widest;
 
   map->count = td_shape_count(shape);
   map->block_axis = find_block_axis(group);

@@ -63,7 +63,12 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
 
   int order[TD_MAX_RANK];
   order_axes(group, columns, order);
-  td_tile_program_init(&reduction->program, group, loops, order, (size_t)tile, walks);
+  size_t length = (size_t)tile, piece = TD_TILE_BYTES / td_widest_value(group);
+  td_instr_code made_by = group->instrs[instr->args[0]].code;
+  bool in_pieces = (made_by == TD_INSTR_APPLY || made_by == TD_INSTR_CAST) &&
+                   (!columns || reduction->width == split.inner) && piece < length;
+  reduction->joined_bytes = in_pieces ? length * reduction->size : 0;
+  td_tile_program_init(&reduction->program, group, loops, order, in_pieces ? piece : length, walks);
 
   int64_t results = split.outer * split.inner;
   bool twice = reduction->segment_count > 1;
@@ -77,6 +82,7 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
 typedef struct {
   const td_reduction *reduction;
   td_tile tile;
+  char *joined;
   td_partials local;  /* Room for one unit. */
   td_partials shared; /* The workspace, as [segment][result]. */
 } worker;
@@ -107,20 +113,34 @@ static void fold(const worker *at, td_partials first, int64_t rows, int64_t widt
 
 static const void *evaluate(worker *at, int64_t position, int64_t count) {
   const td_group *group = at->reduction->program.group;
-  td_tile_evaluate(&at->tile, 0, group->reduce_at, position, (size_t)count);
-  return at->tile.values[group->instrs[group->reduce_at].args[0]];
+  int value = group->instrs[group->reduce_at].args[0];
+  if (!at->reduction->joined_bytes) {
+    td_tile_evaluate(&at->tile, 0, group->reduce_at, position, (size_t)count);
+    return at->tile.values[value];
+  }
+  int64_t piece = (int64_t)at->reduction->program.length;
+  for (int64_t done = 0; done < count; done += piece) {
+    at->tile.targets[value] = at->joined + (size_t)done * at->reduction->size;
+    td_tile_evaluate(&at->tile, 0, group->reduce_at, position + done,
+                     (size_t)TD_MIN(piece, count - done));
+  }
+  return at->joined;
 }
 
 /* Runs what follows the reduction on count finished results, and stores them. */
 static void finish(worker *at, td_partials results, int64_t first, int64_t count) {
   const td_group *group = at->reduction->program.group;
   td_tile *tile = &at->tile;
-  tile->values[group->reduce_at] = results.indices ? (void *)results.indices : results.values;
-  td_tile_evaluate(tile, group->reduce_at + 1, group->instr_count, 0, (size_t)count);
   const td_store *store = &group->stores[0];
   size_t size = td_dtype_size(group->instrs[store->value].dtype);
-  memcpy(td_host_slot(&tile->bindings->slots, store->slot) + (size_t)first * size,
-         tile->values[store->value], (size_t)count * size);
+  char *out = td_host_slot(&tile->bindings->slots, store->slot) + (size_t)first * size;
+  for (int64_t done = 0, piece = (int64_t)tile->program->length; done < count; done += piece) {
+    td_partials part = skip(at, results, done);
+    size_t length = (size_t)TD_MIN(piece, count - done);
+    tile->values[group->reduce_at] = part.indices ? (void *)part.indices : part.values;
+    td_tile_evaluate(tile, group->reduce_at + 1, group->instr_count, 0, length);
+    memcpy(out + (size_t)done * size, tile->values[store->value], length * size);
+  }
 }
 
 /* A unit: results first to first + width - 1, over steps row to end_row - 1 of the reduced axes.
@@ -238,6 +258,7 @@ const td_instr *td_reduction_run(const td_reduction *reduction, const td_binding
   char *local = TD_STACK_SCRATCH(partials_bytes(reduction, local_count));
   worker at;
   at.reduction = reduction;
+  at.joined = TD_STACK_SCRATCH(reduction->joined_bytes);
   at.local = partials_in(reduction, local, local_count);
   at.shared = reduction->segment_count > 1
                   ? partials_in(reduction, workspace, results * reduction->segment_count)

@@ -22,6 +22,7 @@ typedef struct {
   int64_t tile_rows;     /* Steps along the reduced axes in one tile. */
   int64_t segment_rows;  /* The same in one segment. */
   int64_t segment_count; /* For each result. */
+  size_t joined_bytes;   /* If a tile is evaluated in shorter pieces: room to join them. Else 0. */
   int64_t unit_count, units_per_chunk;
   int64_t chunk_counts[2]; /* By pass. */
   size_t workspace_bytes;  /* The first pass's partials. */

@@ -12,6 +12,9 @@
 /* The most elements in a tile. The reducers count on it fitting 15 bits. */
 enum { TD_MAX_TILE = 4096 };
 
+/* The size of the widest value at which memory and arithmetic overlap best. */
+enum { TD_TILE_BYTES = 1024 };
+
 /* An instruction, with what the executor would otherwise look up for every tile. */
 typedef struct {
   union {
