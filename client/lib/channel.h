@@ -92,6 +92,9 @@ void td_duplex_end(td_exchange *exchange);
 size_t td_received_span_count(const td_received *received);
 void td_received_spans(td_received *received, td_span *out_spans);
 
+/* The highest address at which a span begins. */
+uintptr_t td_received_top(const td_received *received);
+
 /* Takes NULL too. */
 void td_received_free(td_received *received);
 

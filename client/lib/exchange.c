@@ -225,6 +225,14 @@ void td_received_spans(td_received *received, td_span *out_spans) {
         (td_span){GRPC_SLICE_START_PTR(buffer->slices[i]), GRPC_SLICE_LENGTH(buffer->slices[i])};
 }
 
+uintptr_t td_received_top(const td_received *received) {
+  const grpc_slice_buffer *buffer = &((const grpc_byte_buffer *)received)->data.raw.slice_buffer;
+  uintptr_t top = 0;
+  for (size_t i = 0; i < buffer->count; i++)
+    if (buffer->slices[i].refcount) top = TD_MAX(top, (uintptr_t)buffer->slices[i].data.refcounted.bytes);
+  return top;
+}
+
 void td_received_free(td_received *received) {
   if (received) grpc_byte_buffer_destroy((grpc_byte_buffer *)received);
 }

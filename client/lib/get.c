@@ -79,6 +79,18 @@ static tensord_error *take_chunk(download *get, const ProtobufCBinaryData *chunk
   return error;
 }
 
+/* malloc gives the top of its heap back to the system as soon as that is free, and faulting it in
+ * again for the next chunks would halve the rate. So the chunk that lies highest stays until the
+ * end, and the others reuse the memory under it. */
+static void free_the_lower(tensord_reply **highest, tensord_reply *reply) {
+  if (!*highest || td_received_top(reply->received) > td_received_top((*highest)->received)) {
+    tensord_reply *lower = *highest;
+    *highest = reply;
+    reply = lower;
+  }
+  tensord_reply_free(reply);
+}
+
 static tensord_error *fetch_chunks(download *get) {
   tensord_client *client = get->client;
   bool opens = get->request.tensor->handle && !client->session.open;
@@ -89,14 +101,16 @@ static tensord_error *fetch_chunks(download *get) {
   bool ended;
   error = td_pipe_send(&pipe, &get->request.base, NULL, &ended);
   td_duplex_end(pipe.exchange);
+  tensord_reply *highest = NULL;
   for (tensord_reply *reply; !error && !(error = td_pipe_receive(&pipe, &reply)) && reply;) {
     if (!get->first) {
       get->first = reply;
       error = take_info(get);
     }
     if (!error) error = take_chunk(get, &message_of(reply)->chunk);
-    if (reply != get->first) tensord_reply_free(reply);
+    if (reply != get->first) free_the_lower(&highest, reply);
   }
+  tensord_reply_free(highest);
   return td_pipe_close(&pipe, error);
 }
 
