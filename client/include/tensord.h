@@ -179,7 +179,7 @@ TENSORD_API void tensord_request_set_ints(tensord_request *request, const char *
 TENSORD_API void tensord_request_set_floats(tensord_request *request, const char *name,
                                             const double *values, size_t count);
 
-/* Calls. None that may have run is ever retried. */
+/* Calls. None that may have had an effect is ever retried. */
 
 typedef struct tensord_reply tensord_reply;
 
@@ -344,7 +344,7 @@ TENSORD_API TENSORD_MUST_USE tensord_error *tensord_put(tensord_client *client, 
  * with TENSORD_CANCELLED. It runs on the caller's thread. A piece may end inside an element. */
 typedef bool tensord_reader(void *context, void *buffer, size_t bytes);
 
-/* As tensord_put(), but reads the bytes piece by piece and holds only a few MiB at a time. */
+/* As tensord_put(), but reads the bytes piece by piece and never holds them all. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_put_from(
     tensord_client *client, tensord_ref as, const char *dtype, const int64_t *shape, size_t rank,
     tensord_reader *reader, void *context, uint64_t bytes, const tensord_call_options *options,
@@ -363,7 +363,7 @@ TENSORD_API TENSORD_MUST_USE tensord_error *tensord_get(tensord_client *client, 
 typedef bool tensord_writer(void *context, const tensord_info *tensor, const void *data,
                             size_t bytes);
 
-/* As tensord_get(), but hands the bytes over piece by piece and holds only a few MiB at a time. */
+/* As tensord_get(), but hands the bytes over piece by piece and never holds them all. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_get_to(tensord_client *client,
                                                            tensord_ref tensor,
                                                            tensord_writer *writer, void *context,
@@ -406,9 +406,9 @@ TENSORD_API TENSORD_MUST_USE tensord_error *tensord_drop(tensord_client *client,
  * On a Unix socket, calls, tensord_put() and tensord_get() pass large tensors through memory that
  * the daemon shares, and go through the socket whenever that cannot be had. */
 
-/* Gives zeroed memory, aligned to a page, that the daemon can read where it lies. An input or a put
- * that begins in it, at a multiple of 64 bytes, is not copied by the client. On any other kind of
- * link it is plain memory. It lasts until it is freed or the client is closed. */
+/* Gives zeroed memory, aligned to a page, that the daemon can read where it lies. A large input or
+ * put that begins in it, at a multiple of 64 bytes, is not copied by the client. On any other kind
+ * of link it is plain memory. It lasts until it is freed or the client is closed. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_shared_alloc(tensord_client *client,
                                                                  size_t bytes, void **out_memory);
 TENSORD_API void tensord_shared_free(tensord_client *client, void *memory);

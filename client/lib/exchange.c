@@ -229,7 +229,8 @@ uintptr_t td_received_top(const td_received *received) {
   const grpc_slice_buffer *buffer = &((const grpc_byte_buffer *)received)->data.raw.slice_buffer;
   uintptr_t top = 0;
   for (size_t i = 0; i < buffer->count; i++)
-    if (buffer->slices[i].refcount) top = TD_MAX(top, (uintptr_t)buffer->slices[i].data.refcounted.bytes);
+    if (buffer->slices[i].refcount)
+      top = TD_MAX(top, (uintptr_t)buffer->slices[i].data.refcounted.bytes);
   return top;
 }
 

@@ -205,6 +205,7 @@ static td_status take_request(tensord_pending *call, const tensord_request *requ
   td_invocation *what = &call->what;
   const tensord_call_options *options = what->options;
   TD_TRY(td_request_message(request, options, true, &call->arena, &what->message, err));
+  TD_ASSERT(request);
   what->request = td_request_retain(request);
   what->session_use = request->session_use;
   bool is_call = what->message->descriptor == &tensord__v1__call_request__descriptor;

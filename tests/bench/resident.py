@@ -1,4 +1,4 @@
-"""Measures Put, Get, shared memory and Stream from C, each beside its baseline, and prints Markdown.
+"""Measures Put, Get, shared memory and Stream from C against baselines, and prints Markdown.
 
 The rounds of a comparison are interleaved, and each figure is the median of its rounds. Each runs
 twice: with the client's malloc as it comes, and tuned as docs/c-client.md advises.

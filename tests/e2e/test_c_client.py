@@ -19,9 +19,8 @@ def run(*command, cwd=None, **env):
     return done.stdout
 
 
-def block(language):
-    (text,) = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.S)
-    return text
+def block(language, index=0):
+    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.S)[index]
 
 
 def test_the_api(daemon):
@@ -58,7 +57,9 @@ def compiler(tmp_path):
     return f"{cache['CMAKE_C_COMPILER']} -std=c99 -pedantic -Wall -Wextra -Werror{sanitize}"
 
 
-def test_the_example_builds_with_pkg_config(prefix, compiler, daemon, tmp_path):
+@pytest.mark.parametrize("example", [0, 1])
+def test_the_examples_build_with_pkg_config(prefix, compiler, daemon, tmp_path, example):
+    (tmp_path / "example.c").write_text(block("c", example))
     (package,) = prefix.rglob("tensord.pc")
     script = re.sub(r"^cc ", f"{compiler} ", block("sh"), flags=re.M)
     env = {"PKG_CONFIG_PATH": package.parent, "LD_LIBRARY_PATH": package.parents[1]}

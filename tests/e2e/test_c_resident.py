@@ -10,6 +10,7 @@ import threading
 import time
 
 import pytest
+from bench.resident import COMPARISONS, drive
 from harness.daemon import BUILD, Daemon
 from harness.mock import Mock, Stall, stock_messages
 
@@ -116,3 +117,10 @@ def test_shared_memory(stack):
     stage = Stage(stack, "--listen", "127.0.0.1:0", "--max-message", "4M")
     stage.run("shared_api_test", stage.daemon.addresses[1])
     assert stage.refused
+
+
+def test_the_benchmarks_loads_get_right_answers(stack):
+    address = Stage(stack).daemon.address
+    loads = [(load, work[2]) for work, loads in COMPARISONS for load, _, _ in loads]
+    for load, size in [*loads, ("round-trip", 2 << 20)]:
+        assert drive(load, address, min(size, 2 << 20), 0.01, "default") > 0
