@@ -2,6 +2,7 @@
 #include "server/api/execution.h"
 
 typedef struct {
+  bool set_up;
   td_caller caller;
   td_execution execution;
 } call_state;
@@ -22,6 +23,7 @@ static td_status begin(td_rpc *rpc, td_origin origin, td_error *err) {
   call_state *call = td_rpc_state(rpc);
   TD_TRY(td_caller_read(rpc, td_rpc_context(rpc), &call->caller, err));
   td_execution_init(&call->execution, rpc, origin, &call->caller, executed);
+  call->set_up = true;
   return td_execution_reserve(&call->execution, td_rpc_declared_bytes(rpc), err);
 }
 
@@ -36,7 +38,7 @@ static void message(td_rpc *rpc, td_rpc_message request) {
 static void cancelled(td_rpc *rpc) { td_execution_cancel(execution_of(rpc)); }
 
 static void end(td_rpc *rpc) {
-  if (execution_of(rpc)->rpc) td_execution_abandon(execution_of(rpc));
+  if (((call_state *)td_rpc_state(rpc))->set_up) td_execution_abandon(execution_of(rpc));
 }
 
 void td_compute_serve_call(td_rpc_server *server, td_compute *compute) {
@@ -46,6 +48,7 @@ void td_compute_serve_call(td_rpc_server *server, td_compute *compute) {
       .max_message = compute->max_message,
       .max_message_flag = "--max-message",
       .state_bytes = sizeof(call_state),
+      .unset_bytes = sizeof(td_execution),
       .context = compute,
       .counts = &compute->calls,
       .begin = begin_call,

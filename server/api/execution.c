@@ -171,7 +171,7 @@ void td_execution_cancel(td_execution *execution) { td_job_cancel(&execution->jo
 
 void td_execution_init(td_execution *execution, td_rpc *rpc, td_origin origin,
                        const td_caller *caller, td_execution_done *done) {
-  memset(execution, 0, offsetof(td_execution, first_block));
+  memset(execution, 0, offsetof(td_execution, job.refusal_text));
   execution->rpc = rpc;
   execution->origin = origin;
   execution->done = done;

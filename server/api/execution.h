@@ -22,9 +22,9 @@ struct td_execution {
   td_execution_done *done;
   td_rpc_message message;
   td_request request;
-  td_job job;
   Tensord__V1__CallReply reply;
   td_arena arena;
+  td_job job;
   /* Holds all that describes a small request, which so allocates nothing. */
   _Alignas(16) char first_block[8 * TD_KIB];
 };

@@ -8,6 +8,9 @@
 #include "server/api/execution.h"
 #include "server/rpc/outbox.h"
 
+/* After so many programs with no pause in the requests, other connections get a turn. */
+enum { MOST_IN_A_ROW = 128 };
+
 typedef struct {
   td_rpc *rpc;
   pthread_t network_thread;
@@ -17,9 +20,8 @@ typedef struct {
   bool running;
   /* The network thread is inside td_execution_start(), and the program ended there. */
   bool starting, answered_here;
-  td_rpc_waker on_answer, on_probe;
-  /* A wake is on its way to see whether requests have stopped coming, and one has since. */
-  bool probing, answered_since;
+  int in_a_row;
+  td_rpc_waker on_answer, on_turn;
 
   /* No more requests will be read. The call ends so once the earlier ones are answered. */
   bool ending;
@@ -84,14 +86,6 @@ static void collect(stream_state *stream) {
   give_up(stream, td_out_of_memory(&err, sizeof err), &err);
 }
 
-/* The wake comes after the next request if that has arrived already, and so tells whether it has.
- */
-static void probe(stream_state *stream) {
-  stream->answered_since = stream->probing;
-  if (!stream->probing) td_rpc_wake(stream->rpc, &stream->on_probe);
-  stream->probing = true;
-}
-
 static void start_next(stream_state *stream) {
   td_rpc_message request = stream->waiting;
   stream->waiting = (td_rpc_message){0};
@@ -101,17 +95,17 @@ static void start_next(stream_state *stream) {
   stream->answered_here = false;
   td_execution_start(&stream->execution, request);
   stream->starting = false;
-  if (stream->answered_here) {
-    collect(stream);
-    probe(stream);
-  } else {
-    td_outbox_flush(&stream->outbox);
-  }
+  if (stream->answered_here) collect(stream);
+  stream->in_a_row = stream->running || !td_rpc_next_is_in(stream->rpc) ? 0 : stream->in_a_row + 1;
+  if (stream->in_a_row == MOST_IN_A_ROW) td_rpc_yield(stream->rpc, &stream->on_turn);
 }
 
 static void advance(stream_state *stream) {
-  if (stream->waiting.bytes && !stream->running && td_outbox_has_room(&stream->outbox))
+  if (stream->waiting.bytes && !stream->running && stream->in_a_row < MOST_IN_A_ROW &&
+      td_outbox_has_room(&stream->outbox))
     start_next(stream);
+  /* A reply waits to share a write only with that of a request which is here already. */
+  if (stream->running || !td_rpc_next_is_in(stream->rpc)) td_outbox_flush(&stream->outbox);
   if (stream->waiting.bytes || stream->running || !td_outbox_is_empty(&stream->outbox)) return;
   if (stream->ending)
     td_rpc_finish(stream->rpc, stream->end_status, &stream->end_error);
@@ -122,17 +116,13 @@ static void advance(stream_state *stream) {
 static void answered(td_rpc *rpc) {
   stream_state *stream = td_rpc_state(rpc);
   collect(stream);
-  td_outbox_flush(&stream->outbox);
   advance(stream);
 }
 
-static void probed(td_rpc *rpc) {
+static void turn_came(td_rpc *rpc) {
   stream_state *stream = td_rpc_state(rpc);
-  stream->probing = false;
-  if (stream->answered_since)
-    probe(stream);
-  else
-    td_outbox_flush(&stream->outbox);
+  stream->in_a_row = 0;
+  advance(stream);
 }
 
 static td_status begin(td_rpc *rpc, td_error *err) {
@@ -140,7 +130,7 @@ static td_status begin(td_rpc *rpc, td_error *err) {
   stream->rpc = stream->outbox.rpc = rpc;
   stream->network_thread = pthread_self();
   stream->on_answer.woken = answered;
-  stream->on_probe.woken = probed;
+  stream->on_turn.woken = turn_came;
   td_rpc_rest(rpc);
   return td_caller_read(rpc, td_rpc_context(rpc), &stream->caller, err);
 }

@@ -73,7 +73,7 @@ struct td_job {
   td_task task;
   int64_t admitted_at, started_at;
   td_status refusal;
-  td_error refusal_text;
+  td_error refusal_text; /* It is last, since it need not start as zeros. */
 };
 
 /* Reserves host memory for a request that has yet to be read or planned. td_job_submit() then

@@ -99,12 +99,21 @@ static void woken(td_event *event, bool ok) {
   release(rpc);
 }
 
-/* An empty batch is done at once. */
-void td_rpc_wake(td_rpc *rpc, td_rpc_waker *waker) {
+static td_event *arm(td_rpc *rpc, td_rpc_waker *waker) {
   waker->rpc = rpc;
   waker->event.handle = woken;
   rpc->references++;
-  td_rpc_start_batch(rpc, NULL, 0, &waker->event);
+  return &waker->event;
+}
+
+/* An empty batch is done at once. */
+void td_rpc_wake(td_rpc *rpc, td_rpc_waker *waker) {
+  td_rpc_start_batch(rpc, NULL, 0, arm(rpc, waker));
+}
+
+void td_rpc_yield(td_rpc *rpc, td_rpc_waker *waker) {
+  arm(rpc, waker)->next = rpc->thread->yielded;
+  rpc->thread->yielded = &waker->event;
 }
 
 void td_rpc_rest(td_rpc *rpc) {
@@ -192,6 +201,11 @@ void td_rpc_read(td_rpc *rpc) {
   td_rpc_start_batch(rpc, &op, 1, &rpc->read_event);
 }
 
+/* gRPC sets the pointer before it posts the event, and may be doing so on another thread. */
+bool td_rpc_next_is_in(const td_rpc *rpc) {
+  return __atomic_load_n(&rpc->arriving, __ATOMIC_RELAXED);
+}
+
 static td_status parse_length(td_span value, size_t *out_bytes, td_error *err) {
   const char *text = (const char *)value.data;
   size_t length = value.bytes, bytes = 0, i = 0;
@@ -240,16 +254,17 @@ void td_rpc_begin(const td_arrival *arrival) {
     return;
   }
   *rpc = (td_rpc){.server = arrival->thread->server,
+                  .thread = arrival->thread,
                   .method = method,
                   .call = arrival->call,
                   .headers = &arrival->headers,
                   .deadline_ns = convert_deadline(arrival->details.deadline),
                   .references = 2,
-                  .read_event = {request_arrived},
-                  .close_event = {closed},
-                  .send_event = {sent},
-                  .finish_event = {finished}};
-  memset(rpc->memory, 0, method->state_bytes);
+                  .read_event = {.handle = request_arrived},
+                  .close_event = {.handle = closed},
+                  .send_event = {.handle = sent},
+                  .finish_event = {.handle = finished}};
+  memset(rpc->memory, 0, method->state_bytes - method->unset_bytes);
   rpc->server->unsettled++;
   grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,
                 .data.recv_close_on_server.cancelled = &rpc->was_cancelled};

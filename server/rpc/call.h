@@ -31,6 +31,7 @@ typedef struct {
   size_t max_message;
   const char *max_message_flag; /* What raises it, or NULL. */
   size_t state_bytes;           /* See td_rpc_state(). */
+  size_t unset_bytes;           /* So many at the end of the state need not start as zeros. */
   void *context;
   td_rpc_counts *counts; /* May be NULL. */
   /* It describes the daemon and does no work: a drain neither refuses it nor waits for it. */
@@ -86,6 +87,10 @@ void td_rpc_drop_request_bytes(td_rpc *rpc);
  * the call is finished, and the callback may come before this returns. */
 void td_rpc_read(td_rpc *rpc);
 
+/* True if the request that was asked for has arrived, so that its callback is about to come. It may
+ * be false of one that has only just. Only from a callback. */
+bool td_rpc_next_is_in(const td_rpc *rpc);
+
 /* As td_wire_decode(), for a message of the method's request_type, which may be over its limit. */
 TD_MUST_USE td_status td_rpc_decode(const td_rpc *rpc, const td_rpc_message *request,
                                     const td_wire_rules *rules, td_arena *arena,
@@ -100,6 +105,7 @@ void td_rpc_drop(td_rpc *rpc, td_rpc_message *message);
 /* The tag of everything that is posted to a completion queue. */
 typedef struct td_event {
   void (*handle)(struct td_event *event, bool ok);
+  struct td_event *next; /* While it waits after a yield. */
 } td_event;
 
 /* It lies in the call's state, and the method sets woken. */
@@ -112,6 +118,10 @@ typedef struct {
 /* Has woken called on the network thread, after all that is already waiting there, unless the call
  * is finished first. Any thread may call until then, but not again before woken. */
 void td_rpc_wake(td_rpc *rpc, td_rpc_waker *waker);
+
+/* The same, after the network thread has looked at its sockets. It does that only when it has
+ * nothing else to do, so a call that always has must yield now and then. Only from a callback. */
+void td_rpc_yield(td_rpc *rpc, td_rpc_waker *waker);
 
 /* A drain does not wait for a call that rests. To take on work, rested or not, a long call first
  * asks to resume, which is refused with DRAINING once a drain has begun. Only from callbacks. */

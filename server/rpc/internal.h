@@ -15,6 +15,7 @@ typedef struct {
   grpc_completion_queue *queue;
   pthread_t id;
   bool started;
+  td_event *yielded; /* A list that only this thread uses. */
 } td_network_thread;
 
 /* A call as gRPC announces it. */

@@ -6,6 +6,7 @@
 
 struct td_rpc {
   td_rpc_server *server;
+  td_network_thread *thread;
   const td_rpc_method *method;
   grpc_call *call;
   const grpc_metadata_array *headers; /* While the call begins. */

@@ -71,8 +71,24 @@ static bool handle_event(td_network_thread *thread, gpr_timespec deadline) {
   return true;
 }
 
-static void *serve(void *thread) {
-  while (handle_event(thread, gpr_inf_future(GPR_CLOCK_MONOTONIC))) continue;
+/* gRPC polls when it finds the queue empty, except the first time after an event, and then sees to
+ * one socket. If other calls keep the queue full, the wait is cut short. */
+static void resume_yielded(td_network_thread *thread) {
+  enum { MOST_TRIES = 256, QUIET_TRIES = 4 };
+  for (int i = 0, quiet = 0; i < MOST_TRIES && quiet < QUIET_TRIES; i++)
+    quiet = handle_event(thread, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ? 0 : quiet + 1;
+  td_event *event = thread->yielded;
+  thread->yielded = NULL;
+  for (td_event *next; event; event = next) {
+    next = event->next;
+    event->handle(event, true);
+  }
+}
+
+static void *serve(void *argument) {
+  td_network_thread *thread = argument;
+  while (handle_event(thread, gpr_inf_future(GPR_CLOCK_MONOTONIC)))
+    while (thread->yielded) resume_yielded(thread);
   return NULL;
 }
 
@@ -84,7 +100,7 @@ td_status td_rpc_server_start(td_rpc_server *server, td_error *err) {
   grpc_server_start(server->grpc);
   server->unsettled += (int)count;
   for (size_t i = 0; i < count; i++) {
-    server->arrivals[i] = (td_arrival){.event = {call_arrived},
+    server->arrivals[i] = (td_arrival){.event = {.handle = call_arrived},
                                        .thread = &server->threads[i / per_thread],
                                        .route = &server->routes[i % (size_t)server->route_count]};
     await_call(&server->arrivals[i]);
