@@ -51,6 +51,7 @@ void td_compute_serve_call(td_rpc_server *server, td_compute *compute) {
       .unset_bytes = sizeof(td_execution),
       .context = compute,
       .counts = &compute->calls,
+      .frequent = true,
       .begin = begin_call,
       .message = message,
       .cancelled = cancelled,

@@ -36,6 +36,7 @@ typedef struct {
   td_rpc_counts *counts; /* May be NULL. */
   /* It describes the daemon and does no work: a drain neither refuses it nor waits for it. */
   bool passive;
+  bool frequent; /* Its calls are small and many, so more are awaited at once. */
   /* The client sends any number of requests. Otherwise it is an error if it sends none. */
   bool streams_requests;
 

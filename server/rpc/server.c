@@ -92,19 +92,28 @@ static void *serve(void *argument) {
   return NULL;
 }
 
+/* A build of gRPC with assertions, as Debian's is, searches all that is posted for each event. So
+ * the slots of one method slow down the calls of all. */
+static size_t accept_slots(const td_route *route) {
+  return route->method.frequent ? TD_RPC_ACCEPT_SLOTS : 2;
+}
+
 td_status td_rpc_server_start(td_rpc_server *server, td_error *err) {
-  size_t per_thread = (size_t)server->route_count * TD_RPC_ACCEPT_SLOTS;
+  const td_route *routes = server->routes, *end = routes + server->route_count;
+  size_t per_thread = 0;
+  for (const td_route *route = routes; route < end; route++) per_thread += accept_slots(route);
   size_t count = (size_t)server->options.threads * per_thread;
   server->arrivals = calloc(count, sizeof(td_arrival));
   if (!server->arrivals) return td_out_of_memory(err, count * sizeof(td_arrival));
   grpc_server_start(server->grpc);
   server->unsettled += (int)count;
-  for (size_t i = 0; i < count; i++) {
-    server->arrivals[i] = (td_arrival){.event = {.handle = call_arrived},
-                                       .thread = &server->threads[i / per_thread],
-                                       .route = &server->routes[i % (size_t)server->route_count]};
-    await_call(&server->arrivals[i]);
-  }
+  td_arrival *next = server->arrivals;
+  for (int i = 0; i < server->options.threads; i++)
+    for (const td_route *route = routes; route < end; route++)
+      for (size_t slot = 0; slot < accept_slots(route); slot++) {
+        *next = (td_arrival){{.handle = call_arrived}, &server->threads[i], .route = route};
+        await_call(next++);
+      }
   for (int i = 0; i < server->options.threads; i++) {
     td_network_thread *thread = &server->threads[i];
     int failure = pthread_create(&thread->id, NULL, serve, thread);

@@ -4,7 +4,7 @@
 
 #include <grpc/grpc.h>
 
-/* Calls that each network thread is ready to accept at once, for each method. */
+/* Calls that each network thread is ready to accept at once, for each frequent method. */
 enum { TD_RPC_ACCEPT_SLOTS = 16 };
 
 /* A server with the daemon's channel settings. quota may be NULL. */
