@@ -22,6 +22,7 @@ static const ProtobufCMessageDescriptor *const types[] = {
 
 static td_compute compute;
 static td_caller caller = {.has_session = true};
+static uint64_t region;
 
 static void *must(void *memory) {
   TD_ASSERT(memory);
@@ -90,7 +91,7 @@ static bool trips_protobuf_c(const ProtobufCMessageDescriptor *descriptor, td_re
   return false;
 }
 
-/* A session with handle 1, which is also the name "w", and region 1. */
+/* A session with handle 1, which is also the name "w", and a region. */
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
   (void)argc, (void)argv;
   td_error err;
@@ -101,13 +102,12 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
   td_session_terms terms = {.lease_ns = TD_DEFAULT_LEASE_NS};
   td_resident tensor = {.type = {TD_F32, {.rank = 2, .extents = {2, 3}}}};
   int fd = memfd_create("fuzz", MFD_ALLOW_SEALING);
-  uint64_t region;
   TD_ASSERT(td_session_open(compute.store, &caller, false, &terms, &err) == TD_OK &&
             td_engine_alloc(compute.engine, caller.tenant, TD_HOST_MEMORY, 24, &tensor.buffer,
                             &err) == TD_OK &&
             td_store_publish(compute.store, &caller, &(td_ref){1, "w"}, &tensor, 1, &err) == TD_OK);
   TD_ASSERT(!ftruncate(fd, 4096) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) &&
-            td_region_add(compute.store, &caller, fd, &region, &err) == TD_OK && region == 1);
+            td_region_add(compute.store, &caller, fd, &region, &err) == TD_OK);
   td_buffer_release(tensor.buffer);
   close(fd);
   return 0;
@@ -133,13 +133,24 @@ static td_status plan(td_request *request, td_error *err) {
   return TD_OK;
 }
 
+/* Lets an input call the region 1. Doing it again undoes it. */
+static void swap_region_ids(const Tensord__V1__RunRequest *run) {
+  for (size_t i = 0; i < run->n_inputs; i++) {
+    const Tensord__V1__Operand *input = run->inputs[i];
+    if (input->value_case == TENSORD__V1__OPERAND__VALUE_TENSOR && input->tensor->shared)
+      input->tensor->shared->region ^= region ^ 1;
+  }
+}
+
 static void serve(int method, const void *message, td_arena *arena) {
   td_error err;
   td_request request = {&compute, &caller, arena, message, .is_call = method == CALL};
   if (method == CALL) TD_ASSERT(td_call_as_run(message, arena, &request.run, &err) == TD_OK);
   if (method == STREAM) request.run = ((const Tensord__V1__StreamRequest *)message)->run;
   if (!request.run) return;
+  swap_region_ids(request.run);
   td_status status = plan(&request, &err);
+  swap_region_ids(request.run);
   td_request_release(&request);
   TD_ASSERT(status != TD_INTERNAL);
   for (const char *c = err.text; status != TD_OK && *c; c++) TD_ASSERT(*c >= ' ' && *c <= '~');
