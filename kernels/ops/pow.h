@@ -53,7 +53,7 @@ TD_INLINE float td_pow_exp2(double z) {
 }
 
 /* Within 1 ULP, for a finite x > 0 and a finite y. libdevice's powf may be 4 ULP from the rounded
- * result, and so more than 4 from the true one, and SLEEF's takes much longer. */
+ * result, and so more than 4 from the true one, and SLEEF's takes twice as long. */
 TD_INLINE float td_positive_pow_f32(float x, float y) {
   double z = y * td_pow_log2(x);
   z = z > -1000 ? z : -1000;

@@ -88,19 +88,14 @@ static void any_pow_f32(float *restrict out, const float *restrict x, const floa
   for (size_t i = 0; special && i < count; i++) out[i] = td_finish_pow_f32(x[i], y[i], out[i]);
 }
 
-/* SLEEF's pow overflows a little early, and goes wrong where y log x does. Such cases are rare,
- * and the C library's takes them one at a time. */
-static inline int is_doubtful(double x, double y, double power) {
-  return (fabs(power) > 1e300) | (fabs(y) > 1e9) | ((fabs(power) < 1e-300) & (x != 0));
-}
-
+/* SLEEF's pow overflows a little early, so the C library's takes infinite results again. */
 static void any_pow_f64(double *restrict out, const double *restrict x, const double *restrict y,
                         size_t count) {
   loop_pow_f64(out, x, y, NULL, count);
   int any = 0;
-  for (size_t i = 0; i < count; i++) any |= is_doubtful(x[i], y[i], out[i]);
+  for (size_t i = 0; i < count; i++) any |= fabs(out[i]) == INFINITY;
   for (size_t i = 0; any && i < count; i++)
-    if (is_doubtful(x[i], y[i], out[i])) out[i] = pow(x[i], y[i]);
+    if (fabs(out[i]) == INFINITY) out[i] = pow(x[i], y[i]);
 }
 
 #define DEFINE_WHOLE_POW(suffix, T, Bits)                                                       \
