@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness.daemon import Daemon
-from harness.resident import ENTRY, Upload, User, failure, header, noise
+from harness.resident import ENTRY, Upload, User, failure, header, noise, tidy_user
 from harness.stock import MIB, refusal, tensor, wait_until
 
 BAD = ("INVALID_ARGUMENT", "BAD_REQUEST")
@@ -18,11 +18,8 @@ def server():
 
 @pytest.fixture
 def user(server):
-    with User(server.address) as client:
+    with tidy_user(server.address) as client:
         yield client
-        client.free(*client.listing())
-        client.ask("CloseSession")
-        client.assert_settled()
 
 
 @pytest.mark.parametrize(

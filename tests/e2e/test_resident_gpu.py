@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness.daemon import BUILD, Daemon
 from harness.puppet import Puppet
-from harness.resident import ENTRY, Region, Upload, User, failure, header, noise
+from harness.resident import ENTRY, Region, Upload, User, failure, header, noise, tidy_user
 from harness.stock import MIB, refusal, wait_until
 
 STANDIN = BUILD / "lib" / "tensord" / "libtensord_cuda_standin.so"
@@ -28,11 +28,8 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def user(server):
-    with User(server.address) as client:
+    with tidy_user(server.address) as client:
         yield client
-        client.free(*client.listing())
-        client.ask("CloseSession")
-        client.assert_settled()
 
 
 @pytest.fixture
@@ -132,6 +129,27 @@ def test_a_move_does_not_undo_a_put_that_overtakes_it(puppet):
         move.result()
         assert np.array_equal(user.get("w"), noise(5))
         assert user.used("cuda:0") == 0
+
+
+def test_a_running_job_keeps_its_freed_input_and_its_session(puppet):
+    with puppet.serving() as (server, _), User(server.address) as user:
+        user.put(1, np.arange(100))
+        puppet.order("hold")
+        job = user.start_asking(
+            "Call", op="sum", inputs=[{"resident": {"handle": 1}}], keep={"handle": 2}
+        )
+        wait_until(puppet.launches, "the launch")
+        user.free(1)
+        user.ask("OpenSession", lease_seconds=0.1)
+        with User(server.address, 0.2):
+            wait_until(lambda: user.status().sessions == 1, "a later lease to end")
+        assert user.used("cuda:0") >= 800
+        user.ask("RenewSession")
+        user.ask("OpenSession")
+        puppet.lift("hold")
+        job.result()
+        assert user.get(2) == 4950
+        assert user.used("cuda:0") == 8
 
 
 def test_transfers_do_without_pinned_memory(puppet):

@@ -6,6 +6,7 @@ import os
 import queue
 import secrets
 import socket
+from contextlib import contextmanager
 
 import grpc
 import numpy as np
@@ -139,6 +140,16 @@ class User(Client):
 
     def used(self, device="cpu"):
         return self.device(device).memory_used
+
+
+@contextmanager
+def tidy_user(address):
+    """Frees all that it can see at the end, and checks that the daemon then holds nothing."""
+    with User(address) as user:
+        yield user
+        user.free(*user.listing())
+        user.ask("CloseSession")
+        user.assert_settled()
 
 
 def memfd(size, seals=SIZE_SEALS, flags=0):
