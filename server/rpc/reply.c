@@ -80,7 +80,9 @@ void td_rpc_send_encoded(td_rpc *rpc, td_rpc_message reply, bool more_soon) {
   rpc->reply = reply;
   grpc_op ops[2];
   size_t count = reply_ops(rpc, true, ops);
-  if (more_soon) ops[count - 1].flags = GRPC_WRITE_BUFFER_HINT;
+  /* Not beside the headers: the batch is done only once they are written, which it would put off.
+   */
+  if (more_soon && count == 1) ops[0].flags = GRPC_WRITE_BUFFER_HINT;
   rpc->references++;
   td_rpc_start_batch(rpc, ops, count, &rpc->send_event);
 }

@@ -111,6 +111,18 @@ def test_no_reply_waits_for_a_later_program(held):
     assert [reply.reply.device for reply in pipe.end()] == ["cuda:0", "cpu"]
 
 
+def test_a_backlog_is_answered_to_its_last_request(held):
+    """The first reply, which carries the headers, has others behind it from the start."""
+    puppet, _, user = held
+    pipe = Pipe(user)
+    pipe.send(ON_GPU, *[program([X, i], node("add", 0, 1)) for i in range(700)])
+    wait_until(pipe.has_sent_all, "the requests to be sent")
+    puppet.lift("hold")
+    pipe.take()
+    assert [results(pipe.take().reply)[0][0] for _ in range(700)] == list(range(700))
+    assert pipe.end() == []
+
+
 @pytest.mark.parametrize(
     ("reply_bytes", "count", "then"),
     [(MIB, 100, "reads"), (MIB, 100, "cancels"), (4000, 20_000, "cancels")],

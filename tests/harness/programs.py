@@ -72,6 +72,9 @@ class Pipe:
             self._sent += 1
             self._queue.put(each if isinstance(each, bytes) else {"id": self._sent, "run": each})
 
+    def has_sent_all(self):
+        return self._queue.empty()
+
     def take(self):
         return next(self.call)
 
