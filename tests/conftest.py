@@ -17,6 +17,16 @@ def identity(tmp_path_factory):
 
 
 @pytest.fixture
+def user(address):
+    """A session on the daemon at the module's `address`, which must hold nothing afterwards."""
+    from harness.programs import Runner  # That needs protoc too.
+
+    with Runner(address) as runner:
+        yield runner
+        runner.assert_settled()
+
+
+@pytest.fixture
 def no_ambient_proxy(monkeypatch):
     for name in ("grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy"):
         monkeypatch.delenv(name, raising=False)

@@ -119,10 +119,13 @@ def test_bad_length_header(client, value):
     assert_refused(client, future, BAD, "tensord-bytes")
 
 
-def test_oversized_headers(client):
+def test_oversized_headers(daemon, client):
+    """gRPC sometimes closes the connection that they came on, so they get one of their own."""
     assert client.send(request("relu", X), metadata=[("padding", "a" * 7000)]).outputs
-    future = client.start(request("relu", X), metadata=[("padding", "a" * 20_000)])
-    assert_refused(client, future, ("RESOURCE_EXHAUSTED", None), "metadata size")
+    with Client(daemon.address) as own:
+        own.status()
+        future = own.start(request("relu", X), metadata=[("padding", "a" * 20_000)])
+        assert_refused(client, future, ("RESOURCE_EXHAUSTED", None), "metadata size")
 
 
 def test_no_message(client):

@@ -26,13 +26,6 @@ def address(tmp_path_factory):
         yield daemon.address
 
 
-@pytest.fixture
-def user(address):
-    with Runner(address) as runner:
-        yield runner
-        runner.assert_settled()
-
-
 @pytest.mark.parametrize(
     ("small", "large", "named", "wanted"),
     [

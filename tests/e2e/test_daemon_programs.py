@@ -23,13 +23,6 @@ def address(tmp_path_factory):
         yield daemon.address
 
 
-@pytest.fixture
-def user(address):
-    with Runner(address) as runner:
-        yield runner
-        runner.assert_settled()
-
-
 def assert_refused(user, request, outcome, *words):
     before = user.state(), user.device().completed
     *got, message = failure(user.ask, "Run", **request)

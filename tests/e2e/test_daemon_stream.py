@@ -22,13 +22,6 @@ def address():
 
 
 @pytest.fixture
-def user(address):
-    with Runner(address) as runner:
-        yield runner
-        runner.assert_settled()
-
-
-@pytest.fixture
 def held(tmp_path):
     """A daemon whose GPU holds every launch."""
     puppet = Puppet(tmp_path)
