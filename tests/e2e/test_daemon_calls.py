@@ -186,7 +186,9 @@ def test_status():
         [TENSORD, "--version"], text=True
     )
     assert status.uptime_seconds > 0
-    assert status.limits == pb.Limits(max_message_bytes=2_000_000, max_rank=16, max_queued=7)
+    assert status.limits == pb.Limits(
+        max_message_bytes=2_000_000, max_rank=16, max_queued=7, max_nodes=65536
+    )
     assert (status.requests, status.errors) == (2, 1)
     assert list(status.devices) == [
         pb.Device(
