@@ -89,12 +89,18 @@ static grpc_channel *dial(const td_channel_settings *settings) {
       INTEGER_ARG(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20 * 1000),
       {GRPC_ARG_STRING, GRPC_ARG_PRIMARY_USER_AGENT_STRING, {.string = "libtensord/" TD_VERSION}},
       {GRPC_ARG_STRING, GRPC_ARG_DEFAULT_AUTHORITY, {.string = authority.text}},
+      /* The last three are for loopback only. gRPC takes a busy machine for a long link, and then
+       * reads so far ahead that the bytes have left the cache before they are used. */
+      INTEGER_ARG(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+      INTEGER_ARG(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20),
+      INTEGER_ARG(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (1 << 24) - 1),
   };
+  size_t count = TD_COUNTOF(args) - (td_address_is_loopback(&settings->address) ? 0 : 3);
   grpc_channel_credentials *credentials =
       settings->tls ? grpc_ssl_credentials_create(settings->ca_pem, NULL, NULL, NULL)
                     : grpc_insecure_credentials_create();
   grpc_channel *channel = grpc_channel_create(make_target(&settings->address).text, credentials,
-                                              &(grpc_channel_args){TD_COUNTOF(args), args});
+                                              &(grpc_channel_args){count, args});
   grpc_channel_credentials_release(credentials);
   return channel;
 }
