@@ -1,6 +1,5 @@
 /* Downloads: through shared memory if the tensor may be large, and otherwise in chunks. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "client/lib/error.h"
 #include "client/lib/info.h"
@@ -56,7 +55,7 @@ static tensord_error *fetch_shared(download *get) {
   }
   if (get->first && !(error = take_info(get))) {
     get->received = message_of(get->first)->info->bytes;
-    memcpy(get->out, sharing.output_data, get->received);
+    td_copy_in_parallel(get->out, sharing.output_data, get->received);
     client->shared_traffic += get->received;
   }
   td_sharing_end(&sharing, !error);

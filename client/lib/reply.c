@@ -182,7 +182,7 @@ tensord_error *tensord_tensor_copy(const tensord_tensor *tensor, void *out, size
   if (error) return error;
   if (capacity < tensor->bytes) return td_no_room_error(tensor->bytes, capacity);
   if (tensor->shared)
-    memcpy(out, tensor->shared, tensor->bytes);
+    td_copy_in_parallel(out, tensor->shared, tensor->bytes);
   else
     td_wire_copy(&tensor->message->data, out);
   return NULL;

@@ -1,7 +1,5 @@
 #include "client/lib/sharing.h"
 
-#include <string.h>
-
 #include "client/lib/error.h"
 #include "client/lib/reply.h"
 
@@ -78,7 +76,7 @@ void td_share_inputs(td_sharing *sharing, td_pool *pool) {
   for (size_t i = 0; i < sharing->input_count; i++) {
     td_shared_input *input = &sharing->inputs[i];
     if (input->tensor.shared) continue;
-    memcpy(data + input->place.offset, input->elements.data, input->elements.len);
+    td_copy_in_parallel(data + input->place.offset, input->elements.data, input->elements.len);
     input->place.region = region;
     point_at_place(sharing, input);
   }

@@ -20,6 +20,9 @@ void td_sem_wait(sem_t *semaphore);
 /* Returns false once the deadline, on the clock of td_now_ns(), has passed. */
 bool td_cond_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline);
 
+/* As memcpy(), on a few threads if it is large: one core cannot keep the memory busy. */
+void td_copy_in_parallel(void *out, const void *from, size_t bytes);
+
 /* Runs a function at a set time, on a thread that starts when it is first set. Any thread may
  * call. */
 typedef struct {

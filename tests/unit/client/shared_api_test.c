@@ -4,7 +4,7 @@
 
 #include "tests/unit/client/calls.h"
 
-enum { BYTES = (1 << 20) + 3, OVER_A_MESSAGE = 6 << 20, MAX_REGIONS = 16 };
+enum { BYTES = (1 << 20) + 3, OVER_A_MESSAGE = (6 << 20) + 5, MAX_REGIONS = 16 };
 static uint8_t original[OVER_A_MESSAGE], fetched[OVER_A_MESSAGE];
 static const char *tcp_address;
 
@@ -36,6 +36,8 @@ static const void *assert_incremented(const tensord_tensor *tensor, const uint8_
   succeed(tensord_tensor_data(tensor, &elements));
   assert_int_equal((uintptr_t)elements % 64, 0);
   assert_int_equal(tensord_tensor_bytes(tensor), bytes);
+  succeed(tensord_tensor_copy(tensor, fetched, bytes));
+  assert_int_equal(memcmp(elements, fetched, bytes), 0);
   for (size_t i = 0; i < bytes; i++)
     if (((const uint8_t *)elements)[i] != (uint8_t)(data[i] + step))
       fail_msg("byte %zu is wrong", i);
