@@ -1,6 +1,7 @@
 #include "client/lib/thread.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "kernels/base/clock.h"
@@ -43,10 +44,8 @@ typedef struct {
 
 static void *copy_steps(void *argument) {
   copy_job *job = argument;
-  for (size_t end; (end = job->taken += COPY_STEP_BYTES) - COPY_STEP_BYTES < job->bytes;) {
-    size_t start = end - COPY_STEP_BYTES;
-    memcpy(job->out + start, job->from + start, TD_MIN(end, job->bytes) - start);
-  }
+  for (size_t at; (at = atomic_fetch_add(&job->taken, COPY_STEP_BYTES)) < job->bytes;)
+    memcpy(job->out + at, job->from + at, TD_MIN(COPY_STEP_BYTES, job->bytes - at));
   return NULL;
 }
 
