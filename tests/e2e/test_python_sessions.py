@@ -208,3 +208,44 @@ def test_ctrl_c_in_an_upload_leaves_nothing(daemon):
             assert process.communicate("\n", 60)[0] == "[7]\n"
         finally:
             process.kill()
+
+
+INTERRUPTED_EVERYWHERE = """
+import itertools, threading
+sys.unraisablehook = lambda _: None
+x, large = td.put([1]), numpy.ones(10_000)
+
+def interrupts(work, point):
+    # Python looks for signals as a function begins, and after one in C has returned.
+    points = itertools.count()
+    def hook(frame, event, _):
+        if event in ("call", "c_return") and next(points) == point:
+            raise KeyboardInterrupt
+    try:
+        sys.setprofile(hook)
+        work()
+        sys.setprofile(None)
+    except KeyboardInterrupt:
+        pass
+    return next(points) > point
+
+for work in (td.ls, lambda: td.put(large)):
+    for point in itertools.count():
+        more = interrupts(work, point)
+        other = threading.Thread(target=td.ls)
+        other.start()
+        other.join()
+        if not more:
+            break
+    print(point > 50, x.tolist())
+"""
+
+
+def test_ctrl_c_at_any_moment_leaves_the_client_usable_by_every_thread(daemon):
+    with child(INTERRUPTED_EVERYWHERE, daemon) as process:
+        try:
+            output = process.communicate(timeout=120)[0]
+        finally:
+            process.kill()
+    assert (output, process.returncode) == ("True [1]\n" * 2, 0)
+    assert resident(daemon.address) == (0, 0)

@@ -1,10 +1,13 @@
 """The connection to a daemon. Nothing else in the package uses grpcio."""
 
+import contextlib
+import functools
 import math
 import numbers
 import os
 import secrets
 import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +15,7 @@ from typing import Any, TypeVar
 
 import grpc
 
+from . import _interrupts
 from ._address import parse_address
 from ._error import Error, invalid
 
@@ -21,6 +25,8 @@ ANNOUNCE_ABOVE_BYTES = 64 * 1024
 
 # A deadline much further off overflows gRPC's clock, and the call then expires at once.
 _LONGEST_TIMEOUT_SECONDS = 1e8
+
+_CLOSING_SECONDS = 1.0
 
 _SERVICE = "/tensord.v1.Compute/"
 # On the wire, a Put of one message is the same as any of the others.
@@ -102,42 +108,47 @@ class Channel:
         metadata = self._metadata
         if len(message) > ANNOUNCE_ABOVE_BYTES:
             metadata += (("tensord-bytes", str(len(message))),)
-        return self._attempt(
-            lambda: self._methods[method](
-                message, _seconds(timeout), metadata, wait_for_ready=wait_for_link or None
-            )
+        send = functools.partial(
+            self._methods[method],
+            message,
+            _seconds(timeout),
+            metadata,
+            wait_for_ready=wait_for_link or None,
         )
+        return self._attempt(lambda: _interrupts.unary(send))
 
     def put(self, messages: Iterator[bytes], timeout: float | None) -> bytes:
         """Makes a Put. Another thread draws the messages, as fast as the daemon takes them."""
-
-        def send() -> bytes:
-            call = self._put.future(messages, _seconds(timeout), self._metadata)
-            try:
-                return call.result()
-            finally:
-                call.cancel()
-
-        return self._attempt(send)
+        start = functools.partial(self._put.future, messages, _seconds(timeout), self._metadata)
+        reply: bytes = self._stream(start, lambda call: call.result())
+        return reply
 
     def get(self, message: bytes, take: Callable[[bytes], None], timeout: float | None) -> None:
         """Makes a Get, and hands each of its replies to take."""
 
-        def receive() -> None:
-            call = self._get(message, _seconds(timeout), self._metadata)
-            try:
-                for reply in call:
-                    take(reply)
-            finally:
-                call.cancel()
+        def receive(call: Iterator[bytes]) -> None:
+            for reply in call:
+                take(reply)
 
-        self._attempt(receive)
+        start = functools.partial(self._get, message, _seconds(timeout), self._metadata)
+        self._stream(start, receive)
 
     def close(self) -> None:
         """Cancels the calls in flight and drops the connection."""
-        self._closed = True
-        if not self.is_inherited():
-            self._channel.close()
+        was_closed, self._closed = self._closed, True
+        if was_closed or self.is_inherited():
+            return
+        # grpcio then waits for each call to be collected, which one cut off by Ctrl-C never is.
+        closer = threading.Thread(target=self._channel.close, daemon=True)
+        with contextlib.suppress(RuntimeError):  # No thread starts while the interpreter exits.
+            closer.start()
+            closer.join(_CLOSING_SECONDS)
+
+    def _stream(self, start: Callable[[], Any], finish: Callable[[Any], _Result]) -> _Result:
+        self.check_usable()
+        return _interrupts.stream(
+            lambda: self._attempt(start), lambda call: self._attempt(lambda: finish(call))
+        )
 
     def _attempt(self, call: Callable[[], _Result]) -> _Result:
         self.check_usable()

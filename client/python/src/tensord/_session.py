@@ -83,8 +83,8 @@ class Session:
         self._is_open = False
         self._closing = False
         self._renew_at = math.inf
-        self._opening = threading.Lock()
-        self._freeing = threading.Lock()
+        self._opening = threading.RLock()
+        self._freeing = threading.RLock()
         self._thread: threading.Thread | None = None
         # SimpleQueue alone may be signalled from a finalizer.
         self._alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -116,17 +116,19 @@ class Session:
         self.channel.check_usable()
         if self._is_open:
             return self.epoch
-        with _holding(self._opening, deadline):
-            if not self._is_open:
-                request = _schema.OpenSessionRequest(**self._wishes).SerializeToString()
-                self._granted(self.channel.request("OpenSession", request, deadline.left()))
-                if self._thread is None:
-                    self._thread = threading.Thread(target=self._tend, name="tensord", daemon=True)
-                    self._thread.start()
-                    atexit.register(self.close)
-                self._is_open = True
-                self._alarm.put(None)
-            return self.epoch
+        return _holding(self._opening, deadline, lambda: self._open(deadline))
+
+    def _open(self, deadline: Deadline) -> int:
+        if not self._is_open:
+            request = _schema.OpenSessionRequest(**self._wishes).SerializeToString()
+            self._granted(self.channel.request("OpenSession", request, deadline.left()))
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._tend, name="tensord", daemon=True)
+                self._thread.start()
+                atexit.register(self.close)
+            self._is_open = True
+            self._alarm.put(None)
+        return self.epoch
 
     @contextlib.contextmanager
     def storing(self, count: int) -> Iterator[list[Handle]]:
@@ -171,18 +173,20 @@ class Session:
         if self._thread is None:
             return
         self.channel.check_usable()
-        with _holding(self._freeing, deadline):
-            while self._garbage:
-                epoch = self.epoch
-                with self.taking_garbage(min(_FREES_PER_CALL, self.max_message // 16)) as numbers:
-                    refs = [{"handle": number} for number in numbers]
-                    request = _schema.FreeRequest(tensors=refs, missing_ok=True)
-                    try:
-                        self.channel.request("Free", request.SerializeToString(), deadline.left())
-                    except Error as error:
-                        if error.reason != "SESSION_EXPIRED":
-                            raise
-                        self._expire(epoch)
+        _holding(self._freeing, deadline, lambda: self._flush(deadline))
+
+    def _flush(self, deadline: Deadline) -> None:
+        while self._garbage:
+            epoch = self.epoch
+            with self.taking_garbage(min(_FREES_PER_CALL, self.max_message // 16)) as numbers:
+                refs = [{"handle": number} for number in numbers]
+                request = _schema.FreeRequest(tensors=refs, missing_ok=True)
+                try:
+                    self.channel.request("Free", request.SerializeToString(), deadline.left())
+                except Error as error:
+                    if error.reason != "SESSION_EXPIRED":
+                        raise
+                    self._expire(epoch)
 
     def try_flush(self, deadline: Deadline | None = None) -> bool:
         """The same, but what cannot be freed soon is left to the thread."""
@@ -209,7 +213,7 @@ class Session:
         self.channel.close()
         self.abandon()
         if threading.current_thread() is not self._thread:
-            self._thread.join()
+            self._thread.join(_CHORE_SECONDS)
 
     def _granted(self, reply: bytes) -> None:
         session: Any = _wire.parse(_schema.Session, reply)
@@ -260,13 +264,18 @@ class Session:
                 self._renew_at = time.monotonic() + min(self.lease / 10, _RETRY_AFTER_SECONDS)
 
 
-@contextlib.contextmanager
-def _holding(lock: "threading.Lock", deadline: Deadline) -> Iterator[None]:
-    """Waits for another thread's call no longer than for one's own."""
+def _holding(lock: "threading.RLock", deadline: Deadline, work: Callable[[], _Result]) -> _Result:
+    """Waits for another thread's call no longer than for one's own.
+
+    Ctrl-C could strike inside a context manager, so none stands between the lock and its release.
+    """
     left = deadline.left()
-    if not lock.acquire(timeout=-1 if left is None else max(left, 0)):
-        raise Error("the deadline passed while the daemon was being asked", "DEADLINE_EXCEEDED")
     try:
-        yield
+        if not lock.acquire(timeout=-1 if left is None else max(left, 0)):
+            raise Error("the deadline passed while the daemon was being asked", "DEADLINE_EXCEEDED")
+        return work()
     finally:
-        lock.release()
+        try:  # noqa: SIM105
+            lock.release()
+        except RuntimeError:  # It was never taken.
+            pass

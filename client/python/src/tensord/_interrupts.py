@@ -1,0 +1,86 @@
+"""Keeps Ctrl-C from leaving one of grpcio's locks held, which would stop every other thread.
+
+grpcio takes them through `threading.Condition` and `contextlib`, whose ``with`` is Python code.
+So a signal can be raised after a lock is taken and before the block has begun.
+"""
+
+import _thread
+import contextlib
+import queue
+import threading
+import traceback
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+# A signal that lands on one of gRPC's threads does not end the main thread's wait.
+_SIGNAL_POLL_SECONDS = 0.1
+
+_Result = TypeVar("_Result")
+
+
+def unary(send: Callable[[], _Result]) -> _Result:
+    """Makes a blocking call. A second thread would cost too much here, so the harm is undone."""
+    try:
+        return send()
+    except BaseException as error:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_name in ("__enter__", "__exit__"):
+                _let_go(frame.f_locals.get("self"))
+        raise
+
+
+def _let_go(manager: object) -> None:
+    if isinstance(manager, threading.Condition):
+        with contextlib.suppress(RuntimeError):  # This thread does not hold it.
+            manager.release()
+    elif isinstance(generator := getattr(manager, "gen", None), Generator):
+        generator.close()
+
+
+def stream(start: Callable[[], Any], finish: Callable[[Any], _Result]) -> _Result:
+    """Starts a streaming call and sees it through, or cancels it.
+
+    The main thread, which alone gets signals, leaves that to another and only waits.
+    """
+    calls = []
+    given_up = False
+
+    def run() -> _Result:
+        call = start()
+        calls.append(call)
+        try:
+            if given_up:
+                call.cancel()
+            return finish(call)
+        finally:
+            calls.clear()  # Its finalizer takes a lock too, so it must not run on the main thread.
+            call.cancel()
+
+    if threading.current_thread() is not threading.main_thread():
+        return run()
+    outcomes: queue.SimpleQueue[_Result | Exception] = queue.SimpleQueue()
+
+    def report() -> None:
+        try:
+            outcomes.put(run())
+        except Exception as error:
+            outcomes.put(error)
+
+    try:
+        # Thread.start() itself waits on a Condition.
+        _thread.start_new_thread(threading.Thread(target=report, daemon=True).start, ())
+        while True:
+            with contextlib.suppress(queue.Empty):
+                outcome = outcomes.get(timeout=_SIGNAL_POLL_SECONDS)
+                break
+    except BaseException:
+        given_up = True
+        for call in calls:
+            call.cancel()
+        raise
+    if isinstance(outcome, Exception):
+        try:
+            raise outcome
+        finally:
+            del outcome
+    return outcome
