@@ -87,7 +87,8 @@ static int check_seeds(td_backend *const *backends, uint64_t first, uint64_t cou
     return EXIT_FAILURE;
   }
   printf("%" PRIu64 " programs took %zu groups fused and %zu unfused\n", count, steps[0], steps[1]);
-  return steps[0] < steps[1] ? EXIT_SUCCESS : EXIT_FAILURE;
+  /* A few short programs may have nothing to fuse. */
+  return count < 4 || steps[0] < steps[1] ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static td_status open_backends(bool gpu, td_host_pool *memory, td_backend **out, td_error *err) {

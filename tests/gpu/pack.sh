@@ -26,7 +26,7 @@ fi
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$output" "$stage"/{bin,libexec,lib/tensord,python/tensord,tests/{bench,conform,harness}}
-cp "$build"/bin/{tensord,tensorctl} "$build"/testbin/{conform,test_gpu_kernels,test_cuda_kernels} \
+cp "$build"/bin/{tensord,tensorctl} "$build"/testbin/{conform,fusion,test_{gpu,cuda}_kernels} \
   "$stage/libexec"
 cp "$build"/lib/tensord/libtensord_cuda{,_standin}.so "$stage/lib/tensord"
 cp "$build/lib/libgpu_runner.so" "$stage/lib"
@@ -53,7 +53,7 @@ cp "$root"/client/python/src/tensord/*.py "$stage/python/tensord"
 protoc -I"$root/proto" --descriptor_set_out="$stage/python/tensord/compute.binpb" \
   tensord/v1/compute.proto
 cp "$root"/tests/{conftest.py,pytest.ini} "$stage/tests"
-cp "$root"/tests/bench/gpu*.py "$stage/tests/bench"
+cp "$root"/tests/bench/{gpu*,kernel*,fusion}.py "$stage/tests/bench"
 cp "$root"/tests/conform/*.{py,jsonl} "$stage/tests/conform"
 cp "$root"/tests/harness/*.py "$stage/tests/harness"
 cp "$root/LICENSE" "$stage"

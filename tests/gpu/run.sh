@@ -7,7 +7,9 @@
 #   daemon    the daemon starts on the GPU and serves a call
 #   conform   the C conformance suite
 #   kernels   every way of indexing and reducing, and counts past 32 bits
+#   fusion    random programs give the same bits fused and unfused
 #   bench     the kernels beside PyTorch
+#   chain     a fused chain on resident tensors, through the daemon
 #   sanitize  compute-sanitizer on a sample
 #   numpy     NumPy judges the daemon's answers
 #
@@ -19,7 +21,8 @@
 set -uo pipefail
 
 readonly SKIPPED=77 TOTAL_SECONDS=450
-declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [bench]=180 [sanitize]=120 [numpy]=240)
+declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [bench]=180 [chain]=60
+  [sanitize]=120 [numpy]=240)
 
 # A step runs in a process of its own, with its output in a log. Its last line sums it up.
 
@@ -56,6 +59,26 @@ step_kernels() {
   "bin/$kernels" 2>&1 | tee kernels.out || return
   awk '/PASSED +] [0-9]/ { passed = $4 } /SKIPPED +] [0-9]/ { skipped = $4 }
        END { print passed + 0 " tests passed, " skipped + 0 " skipped" }' kernels.out
+}
+
+step_fusion() {
+  local shard pids=() status=0 each=$((rehearsal ? 1 : 8))
+  for ((shard = 0; shard < jobs; shard++)); do
+    bin/fusion cuda $((2 + shard * each)) $each &
+    pids+=($!)
+  done
+  for shard in "${pids[@]}"; do wait "$shard" || status=$((status + 1)); done
+  echo "$status of $jobs runs of $each programs failed"
+  ((status == 0))
+}
+
+step_chain() {
+  has_modules torch numpy ml_dtypes grpc google.protobuf || return
+  if [[ $rehearsal ]]; then
+    python3 tests/bench/fusion.py --rehearse
+  else
+    python3 tests/bench/fusion.py --device cuda:0 --rounds 3
+  fi
 }
 
 step_bench() {
@@ -156,10 +179,10 @@ run_step() {
 
 rehearsal=
 [[ ${1:-} != --rehearse ]] || { rehearsal=1 && shift; }
-(($#)) || set -- daemon conform kernels bench sanitize numpy
+(($#)) || set -- daemon conform kernels fusion bench chain sanitize numpy
 for name; do
   [[ $name && ${allowed[$name]:-} ]] && continue
-  echo "usage: run.sh [--rehearse] [daemon|conform|kernels|bench|sanitize|numpy]..." >&2
+  echo "usage: run.sh [--rehearse] [daemon|conform|kernels|fusion|bench|chain|sanitize|numpy]..." >&2
   exit 2
 done
 
@@ -197,6 +220,7 @@ if (($? == SKIPPED)); then exit $SKIPPED; fi
 
 for name; do run_step "$name"; done
 [[ $* != *bench* ]] || tail -n 80 "$OUT/bench.log"
+[[ $* != *chain* ]] || tail -n 10 "$OUT/chain.log"
 [[ ! $rehearsal ]] || echo "This was a rehearsal: no GPU ran anything." >>"$OUT/summary.txt"
 echo "== after ${SECONDS} s, with the logs in $OUT"
 cat "$OUT/summary.txt"
