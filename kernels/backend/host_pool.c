@@ -35,6 +35,7 @@ typedef struct mapping {
 struct td_host_pool {
   pthread_mutex_t lock;
   size_t idle_limit, idle_bytes;
+  atomic_int mapping_count;                  /* Idle or in use. */
   LIST_HEAD(, mapping) classes[CLASS_COUNT]; /* Idle mappings, the warmest first. */
   TAILQ_HEAD(, mapping) idle;                /* The same, the oldest first. */
 };
@@ -75,6 +76,7 @@ static mapping *take_idle(td_host_pool *pool, mapping *idle) {
 static void unmap(mapping *unused) {
   ASAN_UNPOISON_MEMORY_REGION(unused->buffer.data, unused->capacity);
   munmap(unused->buffer.data, unused->capacity);
+  unused->pool->mapping_count--;
   free(unused);
 }
 
@@ -105,6 +107,18 @@ static void recycle(td_buffer *buffer) {
   if (over) td_host_pool_trim(pool, pool->idle_limit);
 }
 
+static void free_plain(td_buffer *buffer) { free(buffer); }
+
+static td_buffer *alloc_plain(size_t bytes) {
+  /* One plain malloc for both parts: glibc's aligned one bypasses its per-thread cache. */
+  td_buffer *buffer = malloc(sizeof *buffer + TD_BUFFER_ALIGNMENT - 1 + bytes);
+  if (!buffer) return NULL;
+  char *data = (char *)(buffer + 1);
+  data += -(uintptr_t)data % TD_BUFFER_ALIGNMENT;
+  *buffer = (td_buffer){.data = data, .bytes = bytes, .references = 1, .destroy = free_plain};
+  return buffer;
+}
+
 static td_buffer *alloc_large(td_host_pool *pool, size_t bytes) {
   if (bytes > SIZE_MAX / 4) return NULL;
   size_t capacity = class_capacity(bytes);
@@ -113,6 +127,8 @@ static td_buffer *alloc_large(td_host_pool *pool, size_t bytes) {
   pthread_mutex_unlock(&pool->lock);
 
   if (!found) {
+    int most = bytes < HUGE_PAGE ? TD_POOL_MAPPINGS_FOR_SMALL : TD_POOL_MAPPINGS;
+    if (pool->mapping_count >= most) return alloc_plain(bytes);
     if (!(found = malloc(sizeof *found))) return NULL;
     void *data = map_pages(capacity);
     if (!data) {
@@ -124,6 +140,7 @@ static td_buffer *alloc_large(td_host_pool *pool, size_t bytes) {
       return NULL;
     }
     *found = (mapping){.buffer.data = data, .pool = pool, .capacity = capacity};
+    pool->mapping_count++;
     ASAN_POISON_MEMORY_REGION(data, capacity);
   }
   found->buffer =
@@ -132,26 +149,14 @@ static td_buffer *alloc_large(td_host_pool *pool, size_t bytes) {
   return &found->buffer;
 }
 
-static void free_small(td_buffer *buffer) { free(buffer); }
-
-static td_buffer *alloc_small(size_t bytes) {
-  /* One plain malloc for both parts: glibc's aligned one bypasses its per-thread cache. */
-  td_buffer *buffer = malloc(sizeof *buffer + TD_BUFFER_ALIGNMENT - 1 + bytes);
-  if (!buffer) return NULL;
-  char *data = (char *)(buffer + 1);
-  data += -(uintptr_t)data % TD_BUFFER_ALIGNMENT;
-  *buffer = (td_buffer){.data = data, .bytes = bytes, .references = 1, .destroy = free_small};
-  return buffer;
-}
-
 td_status td_host_pool_alloc(td_host_pool *pool, size_t bytes, td_buffer **out_buffer,
                              td_error *err) {
-  *out_buffer = bytes < SMALLEST_POOLED ? alloc_small(bytes) : alloc_large(pool, bytes);
+  *out_buffer = bytes < SMALLEST_POOLED ? alloc_plain(bytes) : alloc_large(pool, bytes);
   return *out_buffer ? TD_OK : td_out_of_memory(err, bytes);
 }
 
 void td_host_pool_populate(const td_buffer *buffer, size_t offset, size_t bytes) {
-  /* Before Linux 5.14 this fails, and the writer is only slower. */
+  /* This fails before Linux 5.14, and on a buffer from malloc, and the writer is only slower. */
   madvise((char *)buffer->data + offset, bytes, MADV_POPULATE_WRITE);
 }
 

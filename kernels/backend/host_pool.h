@@ -8,6 +8,11 @@
 
 typedef struct td_host_pool td_host_pool;
 
+/* Linux gives a process 65,530 mappings by default, and with none left even unmapping fails. So a
+ * pool that has this many turns to malloc: early for buffers under a huge page, which lose least.
+ */
+enum { TD_POOL_MAPPINGS_FOR_SMALL = 8192, TD_POOL_MAPPINGS = 32768 };
+
 /* The pool keeps at most idle_limit bytes that nobody is using. */
 TD_MUST_USE td_status td_host_pool_create(size_t idle_limit, td_host_pool **out_pool,
                                           td_error *err);
@@ -20,7 +25,8 @@ TD_MUST_USE td_status td_host_pool_alloc(td_host_pool *pool, size_t bytes, td_bu
                                          td_error *err);
 
 /* Has the system supply the pages of part of a large buffer now, so that whoever writes there later
- * does not wait for them. It changes no byte. offset is a multiple of the page size. */
+ * does not wait for them. It changes no byte, and may do nothing. offset is a multiple of the page
+ * size. */
 void td_host_pool_populate(const td_buffer *buffer, size_t offset, size_t bytes);
 
 size_t td_host_pool_idle_bytes(td_host_pool *pool);

@@ -49,10 +49,36 @@ static void the_last_release_refunds_and_recycles(void **state) {
   td_host_pool_destroy(pool);
 }
 
+/* Only mappings become idle, so the idle bytes count them. */
+static void many_buffers_take_a_bounded_number_of_mappings(void **state) {
+  (void)state;
+  static td_buffer *buffers[TD_POOL_MAPPINGS_FOR_SMALL + 100];
+  const size_t bytes = 64 * TD_KIB;
+  td_host_pool *pool;
+  td_error err;
+  assert_ok(td_host_pool_create(TD_GIB, &pool, &err));
+  for (int round = 0; round < 2; round++) {
+    for (size_t i = 0; i < TD_COUNTOF(buffers); i++) {
+      assert_ok(td_host_pool_alloc(pool, bytes, &buffers[i], &err));
+      assert_int_equal((uintptr_t)buffers[i]->data % TD_BUFFER_ALIGNMENT, 0);
+    }
+    memset(buffers[TD_COUNTOF(buffers) - 1]->data, 1, bytes);
+    td_buffer *huge;
+    assert_ok(td_host_pool_alloc(pool, 2 * TD_MIB, &huge, &err));
+    td_buffer_release(huge);
+    for (size_t i = 0; i < TD_COUNTOF(buffers); i++) td_buffer_release(buffers[i]);
+    assert_int_equal(td_host_pool_idle_bytes(pool),
+                     TD_POOL_MAPPINGS_FOR_SMALL * bytes + 2 * TD_MIB);
+    td_host_pool_trim(pool, 0);
+  }
+  td_host_pool_destroy(pool);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(buffers_are_aligned_and_whole),
       cmocka_unit_test(the_last_release_refunds_and_recycles),
+      cmocka_unit_test(many_buffers_take_a_bounded_number_of_mappings),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
