@@ -27,5 +27,6 @@ void td_quota_refund(td_quota *quota, size_t bytes) {
   if (!bytes) return;
   size_t before = atomic_fetch_sub(&quota->used, bytes);
   TD_ASSERT(before >= bytes);
-  if (bytes >= quota->notable_bytes) td_hook_fire(quota->freed);
+  bool stepped_down = bytes > before % TD_QUOTA_STEP_BYTES;
+  if (bytes >= quota->notable_bytes || stepped_down) td_hook_fire(quota->freed);
 }

@@ -8,11 +8,14 @@
 #include "kernels/base/status.h"
 #include "server/observe/hook.h"
 
+#define TD_QUOTA_STEP_BYTES (16 * TD_MIB)
+
 typedef struct {
   const char *device, *flag; /* For messages: "cuda:0" and "--gpu-memory". */
   size_t limit;
   atomic_size_t used;
-  /* Fires on each refund of at least notable_bytes, which leaves idle memory in some pool. */
+  /* Fires on each refund of at least notable_bytes, which leaves idle memory in some pool, and
+   * whenever smaller ones take the use below a multiple of TD_QUOTA_STEP_BYTES. */
   td_hook freed;
   size_t notable_bytes;
 } td_quota;

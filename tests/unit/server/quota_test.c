@@ -56,6 +56,18 @@ static void a_buffer_stays_charged_until_its_last_release(void **state) {
   assert_true(quotas[0].used == 0 && notices == 1);
 }
 
+static void small_refunds_are_noticed_once_they_add_up(void **state) {
+  (void)state;
+  int notices = 0;
+  td_quota quota = {.used = 3 * TD_QUOTA_STEP_BYTES + TD_KIB,
+                    .freed = {count_call, &notices},
+                    .notable_bytes = TD_MIB};
+  td_quota_refund(&quota, TD_KIB);
+  assert_int_equal(notices, 0);
+  while (quota.used) td_quota_refund(&quota, TD_KIB);
+  assert_int_equal(notices, 3);
+}
+
 /* Returns NULL unless the quota was ever over its limit. */
 static void *compete(void *argument) {
   td_quota *quota = argument;
@@ -82,6 +94,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_reservation_is_all_or_nothing),
       cmocka_unit_test(a_buffer_stays_charged_until_its_last_release),
+      cmocka_unit_test(small_refunds_are_noticed_once_they_add_up),
       cmocka_unit_test(threads_never_pass_the_limit_together),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
