@@ -14,6 +14,9 @@ typedef struct {
   const char *max_isa;
 } td_cpu_options;
 
+/* Whether this build knows the name as a max_isa. */
+TD_MUST_USE td_status td_cpu_check_isa(const char *name, td_error *err);
+
 /* The pool must outlive the backend. The description begins with the instruction set in use. */
 TD_MUST_USE td_status td_cpu_open(const td_cpu_options *options, td_host_pool *memory,
                                   td_backend **out_backend, td_error *err);

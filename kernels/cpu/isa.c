@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "kernels/base/text.h"
+#include "kernels/cpu/cpu.h"
 #include "kernels/cpu/loops.h"
 
 #define DEFINE_ISA(isa)                                                     \
@@ -51,12 +52,23 @@ static const struct {
 #endif
 };
 
-td_status td_loops_select(const char *max_isa, td_loops *out_loops, td_error *err) {
+static td_status find_level(const char *max_isa, int *out_level, td_error *err) {
   int level = TD_COUNTOF(levels) - 1;
   while (max_isa && level >= 0 && strcmp(levels[level].name, max_isa) != 0) level--;
-  if (level < 0)
-    return td_fail(err, TD_INVALID_ARGUMENT, "unknown instruction set %s; this build has %s",
-                   td_quote(max_isa).text, LEVEL_NAMES);
+  *out_level = level;
+  if (level >= 0) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "unknown instruction set %s; this build has %s",
+                 td_quote(max_isa).text, LEVEL_NAMES);
+}
+
+td_status td_cpu_check_isa(const char *name, td_error *err) {
+  int level;
+  return find_level(name, &level, err);
+}
+
+td_status td_loops_select(const char *max_isa, td_loops *out_loops, td_error *err) {
+  int level;
+  TD_TRY(find_level(max_isa, &level, err));
   while (level > 0 && !levels[level].supported()) level--;
   memset(out_loops, 0, sizeof *out_loops);
   out_loops->isa = levels[level].name;

@@ -62,6 +62,11 @@ static td_status set_text(const option *row, const char *text, void *member, td_
   return TD_OK;
 }
 
+static td_status set_isa(const option *row, const char *text, void *member, td_error *err) {
+  TD_TRY(set_text(row, text, member, err));
+  return td_cpu_check_isa(text, err);
+}
+
 static td_status set_log_level(const option *row, const char *text, void *member, td_error *err) {
   (void)row;
   return td_log_level_parse(text, member, err);
@@ -97,7 +102,7 @@ static const option table[] = {
      AT(max_message), .default_text = "128MiB", .least = TD_KIB, .most = 2 * TD_GIB},
     {"max-queued", "N", "Jobs that may wait for one device.", set_count, AT(max_queued),
      .default_text = "1024", .least = 1, .most = 8192},
-    {"max-isa", "NAME", "baseline, avx2 or avx512. Default: the best that there is.", set_text,
+    {"max-isa", "NAME", "baseline, avx2 or avx512. Default: the best that there is.", set_isa,
      .offset = AT(max_isa)},
     {"kernel-cache", "DIR", "Keeps compiled GPU kernels between starts. Default: off.", set_text,
      .offset = AT(kernel_cache)},

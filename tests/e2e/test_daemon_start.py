@@ -142,7 +142,7 @@ def test_wrong_usage():
         "tensord: unknown option '--memroy'; did you mean --memory?\nTry 'tensord --help'.\n",
     )
     status, log = failed_start("--listen", "127.0.0.1:0", "--max-isa", "sse9")
-    assert status == 1
+    assert status == 2
     assert "'sse9'" in log
 
 

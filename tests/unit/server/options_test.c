@@ -30,7 +30,7 @@ static void given_values_replace_the_defaults(void **state) {
   assert_ok(
       parse("--listen unix:a=b --listen=[::1]:0 --device cuda:1 --device=cuda:31 --threads 2 "
             "--threads 3 --memory 1.5g --gpu-memory=2GB --max-message 2G --max-queued 9 "
-            "--max-isa avx2 --kernel-cache k --drain-timeout 1m --log-level WARN --insecure"));
+            "--max-isa baseline --kernel-cache k --drain-timeout 1m --log-level WARN --insecure"));
   assert_int_equal(options.listen_count, 2);
   assert_string_equal(options.listen[0].path, "a=b");
   assert_true(!options.devices.cpu && !options.devices.usable_gpus);
@@ -38,7 +38,7 @@ static void given_values_replace_the_defaults(void **state) {
   assert_true(options.threads == 3 && options.max_queued == 9);
   assert_true(options.memory == 1536 * TD_MIB && options.gpu_memory == 2000000000);
   assert_int_equal(options.max_message, INT32_MAX);
-  assert_string_equal(options.max_isa, "avx2");
+  assert_string_equal(options.max_isa, "baseline");
   assert_string_equal(options.kernel_cache, "k");
   assert_int_equal(options.drain_timeout_ns, 60000000000);
   assert_true(options.log_level == TD_LOG_WARNING && options.insecure);
@@ -62,6 +62,7 @@ static void mistakes_name_the_option(void **state) {
       {"--threads 0", "--threads: '0' is not a whole number from 1 to 1024"},
       {"--device cuda:32", "--device: 'cuda:32'"},
       {"--listen 7411", "--listen: the address '7411' has no port"},
+      {"--max-isa sse9", "--max-isa: unknown instruction set 'sse9'"},
       {"--kernel-cache=", "DIR is empty"},
       {"--drain-timeout soon", "not a duration"},
       {"--log-level loud", "--log-level: 'loud'"},
