@@ -160,6 +160,7 @@ def test_timeout(timeout):
             with pytest.raises(tensord.Error) as caught:
                 method(timeout=timeout)
             assert (caught.value.code, caught.value.reason) == ("DEADLINE_EXCEEDED", "DEADLINE")
+        assert timeout > 0 or not mock.received
 
 
 def test_close_cancels_calls_in_flight_and_refuses_new_ones():

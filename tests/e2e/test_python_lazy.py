@@ -1,5 +1,6 @@
 """When lazy arrays travel, compute and go, and what a long loop of them costs."""
 
+import contextlib
 import gc
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -53,6 +54,7 @@ def test_building_is_free_and_reading_is_one_round_trip_once(td, calls, host):
     assert (y.dtype, y.shape, y.device, calls.take()) == (host.dtype, host.shape, None, [])
     wanted = np.maximum(host * 1.5 - 1, 0)[::-1] * host
     first = y.numpy()
+    assert "cast" not in [node.op for node in programs(calls)[0].nodes]
     assert np.array_equal(first, wanted) and calls.take() == ["Run"]
 
     first[:] = 0
@@ -119,6 +121,23 @@ def test_a_failed_read_leaves_nothing_and_can_be_repeated(td, daemon):
     x = y = None
     gc.collect()  # pytest's record of an exception is a cycle.
     wait_for_resident(daemon.address, 0)
+
+
+@pytest.mark.parametrize("on_main_thread", [True, False])
+def test_an_error_does_not_keep_the_callers_arrays(td, on_main_thread):
+    def fail(work):
+        x = td.put([0])
+        with contextlib.suppress(tensord.Error):
+            return work(x)
+
+    with ThreadPoolExecutor(1) as pool:
+        for work in (
+            lambda x: (1 // x).numpy(),
+            lambda _: td.get("none"),
+            lambda _: td.put(LARGE, "/"),
+        ):
+            assert (fail(work) if on_main_thread else pool.submit(fail, work).result()) is None
+            wait_for_resident(td.address, 0)
 
 
 def test_a_collected_array_is_freed_although_the_program_goes_quiet(td, daemon, calls):

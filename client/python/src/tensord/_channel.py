@@ -111,7 +111,7 @@ class Channel:
         send = functools.partial(
             self._methods[method],
             message,
-            _seconds(timeout),
+            _time_left(timeout),
             metadata,
             wait_for_ready=wait_for_link or None,
         )
@@ -119,7 +119,7 @@ class Channel:
 
     def put(self, messages: Iterator[bytes], timeout: float | None) -> bytes:
         """Makes a Put. Another thread draws the messages, as fast as the daemon takes them."""
-        start = functools.partial(self._put.future, messages, _seconds(timeout), self._metadata)
+        start = functools.partial(self._put.future, messages, _time_left(timeout), self._metadata)
         reply: bytes = self._stream(start, lambda call: call.result())
         return reply
 
@@ -130,7 +130,7 @@ class Channel:
             for reply in call:
                 take(reply)
 
-        start = functools.partial(self._get, message, _seconds(timeout), self._metadata)
+        start = functools.partial(self._get, message, _time_left(timeout), self._metadata)
         self._stream(start, receive)
 
     def close(self) -> None:
@@ -156,6 +156,8 @@ class Channel:
             return call()
         except grpc.RpcError as failure:
             error = self._translate(failure)
+            # One of grpcio's frames holds it, and that cycle would hold every caller's frame.
+            failure.__traceback__ = None
         except ValueError:
             self.check_usable()
             raise
@@ -200,6 +202,14 @@ def _seconds(timeout: object) -> float | None:
         raise invalid(f"timeout must be a number of seconds or None, not {timeout!r}")
     seconds = float(timeout)
     return None if seconds > _LONGEST_TIMEOUT_SECONDS else max(seconds, 0.0)
+
+
+def _time_left(timeout: float | None) -> float | None:
+    """grpcio would send a call whose time is up, and it might then take effect."""
+    seconds = _seconds(timeout)
+    if seconds == 0:
+        raise Error("the timeout ran out before the request was sent", "DEADLINE_EXCEEDED")
+    return seconds
 
 
 def _authorization(token: str | None) -> tuple[tuple[str, str], ...]:

@@ -125,11 +125,7 @@ class Evaluation:
                 kept.append(value)
 
         program = Program(steps)
-        twinned = set(kept)
-        outputs: list[dict[str, object]] = [
-            {"value": program.twin_of(value) if value in twinned else program.number_of(value)}
-            for value in sent
-        ]
+        outputs: list[dict[str, object]] = [{"value": program.number_of(value)} for value in sent]
         with (
             self._session.storing(len(kept)) as handles,
             self._session.taking_garbage(most_frees) as garbage,

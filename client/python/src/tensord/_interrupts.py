@@ -23,10 +23,15 @@ def unary(send: Callable[[], _Result]) -> _Result:
     try:
         return send()
     except BaseException as error:
-        for frame, _ in traceback.walk_tb(error.__traceback__):
-            if frame.f_code.co_name in ("__enter__", "__exit__"):
-                _let_go(frame.f_locals.get("self"))
+        _undo(error)
         raise
+
+
+def _undo(error: BaseException) -> None:
+    """In the frame that caught the error, a name for another frame would make a cycle."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name in ("__enter__", "__exit__"):
+            _let_go(frame.f_locals.get("self"))
 
 
 def _let_go(manager: object) -> None:

@@ -25,7 +25,7 @@ def description_bytes(value: Value) -> int:
 def fit(steps: Sequence[tuple[Value, Node]], room: int, most_nodes: int) -> int:
     """How many of the first steps one program can hold; at least one.
 
-    Each is counted as an output, in the request and in the reply, with a second node to copy it.
+    Each is counted as two outputs, in the request and in the reply: one kept and one sent back.
     """
     seen = set()
     operands = 0
@@ -61,11 +61,6 @@ class Program:
     def number_of(self, value: Value) -> int:
         """The number by which an output names a value."""
         return self._numbers[value]
-
-    def twin_of(self, value: Value) -> int:
-        """The number of a new, equal value. One value cannot be both kept and sent back."""
-        cast = _schema.Node(op="cast", attrs={"dtype": {"string_value": value.dtype_name}})
-        return self._add(cast.SerializeToString(), [self._numbers[value]])
 
     def encode(self, fields: Mapping[str, Any]) -> bytes:
         """The request, with these other fields."""
