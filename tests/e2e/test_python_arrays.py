@@ -39,6 +39,17 @@ def test_an_operator_takes_anything_on_either_side(td, function):
     assert_same(function(x, x), function(a, a))
 
 
+@pytest.mark.parametrize("name", ["iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow"])
+def test_an_in_place_operator_keeps_the_dtype_and_changes_no_other_array(td, name):
+    function, other = getattr(operator, name), np.array([2, 1, 2])
+    for dtype in (np.float32, ml_dtypes.bfloat16, *([] if name == "itruediv" else [np.int8])):
+        a = np.array([[1, 2, 4], [8, 2, 1]], dtype)
+        x, wide = td.put(a), other if dtype is np.int8 else other.astype(float)
+        assert_same(function(x, wide), function(a.astype(wide.dtype), wide).astype(dtype), dtype)
+        assert_same(x, a)
+    assert_same(function(td.put(3), other * 1.0), function(np.int64(3), other * 1.0))
+
+
 MEANINGS = [
     "-x",
     "+x",
@@ -51,6 +62,8 @@ MEANINGS = [
     "((x > 0) & (x < 9) | (x == -7)) ^ ~(x % 2 == 0)",
     "np.array([True, False, True, True]) & (x > 0)",
     "x.astype('uint8') < 300",
+    "x.astype('f4') + x.astype('u1')",
+    "x.mean(0, 'f4') + x.sum(0, 'i2')",
     "x.mean()",
     "x.astype(np.int8).mean(axis=(0, 2), keepdims=True)",
     "(x > 0).mean(1)",
@@ -126,7 +139,13 @@ def test_repr_says_what_is_known_without_asking(td):
         ("x + np.ones(3)", tensord.Error, r"add: shapes \[2,3,4\] and \[3\] do not broadcast"),
         ("x + 1j", tensord.Error, "input 1: dtype complex128"),
         ("x * 2**64", tensord.Error, "does not fit in 64 bits"),
-        ("x.astype('i8') + 128", tensord.Error, "128 is out of range for i8"),
+        ("x.astype('i8')", tensord.Error, "int64 to NumPy and int8 to tensord"),
+        ("np.sum(x, dtype='u8')", tensord.Error, "uint64 to NumPy and uint8 to tensord"),
+        ("x.__itruediv__(2)", tensord.Error, "in-place operator cannot turn int64"),
+        ("(x > 0).__iadd__(1)", tensord.Error, "in-place operator cannot turn bool"),
+        ("x[0].__iadd__(x)", tensord.Error, r"\(3, 4\) into int64 \(2, 3, 4\)"),
+        ("td.ops(3)", tensord.Error, "name: expected a string"),
+        ("td.op('cast', x, dtype='i8') + 128", tensord.Error, "128 is out of range for i8"),
         ("x & 1", tensord.Error, "only bool"),
         ("x.sum(3)", tensord.Error, "axis 3 is out of range"),
         ("x.sum(out=np.ones(1))", tensord.Error, "out is not supported"),

@@ -64,6 +64,24 @@ def _binary(op: str, reflected: bool = False) -> Callable[["Array", object], "Ar
     return method
 
 
+def _in_place(op: str) -> Callable[["Array", object], "Array"]:
+    """``x += y`` makes a new array, which has the dtype and the shape of x, as in NumPy."""
+    plain = _binary(op)
+
+    def method(self: "Array", other: object) -> "Array":
+        result = plain(self, other)
+        if result is NotImplemented or not self.shape:  # Rank 0 stands for NumPy's scalars too.
+            return result
+        if result.shape != self.shape or not _dtypes.is_same_kind(result.dtype, self.dtype):
+            raise invalid(
+                f"{op}: an in-place operator cannot turn {self.dtype} {self.shape} into"
+                f" {result.dtype} {result.shape}; use the plain operator"
+            )
+        return result.astype(self.dtype)
+
+    return method
+
+
 def _no_out(out: object) -> None:
     """NumPy's functions pass ``out=None`` on to the methods of the same name."""
     if out is not None:
@@ -181,6 +199,9 @@ class Array(Holder):
     __floordiv__, __rfloordiv__ = _binary("floor_div"), _binary("floor_div", True)
     __mod__, __rmod__ = _binary("remainder"), _binary("remainder", True)
     __pow__, __rpow__ = _binary("pow"), _binary("pow", True)
+    __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("sub"), _in_place("mul")
+    __itruediv__, __ifloordiv__ = _in_place("true_div"), _in_place("floor_div")
+    __imod__, __ipow__ = _in_place("remainder"), _in_place("pow")
     __and__ = __rand__ = _binary("bitwise_and")
     __or__ = __ror__ = _binary("bitwise_or")
     __xor__ = __rxor__ = _binary("bitwise_xor")
@@ -238,7 +259,7 @@ class Array(Holder):
         """The mean along some axes, or all. That of integers or bool is f64."""
         if dtype is None and not _dtypes.is_float(self.dtype):
             dtype = np.float64
-        if dtype is not None and not _dtypes.is_float(_dtypes.parse(dtype)):
+        if dtype is not None and not _dtypes.is_float(_dtypes.parse_as_numpy(dtype)):
             # NumPy truncates the quotient, where the op would round it down.
             total = self.sum(axis, dtype, out, keepdims)
             return (total.astype(np.float64) / (self.size // (total.size or 1))).astype(dtype)
@@ -270,11 +291,13 @@ class Array(Holder):
 
     def _reduce(self, op: str, axis: Axes, out: None, keepdims: bool, dtype: Any = None) -> "Array":
         _no_out(out)
+        dtype = None if dtype is None else _dtypes.parse_as_numpy(dtype)
         return self._op(op, axis=axis, keepdims=keepdims or None, dtype=dtype)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Array":
         """The elements in another dtype. ``copy`` changes nothing, since arrays are immutable."""
-        return self if _dtypes.parse(dtype) == self.dtype else self._op("cast", dtype=dtype)
+        target = _dtypes.parse_as_numpy(dtype)
+        return self if target == self.dtype else self._op("cast", dtype=target)
 
     def reshape(self, *shape: int | Sequence[int], order: str = "C") -> "Array":
         """The same elements in another shape, of which one extent may be -1."""

@@ -303,6 +303,7 @@ class Client:
 
     def ops(self, name: str | None = None, *, timeout: float | None = None) -> list[Op]:
         """Describes every op in the daemon's registry, or only the one with this name or alias."""
+        name = None if name is None else _arguments.text(name, "name")
         return self._builder.list_ops(name, Deadline(timeout))
 
     def status(self, *, timeout: float | None = None) -> Status:

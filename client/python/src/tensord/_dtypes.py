@@ -21,6 +21,7 @@ _BY_ANY_NAME = {
     **{dtype.name: dtype for dtype in _NAMES},
     **{f"fp{8 * dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind == "f"},
 }
+_BY_CODE = {f"{dtype.kind}{dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind in "iuf"}
 
 
 def name_of(dtype: np.dtype[Any]) -> str:
@@ -56,6 +57,23 @@ def parse(value: Any) -> np.dtype[Any]:
         return _BY_NAME[name_of(np.dtype(value))]
     except TypeError as error:
         raise invalid(f"{value} is not a dtype") from error
+
+
+def parse_as_numpy(value: Any) -> np.dtype[Any]:
+    """The same for one of NumPy's methods, whose codes count bytes: "f4" has 32 bits."""
+    if not isinstance(value, str):
+        return parse(value)
+    if value in ("i8", "u8"):
+        raise invalid(
+            f"dtype {value!r} is {np.dtype(value)} to NumPy and {_BY_NAME[value]} to tensord;"
+            " write one of those names"
+        )
+    return _BY_CODE[value] if value in _BY_CODE else parse(value)
+
+
+def is_same_kind(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
+    """Whether NumPy's "same_kind" rule allows a cast. It would not count bf16 as a float."""
+    return is_float(target) or (not is_float(source) and np.can_cast(source, target, "same_kind"))
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
