@@ -44,6 +44,18 @@ def test_status(ctl):
     assert "messages of 128 MiB, rank 16" in text and "\ncpu  " in text
 
 
+def test_status_counts_a_repeated_plan(ctl):
+    def counts():
+        line = re.search(r"\nplans +[1-9]\d* cached in .*, (\d+) hits, (\d+) misses", ctl("status"))
+        return int(line[1]), int(line[2])
+
+    words = ("eval", "sum(a * 2)", "a=[1,2]")
+    ctl(*words)
+    hits, misses = counts()
+    ctl(*words)
+    assert counts() == (hits + 1, misses)
+
+
 def test_status_shows_sessions_tensors_and_plans():
     reply = stock_messages().StatusReply(
         sessions=3,

@@ -156,6 +156,7 @@ def test_wrong_usage_sends_nothing(words, cause):
         ("sigmod(a)", "NOT_FOUND", "column 1, in 'sigmod(a)': "),
         ("1 + a[2]", "INVALID_ARGUMENT", "column 6, in 'a[2]': an index is out of range"),
         ("1 + a[-3]", "INVALID_ARGUMENT", "column 6, in 'a[-3]': an index is out of range"),
+        ("a[:0, 9]", "INVALID_ARGUMENT", "column 2, in 'a[:0, 9]': an index is out of range"),
         ("b[:, :] + 1", "INVALID_ARGUMENT", "column 2, in 'b[:, :]': slice: "),
         ("(n + 1) // n * 2", "INVALID_ARGUMENT", "column 9, in '(n + 1) // n': "),
     ],
@@ -167,6 +168,17 @@ def test_the_daemons_error_names_the_piece(ctl, expression, code, start):
     message, shown, marks = err.splitlines()
     assert error["message"] in message and "node" not in message
     assert shown == f"  {expression}" and f"column {marks.index('^') - 1}," in start
+
+
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES)
+def test_an_index_changes_no_element(ctl, dtype):
+    kind = np.dtype(NUMPY_DTYPES[dtype]).kind
+    if kind in "iu":
+        row = f"[{np.iinfo(NUMPY_DTYPES[dtype]).min},{np.iinfo(NUMPY_DTYPES[dtype]).max}]"
+    else:
+        row = "[false,true]" if kind == "b" else "[nan,-0.0,-inf]"
+    got = ctl("eval", "a[-1]", f"a={dtype}:[{row}]", "--json")
+    assert got == ctl("eval", "a", f"a={dtype}:{row}", "--json")
 
 
 def test_an_error_about_an_input_names_its_binding(ctl):
