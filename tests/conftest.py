@@ -1,5 +1,16 @@
+import signal
+
 import pytest
 from harness.daemon import Daemon
+
+
+def pytest_configure():
+    """A background job or nohup leaves signals ignored, which the programs under test would inherit
+    and respect."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
