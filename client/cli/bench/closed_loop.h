@@ -4,7 +4,7 @@
 #define TD_BENCH_CLOSED_LOOP_H
 
 #include "client/cli/bench/check.h"
-#include "client/cli/bench/results.h"
+#include "client/cli/bench/tally.h"
 
 typedef struct {
   tensord_client *client;

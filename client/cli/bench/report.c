@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "client/cli/bench/results.h"
+#include "client/cli/bench/tally.h"
 #include "client/cli/terminal.h"
 
 static const struct {
