@@ -1,3 +1,4 @@
+/* mix.h takes the place of this and of check.h. */
 /* One request with random inputs, to be sent over and over. It is constant once made. */
 #ifndef TD_BENCH_WORKLOAD_H
 #define TD_BENCH_WORKLOAD_H
