@@ -1,4 +1,5 @@
 add_subdirectory(expr)
+add_subdirectory(bench/report)
 
 # Everything but main(), so that tests can link it.
 add_library(td_cli STATIC
@@ -16,3 +17,6 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_target_properties(tensorctl PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}"
                                            BUILD_RPATH_USE_ORIGIN ON)
 install(TARGETS tensorctl)
+
+# The reports use terminal.c, and cmd_bench.c uses them.
+target_link_libraries(td_cli PUBLIC td_bench_report)

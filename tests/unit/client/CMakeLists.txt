@@ -8,3 +8,7 @@ foreach(name api_test resident_api_test program_api_test stream_api_test shared_
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE td_client_calls)
 endforeach()
+
+# For tests/e2e/test_bench_reports.py.
+add_executable(report_samples report_samples.c)
+target_link_libraries(report_samples PRIVATE td_cli)

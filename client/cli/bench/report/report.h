@@ -13,7 +13,7 @@ typedef enum {
   TD_REPORT_FORMAT_COUNT
 } td_report_format;
 
-/* Where each format goes, or NULL if it is not wanted. */
+/* Where each format goes, or NULL if it is not wanted. "-" is stdout. */
 typedef struct {
   const char *paths[TD_REPORT_FORMAT_COUNT];
 } td_report_files;
@@ -23,8 +23,8 @@ typedef struct {
 TD_MUST_USE td_status td_report_files_check(const td_report_files *files, const char *scenario_path,
                                             td_error *err);
 
-/* Prints the table or the JSON on stdout, unless a file is bound there, and then writes each file
- * whole or not at all. One that fails does not stop the others, and err names all that did. */
+/* Writes each file whole or not at all, and then prints the table or the JSON on stdout unless a
+ * file went there. One that fails does not stop the others, and err names all that did. */
 TD_MUST_USE td_status td_report(const td_results *results, bool json, const td_report_files *files,
                                 td_error *err);
 
