@@ -20,3 +20,4 @@ add_subdirectory(wire)
 
 install(DIRECTORY tensord DESTINATION ${CMAKE_INSTALL_DATADIR}/tensord/proto)
 add_subdirectory(formats)
+add_subdirectory(config)
