@@ -10,6 +10,10 @@ add_library(td_cli STATIC
   bench/workload.c)
 target_link_libraries(td_cli PUBLIC libtensord td_formats td_wire td_ref td_backend td_program td_ops
                                     td_expr PkgConfig::JANSSON Threads::Threads)
+target_sources(td_cli PRIVATE
+  bench/scenario.c bench/scenario_file.c bench/scenario_mix.c
+  bench/entry_program.c bench/entry_data.c bench/forecast.c bench/mix.c)
+target_link_libraries(td_cli PUBLIC td_config)
 
 add_executable(tensorctl main.c)
 target_link_libraries(tensorctl PRIVATE td_cli)

@@ -8,8 +8,6 @@
 #include "kernels/base/clock.h"
 #include "kernels/base/text.h"
 
-enum { MAX_TOKEN_FILE_BYTES = 16384 };
-
 /* How long the daemon keeps the handles of a command that was killed outright. */
 enum { LEASE_SECONDS = 60 };
 
@@ -30,15 +28,15 @@ static size_t decode_text(char *text, size_t length) {
   return count;
 }
 
-static td_status read_token(const char *path, char text[MAX_TOKEN_FILE_BYTES + 1],
-                            const char **out_token, td_error *err) {
+td_status td_read_token(const char *path, char text[TD_MAX_TOKEN_FILE_BYTES + 1],
+                        const char **out_token, td_error *err) {
   FILE *file = fopen(path, "re");
-  size_t length = file ? fread(text, 1, MAX_TOKEN_FILE_BYTES + 1, file) : 0;
+  size_t length = file ? fread(text, 1, TD_MAX_TOKEN_FILE_BYTES + 1, file) : 0;
   int cause = !file || ferror(file) ? errno : 0;
   if (file) fclose(file);
-  const char *problem = cause                           ? strerror(cause)
-                        : length > MAX_TOKEN_FILE_BYTES ? "it is too long for a token"
-                                                        : NULL;
+  const char *problem = cause                              ? strerror(cause)
+                        : length > TD_MAX_TOKEN_FILE_BYTES ? "it is too long for a token"
+                                                           : NULL;
   if (!problem) {
     length = decode_text(text, length);
     text[length] = '\0';
@@ -51,18 +49,24 @@ static td_status read_token(const char *path, char text[MAX_TOKEN_FILE_BYTES + 1
 }
 
 td_exit td_connect(const td_command_line *line, uint64_t flags, tensord_client **out_client) {
+  return td_connect_as(line, NULL, flags, out_client);
+}
+
+td_exit td_connect_as(const td_command_line *line, const char *own_token, uint64_t flags,
+                      tensord_client **out_client) {
   tensord_connect_options options = {
       .size = sizeof options,
       .address = line->globals[TD_GLOBAL_ADDR],
+      .token = own_token,
       .ca_file = line->globals[TD_GLOBAL_CA],
       .flags = flags | (line->globals[TD_GLOBAL_INSECURE] ? TENSORD_CONNECT_INSECURE : 0),
       .lease = LEASE_SECONDS,
   };
   td_error err;
-  char token[MAX_TOKEN_FILE_BYTES + 1];
+  char token[TD_MAX_TOKEN_FILE_BYTES + 1];
   const char *token_file = line->globals[TD_GLOBAL_TOKEN_FILE];
   *out_client = NULL;
-  if (token_file && read_token(token_file, token, &options.token, &err) != TD_OK)
+  if (!own_token && token_file && td_read_token(token_file, token, &options.token, &err) != TD_OK)
     return td_report_usage(line, &err);
 
   tensord_error *error = tensord_connect(&options, out_client);

@@ -11,11 +11,21 @@
 #define TD_DEVICE_FLAG \
   { "--device", "DEVICE", .help = "cpu, cuda or cuda:N (the daemon's choice)" }
 
+enum { TD_MAX_TOKEN_FILE_BYTES = 16384 };
+
+/* out_token points into text. */
+TD_MUST_USE td_status td_read_token(const char *path, char text[TD_MAX_TOKEN_FILE_BYTES + 1],
+                                    const char **out_token, td_error *err);
+
 /* Those that return a td_exit report their own failure. */
 
 /* flags are TENSORD_CONNECT_ values. */
 TD_MUST_USE td_exit td_connect(const td_command_line *line, uint64_t flags,
                                tensord_client **out_client);
+
+/* The same with a token in place of the command's, unless it is NULL. */
+TD_MUST_USE td_exit td_connect_as(const td_command_line *line, const char *own_token,
+                                  uint64_t flags, tensord_client **out_client);
 
 /* A client that is tidied up after if a signal comes, and whose calls share one time limit. */
 typedef struct {
