@@ -118,6 +118,11 @@ static void errors(td_results *results) {
   results->passed = false;
 }
 
+static void near_miss(td_results *results) {
+  single(results);
+  hold_to(runs, 1599000);
+}
+
 static void empty(td_results *results) {
   *runs = (td_run_results){.concurrency = 8, .interrupted = true, .passed = true};
   results->interrupted = true;
@@ -134,6 +139,11 @@ static void sweep(td_results *results) {
     fill(&runs[i], rps, calls / rps * 1e9);
     label(&runs[i], calls);
     runs[i].concurrency = 1 << i;
+  }
+  for (td_run_results *run = runs + 4; run < runs + 6; run++) {
+    run->total.errors = run->total.errors_by_code[TENSORD_RESOURCE_EXHAUSTED] = 7;
+    run->total.requests += run->total.errors;
+    run->notes[run->note_count++] = (td_note){"overloaded", "The queue was full."};
   }
   runs[RUNS - 1].generator_limited = true;
   results->series = TD_SERIES_CONCURRENCY;
@@ -172,8 +182,9 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*make)(td_results *);
-  } samples[] = {{"single", single}, {"staged", staged}, {"errors", errors}, {"empty", empty},
-                 {"sweep", sweep},   {"shapes", shapes}, {"search", search}};
+  } samples[] = {{"single", single}, {"staged", staged},      {"errors", errors},
+                 {"empty", empty},   {"sweep", sweep},        {"shapes", shapes},
+                 {"search", search}, {"near_miss", near_miss}};
   if (argc < 3 || argc > 2 + TD_REPORT_FORMAT_COUNT) return 2;
   name = argv[2];
   td_results results = {.title = name,
@@ -182,8 +193,10 @@ int main(int argc, char **argv) {
                         .runs = runs,
                         .run_count = 1,
                         .passed = true};
-  for (size_t i = 0; i < TD_COUNTOF(samples); i++)
-    if (strcmp(argv[1], samples[i].name) == 0) samples[i].make(&results);
+  size_t chosen = 0;
+  while (strcmp(argv[1], samples[chosen].name) != 0)
+    if (++chosen == TD_COUNTOF(samples)) return 2;
+  samples[chosen].make(&results);
 
   td_report_files files = {0};
   for (int i = 3; i < argc; i++) files.paths[TD_REPORT_JSON + i - 3] = argv[i];

@@ -112,7 +112,7 @@ void td_chart_run(td_draft *draft, const td_run_results *run, bool with_hints) {
     chart_latency_over_time(draft, run, with_hints);
     chart_rate_over_time(draft, run, with_hints);
   }
-  td_plot plot = percentile_plot("Each further nine is a tenth as many calls.");
+  td_plot plot = percentile_plot("The time within which this share of the calls succeeded.");
   unsigned draw = run->curve_count > 3 ? LINE_AND_AREA : LINE_AND_DOTS;
   add_curve(draft, td_plot_line(draft, &plot, "", "blue", draw, run->curve_count), run, with_hints);
   td_plot_html(draft, &plot);
@@ -189,7 +189,8 @@ static void chart_run_throughputs(td_draft *draft, const series *s) {
 }
 
 static void chart_run_curves(td_draft *draft, const series *s) {
-  static const char *const styles[] = {"blue", "green", "gold", "orange", "purple", "grey"};
+  static const char *const styles[] = {"grey",   "blue", "green",  "gold",
+                                       "orange", "red",  "purple", "ink"};
   size_t shown = TD_MIN(s->count, TD_COUNTOF(styles));
   td_plot plot = percentile_plot(
       shown == s->count ? "A line for each run."
@@ -218,7 +219,7 @@ void td_chart_series(td_draft *draft, const td_results *results) {
   qsort(s.runs, s.count, sizeof *s.runs, by_swept);
   for (size_t i = 0; i < s.count; i++) {
     const td_figures *total = &s.runs[i]->total;
-    s.labels[i] = s.runs[i]->label;
+    s.labels[i] = td_say(draft, "%s", s.runs[i]->label);
     s.hints[i] = td_say(draft, "At %s: %s req/s, %s GB/s, p50 %s, p99 %s",
                         td_say_run(draft, results, s.runs[i]), td_say_number(draft, total->rps),
                         td_say_number(draft, total->gb_per_s),
@@ -227,7 +228,9 @@ void td_chart_series(td_draft *draft, const td_results *results) {
   }
   chart_run_latencies(
       draft, &s,
-      latency_plot("Latency against throughput", "Where a line turns up, more load only waits.",
+      latency_plot("Latency against throughput",
+                   s.by_bytes ? "A pair of dots for each shape."
+                              : "Where the lines turn up, more load only adds waiting.",
                    TD_AXIS_AMOUNT, s.by_bytes ? "GB/s" : "successful req/s"),
       throughput_of);
   chart_run_throughputs(draft, &s);

@@ -60,6 +60,13 @@ static void put_figures(td_draft *draft, const td_results *results, size_t index
   for (size_t i = 0; i < TD_COUNTOF(times); i++) times[i] = td_if_measured(figures, times[i] / 1e3);
   put_reals(draft, times, TD_COUNTOF(times));
 
+  const char *codes = "";
+  for (int code = 0; code < TD_CODE_COUNT; code++)
+    if (figures->errors_by_code[code])
+      codes = td_say(draft, "%s%s%s:%" PRIu64, codes, *codes ? " " : "",
+                     tensord_code_name((tensord_code)code), figures->errors_by_code[code]);
+  put_text(draft, codes);
+
   if (figures != &run->total) {
     fputs(",,,,,,\n", draft->out);
     return;
@@ -73,7 +80,7 @@ void td_draft_csv(td_draft *draft, const td_results *results) {
   fputs(
       "run,title,label,scope,name,requests,errors,seconds,rps,gb_per_s,"
       "min_us,mean_us,p50_us,p90_us,p95_us,p99_us,p999_us,max_us,"
-      "backlog_us,network_us,queue_us,compute_us,"
+      "backlog_us,network_us,queue_us,compute_us,errors_by_code,"
       "loop,concurrency,asked_rps,generator_limited,interrupted,passed\n",
       draft->out);
   for (size_t index = 0; index < results->run_count; index++) {

@@ -135,6 +135,7 @@ static void put_facts(td_draft *draft, const td_run_results *run) {
         draft->out);
   const char *const facts[][2] = {
       {"Loop", loops[run->loop]},
+      {"Load", td_say_load(draft, run)},
       {"Latency counts from",
        run->loop == TD_LOOP_CLOSED ? "when a call is sent" : "when a call is due"},
       {"Warm-up, left out", run->warmup_ns ? td_say_time(draft, (double)run->warmup_ns) : "none"},
@@ -157,7 +158,7 @@ static void put_run(td_draft *draft, const td_run_results *run, bool with_hints)
   if (run->total.requests) put_tiles(draft, run);
   fputs("<div class=\"cards\">\n", draft->out);
   td_chart_run(draft, run, with_hints);
-  td_sheet_html(draft, td_errors_sheet(draft, run));
+  td_sheet_html(draft, td_errors_sheet(draft, run, 1));
   td_sheet_html(draft, td_thresholds_sheet(draft, run));
   put_time_split(draft, run);
   td_sheet_html(draft, td_latency_sheet(draft, run));
@@ -186,12 +187,18 @@ static void put_series(td_draft *draft, const td_results *results) {
   fputs("<div class=\"cards\">\n", draft->out);
   td_chart_series(draft, results);
   td_sheet_html(draft, td_runs_sheet(draft, results));
+  td_sheet_html(draft, td_errors_sheet(draft, results->runs, results->run_count));
   fputs("</div>\n<h2>Each run</h2>\n", draft->out);
   for (size_t i = 0; i < results->run_count; i++) {
     const td_run_results *run = &results->runs[i];
     fprintf(draft->out, "<details%s><summary>", i == results->headline ? " open" : "");
     td_put_element(draft, "b", td_say_run(draft, results, run));
-    td_put_element(draft, "span", td_say_load(draft, run));
+    td_put_element(
+        draft, "span",
+        td_say(draft, "%s req/s, p99 %s, over %s%s", td_say_number(draft, run->total.rps),
+               say_latency(draft, &run->total, (double)run->total.latency.p99),
+               td_say_time(draft, (double)run->total.elapsed_ns),
+               run->interrupted ? " (interrupted)" : ""));
     fputs("</summary>\n", draft->out);
     put_run(draft, run, i == results->headline);
     fputs("</details>\n", draft->out);

@@ -166,13 +166,14 @@ static void put_lines(const canvas *c, const td_plot *plot) {
 }
 
 static void put_legend(const canvas *c, const td_plot *plot) {
-  fputs("<ul class=\"legend\">", c->out);
-  td_put_element(c->draft, "li class=\"unit\"",
+  fputs("<div class=\"legend\">", c->out);
+  td_put_element(c->draft, "span",
                  td_say(c->draft, "%s%s", plot->y_title, c->y.logarithmic ? " (log scale)" : ""));
+  fputs("<ul>", c->out);
   for (size_t i = 0; i < plot->line_count && plot->line_count > 1; i++)
     td_put_element(c->draft, td_say(c->draft, "li class=\"%s\"", plot->lines[i].style),
                    plot->lines[i].name);
-  fputs("</ul>", c->out);
+  fputs("</ul></div>", c->out);
 }
 
 void td_plot_html(td_draft *draft, const td_plot *plot) {

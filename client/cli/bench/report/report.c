@@ -86,7 +86,7 @@ td_status td_report_files_check(const td_report_files *files, const char *scenar
   for (size_t format = 0; format < TD_REPORT_FORMAT_COUNT; format++) {
     td_status status = files->paths[format] ? check_file(files, format, scenario_path, err) : TD_OK;
     if (status == TD_OK) continue;
-    td_error_prefix(err, "%s '%s'", formats[format].name, files->paths[format]);
+    td_error_prefix(err, "%s '%.400s'", formats[format].name, files->paths[format]);
     return status;
   }
   return TD_OK;
@@ -130,7 +130,7 @@ static void deliver(const td_results *results, size_t format, const char *path, 
   td_error own;
   td_status result = write_file(results, format, path, &own);
   if (result == TD_OK) return;
-  td_error_prefix(&own, "%s '%s'", formats[format].name, path);
+  td_error_prefix(&own, "%s '%.400s'", formats[format].name, path);
   if (*status == TD_OK) {
     *status = result;
     *err = own;

@@ -1,6 +1,7 @@
 #include "client/cli/bench/report/summary.h"
 
 #include <math.h>
+#include <string.h>
 
 const char *const td_part_names[TD_PART_COUNT] = {
     [TD_PART_BACKLOG] = "backlog",
@@ -66,20 +67,34 @@ static const char *say_amount(td_draft *draft, const td_verdict *verdict, double
   }
 }
 
-static const char *say_limit(td_draft *draft, const td_verdict *verdict) {
-  return td_say(draft, "at %s %s", verdict->at_least ? "least" : "most",
-                say_amount(draft, verdict, verdict->limit));
-}
-
 /* With no successes a latency is zero, which is no measurement. */
 static double measured(const td_verdict *verdict) {
   return verdict->unit == TD_UNIT_NS && verdict->measured == 0 ? NAN : verdict->measured;
 }
 
+/* A near miss gets more digits, or it would read the same as its limit. */
+static const char *say_judged(td_draft *draft, const td_verdict *verdict, double value) {
+  const char *limit = say_amount(draft, verdict, verdict->limit);
+  if (verdict->met || strcmp(limit, say_amount(draft, verdict, measured(verdict))) != 0)
+    return say_amount(draft, verdict, value);
+  switch (verdict->unit) {
+    case TD_UNIT_NS: return td_say(draft, "%.10g ms", value / 1e6);
+    case TD_UNIT_RPS: return td_say(draft, "%.8g req/s", value);
+    case TD_UNIT_SHARE: return td_say(draft, "%.8g%%", 100 * value);
+    case TD_UNIT_GB_PER_S: return td_say(draft, "%.8g GB/s", value);
+    default: return td_say(draft, "%.15g", value);
+  }
+}
+
+static const char *say_limit(td_draft *draft, const td_verdict *verdict) {
+  return td_say(draft, "at %s %s", verdict->at_least ? "least" : "most",
+                say_judged(draft, verdict, verdict->limit));
+}
+
 const char *td_say_verdict(td_draft *draft, const td_verdict *verdict) {
   double value = measured(verdict);
   return td_say(draft, "%s was %s, and must be %s", verdict->name,
-                isfinite(value) ? say_amount(draft, verdict, value) : "not measured",
+                isfinite(value) ? say_judged(draft, verdict, value) : "not measured",
                 say_limit(draft, verdict));
 }
 
@@ -116,9 +131,12 @@ static const char *say_remarks(td_draft *draft, const td_results *results, size_
   const td_run_results *run = &results->runs[index];
   bool search = results->series == TD_SERIES_SEARCH, chosen = index == results->headline;
   const char *remarks = run->wrong ? "WRONG REPLY" : "";
+  enum { MOST_NAMED = 2 };
+  size_t missed = 0;
   for (size_t i = 0; i < run->verdict_count; i++)
-    if (!run->verdicts[i].met)
+    if (!run->verdicts[i].met && missed++ < MOST_NAMED)
       remarks = add_remark(draft, remarks, td_say(draft, "missed %s", run->verdicts[i].name));
+  if (missed > MOST_NAMED) remarks = td_say(draft, "%s and %zu more", remarks, missed - MOST_NAMED);
   if (run->interrupted) remarks = add_remark(draft, remarks, "interrupted");
   if (!*remarks && !run->passed) remarks = "failed";
   if (!*remarks && search) remarks = chosen ? "held, highest" : "held";
@@ -164,18 +182,25 @@ td_sheet td_latency_sheet(td_draft *draft, const td_run_results *run) {
   return sheet;
 }
 
-td_sheet td_errors_sheet(td_draft *draft, const td_run_results *run) {
-  td_sheet sheet = {.title = "Errors",
-                    .headings = {.cells = {"error", "count", "share", "first message"}},
+td_sheet td_errors_sheet(td_draft *draft, const td_run_results *runs, size_t run_count) {
+  td_sheet sheet = {.title = run_count > 1 ? "Errors in all runs" : "Errors",
+                    .headings = {.cells = {run_count > 1 ? "error, in all runs" : "error", "count",
+                                           "share", "first message"}},
                     .ends_in_prose = true};
   if (!reserve(draft, &sheet, TD_CODE_COUNT)) return sheet;
   for (int code = 0; code < TD_CODE_COUNT; code++) {
-    uint64_t count = run->total.errors_by_code[code];
+    uint64_t count = 0, requests = 0;
+    const char *message = "";
+    for (const td_run_results *run = runs; run < runs + run_count; run++) {
+      count += run->total.errors_by_code[code];
+      requests += run->total.requests;
+      if (!*message) message = run->first_errors[code];
+    }
     if (!count) continue;
     sheet.rows[sheet.row_count++] =
         (td_row){.cells = {tensord_code_name((tensord_code)code), td_say_count(draft, count),
-                           td_say_share(draft, (double)count / (double)run->total.requests),
-                           td_say(draft, "%s", run->first_errors[code])}};
+                           td_say_share(draft, (double)count / (double)requests),
+                           td_say(draft, "%s", message)}};
   }
   return sheet;
 }
@@ -189,7 +214,7 @@ td_sheet td_thresholds_sheet(td_draft *draft, const td_run_results *run) {
     const td_verdict *verdict = &run->verdicts[i];
     sheet.rows[sheet.row_count++] = (td_row){
         .cells = {td_say(draft, "%s", verdict->name), say_limit(draft, verdict),
-                  say_amount(draft, verdict, measured(verdict)), verdict->met ? "met" : "MISSED"},
+                  say_judged(draft, verdict, measured(verdict)), verdict->met ? "met" : "MISSED"},
         .tone = verdict->met ? TD_ROW_PLAIN : TD_ROW_BAD};
   }
   return sheet;

@@ -23,7 +23,7 @@ const char *td_say_verdict(td_draft *draft, const td_verdict *verdict);
 /* A sheet has no rows if there is nothing to show. */
 td_sheet td_runs_sheet(td_draft *draft, const td_results *results);
 td_sheet td_latency_sheet(td_draft *draft, const td_run_results *run);
-td_sheet td_errors_sheet(td_draft *draft, const td_run_results *run);
+td_sheet td_errors_sheet(td_draft *draft, const td_run_results *runs, size_t run_count);
 td_sheet td_thresholds_sheet(td_draft *draft, const td_run_results *run);
 
 /* The ways in which a run's calls are divided. */

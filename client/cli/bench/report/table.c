@@ -36,16 +36,6 @@ static void print_totals(td_draft *draft, const td_run_results *run) {
           td_say_number(draft, total->rps), td_say_number(draft, total->gb_per_s));
 }
 
-static void print_run(td_draft *draft, const char *name, const td_run_results *run) {
-  fprintf(draft->out, "%s, %s\n\n", name, td_say_load(draft, run));
-  print_totals(draft, run);
-  td_sheet_print(draft, td_latency_sheet(draft, run));
-  for (size_t i = 0; i < TD_DIVISION_COUNT; i++)
-    td_sheet_print(draft, td_division_sheet(draft, td_division_of(run, i)));
-  td_sheet_print(draft, td_errors_sheet(draft, run));
-  td_sheet_print(draft, td_thresholds_sheet(draft, run));
-}
-
 static bool has_note(const td_run_results *run, const char *key) {
   for (size_t i = 0; i < run->note_count; i++)
     if (strcmp(run->notes[i].key, key) == 0) return true;
@@ -71,17 +61,21 @@ static void print_notes(td_draft *draft, const td_results *results) {
   }
 }
 
+/* In a sweep or a search, one run is shown in full and the conclusion comes last. */
 void td_draft_table(td_draft *draft, const td_results *results) {
-  const td_run_results *headline = &results->runs[results->headline];
-  const char *title = td_say(draft, "%s", results->title);
-  if (results->series == TD_SERIES_SINGLE) {
-    print_run(draft, title, headline);
-  } else {
-    print_run(draft, td_say(draft, "%s, at %s", title, td_say_run(draft, results, headline)),
-              headline);
-    td_sheet_print(draft, td_runs_sheet(draft, results));
-  }
+  const td_run_results *run = &results->runs[results->headline];
+  bool several = results->series != TD_SERIES_SINGLE;
+  fputs(td_say(draft, "%s", results->title), draft->out);
+  if (results->series == TD_SERIES_SHAPE)
+    fprintf(draft->out, ", %s", td_say_run(draft, results, run));
+  fprintf(draft->out, ", %s\n\n", td_say_load(draft, run));
+  print_totals(draft, run);
+  td_sheet_print(draft, td_latency_sheet(draft, run));
+  for (size_t i = 0; i < TD_DIVISION_COUNT; i++)
+    td_sheet_print(draft, td_division_sheet(draft, td_division_of(run, i)));
+  td_sheet_print(draft, td_thresholds_sheet(draft, run));
+  if (several) td_sheet_print(draft, td_runs_sheet(draft, results));
+  td_sheet_print(draft, td_errors_sheet(draft, results->runs, results->run_count));
   print_notes(draft, results);
-  if (results->series != TD_SERIES_SINGLE)
-    print_paragraph(draft, "", td_say_outcome(draft, results));
+  if (several) print_paragraph(draft, "", td_say_outcome(draft, results));
 }
