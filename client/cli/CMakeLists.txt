@@ -6,8 +6,9 @@ add_library(td_cli STATIC
   attributes.c cmd_eval.c cmd_ls.c cmd_ops.c cmd_resident.c cmd_run.c cmd_status.c command.c connect.c
   float_digits.c input.c interrupt.c job.c literal.c print_json.c print_numpy.c progress.c result.c
   sink.c terminal.c transfer.c
-  bench/check.c bench/cmd_bench.c bench/closed_loop.c bench/histogram.c bench/report.c
-  bench/workload.c)
+  bench/alarm.c bench/auditor.c bench/cmd_bench.c bench/diagnosis.c bench/effort.c bench/flags.c
+  bench/generator.c bench/histogram.c bench/live.c bench/recorder.c bench/schedule.c bench/search.c
+  bench/series.c bench/timeline.c bench/verdicts.c)
 target_link_libraries(td_cli PUBLIC libtensord td_formats td_wire td_ref td_backend td_program td_ops
                                     td_expr PkgConfig::JANSSON Threads::Threads)
 target_sources(td_cli PRIVATE

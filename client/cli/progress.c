@@ -25,24 +25,27 @@ static int usable_columns(void) {
   return TD_MIN(known ? size.ws_col : MOST_COLUMNS, MOST_COLUMNS) - 1;
 }
 
+static void show(const char *text) {
+  pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  if (foreground > 0 && foreground != getpgrp()) return;
+  bar.width = usable_columns();
+  dprintf(STDERR_FILENO, "\r%-*.*s", bar.width, bar.width, text);
+}
+
 static void draw(int64_t now) {
   static const char full[] = "########################################";
   bar.drawn_ns = now;
-  pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  if (foreground > 0 && foreground != getpgrp()) return;
-
   double share = (double)bar.done / (double)bar.total;
   double seconds = (double)(now - bar.began_ns + 1) / 1e9;
   char head[32], tail[64], cells[MOST_COLUMNS] = "", text[sizeof head + sizeof tail + sizeof cells];
   int used = snprintf(head, sizeof head, "%s %3d%%", bar.label, (int)(share * 100));
   used += snprintf(tail, sizeof tail, " of %s, %10s/s", td_rough_size(bar.total).text,
                    td_rough_size((uint64_t)((double)bar.done / seconds)).text);
-  bar.width = usable_columns();
-  int count = TD_MIN(bar.width - used - (int)sizeof "[]", (int)sizeof full - 1);
+  int count = TD_MIN(usable_columns() - used - (int)sizeof "[]", (int)sizeof full - 1);
   if (count >= LEAST_CELLS)
     snprintf(cells, sizeof cells, " [%-*.*s]", count, (int)(share * count), full);
   snprintf(text, sizeof text, "%s%s%s", head, cells, tail);
-  dprintf(STDERR_FILENO, "\r%-*.*s", bar.width, bar.width, text);
+  show(text);
 }
 
 void td_progress_begin(const char *label, uint64_t total_bytes) {
@@ -58,6 +61,12 @@ void td_progress_add(uint64_t bytes) {
   int64_t now = td_now_ns();
   bar.done += bytes;
   if (bar.label && (bar.done == bar.total || now - bar.drawn_ns >= REDRAW_NS)) draw(now);
+  pthread_mutex_unlock(&lock);
+}
+
+void td_progress_show(const char *text) {
+  pthread_mutex_lock(&lock);
+  show(text);
   pthread_mutex_unlock(&lock);
 }
 

@@ -24,7 +24,8 @@ def test_help_has_examples_and_the_manual_has_every_flag(ctl, command):
     text = ctl(*command.split(), "--help")
     assert text.startswith(f"Usage: tensorctl {command}")
     assert re.search(rf"Examples:\n  tensorctl {command}", text)
-    manual = (ROOT / "docs" / "cli.md").read_text()
+    pages = [ROOT / "docs" / f"{name}.md" for name in ("cli", command)]
+    manual = "".join(page.read_text() for page in pages if page.exists())
     assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
     if not command:
         assert re.findall(r"^  ([a-z]+)  +[A-Z]", text, re.M) == COMMANDS

@@ -1,17 +1,11 @@
 """Named tensors from the command line, and transfers that are too large for one message."""
 
 import contextlib
-import fcntl
 import io
-import os
-import pty
 import re
 import resource
 import signal
-import struct
 import subprocess
-import termios
-import tty
 
 import numpy as np
 import pytest
@@ -19,7 +13,7 @@ import safetensors.numpy
 from harness.daemon import Daemon
 from harness.puppet import Puppet
 from harness.stock import wait_until
-from harness.tensorctl import Tensorctl, assert_same
+from harness.tensorctl import Tensorctl, assert_same, on_a_terminal
 
 MIB = 1 << 20
 # More than travels in a call, and no whole number of chunks.
@@ -270,22 +264,6 @@ def test_an_interrupted_download_leaves_nothing(ctl, number):
         process.wait(60)
     stop(process, number)
     assert use(ctl)[0] == 0
-
-
-def on_a_terminal(ctl, *words, columns=80, **options):
-    """Gives what a terminal on stderr gets."""
-    screen, terminal = pty.openpty()
-    tty.setraw(terminal)
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    with ctl.start(*words, stderr=terminal) as process:
-        os.close(terminal)
-        process.communicate(options.get("feed"), timeout=120)
-    assert process.returncode == options.get("status", 0)
-    shown = b""
-    with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as file:
-        while piece := file.read(4096):
-            shown += piece
-    return shown.decode()
 
 
 @pytest.mark.parametrize("columns", [80, 30])

@@ -1,8 +1,14 @@
 """Runs tensorctl as a user would."""
 
+import contextlib
+import fcntl
 import json
 import os
+import pty
+import struct
 import subprocess
+import termios
+import tty
 
 import ml_dtypes
 import numpy as np
@@ -53,6 +59,22 @@ class Tensorctl:
         out, err = self.finish(self.start(*words, **options), status, feed)
         assert not out
         return err
+
+
+def on_a_terminal(ctl, *words, columns=80, **options):
+    """Gives what a terminal on stderr gets."""
+    screen, terminal = pty.openpty()
+    tty.setraw(terminal)
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    with ctl.start(*words, stderr=terminal) as process:
+        os.close(terminal)
+        process.communicate(options.get("feed"), timeout=120)
+    assert process.returncode == options.get("status", 0)
+    shown = b""
+    with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as file:
+        while piece := file.read(4096):
+            shown += piece
+    return shown.decode()
 
 
 def sent_arrays(mock):

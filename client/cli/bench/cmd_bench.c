@@ -1,82 +1,9 @@
 #include <malloc.h>
 
-#include "client/cli/bench/closed_loop.h"
-#include "client/cli/connect.h"
+#include "client/cli/bench/flags.h"
+#include "client/cli/bench/series.h"
+#include "client/cli/bench/verdicts.h"
 #include "client/cli/terminal.h"
-#include "kernels/base/text.h"
-
-enum {
-  DTYPE,
-  SHAPE,
-  CONCURRENCY,
-  DURATION,
-  WARMUP,
-  REQUESTS,
-  MAX_ERRORS,
-  DEVICE,
-  TIMEOUT,
-  NO_CHECK,
-  SHARED_MEMORY
-};
-
-static const td_flag flags[] = {
-    [DTYPE] = {"--dtype", "DTYPE", .help = "Of the inputs (f32)"},
-    [SHAPE] = {"--shape", "SHAPE", .help = "Of the inputs, such as 1024x1024 (1024)"},
-    [CONCURRENCY] = {"--concurrency", "N", .help = "Calls in flight (1)"},
-    [DURATION] = {"--duration", "TIME", .help = "How long to measure (10s, unless --requests)"},
-    [WARMUP] = {"--warmup", "TIME",
-                .help = "Unmeasured load first (a tenth of the duration, at most 1s)"},
-    [REQUESTS] = {"--requests", "N", .help = "Stop after this many measured calls"},
-    [MAX_ERRORS] = {"--max-errors", "N", .help = "Exit with 1 past this many errors (0)"},
-    [DEVICE] = TD_DEVICE_FLAG,
-    [TIMEOUT] = {"--timeout", "TIME", .help = "Of each call (none)"},
-    [NO_CHECK] = {"--no-check", .help = "Do not compare replies with the reference backend"},
-    [SHARED_MEMORY] = {"--shared-memory", .help = "On a Unix socket, send large tensors that way"},
-    {0},
-};
-
-enum { MAX_CONCURRENCY = 65536, SECOND_NS = 1000000000 };
-
-typedef struct {
-  td_type type;
-  td_attributes attributes;
-  td_workload workload;
-  td_checker checker;
-  td_loop_settings settings;
-  td_closed_loop *loop;
-} bench;
-
-static td_status parse_load(const td_command_line *line, td_loop_settings *out, td_error *err) {
-  out->concurrency = 1;
-  TD_TRY(td_flag_count(line, CONCURRENCY, 1, MAX_CONCURRENCY, &out->concurrency, err));
-  TD_TRY(td_flag_count(line, REQUESTS, 1, INT64_MAX, &out->requests, err));
-  TD_TRY(td_flag_count(line, MAX_ERRORS, 0, INT64_MAX, &out->max_errors, err));
-  if (out->requests) out->concurrency = TD_MIN(out->concurrency, out->requests);
-  out->duration_ns = out->requests ? 0 : INT64_C(10) * SECOND_NS;
-  TD_TRY(td_flag_duration(line, DURATION, false, &out->duration_ns, err));
-  out->warmup_ns = TD_MIN(out->duration_ns / 10, SECOND_NS);
-  TD_TRY(td_flag_duration(line, WARMUP, true, &out->warmup_ns, err));
-  int64_t timeout_ns = 0;
-  TD_TRY(td_flag_duration(line, TIMEOUT, false, &timeout_ns, err));
-  out->options = (tensord_call_options){.size = sizeof out->options,
-                                        .timeout = (double)timeout_ns / SECOND_NS,
-                                        .device = line->flags[DEVICE]};
-  return TD_OK;
-}
-
-static td_status parse(const td_command_line *line, bench *b, td_error *err) {
-  td_dtype dtype = TD_F32;
-  if (line->flags[DTYPE]) TD_TRY(td_dtype_parse(line->flags[DTYPE], &dtype, err));
-  TD_TRY(td_parse_shape(line->flags[SHAPE] ? line->flags[SHAPE] : "1024", dtype, &b->type, err));
-  for (size_t i = 1; i < line->word_count; i++) {
-    if (!td_is_attribute(line->words[i]))
-      return td_fail(err, TD_INVALID_ARGUMENT,
-                     "%s is not KEY=VALUE; bench makes its own inputs, from --dtype and --shape",
-                     td_quote(line->words[i]).text);
-    TD_TRY(td_attributes_add(&b->attributes, line->words[i], err));
-  }
-  return parse_load(line, &b->settings, err);
-}
 
 /* By default malloc hands gRPC's large buffers back to the system after every call, and the page
  * faults that follow cost more than the transfer. Only the first arena heeds all of this. */
@@ -87,72 +14,99 @@ static void keep_freed_memory(void) {
   mallopt(M_TRIM_THRESHOLD, TD_GIB);
 }
 
-static td_status prepare(const td_command_line *line, bench *b, td_error *err) {
-  TD_TRY(td_workload_make(line->words[0], &b->type, &b->attributes, &b->workload, err));
-  b->settings.workload = &b->workload;
-  if (!line->flags[NO_CHECK]) {
-    TD_TRY(td_checker_make(&b->workload, &b->checker, err));
-    b->settings.checker = &b->checker;
-  }
-  return td_closed_loop_new(&b->settings, &b->loop, err);
+static void complain(const td_run_results *run, const char *what, const char *detail) {
+  fprintf(stderr, "tensorctl: %s%s%s%s%s", *run->label ? "at " : "", run->label,
+          *run->label ? ": " : "", what, *detail ? ": " : "");
+  td_put_text(stderr, detail, 0);
+  fputc('\n', stderr);
 }
 
-static td_exit judge(const td_results *results, int64_t max_errors) {
-  if (results->errors.first) td_put_error(results->errors.first);
-  if (results->wrong) {
-    fputs("tensorctl: wrong reply: ", stderr);
-    td_put_text(stderr, results->why_wrong.text, 0);
-    fputc('\n', stderr);
-    return TD_EXIT_FAILED;
+/* On stderr, so that a log says why even when the report went to a file. */
+static void explain_run(const td_scenario *scenario, const td_run_results *run) {
+  const td_figures *total = &run->total;
+  for (int code = 0; code < TD_CODE_COUNT; code++)
+    if (total->errors_by_code[code] && !td_errors_allowed(scenario, total->errors))
+      complain(run, tensord_code_name((tensord_code)code), run->first_errors[code]);
+  if (run->wrong) {
+    complain(run, "wrong reply", run->why_wrong);
+    return;
   }
-  if (results->errors.count > (uint64_t)max_errors) return TD_EXIT_FAILED;
-  if (results->latency.count || results->errors.count || results->interrupted) return TD_EXIT_DONE;
-  fputs("tensorctl: no call ended in the measured time\n", stderr);
-  return TD_EXIT_FAILED;
+  if (!total->requests && !run->interrupted)
+    complain(run, "no call ended in the measured time", "");
+  for (size_t i = 0; i < run->verdict_count; i++)
+    if (!run->verdicts[i].met) complain(run, "missed a threshold", run->verdicts[i].name);
 }
 
-static td_exit perform(const td_command_line *line, bench *b) {
-  td_error err;
-  if (parse(line, b, &err) != TD_OK) return td_report_usage(line, &err);
+/* A search is meant to fail at some rates. Only its last run can have ended it. */
+static void explain(const td_scenario *scenario, const td_results *results) {
+  bool searched = results->series == TD_SERIES_SEARCH;
+  for (size_t i = searched ? results->run_count - 1 : 0; i < results->run_count; i++)
+    explain_run(scenario, &results->runs[i]);
+  if (searched && results->found_rps <= 0) fputs("tensorctl: no rate held\n", stderr);
+}
+
+static td_exit measure(td_series *series, const td_report_files *files) {
   keep_freed_memory();
-  uint64_t route = line->flags[SHARED_MEMORY] ? 0 : TENSORD_CONNECT_NO_SHARED_MEMORY;
-  TD_STEP(td_connect(line, route, &b->settings.client));
-  td_status status = prepare(line, b, &err);
-  if (status != TD_OK) return td_report_failure(line, status, &err);
-
-  const td_results *results = td_closed_loop_run(b->loop);
-  if (!td_report_results(results, &b->workload, b->settings.concurrency, td_wants_json(line)))
-    return TD_EXIT_FAILED;
+  td_exit outcome = td_series_run(series);
+  const td_results *results = &series->results;
+  if (!results->run_count) return outcome;
+  td_error err;
+  /* With --json a failure has printed its own object, and one is all that a reader expects. */
+  bool json = td_wants_json(series->line);
+  if (outcome != TD_EXIT_DONE && json) return outcome;
+  td_status status = td_report(results, json, files, &err);
   fflush(stdout);
-  return judge(results, b->settings.max_errors);
+  if (!results->passed) explain(series->scenario, results);
+  if (status != TD_OK) complain(&(td_run_results){0}, "a report is missing", err.text);
+  return status == TD_OK && results->passed ? TD_EXIT_DONE : TD_EXIT_FAILED;
+}
+
+static td_exit perform(const td_command_line *line, td_attributes *attributes,
+                       td_scenario *scenario) {
+  td_error err;
+  td_report_files files;
+  if (td_bench_read_line(line, attributes, scenario, &files, &err) != TD_OK)
+    return td_report_usage(line, &err);
+  /* Without a file, an op that is unknown or refuses its inputs fails as it does in `run`. */
+  td_status status = td_mix_validate(scenario, &err);
+  if (status != TD_OK)
+    return scenario->path ? td_report_usage(line, &err) : td_report_failure(line, status, &err);
+  td_series series = {line, .scenario = scenario};
+  td_exit outcome = measure(&series, &files);
+  td_series_free(&series);
+  return outcome;
 }
 
 static td_exit run(const td_command_line *line) {
-  bench b = {0};
-  td_attributes_init(&b.attributes);
-  td_exit outcome = perform(line, &b);
-  tensord_close(b.settings.client);
-  td_closed_loop_free(b.loop);
-  td_checker_free(&b.checker);
-  td_workload_free(&b.workload);
-  td_attributes_free(&b.attributes);
+  td_attributes attributes;
+  td_scenario scenario;
+  td_attributes_init(&attributes);
+  td_scenario_init(&scenario);
+  td_exit outcome = perform(line, &attributes, &scenario);
+  td_scenario_free(&scenario);
+  td_attributes_free(&attributes);
   return outcome;
 }
 
 const td_command td_bench_command = {
     .name = "bench",
-    .arguments = "OP [KEY=VALUE]...",
-    .summary = "Measure the rate and the latency of one op",
+    .arguments = "[OP [KEY=VALUE]...]",
+    .summary = "Measure the rate and the latency of an op, or of a mix of requests",
     .details =
-        "\nKeeps a fixed number of calls in flight, with random inputs, and never retries. The "
-        "rate\n"
-        "and the latencies count successes only. A sample of the replies is checked, and a wrong\n"
-        "one ends the run. Ctrl-C prints what has been measured.\n",
+        "\n"
+        "It keeps --concurrency calls in flight, or sends --rate requests a second and\n"
+        "counts each latency from when the request was due, so that a stall shows.\n"
+        "It never retries, and the rate and the latencies count successes only. A sample\n"
+        "of the replies is checked. A wrong reply, a missed threshold or an error makes it\n"
+        "exit with 1. Ctrl-C prints what has been measured.\n",
     .examples =
         "  tensorctl bench add --dtype f32 --shape 1024x1024 --concurrency 8 --duration 10s\n"
-        "  tensorctl bench sum axis=0 --shape 4096x64 --requests 1000 --json\n",
-    .flags = flags,
-    .min_words = 1,
+        "  tensorctl bench sum axis=0 --shape 4096x64 --requests 1000 --json\n"
+        "  tensorctl bench gelu --rate 2k --arrival poisson --threshold 'p99<5ms'\n"
+        "  tensorctl bench add --sweep concurrency=1..64 --csv sweep.csv\n"
+        "  tensorctl bench add --search-p99 2ms\n"
+        "  tensorctl bench --scenario mix.yaml --rate 5000 --html report.html\n",
+    .flags = td_bench_flags,
     .max_words = SIZE_MAX,
     .run = run,
 };

@@ -318,6 +318,14 @@ const char *td_mix_describe(const td_mix *mix, size_t entry) {
   return mix->entries[entry].program.description;
 }
 
+size_t td_mix_input_types(const td_mix *mix, size_t entry, td_type out_types[TD_MAX_OP_INPUTS]) {
+  const td_entry_program *program = &mix->entries[entry].program;
+  size_t count = 0;
+  for (size_t i = 0; i < program->program.input_count && count < TD_MAX_OP_INPUTS; i++)
+    if (!program->inputs[i].operand.weak) out_types[count++] = program->inputs[i].operand.type;
+  return count;
+}
+
 static td_status check_type(const prepared *p, const td_type *type, td_error *err) {
   const td_type *wanted = &p->program.result;
   if (type->dtype == wanted->dtype && td_shape_equal(&type->shape, &wanted->shape)) return TD_OK;

@@ -41,6 +41,9 @@ const td_shot *td_mix_pick(const td_mix *mix, uint64_t number, size_t connection
 /* "add(f32 [1024], f32 [1024])" */
 const char *td_mix_describe(const td_mix *mix, size_t entry);
 
+/* The types of the tensors that an entry of one op takes. Returns their number. */
+size_t td_mix_input_types(const td_mix *mix, size_t entry, td_type out_types[TD_MAX_OP_INPUTS]);
+
 /* Judges a reply to the shot. The error names the entry and says what is wrong. It costs about a
  * copy of the reply, and more the first time for each entry. The scenario must have check set. */
 TD_MUST_USE td_status td_mix_check(td_mix *mix, const td_shot *shot, const tensord_reply *reply,

@@ -60,7 +60,7 @@ typedef struct {
 } td_interval;
 
 typedef struct {
-  char name[32]; /* "p99", "rps", "errors" */
+  char name[160]; /* "p99", "errors", or "rps of ENTRY" */
   enum { TD_UNIT_NS, TD_UNIT_RPS, TD_UNIT_COUNT, TD_UNIT_SHARE, TD_UNIT_GB_PER_S } unit;
   bool at_least; /* Otherwise the limit is an upper one. */
   double limit, measured;
