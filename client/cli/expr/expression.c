@@ -115,7 +115,8 @@ static td_status parse_list(td_parser *p, td_attr *attr) {
     place.end = p->taken_end;
     if (items[count].kind == TD_KIND_BOOL || items[count].kind == TD_KIND_UNSIGNED)
       return td_syntax_error(p, place, "a list holds i64 or f64 numbers");
-    if (!td_token_is(p, closer)) TD_TRY(td_expect(p, ",", square ? "',' or ']'" : "',' or ')'"));
+    if (!td_token_is(p, closer))
+      TD_TRY(td_expect_symbol(p, ",", square ? "',' or ']'" : "',' or ')'"));
   }
   TD_TRY(td_keep_list(p, attr->name, items, count, attr));
   return td_next_token(p);
@@ -171,7 +172,7 @@ static td_status parse_call(td_parser *p, td_piece *out) {
     } else {
       TD_TRY(td_parse_piece(p, &inputs[call.input_count++]));
     }
-    if (!td_token_is(p, ")")) TD_TRY(td_expect(p, ",", "',' or ')'"));
+    if (!td_token_is(p, ")")) TD_TRY(td_expect_symbol(p, ",", "',' or ')'"));
   }
   call.place.end = p->token.place.end;
   TD_TRY(td_add_op(p, call, inputs, out));
@@ -185,7 +186,7 @@ static td_status parse_group(td_parser *p, td_piece *out) {
   if (td_token_is(p, ","))
     return td_syntax_error(p, p->token.place,
                            "a tuple can only be an attribute, as in shape=(2,3)");
-  TD_TRY(td_expect(p, ")", "an operator or ')'"));
+  TD_TRY(td_expect_symbol(p, ")", "an operator or ')'"));
   out->place.begin = begin;
   out->place.end = p->taken_end;
   return TD_OK;

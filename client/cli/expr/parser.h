@@ -41,7 +41,7 @@ bool td_token_is(const td_parser *p, const char *text);
 TD_MUST_USE td_status td_unexpected(td_parser *p, const char *wanted);
 
 /* Takes a symbol that must come next. wanted names all that could have come. */
-TD_MUST_USE td_status td_expect(td_parser *p, const char *symbol, const char *wanted);
+TD_MUST_USE td_status td_expect_symbol(td_parser *p, const char *symbol, const char *wanted);
 
 /* terms.c */
 

@@ -97,7 +97,7 @@ td_status td_parse_subscript(td_parser *p, td_piece *piece) {
   TD_TRY(td_next_token(p));
   do {
     TD_TRY(parse_item(p, &s));
-    if (!td_token_is(p, "]")) TD_TRY(td_expect(p, ",", "',' or ']'"));
+    if (!td_token_is(p, "]")) TD_TRY(td_expect_symbol(p, ",", "',' or ']'"));
   } while (!td_token_is(p, "]"));
   TD_TRY(td_next_token(p));
   place.end = p->taken_end;

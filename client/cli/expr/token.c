@@ -134,6 +134,6 @@ td_status td_unexpected(td_parser *p, const char *wanted) {
                          hint);
 }
 
-td_status td_expect(td_parser *p, const char *symbol, const char *wanted) {
+td_status td_expect_symbol(td_parser *p, const char *symbol, const char *wanted) {
   return td_token_is(p, symbol) ? td_next_token(p) : td_unexpected(p, wanted);
 }
