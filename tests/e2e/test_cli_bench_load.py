@@ -108,7 +108,7 @@ def test_calls_cut_off_are_no_errors_but_miss_a_threshold():
 def test_the_warm_up_is_sent_and_left_out():
     def refuse_the_first(message, context):
         if len(mock.received) == 1:
-            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "cold")
+            context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "cold")
         return echo(message, context)
 
     with Mock(refuse_the_first) as mock:
