@@ -79,11 +79,12 @@ static bool note_busy_thread(const td_evidence *evidence, td_run_results *run) {
   return true;
 }
 
-/* The cap on calls in flight can hide from the two above that the rate was never within reach. */
+/* The cap on calls in flight can hide from the two above that the rate was never within reach. A
+ * request costs less at a higher rate, hence the factor of two. */
 static bool note_out_of_reach(const td_evidence *evidence, td_run_results *run) {
   double achieved = ended_per_second(run), running = evidence->effort.running;
-  if (run->loop == TD_LOOP_CLOSED || td_kept_up(run) || daemon_dominates(run) || running < 0.25 ||
-      achieved / running >= run->asked_rps)
+  if (run->loop == TD_LOOP_CLOSED || td_kept_up(run) || daemon_dominates(run) || running < 0.05 ||
+      2 * achieved / running >= run->asked_rps)
     return false;
   note(run, "generator_limit",
        "The generator was a limit: with a core to itself it would reach about %.0f req/s, and "

@@ -37,7 +37,11 @@ struct td_generator {
   td_recorder recorder;
   uint64_t started;
   int64_t in_flight, peak_in_flight;
-  int64_t level;      /* Closed: the calls that are to be in flight now. */
+  int64_t level; /* Closed: the calls that are to be in flight now. */
+  td_arrivals arrivals;
+  bool at_cap;
+  int64_t held_until_ns; /* The cap is to blame for the wait of all that were due by then. */
+  uint64_t held;
   int64_t ring_below; /* The leader sleeps until fewer calls than this are in flight. */
   bool any_success, gave_up, stopped;
   int64_t stopped_ns;
@@ -94,13 +98,18 @@ static void release_slot(td_generator *g, slot *s) {
   s->in_flight = false;
   s->next_free = g->free;
   g->free = s;
-  if (--g->in_flight >= g->ring_below) return;
+  g->in_flight--;
+}
+
+static void wake_leader_if_wanted(td_generator *g) {
+  if (g->in_flight >= g->ring_below) return;
   g->ring_below = 0;
   td_alarm_ring();
 }
 
-/* Gives the slot for a closed loop's next call, or NULL if there is to be none now. */
-static slot *claim(td_generator *g, int64_t now) {
+/* These two give the slot for the next call, or NULL if there is to be none now. */
+
+static slot *claim_closed(td_generator *g, int64_t now) {
   int64_t wanted = g->schedule.requests;
   int64_t ended = (int64_t)(g->recorder.total.latency.count + g->recorder.errors);
   if (wanted && ended >= wanted) stop(g, now);
@@ -109,6 +118,27 @@ static slot *claim(td_generator *g, int64_t now) {
   slot *s = take_slot(g);
   s->call.due_ns = s->call.sent_ns = read_time(g);
   s->call.late_ns = -1;
+  return s;
+}
+
+static slot *claim_open(td_generator *g) {
+  td_arrivals *arrivals = &g->arrivals;
+  int64_t now = read_time(g);
+  /* What an overloaded warm-up has left over would crowd out the requests that count. */
+  if (now >= 0) td_arrivals_skip_warmup(arrivals);
+  if (g->at_cap) g->held_until_ns = now;
+  slot *s = NULL;
+  if (g->free && !g->stopped && !arrivals->ended && arrivals->due_ns <= now) {
+    int64_t due_ns = arrivals->due_ns;
+    bool held = due_ns <= g->held_until_ns;
+    g->held += held && due_ns >= 0;
+    s = take_slot(g);
+    s->call.due_ns = due_ns;
+    s->call.sent_ns = now;
+    s->call.late_ns = held ? -1 : now - due_ns;
+    td_arrivals_advance(arrivals);
+  }
+  g->at_cap = !g->free;
   return s;
 }
 
@@ -128,6 +158,7 @@ static void launch(slot *s) {
     give_up(g, s->call.ended_ns);
   }
   release_slot(g, s);
+  wake_leader_if_wanted(g);
   pthread_mutex_unlock(&g->lock);
   tensord_error_free(error);
 }
@@ -155,7 +186,8 @@ static void on_reply(void *context, tensord_reply *reply, tensord_error *error) 
     td_recorder_add_success(&g->recorder, &s->call);
   }
   release_slot(g, s);
-  slot *next = counts && is_closed(g) ? claim(g, now) : NULL;
+  slot *next = !counts ? NULL : is_closed(g) ? claim_closed(g, now) : claim_open(g);
+  wake_leader_if_wanted(g);
   pthread_mutex_unlock(&g->lock);
   tensord_error_free(error);
   if (next) launch(next);
@@ -192,7 +224,7 @@ static void lead_closed_loop(td_generator *g) {
   const td_schedule *schedule = &g->schedule;
   for (int64_t now; goes_on(g, now = read_time(g), schedule->end_ns);) {
     g->level = TD_MIN((int64_t)ceil(td_schedule_level(schedule, now)), schedule->most_in_flight);
-    slot *s = claim(g, now);
+    slot *s = claim_closed(g, now);
     const td_phase *stage = &schedule->phases[1 + td_schedule_stage(schedule, now)];
     int64_t change_ns = now < 0 ? 0 : stage->start_ns + stage->duration_ns;
     if (s)
@@ -209,32 +241,18 @@ static int64_t grace_of(const td_generator *g) {
   return GRACE_NS;
 }
 
-static void lead_open_loop(td_generator *g, td_arrivals *arrivals, td_evidence *evidence) {
+static void lead_open_loop(td_generator *g) {
+  const td_arrivals *arrivals = &g->arrivals;
   int64_t until_ns = g->schedule.end_ns + grace_of(g);
-  /* The cap is to blame for the wait of all that were due when it last held one back. */
-  int64_t held_until_ns = INT64_MIN;
-  bool holding = false;
-  for (int64_t now; !arrivals->ended && goes_on(g, now = read_time(g), until_ns);) {
-    int64_t due_ns = arrivals->due_ns;
-    if (now < due_ns) {
-      sleep_until(g, due_ns);
-    } else if (due_ns < 0 && now >= 0) {
-      td_arrivals_skip_warmup(arrivals);
-    } else if (!g->free) {
-      holding = true;
-      g->ring_below = g->in_flight;
-      sleep_until(g, due_ns < 0 ? 0 : until_ns);
-    } else {
-      if (holding) held_until_ns = now;
-      holding = false;
-      bool held = due_ns <= held_until_ns;
-      evidence->held += held && due_ns >= 0;
-      slot *s = take_slot(g);
-      s->call.due_ns = due_ns;
-      s->call.sent_ns = now;
-      s->call.late_ns = held ? -1 : now - due_ns;
-      td_arrivals_advance(arrivals);
+  while (goes_on(g, read_time(g), until_ns)) {
+    slot *s = claim_open(g);
+    if (s) {
       send_unlocked(g, s);
+    } else if (arrivals->ended) {
+      break;
+    } else {
+      g->ring_below = g->at_cap ? g->in_flight : 0;
+      sleep_until(g, g->at_cap ? until_ns : arrivals->due_ns);
     }
   }
   if (!arrivals->ended) return;
@@ -277,25 +295,25 @@ static td_status measure(td_generator *g, td_evidence *evidence, td_run_results 
                          td_error *err) {
   const td_schedule *schedule = &g->schedule;
   int64_t end_ns = schedule->end_ns;
-  td_arrivals arrivals = {.ended = true};
+  const td_arrivals *arrivals = &g->arrivals;
   if (is_closed(g)) {
     lead_closed_loop(g);
   } else {
-    arrivals = td_arrivals_begin(schedule);
-    lead_open_loop(g, &arrivals, evidence);
-    if (arrivals.ended) end_ns = arrivals.due_ns;
+    lead_open_loop(g);
+    if (arrivals->ended) end_ns = arrivals->due_ns;
   }
-  bool complete = !is_closed(g) && arrivals.ended && !g->in_flight && !td_alarm_interrupted();
+  bool complete = !is_closed(g) && arrivals->ended && !g->in_flight && !td_alarm_interrupted();
   run->interrupted = td_alarm_interrupted();
   stop(g, read_time(g));
   if (!complete) end_ns = TD_MAX(TD_MIN(end_ns, g->stopped_ns), 0);
 
   if (!is_closed(g) && end_ns > 0) {
     run->asked_rps = td_schedule_area(schedule, end_ns) * 1e9 / (double)end_ns;
-    run->unsent = td_arrivals_overdue(&arrivals, end_ns);
+    run->unsent = td_arrivals_overdue(arrivals, end_ns);
   }
   run->peak_in_flight = g->peak_in_flight;
   evidence->late = td_histogram_spread(&g->recorder.late);
+  evidence->held = g->held;
   evidence->timely = g->recorder.late.count;
   TD_TRY(td_recorder_finish(&g->recorder, end_ns, run, err));
   count_cut_off(g, end_ns, evidence, run);
@@ -347,6 +365,8 @@ td_status td_generator_new(const td_scenario *scenario, td_mix *mix, const td_sc
   g->scenario = scenario;
   g->mix = mix;
   g->schedule = *schedule;
+  if (!is_closed(g)) g->arrivals = td_arrivals_begin(&g->schedule);
+  g->held_until_ns = INT64_MIN;
   pthread_mutex_init(&g->lock, NULL);
   while (count-- > 0) {
     g->slots[count] = (slot){.generator = g, .next_free = g->free};

@@ -1,5 +1,6 @@
 /* Sends one run's load. In a closed loop each call that ends starts the next, from its callback. In
- * an open loop the caller's thread sends each request when it is due. */
+ * an open loop the caller's thread sends each request when it is due, unless a callback finds it
+ * overdue first. */
 #ifndef TD_BENCH_GENERATOR_H
 #define TD_BENCH_GENERATOR_H
 
