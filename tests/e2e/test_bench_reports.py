@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from harness.daemon import BUILD, ROOT
 from harness.page import plotted, read_page, text_of, with_class
+from harness.tensorctl import Tensorctl
 
 FILES = ["r.json", "r.csv", "series.csv", "r.html"]
 SAMPLES = ["single", "staged", "errors", "empty", "sweep", "shapes", "search"]
@@ -74,6 +75,9 @@ def test_the_table_of_one_run(report):
         ("errors", "p99 at most 1.00 ms 1.60 ms MISSED"),
         ("errors", "待機 0 0 0 0 - - - -"),
         ("near_miss", "p99 at most 1.599 ms 1.6 ms MISSED"),
+        ("strict_miss", "p99 under 1.6 ms 1.6 ms MISSED"),
+        ("capped", "is 32,000 req/s. No higher one was tried."),
+        ("shapes", "The most data moves at shape 256x256: 5.00 GB/s."),
         ("empty", "8 in flight, 0 s (interrupted)"),
         ("sweep", "RESOURCE_EXHAUSTED 14"),
         ("sweep", "fastest, generator-limited"),
@@ -92,7 +96,7 @@ def test_the_table_and_the_page_say_the_same(report, sample, phrase):
 
 def test_a_note_is_printed_once_for_a_sweep(report):
     notes = [line for line in report("sweep").table.splitlines() if line.startswith("note")]
-    assert notes == ["note: At concurrency 16 (and in 1 more): The queue was full."]
+    assert notes == ["note: At concurrency 16 (one of 2 such runs): The queue was full."]
 
 
 def test_wide_characters_and_long_names_keep_the_columns(report):
@@ -180,7 +184,14 @@ def test_the_plots_of_a_run_read_true_against_their_axes(report):
     (curve,) = plotted(reports.page, "Latency by percentile", "blue")
     points = run["percentiles"]
     want = [(-math.log10(1 - p["percentile"] / 100), p["latency_us"] / 1e6) for p in points]
-    np.testing.assert_allclose(curve, want, rtol=0.002)
+    np.testing.assert_allclose(curve[:-1], want, rtol=0.004)
+    assert curve[-1][1] == pytest.approx(run["latency_us"]["max"] / 1e6, rel=0.002)
+
+
+def test_bands_mark_where_the_stages_ran(report):
+    bands = with_class(report("staged").page.find(".//figure"), "svg", "stage")
+    assert [band.get("x") for band in bands] == ["0.00%", "20.00%", "50.00%", "70.00%"]
+    assert not with_class(report("piled_up").page, "svg", "stage")
 
 
 @pytest.mark.parametrize("sample", ["sweep", "search"])
@@ -291,3 +302,28 @@ def test_a_named_pipe_is_opened_once(tmp_path):
             assert json.loads(reader.communicate(timeout=60)[0])["rps"] == 20000
         finally:
             reader.kill()
+
+
+def test_a_scenario_gives_all_its_reports(daemon, tmp_path):
+    name = "=<b>größe</b>"
+    mix = [{"name": name, "op": "add"}, {"op": "gelu"}]
+    (tmp_path / "mix.yaml").write_text(json.dumps({"name": name, "mix": mix, "requests": 40}))
+    flags = ["--json-file", "--csv", "--series-csv", "--html"]
+    words = [word for pair in zip(flags, FILES, strict=True) for word in pair]
+    table = Tensorctl(daemon.address, tmp_path)("bench", "--scenario", "mix.yaml", *words)
+    reports = Reports(tmp_path, table)
+    assert table.startswith(f"{name}, 1 in flight")
+    assert reports.page.find(".//h1").text == reports.json["entries"][0]["name"] == name
+    rows = [(row["name"], row["requests"]) for row in reports.csv]
+    first = reports.json["entries"][0]["requests"]
+    assert rows == [("", "40"), (f"'{name}", str(first)), ("gelu", str(40 - first))]
+    assert sum(int(row["requests"]) for row in reports.series) == 40
+
+
+@pytest.mark.parametrize("flag", ["--json-file", "--csv", "--series-csv", "--html"])
+def test_no_load_is_sent_for_a_report_that_cannot_be_written(daemon, tmp_path, flag):
+    ctl = Tensorctl(daemon.address, tmp_path)
+    before = ctl.json("status")["devices"][0]["completed"]
+    message = ctl.fails("bench", "add", "--requests", "5", flag, "nowhere/r", status=2)
+    assert "'nowhere/r': cannot write it: No such file or directory" in message
+    assert ctl.json("status")["devices"][0]["completed"] == before

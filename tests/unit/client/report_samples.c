@@ -101,6 +101,11 @@ static void staged(td_results *results) {
   runs->tenants = (td_breakdown){tenants, 2};
 }
 
+static void piled_up(td_results *results) {
+  staged(results);
+  stages[2].elapsed_ns *= 2;
+}
+
 /* Nothing succeeds for one second, and a reply is wrong. */
 static void errors(td_results *results) {
   staged(results);
@@ -121,6 +126,12 @@ static void errors(td_results *results) {
 static void near_miss(td_results *results) {
   single(results);
   hold_to(runs, 1599000);
+}
+
+static void strict_miss(td_results *results) {
+  single(results);
+  hold_to(runs, 1600000);
+  verdicts->met = false;
 }
 
 static void empty(td_results *results) {
@@ -157,7 +168,9 @@ static void shapes(td_results *results) {
   for (int i = 0; i < RUNS; i++)
     snprintf(runs[i].label, sizeof runs[i].label, "%dx%d", 64 << i, 64 << i);
   snprintf(runs->label, sizeof runs->label, "%s", name);
-  runs[RUNS - 1] = (td_run_results){.label = "4096x4096", .swept = 64, .interrupted = true};
+  runs[RUNS - 1] =
+      (td_run_results){.label = "4096x4096", .swept = 64, .interrupted = true, .passed = true};
+  runs[2].total.gb_per_s = 5;
   results->series = TD_SERIES_SHAPE;
   results->headline = RUNS - 2;
   results->interrupted = true;
@@ -178,13 +191,21 @@ static void search(td_results *results) {
   results->found_rps = 40000;
 }
 
+static void capped(td_results *results) {
+  search(results);
+  results->run_count = 3;
+  results->headline = 2;
+  results->found_rps = 32000;
+}
+
 int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*make)(td_results *);
-  } samples[] = {{"single", single}, {"staged", staged},      {"errors", errors},
-                 {"empty", empty},   {"sweep", sweep},        {"shapes", shapes},
-                 {"search", search}, {"near_miss", near_miss}};
+  } samples[] = {{"single", single}, {"staged", staged},       {"errors", errors},
+                 {"empty", empty},   {"sweep", sweep},         {"shapes", shapes},
+                 {"search", search}, {"near_miss", near_miss}, {"strict_miss", strict_miss},
+                 {"capped", capped}, {"piled_up", piled_up}};
   if (argc < 3 || argc > 2 + TD_REPORT_FORMAT_COUNT) return 2;
   name = argv[2];
   td_results results = {.title = name,

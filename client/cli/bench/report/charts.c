@@ -22,13 +22,20 @@ static td_plot percentile_plot(const char *caption) {
   return latency_plot("Latency by percentile", caption, TD_AXIS_PERCENTILE, "percentile");
 }
 
-static void add_curve(td_draft *draft, td_line *line, const td_run_results *run, bool with_hints) {
+/* The slowest call is every share above that of all the others, so the line can end with it. */
+static void add_curve(td_draft *draft, td_plot *plot, const char *name, const char *style,
+                      unsigned draw, const td_run_results *run, bool with_hints) {
+  td_line *line = td_plot_line(draft, plot, name, style, draw, run->curve_count + 1);
   for (const td_curve_point *at = run->curve; at < run->curve + run->curve_count; at++) {
     double ns = (double)at->latency_ns;
     td_line_add(
         line, at->share, ns,
         with_hints ? td_say(draft, "p%.7g: %s", 100 * at->share, td_say_time(draft, ns)) : NULL);
   }
+  if (!run->curve_count) return;
+  double max = (double)run->total.latency.max;
+  td_line_add(line, 1 - 0.5 / (double)run->total.successes, max,
+              with_hints ? td_say(draft, "max: %s", td_say_time(draft, max)) : NULL);
 }
 
 static double middle_of(const td_interval *interval) {
@@ -46,6 +53,14 @@ static const char *say_interval(td_draft *draft, const td_interval *at) {
                 td_say_time(draft, if_any(at, at->p99)), td_say_time(draft, if_any(at, at->max)));
 }
 
+/* A stage whose calls piled up counts the time until they ended, so it overlaps the next. Bands
+ * laid end to end would then be in the wrong places. */
+static bool stages_overlap(const td_run_results *run) {
+  int64_t sum = 0;
+  for (size_t i = 0; i < run->stages.count; i++) sum += run->stages.items[i].elapsed_ns;
+  return sum > run->total.elapsed_ns + run->intervals[0].length_ns;
+}
+
 static td_plot timeline(td_draft *draft, const td_run_results *run, const char *title,
                         const char *what) {
   const td_interval *last = &run->intervals[run->interval_count - 1];
@@ -53,12 +68,12 @@ static td_plot timeline(td_draft *draft, const td_run_results *run, const char *
   td_plot plot = latency_plot(title, td_say(draft, "%s that ended in each %s.", what, slice),
                               TD_AXIS_ELAPSED, run->warmup_ns ? "time after the warm-up" : "time");
   plot.x_end = (double)(last->start_ns + last->length_ns);
-  plot.stages = &run->stages;
+  if (!stages_overlap(run)) plot.stages = &run->stages;
   return plot;
 }
 
 static void chart_latency_over_time(td_draft *draft, const td_run_results *run, bool with_hints) {
-  td_plot plot = timeline(draft, run, "Latency over time", "Of the successful calls");
+  td_plot plot = timeline(draft, run, "Latency over time", "Successes");
   size_t count = run->interval_count;
   unsigned draw = count > 3 ? TD_DRAW_LINE : LINE_AND_DOTS;
   td_line *p50 = td_plot_line(draft, &plot, "p50", "blue", draw, count);
@@ -74,7 +89,7 @@ static void chart_latency_over_time(td_draft *draft, const td_run_results *run, 
 }
 
 static void chart_rate_over_time(td_draft *draft, const td_run_results *run, bool with_hints) {
-  td_plot plot = timeline(draft, run, "Throughput over time", "The calls");
+  td_plot plot = timeline(draft, run, "Throughput over time", "Calls");
   plot.y_kind = TD_AXIS_AMOUNT;
   plot.y_title = "req/s";
   size_t count = run->interval_count;
@@ -114,7 +129,7 @@ void td_chart_run(td_draft *draft, const td_run_results *run, bool with_hints) {
   }
   td_plot plot = percentile_plot("The time within which this share of the calls succeeded.");
   unsigned draw = run->curve_count > 3 ? LINE_AND_AREA : LINE_AND_DOTS;
-  add_curve(draft, td_plot_line(draft, &plot, "", "blue", draw, run->curve_count), run, with_hints);
+  add_curve(draft, &plot, "", "blue", draw, run, with_hints);
   td_plot_html(draft, &plot);
   if (run->interval_count) chart_intervals_by_rate(draft, run);
 }
@@ -197,9 +212,7 @@ static void chart_run_curves(td_draft *draft, const series *s) {
                         : td_say(draft, "A line for %zu of the %zu runs.", shown, s->count));
   for (size_t i = 0; i < shown; i++) {
     const td_run_results *run = s->runs[shown > 1 ? i * (s->count - 1) / (shown - 1) : 0];
-    add_curve(draft,
-              td_plot_line(draft, &plot, run->label, styles[i], TD_DRAW_LINE, run->curve_count),
-              run, false);
+    add_curve(draft, &plot, run->label, styles[i], TD_DRAW_LINE, run, false);
   }
   td_plot_html(draft, &plot);
 }

@@ -33,7 +33,7 @@ static void put_header(td_draft *draft, const td_results *results) {
                  : results->series == TD_SERIES_SEARCH
                      ? "a search for the highest rate"
                      : td_say(draft, "a sweep over %s", td_series_names[results->series]));
-  if (results->address) td_put_element(draft, "li", results->address);
+  if (results->address) td_put_element(draft, "li", td_say(draft, "daemon %s", results->address));
   td_put_element(draft, "li", td_say_date(draft, results->started_unix, "%Y-%m-%d %H:%M UTC"));
   fputs("</ul></header>\n", draft->out);
 }
@@ -59,6 +59,11 @@ static void put_findings(td_draft *draft, const td_run_results *run) {
                 td_say(draft, "%s of %s calls failed.", td_say_count(draft, total->errors),
                        td_say_count(draft, total->requests)),
                 "Rates and latencies count only those that succeeded.");
+  if (run->warmup_errors)
+    put_finding(
+        draft, "gold",
+        td_say(draft, "Calls failed in the warm-up: %s.", td_say_count(draft, run->warmup_errors)),
+        "They are in no other figure.");
   if (!total->requests)
     put_finding(draft, "gold", "Nothing was measured.",
                 run->interrupted ? "The run was interrupted before a measured call had ended."
@@ -92,7 +97,8 @@ static void put_tiles(td_draft *draft, const td_run_results *run) {
   put_tile(draft, "p99.9", say_latency(draft, total, (double)latency->p999),
            td_say(draft, "max %s", say_latency(draft, total, (double)latency->max)));
   put_tile(draft, "Errors", td_say_count(draft, total->errors),
-           td_say(draft, "of %s calls", td_say_count(draft, total->requests)));
+           td_say(draft, "of %s call%s", td_say_count(draft, total->requests),
+                  total->requests == 1 ? "" : "s"));
   fputs("</dl>\n", draft->out);
 }
 
@@ -101,7 +107,7 @@ static void put_time_split(td_draft *draft, const td_run_results *run) {
     const char *colour, *meaning;
   } parts[TD_PART_COUNT] = {
       [TD_PART_BACKLOG] = {"grey", "due, but not yet sent"},
-      [TD_PART_NETWORK] = {"blue", "the wire, and gRPC at both ends"},
+      [TD_PART_NETWORK] = {"blue", "the wire, gRPC, and all the rest"},
       [TD_PART_QUEUE] = {"gold", "waiting for a device"},
       [TD_PART_COMPUTE] = {"green", "running on the device"},
   };
@@ -139,7 +145,7 @@ static void put_facts(td_draft *draft, const td_run_results *run) {
       {"Latency counts from",
        run->loop == TD_LOOP_CLOSED ? "when a call is sent" : "when a call is due"},
       {"Warm-up, left out", run->warmup_ns ? td_say_time(draft, (double)run->warmup_ns) : "none"},
-      {"Errors in the warm-up", td_say_count(draft, run->warmup_errors)},
+
       {"Replies checked",
        td_say(draft, "%s, %s wrong", td_say_count(draft, run->checked), run->wrong ? "1" : "none")},
       {"Most calls in flight", td_say_count(draft, (uint64_t)run->peak_in_flight)},

@@ -37,23 +37,38 @@ const char *td_say_run(td_draft *draft, const td_results *results, const td_run_
   return td_say(draft, "%s %s", swept_name(results), run->label);
 }
 
+static const char *say_found(td_draft *draft, const td_results *results, const char *so_far) {
+  const char *target = td_say_time(draft, (double)results->target_p99_ns);
+  if (results->found_rps <= 0)
+    return td_say(draft, "No rate that was tried%s held, with a target p99 of %s.", so_far, target);
+  bool tried_more = false;
+  for (size_t i = 0; i < results->run_count; i++)
+    tried_more |= results->runs[i].swept > results->found_rps;
+  return td_say(draft, "The highest rate that held a p99 of %s%s is %s req/s.%s", target, so_far,
+                td_say_number(draft, results->found_rps),
+                tried_more ? "" : " No higher one was tried.");
+}
+
+/* Over shapes the fastest run is mostly the smallest, which is not all that a reader asks. */
+static const char *say_widest(td_draft *draft, const td_results *results) {
+  const td_run_results *fastest = &results->runs[results->headline], *widest = fastest;
+  for (size_t i = 0; i < results->run_count; i++)
+    if (results->runs[i].total.gb_per_s > widest->total.gb_per_s) widest = &results->runs[i];
+  if (results->series != TD_SERIES_SHAPE || widest == fastest) return "";
+  return td_say(draft, " The most data moves at %s: %s GB/s.", td_say_run(draft, results, widest),
+                td_say_number(draft, widest->total.gb_per_s));
+}
+
 const char *td_say_outcome(td_draft *draft, const td_results *results) {
   const td_run_results *best = &results->runs[results->headline];
   const char *name = td_say_run(draft, results, best);
   const char *so_far = results->interrupted ? " before the interrupt" : "";
   if (best->wrong) return td_say(draft, "A reply was wrong at %s.", name);
-  if (results->series == TD_SERIES_SEARCH) {
-    const char *target = td_say_time(draft, (double)results->target_p99_ns);
-    if (results->found_rps <= 0)
-      return td_say(draft, "No rate that was tried%s held a p99 of %s.", so_far, target);
-    return td_say(draft, "The highest rate that held a p99 of %s%s is %s req/s.", target, so_far,
-                  td_say_number(draft, results->found_rps));
-  }
+  if (results->series == TD_SERIES_SEARCH) return say_found(draft, results, so_far);
   if (!best->total.successes) return td_say(draft, "No call succeeded%s.", so_far);
-  return td_say(draft, "The fastest run%s is at %s: %s req/s and %s GB/s, with a p99 of %s.",
-                so_far, name, td_say_number(draft, best->total.rps),
-                td_say_number(draft, best->total.gb_per_s),
-                td_say_time(draft, (double)best->total.latency.p99));
+  return td_say(draft, "The fastest run%s is at %s: %s req/s, with a p99 of %s.%s", so_far, name,
+                td_say_number(draft, best->total.rps),
+                td_say_time(draft, (double)best->total.latency.p99), say_widest(draft, results));
 }
 
 static const char *say_amount(td_draft *draft, const td_verdict *verdict, double value) {
@@ -87,7 +102,9 @@ static const char *say_judged(td_draft *draft, const td_verdict *verdict, double
 }
 
 static const char *say_limit(td_draft *draft, const td_verdict *verdict) {
-  return td_say(draft, "at %s %s", verdict->at_least ? "least" : "most",
+  static const char *const words[2][2] = {{"at most", "at least"}, {"under", "over"}};
+  bool strict = !verdict->met && verdict->measured == verdict->limit;
+  return td_say(draft, "%s %s", words[strict][verdict->at_least],
                 say_judged(draft, verdict, verdict->limit));
 }
 

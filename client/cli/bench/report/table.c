@@ -42,23 +42,22 @@ static bool has_note(const td_run_results *run, const char *key) {
   return false;
 }
 
-/* Each kind of note once, from the first run that has it. */
-static void print_notes(td_draft *draft, const td_results *results) {
+/* Each kind of note once: the headline's, or else that of the first run that has it. */
+static void print_note(td_draft *draft, const td_results *results, const td_run_results *run,
+                       const td_note *note) {
+  const td_run_results *headline = &results->runs[results->headline];
+  size_t others = 0;
   for (size_t i = 0; i < results->run_count; i++) {
-    const td_run_results *run = &results->runs[i];
-    for (const td_note *note = run->notes; note < run->notes + run->note_count; note++) {
-      size_t earlier = 0, later = 0;
-      for (size_t other = 0; other < results->run_count; other++)
-        if (other != i && has_note(&results->runs[other], note->key))
-          ++*(other < i ? &earlier : &later);
-      if (earlier) continue;
-      const char *where = "";
-      if (results->series != TD_SERIES_SINGLE)
-        where = td_say(draft, "At %s%s: ", td_say_run(draft, results, run),
-                       later ? td_say(draft, " (and in %zu more)", later) : "");
-      print_paragraph(draft, "note: ", td_say(draft, "%s%s", where, note->text));
-    }
+    const td_run_results *other = &results->runs[i];
+    if (other == run || !has_note(other, note->key)) continue;
+    if (run != headline && (other == headline || other < run)) return;
+    others++;
   }
+  const char *where = "";
+  if (results->series != TD_SERIES_SINGLE)
+    where = td_say(draft, "At %s%s: ", td_say_run(draft, results, run),
+                   others ? td_say(draft, " (one of %zu such runs)", others + 1) : "");
+  print_paragraph(draft, "note: ", td_say(draft, "%s%s", where, note->text));
 }
 
 /* In a sweep or a search, one run is shown in full and the conclusion comes last. */
@@ -76,6 +75,8 @@ void td_draft_table(td_draft *draft, const td_results *results) {
   td_sheet_print(draft, td_thresholds_sheet(draft, run));
   if (several) td_sheet_print(draft, td_runs_sheet(draft, results));
   td_sheet_print(draft, td_errors_sheet(draft, results->runs, results->run_count));
-  print_notes(draft, results);
+  for (size_t i = 0; i < results->run_count; i++)
+    for (size_t note = 0; note < results->runs[i].note_count; note++)
+      print_note(draft, results, &results->runs[i], &results->runs[i].notes[note]);
   if (several) print_paragraph(draft, "", td_say_outcome(draft, results));
 }
