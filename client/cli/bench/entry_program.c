@@ -98,8 +98,12 @@ static td_status build_op(builder *b) {
   TD_TRY(reserve(b, TD_MAX_OP_INPUTS, 1));
   for (size_t i = 0; i < entry->input_count; i++) TD_TRY(add_input(b, &entry->inputs[i]));
   for (const td_input_spec *spec = op->inputs; !entry->input_count && spec->name && !spec->optional;
-       spec++)
-    TD_TRY(add_input(b, &(td_entry_input){0}));
+       spec++) {
+    bool is_condition = !strcmp(spec->name, "condition");
+    td_tensor_spec condition = {.has_dtype = true, .has_range = true, .dtype = TD_BOOL, .high = 1};
+    TD_TRY(
+        add_input(b, &(td_entry_input){.tensor = is_condition ? condition : (td_tensor_spec){0}}));
+  }
   td_program *program = &b->out->program;
   b->nodes[program->node_count++] =
       (td_node){entry->text, in_order, program->input_count, entry->attrs, entry->attr_count};

@@ -1,5 +1,5 @@
 /* No op has an interval rule of its own here. ref runs it on the corners of its inputs' ranges,
- * which is enough wherever it is monotone on each side of zero. */
+ * which is enough wherever it is monotone on each side of one point. */
 #include "client/cli/bench/forecast.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@
 static const td_range anything = {-INFINITY, INFINITY, true},
                       nothing = {INFINITY, -INFINITY, false};
 
-typedef enum { LOW, HIGH, ZERO, NOT_A_NUMBER, CORNER_COUNT } corner;
+typedef enum { LOW, HIGH, TURN, NOT_A_NUMBER, CORNER_COUNT } corner;
 
 typedef struct {
   td_operand operand; /* With ref's elements. */
@@ -42,11 +42,24 @@ static void set_number(td_dtype dtype, void *elements, size_t index, double x) {
   memcpy((char *)elements + index * size, td_scalar_cast(td_scalar_float(x), dtype).bytes, size);
 }
 
+/* -0 is below 0, since a division tells them apart. */
+static bool is_below(double x, double y) { return x < y || (x == y && signbit(x) && !signbit(y)); }
+
 static bool is_open(td_range range) {
-  return range.low < range.high || (range.may_be_nan && range.low == range.high);
+  return is_below(range.low, range.high) || (range.may_be_nan && range.low == range.high);
 }
 
-static bool spans_zero(td_range range) { return range.low < 0 && range.high > 0; }
+static bool spans(td_range range, double x) {
+  return is_open(range) && range.low <= x && range.high >= x;
+}
+
+/* Where the op has its least value, or a pole. */
+static double turning_point(const td_op *op) {
+  return op->id == TD_OP_gelu       ? -0.7524614220710163
+         : op->id == TD_OP_gelu_erf ? -0.7517915246935645
+         : op->id == TD_OP_silu     ? -1.2784645427610738
+                                    : 0;
+}
 
 static td_range range_at(const td_expectation *expected, size_t index) {
   if (expected->ranges) return expected->ranges[index];
@@ -60,16 +73,18 @@ static td_range range_at(const td_expectation *expected, size_t index) {
       room += 2 * td_tail_allowance(expected->op, dtype,
                                     x->weak ? -4 : number_at(x->type.dtype, x->constant, index), y);
   }
+  if (room == 0) return (td_range){y, y, false};
   /* The room does not cross zero: exp() of anything is no divisor of either sign. */
-  return (td_range){y > 0 ? fmax(y - room, 0) : y - room, y < 0 ? fmin(y + room, 0) : y + room,
+  return (td_range){y > 0 ? fmax(y - room, 0) : y - room, y < 0 ? fmin(y + room, -0.0) : y + room,
                     false};
 }
 
 static void include(td_range *ranges, size_t count, const td_expectation *expected) {
   for (size_t i = 0; i < count; i++) {
     td_range more = range_at(expected, i);
-    ranges[i] = (td_range){fmin(ranges[i].low, more.low), fmax(ranges[i].high, more.high),
-                           ranges[i].may_be_nan || more.may_be_nan};
+    if (is_below(more.low, ranges[i].low)) ranges[i].low = more.low;
+    if (is_below(ranges[i].high, more.high)) ranges[i].high = more.high;
+    ranges[i].may_be_nan |= more.may_be_nan;
   }
 }
 
@@ -77,16 +92,18 @@ static void set_all(td_range *ranges, size_t count, td_range range) {
   for (size_t i = 0; i < count; i++) ranges[i] = range;
 }
 
-static bool has_corner(const value *v, corner which) {
+static bool has_corner(const td_op *op, const value *v, corner which) {
   if (which <= HIGH) return which == LOW || v->ranges;
   for (size_t i = 0, count = v->ranges ? count_of(&v->operand.type) : 0; i < count; i++)
-    if (which == ZERO ? spans_zero(v->ranges[i]) : v->ranges[i].may_be_nan && is_open(v->ranges[i]))
+    if (which == TURN ? spans(v->ranges[i], turning_point(op))
+                      : v->ranges[i].may_be_nan && is_open(v->ranges[i]))
       return true;
   return false;
 }
 
-/* A product grows with its factors' magnitudes, so by_magnitude makes LOW the end nearer zero. */
-static void fill_corner(const value *v, corner which, bool by_magnitude, void *out) {
+static void fill_corner(const td_op *op, const value *v, corner which, void *out) {
+  /* These grow with their inputs' magnitudes, so for them LOW is the end nearer zero. */
+  bool by_magnitude = op->id == TD_OP_prod || op->id == TD_OP_any || op->id == TD_OP_all;
   const td_type *type = &v->operand.type;
   memcpy(out, v->operand.constant, td_type_bytes(type));
   for (size_t i = 0, count = count_of(type); i < count; i++) {
@@ -95,8 +112,8 @@ static void fill_corner(const value *v, corner which, bool by_magnitude, void *o
     if (which <= HIGH)
       set_number(type->dtype, out, i,
                  (which == HIGH) != (by_magnitude && range.high <= 0) ? range.high : range.low);
-    else if (which == ZERO ? spans_zero(range) : range.may_be_nan)
-      set_number(type->dtype, out, i, which == ZERO ? 0 : NAN);
+    else if (which == TURN ? spans(range, turning_point(op)) : range.may_be_nan)
+      set_number(type->dtype, out, i, which == TURN ? turning_point(op) : NAN);
   }
 }
 
@@ -124,8 +141,8 @@ static td_status include_corners(const step *s, const td_ref_call *call, td_oper
   operands[index].constant = elements;
   td_status status = TD_OK;
   for (corner which = LOW; which < CORNER_COUNT && status == TD_OK; which++) {
-    if (!has_corner(v, which)) continue;
-    fill_corner(v, which, s->expected.op->combine == &td_ops[TD_OP_mul], elements);
+    if (!has_corner(s->expected.op, v, which)) continue;
+    fill_corner(s->expected.op, v, which, elements);
     status = include_corners(s, call, operands, index + 1, ranges);
   }
   operands[index] = v->operand;
@@ -133,20 +150,19 @@ static td_status include_corners(const step *s, const td_ref_call *call, td_oper
   return status;
 }
 
-/* Equality holds between corners, wherever an order is in doubt. */
-static td_status bound_equality(step *s, td_range *ranges) {
-  td_range *order = malloc((s->count + 1) * sizeof *order);
-  if (!order) return td_out_of_memory(s->err, s->count * sizeof *order);
+/* For an op that jumps where another one, of the same inputs, changes: wherever that may happen,
+ * or the other's result is too large to show it, the range becomes all. */
+static td_status widen_at_steps(step *s, const char *other, td_range all, td_range *ranges) {
+  td_range *steps = calloc(s->count + 1, sizeof *steps);
+  if (!steps) return td_out_of_memory(s->err, s->count * sizeof *steps);
   td_ref_call call = s->call;
-  td_status status = TD_OK;
-  for (int side = 0; side < 2 && status == TD_OK; side++) {
-    call.op = side ? "greater" : "less";
-    set_all(order, s->count, nothing);
-    status = include_corners(s, &call, s->operands, 0, order);
-    for (size_t i = 0; i < s->count; i++)
-      if (is_open(order[i])) ranges[i] = (td_range){0, 1, false};
-  }
-  free(order);
+  call.op = other;
+  set_all(steps, s->count, nothing);
+  td_status status = include_corners(s, &call, s->operands, 0, steps);
+  double most = ldexp(1, td_dtypes[s->expected.signature.result.dtype].digits);
+  for (size_t i = 0; i < s->count; i++)
+    if (is_open(steps[i]) || fabs(steps[i].low) >= most) ranges[i] = all;
+  free(steps);
   return status;
 }
 
@@ -172,10 +188,21 @@ static void bound_position(const step *s, td_range *ranges) {
   }
 }
 
-/* Corners say nothing of integers that may wrap, or of a product whose sign is in doubt. */
+static bool has_negative(const td_operand *x) {
+  if (x->weak) return x->scalar.kind == TD_KIND_FLOAT ? x->scalar.f < 0 : x->scalar.i < 0;
+  for (size_t i = 0, count = count_of(&x->type); i < count; i++)
+    if (number_at(x->type.dtype, x->constant, i) < 0) return true;
+  return false;
+}
+
+/* Corners say nothing of integers that may wrap, or of a product or a power whose sign is in doubt.
+ */
 static bool defeats_corners(const step *s, const value *v) {
   const td_type *type = &v->operand.type;
-  if (s->expected.op->combine == &td_ops[TD_OP_mul] && has_corner(v, ZERO)) return true;
+  if (s->expected.op->combine == &td_ops[TD_OP_mul] && has_corner(s->expected.op, v, TURN))
+    return true;
+  if (s->expected.op->id == TD_OP_pow && s->inputs[1]->ranges && has_negative(&s->operands[0]))
+    return true;
   if (!v->ranges || !td_is_integer(type->dtype)) return false;
   for (size_t i = 0, count = count_of(type); i < count; i++)
     if (is_open(v->ranges[i]) && v->ranges[i].high - v->ranges[i].low > 0x1p31) return true;
@@ -194,16 +221,17 @@ static td_status bound_by_corners(step *s, td_range *ranges) {
     return TD_OK;
   }
   TD_TRY(include_corners(s, &s->call, s->operands, 0, ranges));
-  if (op->id == TD_OP_equal || op->id == TD_OP_not_equal) return bound_equality(s, ranges);
-  for (td_range *range = ranges; range < ranges + s->count; range++) {
-    double width = range->high - range->low;
-    /* A pole lies between the corners, or a remainder's step may. */
-    if (isinf(width) && width > 0 && op->kind == TD_OP_ELEMENTWISE)
-      *range = anything;
-    else if (op->id == TD_OP_remainder && width > 0)
-      *range = (td_range){range->low - width, range->high + width, range->may_be_nan};
+  if (op->id == TD_OP_equal || op->id == TD_OP_not_equal) {
+    TD_TRY(widen_at_steps(s, "less", (td_range){0, 1, false}, ranges));
+    return widen_at_steps(s, "greater", (td_range){0, 1, false}, ranges);
   }
-  return TD_OK;
+  /* Between the corners may lie a pole, or the edge of where the result is a number. */
+  for (td_range *range = ranges; op->kind == TD_OP_ELEMENTWISE && range < ranges + s->count;
+       range++)
+    if (range->high - range->low == INFINITY ||
+        (range->may_be_nan && (is_open(*range) || op->id == TD_OP_pow)))
+      *range = anything;
+  return op->id == TD_OP_remainder ? widen_at_steps(s, "floor_div", anything, ranges) : TD_OK;
 }
 
 static bool has_doubtful_input(const step *s) {

@@ -251,6 +251,7 @@ td_exit td_mix_open(const td_command_line *line, const td_scenario *scenario, co
   *mix = (td_mix){line, scenario, .connections = (size_t)TD_MAX(scenario->load.connections, 1)};
   td_arena_init(&mix->arena, NULL, 0, SIZE_MAX);
   td_status status = prepare(mix, shape, &err);
+  if (status == TD_INVALID_ARGUMENT) return td_report_usage(line, &err);
   if (status != TD_OK) return td_report_failure(line, status, &err);
   for (size_t i = 0; i < scenario->tenant_count * mix->connections; i++)
     TD_STEP(connect_tenant(mix, i / mix->connections, &mix->clients[i]));
