@@ -23,4 +23,5 @@ endfunction()
 
 add_subdirectory(expression)
 add_subdirectory(formats)
+add_subdirectory(scenario)
 add_subdirectory(wire)

@@ -1,0 +1,1 @@
+td_add_test(config_test td_config)
