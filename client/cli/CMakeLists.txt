@@ -1,4 +1,5 @@
 add_subdirectory(expr)
+add_subdirectory(fuzz)
 add_subdirectory(bench/report)
 
 # Everything but main(), so that tests can link it.
@@ -25,3 +26,5 @@ install(TARGETS tensorctl)
 
 # The reports use terminal.c, and cmd_bench.c uses them.
 target_link_libraries(td_cli PUBLIC td_bench_report)
+
+target_link_libraries(td_cli PUBLIC td_fuzz_draw)

@@ -34,7 +34,7 @@ void td_case_init(td_case *out_case);
 void td_case_free(td_case *c);
 
 /* Copies everything that from points to, but not its arena. So from may be put together by hand,
- * from parts of other cases. */
+ * from parts of other cases. A tensor without elements gets zeros. */
 TD_MUST_USE td_status td_case_copy(const td_case *from, td_case *out_case, td_error *err);
 
 /* Writes JSON that reads back as the same case, to the bit. The caller checks ferror(out). */

@@ -18,7 +18,7 @@ void td_coverage_add(td_coverage *coverage, const td_case *c);
 /* Adds the counts of from, which has the same drawer. */
 void td_coverage_merge(td_coverage *into, const td_coverage *from);
 
-/* Tables for people, which end with what was never tried and what cannot be drawn. */
+/* Tables for people, and then the pairs of op and dtype covered and the ops that were skipped. */
 void td_coverage_print(const td_coverage *coverage, FILE *out);
 
 /* {"ops": {OP: {DTYPE: nodes}}, "pairs", "pairs_covered", "features": {NAME: programs},

@@ -33,9 +33,12 @@ void td_drawer_destroy(td_drawer *drawer);
 TD_MUST_USE td_status td_draw(const td_drawer *drawer, uint64_t seed, uint64_t index,
                               td_case *out_case, td_error *err);
 
-/* Whether op is among the drawer's, and whether it can be drawn with a result of this dtype. An op
- * with a shape rule or a required attribute that the drawer does not know has no such dtype. */
+/* The drawer's ops in order, and NULL past the last. */
+const td_op *td_drawer_op(const td_drawer *drawer, size_t place);
 bool td_drawer_has(const td_drawer *drawer, const td_op *op);
-bool td_drawer_gives(const td_drawer *drawer, const td_op *op, td_dtype result);
+
+/* Whether op can be drawn with an input of this dtype. An op with a shape rule or a required
+ * attribute that the drawer does not know takes none. */
+bool td_drawer_takes(const td_drawer *drawer, const td_op *op, td_dtype dtype);
 
 #endif

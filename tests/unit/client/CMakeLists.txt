@@ -16,3 +16,8 @@ endforeach()
 # For tests/e2e/test_bench_reports.py.
 add_executable(report_samples report_samples.c)
 target_link_libraries(report_samples PRIVATE td_cli)
+
+td_add_test(draw_test td_fuzz_draw)
+td_add_test(case_test td_fuzz_draw)
+add_executable(case_tool case_tool.c)
+target_link_libraries(case_tool PRIVATE td_fuzz_draw)

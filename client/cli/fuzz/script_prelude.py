@@ -1,0 +1,432 @@
+#!/usr/bin/env python3
+"""A program from `tensorctl fuzz`, computed by tensord and by NumPy. It is at the end of the file.
+
+Each node runs by itself, and is compared with NumPy on the same inputs. Then the whole program runs
+fused, and must give the same bits. The exit status is 0 if all agree, 1 if not, and 2 if the check
+could not be made. It needs NumPy 2 and the tensord package.
+"""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import tensord
+
+Array = np.ndarray[Any, Any]
+Dtype = np.dtype[Any]
+Value = Any  # An array, or a Python number, which is a weak scalar.
+
+DTYPES: dict[str, Dtype] = {
+    "bool": np.dtype(bool),
+    **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
+    **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+}
+BOOL, I64, U64, F32, F64 = (DTYPES[name] for name in ("bool", "i64", "u64", "f32", "f64"))
+WIDE = np.dtype(np.longdouble)
+
+
+class Row(NamedTuple):
+    """What the registry says of an op."""
+
+    name: str
+    type_rule: str
+    max_ulp: float
+
+
+class Node(NamedTuple):
+    op: str
+    inputs: list[int]  # Values are numbered from 0: first the inputs, and then each node's result.
+    attrs: dict[str, Any]
+
+
+class Refusal(NamedTuple):
+    flaw: str
+    code: str
+    reason: str
+    mention: str | None = None
+
+
+class Case(NamedTuple):
+    note: str | None
+    device: str | None
+    inputs: list[Value]
+    nodes: list[Node]
+    outputs: list[int]
+    require: list[str]
+    error: Refusal | None
+
+
+class Expected(NamedTuple):
+    value: Array
+    ideal: Any = None  # If the result may be off: its true value, in more precision,
+    slack: Any = 0  # and how far from that it may be.
+
+
+def tensor(dtype: str, shape: list[int], values: list[Any]) -> Array:
+    kind = DTYPES[dtype]
+    return cast(np.array(values, F64 if is_float(kind) else kind), kind).reshape(shape)
+
+
+# Types
+
+
+def is_float(dtype: Dtype) -> bool:
+    return dtype.kind not in "biu"
+
+
+def working(dtype: Dtype) -> Dtype:
+    return F32 if is_float(dtype) and dtype.itemsize == 2 else dtype
+
+
+def widen(x: Array) -> Array:
+    return x.astype(working(x.dtype)).astype(WIDE)
+
+
+def spacing(x: Array, dtype: Dtype) -> Any:
+    """The distance between values of dtype near x."""
+    info = ml_dtypes.finfo(dtype)
+    exponent = np.frexp(np.clip(np.abs(x), float(info.tiny), float(info.max)))[1]
+    return np.ldexp(WIDE.type(1), exponent - 1 - info.nmant)
+
+
+def cast(x: Value, dtype: Dtype) -> Array:
+    x = np.asarray(x)
+    if is_float(dtype):
+        # Rounded by hand, since NumPy reaches f16 and bf16 by way of another rounding.
+        wide = widen(x)
+        unit = spacing(wide, dtype)
+        return np.asarray((np.rint(wide / unit) * unit).astype(working(dtype)).astype(dtype))
+    if not is_float(x.dtype) or dtype == BOOL:
+        return np.asarray(x.astype(working(x.dtype)).astype(dtype))
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    whole = [0 if math.isnan(v) else int(min(max(v, low), high)) for v in map(float, x.flat)]
+    return np.array(whole, dtype).reshape(x.shape)
+
+
+def promote(values: list[Value], needs_float: bool) -> Dtype:
+    typed = {each.dtype for each in values if isinstance(each, np.ndarray)}
+    weak = {type(each) for each in values}
+    if floats := [each for each in typed if is_float(each)]:
+        return floats[0] if len(floats) == 1 else F64 if F64 in floats else F32
+    dtype = np.result_type(*typed) if typed else I64
+    if needs_float or float in weak:
+        return F32 if dtype.itemsize <= 2 else F64
+    return I64 if dtype == BOOL and int in weak else dtype
+
+
+# Ops
+
+
+def divide(a: Array, b: Array) -> Any:
+    return a / b if is_float(a.dtype) else a // b + ((a % b != 0) & ((a < 0) != (b < 0)))
+
+
+def larger(a: Array, b: Array) -> Any:
+    return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
+
+
+def smaller(a: Array, b: Array) -> Any:
+    return np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b))
+
+
+def power(a: Array, b: Array) -> Any:
+    # For a lone exponent of 0.5 NumPy takes the square root, which differs at -0 and -inf.
+    x, y = (each.flatten() for each in np.broadcast_arrays(a, b))
+    result = np.power(x, y)
+    if is_float(a.dtype):
+        result = np.where(np.isinf(x), np.power(x.astype(F64), y.astype(F64)), result)
+    return result.reshape(np.broadcast_shapes(a.shape, b.shape))
+
+
+def gated(x: Array, gate: Any) -> Any:
+    return np.where(x == -inf, 0, x * gate)
+
+
+def sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+ERFC = np.vectorize(lambda x: math.erfc(float(x)), otypes=[WIDE])
+
+# An op that is not here is looked for in NumPy, under its own name.
+FORMULAS: dict[str, Callable[..., Any]] = {
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "scale": np.multiply,
+    "div": divide,
+    "true_div": np.divide,
+    "floor_div": np.floor_divide,
+    "pow": power,
+    "maximum": larger,
+    "minimum": smaller,
+    "relu": lambda x: larger(x, np.zeros_like(x)),
+    "sigmoid": sigmoid,
+    "silu": lambda x: gated(x, sigmoid(x)),
+    "gelu": lambda x: gated(x, sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))),
+    "gelu_erf": lambda x: gated(x, ERFC(-x / np.sqrt(WIDE.type(2))) / 2),
+    "fused_add_relu": lambda a, b: FORMULAS["relu"](a + b),
+    "fused_scale_add": lambda a, b, alpha, beta: alpha * a + beta * b,
+}
+
+
+def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expected:
+    name = row.name.removeprefix("scalar_").removesuffix("_scalar")
+    formula = FORMULAS.get(name) or getattr(np, name, None)
+    if formula is None:
+        raise NotImplementedError(f"NumPy has no {name}")
+    if name == "fused_scale_add":
+        inputs = [*inputs, attrs.get("alpha", 1), attrs.get("beta", 1)]
+    conditions = inputs[: row.type_rule == "select"]
+    inputs = inputs[len(conditions) :]
+    dtype = promote(inputs, row.type_rule == "float")
+    if row.type_rule == "compare" and not is_float(dtype):
+        exact = (np.asarray(each).astype(object) for each in inputs)
+        return Expected(np.asarray(formula(*exact), BOOL))
+
+    # In arithmetic a weak scalar does not round to f16 or bf16.
+    weak = dtype if row.type_rule in ("compare", "select") else working(dtype)
+    typed = (cast(each, dtype if isinstance(each, np.ndarray) else weak) for each in inputs)
+    operands = [each.astype(working(dtype)) for each in typed]
+    if not is_float(dtype) and np.broadcast(*operands, 0).size:
+        if name in ("div", "floor_div", "remainder") and not operands[1].all():
+            raise ArithmeticError("an integer divisor is zero")
+        if name == "pow" and (operands[1] < 0).any():
+            raise ArithmeticError("an integer exponent is negative")
+    if not is_float(dtype) or row.max_ulp <= 0.5:
+        result = formula(*conditions, *operands)
+        return Expected(cast(result, BOOL if row.type_rule == "compare" else dtype))
+
+    # NumPy's own error is allowed for too, and floor_div is defined by its working precision.
+    ideal = widen(np.asarray(formula(*(operands if name == "floor_div" else map(widen, operands)))))
+    slack = (row.max_ulp + 4 * (dtype == F64) if dtype.itemsize > 2 else 1) * spacing(ideal, dtype)
+    if name in ("sigmoid", "silu"):
+        slack = np.maximum(
+            slack, (abs(ideal) < (tiny := float(ml_dtypes.finfo(dtype).tiny))) * tiny
+        )
+    if name in ("gelu", "gelu_erf"):
+        slack = np.maximum(slack, (operands[0] < -3) * (2e-17 if dtype == F64 else 1e-8))
+    return Expected(cast(ideal, dtype), ideal, slack)
+
+
+def accumulate(name: str, x: Array, over: dict[str, Any]) -> Expected:
+    """The sum, mean or product of floats, which may be taken in any order."""
+    wide, info = widen(x), np.finfo(working(x.dtype))
+    count = np.sum(np.ones(x.shape, WIDE), **over)
+    if name == "prod":
+        ideal = np.prod(wide, **over)
+        slack = count * info.eps * abs(ideal)
+        factors = np.where(np.isfinite(wide) & (wide != 0), abs(wide), 1)
+        unsafe = np.prod(np.maximum(factors, 1), **over) > info.max / 2
+        unsafe |= np.prod(np.minimum(factors, 1), **over) < info.tiny * 2
+    else:
+        magnitude = np.sum(np.where(np.isfinite(wide), abs(wide), 0), **over)
+        divisor = count if name == "mean" else 1
+        ideal = np.sum(wide, **over) / divisor
+        slack = 4 * (np.log2(count + 1) + 1) * info.eps * magnitude / divisor
+        unsafe = magnitude > info.max / 2
+    # Where some order leaves the range of the dtype, any result is right.
+    slack = np.where(unsafe & (count > 1), inf, slack + spacing(ideal, x.dtype))
+    return Expected(cast(ideal, x.dtype), ideal, slack)
+
+
+def reduction(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expected:
+    axes = inputs[1] if len(inputs) > 1 else attrs.get("axis")
+    axis = None if axes is None else tuple(np.ravel(axes).tolist())
+    over: dict[str, Any] = {"axis": axis, "keepdims": bool(attrs.get("keepdims"))}
+    named, dtype = named_dtype(attrs), promote(inputs[:1], False)
+    function = getattr(np, row.name)
+    if row.type_rule == "truth":
+        return Expected(cast(function(cast(inputs[0], BOOL), **over), named or BOOL))
+    if row.type_rule == "accumulate" and not is_float(dtype):
+        dtype = U64 if dtype.kind == "u" else I64
+    if row.type_rule == "average" and dtype == BOOL:
+        dtype = F32
+    dtype = named or dtype
+    x = cast(inputs[0], dtype)
+    if row.type_rule in ("accumulate", "average") and is_float(dtype):
+        return accumulate(row.name, x, over)
+
+    x = x.astype(working(dtype))
+    if row.type_rule == "index":
+        return Expected(cast(function(x, **{**over, "axis": axis[0] if axis else None}), I64))
+    if row.type_rule == "average":
+        total = np.asarray(np.sum(x, **over))
+        return Expected(cast(total // max(x.size // max(total.size, 1), 1), dtype))
+    result = function(x, **over)
+    if is_float(dtype):
+        # +0 is above -0, where NumPy gives whichever it meets.
+        zero = 0.0 if row.name == "max" else -0.0
+        held = np.any((x == 0) & (np.signbit(x) == np.signbit(zero)), **over)
+        result = np.where(result == 0, np.where(held, zero, -zero), result)
+    return Expected(cast(result, dtype))
+
+
+def sliced(x: Array, attrs: dict[str, Any]) -> Any:
+    lists = {name: np.ravel(items).tolist() for name, items in attrs.items()}
+    index = [slice(None)] * x.ndim
+    for i in range(max(map(len, lists.values()), default=0)):
+        cut = (lists[name][i] if name in lists else None for name in ("start", "stop", "step"))
+        index[lists["axis"][i] if "axis" in lists else i] = slice(*cut)
+    return x[tuple(index)]
+
+
+VIEWS: dict[str, Callable[[Array, dict[str, Any]], Any]] = {
+    "reshape": lambda x, attrs: x.reshape(attrs["shape"]),
+    "permute_dims": lambda x, attrs: np.transpose(x, attrs.get("axes")),
+    "broadcast_to": lambda x, attrs: np.broadcast_to(x, attrs["shape"]),
+    "slice": sliced,
+}
+REDUCTIONS = ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "any", "all")
+
+
+def named_dtype(attrs: dict[str, Any]) -> Any:
+    name = attrs.get("dtype")
+    return (
+        DTYPES[name] if name in DTYPES else name and np.dtype(name.lower().replace("fp", "float"))
+    )
+
+
+def expect(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expected:
+    if row.name == "cast":
+        return Expected(cast(inputs[0], named_dtype(attrs)))
+    if row.name in VIEWS:
+        x = cast(inputs[0], promote(inputs, False))
+        return Expected(np.asarray(VIEWS[row.name](x, attrs)))
+    return (reduction if row.name in REDUCTIONS else elementwise)(row, inputs, attrs)
+
+
+# Checks
+
+
+def describe(x: Array) -> str:
+    return f"{x.dtype}{list(x.shape)}"
+
+
+def agrees(label: str, got: Array, other: str, expected: Expected) -> bool:
+    want = expected.value
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        print(f"{label}: DIFFERS: tensord gives {describe(got)}, and {other} {describe(want)}")
+        return False
+    right = got == want
+    if is_float(got.dtype):
+        a, b = widen(got), widen(want)
+        right = ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
+        if expected.ideal is not None:
+            # Infinity is one step past the largest number.
+            top = WIDE.type(2) ** ml_dtypes.finfo(got.dtype).maxexp
+            near = abs(np.clip(a, -top, top) - np.clip(expected.ideal, -top, top)) <= expected.slack
+            right |= (near & np.isfinite(expected.ideal)) | (expected.slack == inf)
+    wrong = np.argwhere(~np.asarray(right))
+    if not len(wrong):
+        print(f"{label}: {describe(got)} agrees with {other}")
+        return True
+    print(f"{label}: DIFFERS in {len(wrong)} of {got.size} elements of {describe(got)}")
+    for place in map(tuple, wrong[:5].tolist()):
+        print(f"  at {list(place)} tensord gives {got[place].item()}, {other} {want[place].item()}")
+    return False
+
+
+def refuses(send: Callable[[], object], refusal: Refusal) -> bool:
+    wanted = f"{refusal.code} ({refusal.reason})"
+    try:
+        send()
+    except tensord.Error as error:
+        if error.code == "UNAVAILABLE":
+            raise
+        right = (error.code, error.reason) == (refusal.code, refusal.reason)
+        right &= (refusal.mention or "") in error.message
+        verdict = "as it should" if right else f"which DIFFERS from {wanted}, {refusal.mention!r}"
+        print(f"{refusal.flaw}: tensord gives {error.code} ({error.reason}), {verdict}: {error}")
+        return right
+    print(f"{refusal.flaw}: DIFFERS: tensord gives a result, and not {wanted}")
+    return False
+
+
+def call(td: tensord.Client, case: Case, node: Node, values: list[Value]) -> Array:
+    inputs = (values[each] for each in node.inputs)
+    return np.asarray(td.call(node.op, *inputs, require=case.require, **node.attrs))
+
+
+def check_invalid(td: tensord.Client, case: Case, refusal: Refusal) -> bool:
+    def send() -> None:
+        values = list(case.inputs)
+        for node in case.nodes:
+            try:
+                values.append(call(td, case, node, values))
+            except tensord.Error as error:
+                if error.reason != "ARITHMETIC" or refusal.reason == "ARITHMETIC":
+                    raise
+                # In one program the flaw is met first, so this node needs only its type.
+                inputs = (values[each] for each in node.inputs)
+                lazy = td.op(node.op, *inputs, **node.attrs)
+                values.append(np.ones(lazy.shape, lazy.dtype))
+
+    return refuses(send, refusal)
+
+
+def check_fused(td: tensord.Client, case: Case, unfused: list[Value]) -> bool:
+    values = list(case.inputs)
+    for node in case.nodes:
+        values.append(td.op(node.op, *(values[each] for each in node.inputs), **node.attrs))
+    outputs = {each: values[each] for each in case.outputs if each >= len(case.inputs)}
+    del values  # Or the client would ask for them all to be kept.
+    results: Any = td.get(*outputs.values(), require=case.require) if outputs else ()
+    pairs = zip(outputs, [results] if len(outputs) == 1 else results, strict=True)
+    verdicts = [
+        agrees(f"v{i}, fused", x, "the unfused run", Expected(unfused[i])) for i, x in pairs
+    ]
+    return all(verdicts)
+
+
+def check_valid(td: tensord.Client, case: Case, rows: dict[str, Row]) -> bool:
+    values, right = list(case.inputs), True
+    for node in case.nodes:
+        arguments = [f"v{each}" for each in node.inputs]
+        arguments += [f"{name}={value!r}" for name, value in node.attrs.items()]
+        label = f"v{len(values)} = {node.op}({', '.join(arguments)})"
+        try:
+            expected = expect(rows[node.op], [values[each] for each in node.inputs], node.attrs)
+        except ArithmeticError as fault:
+            refusal = Refusal(f"{label}: {fault}", "INVALID_ARGUMENT", "ARITHMETIC")
+            return refuses(lambda last=node: call(td, case, last, values), refusal) and right
+        values.append(call(td, case, node, values))
+        right &= agrees(label, values[-1], "NumPy", expected)
+    return check_fused(td, case, values) and right
+
+
+def check(td: tensord.Client, case: Case, rows: dict[str, Row]) -> bool:
+    first = len(case.inputs)
+    tensors = {i for i, each in enumerate(case.inputs) if isinstance(each, np.ndarray)}
+    tensors.update(range(first, first + len(case.nodes)))
+    backward = all(each < i for i, node in enumerate(case.nodes, first) for each in node.inputs)
+    if not backward or not tensors.issuperset(case.outputs):
+        raise NotImplementedError("the Python client cannot send this; use tensorctl fuzz --replay")
+    with np.errstate(all="ignore"):
+        return check_invalid(td, case, case.error) if case.error else check_valid(td, case, rows)
+
+
+def main(case: Case, rows: dict[str, Row]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("address", nargs="?", help="the daemon; default: TENSORD_ADDR, or local")
+    parser.add_argument("device", nargs="?", default=case.device, help="default: %(default)s")
+    arguments = parser.parse_args()
+    if case.note:
+        print(f"tensorctl fuzz found: {case.note!a}")
+    try:
+        with tensord.connect(arguments.address, device=arguments.device) as td:
+            return 0 if check(td, case, rows) else 1
+    except NotImplementedError as error:
+        print(f"cannot check: {error}", file=sys.stderr)
+        return 2
+    except tensord.Error as error:
+        print(f"tensord gives {error.code} ({error.reason}): {error}", file=sys.stderr)
+        return 2 if error.reason in ("UNAVAILABLE", "NO_DEVICE") else 1
+
+
+SPECIAL_VALUES = (inf, nan)  # The data below spells them by these names.

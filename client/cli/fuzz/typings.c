@@ -1,0 +1,123 @@
+#include "client/cli/fuzz/typings.h"
+
+#include <stdlib.h>
+
+static bool has_attr(const td_op *op, td_attr_type type) {
+  for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
+    if (spec->type == type) return true;
+  return false;
+}
+
+static td_operand example_operand(int sort) {
+  switch (sort) {
+    case TD_WEAK_BOOL: return (td_operand){.weak = true, .scalar = td_scalar_bool(true)};
+    case TD_WEAK_INTEGER: return (td_operand){.weak = true, .scalar = td_scalar_int(1)};
+    case TD_WEAK_FLOAT: return (td_operand){.weak = true, .scalar = td_scalar_float(0.5)};
+    default: return (td_operand){.type.dtype = (td_dtype)sort};
+  }
+}
+
+static size_t example_attrs(const td_op *op, const td_typing *typing, td_attr *attrs) {
+  size_t count = 0;
+  for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++) {
+    td_attr attr = {.name = spec->name};
+    if (spec->type == TD_ATTR_DTYPE) {
+      if (typing->named == TD_DTYPE_COUNT) continue;
+      attr.form = TD_VALUE_STRING;
+      attr.string = td_dtype_name(typing->named);
+    } else if (spec->type == TD_ATTR_NUMBER) {
+      attr.scalar = typing->float_numbers ? td_scalar_float(0.5) : td_scalar_int(1);
+    } else if (spec->type != TD_ATTR_BOOL) {
+      if (!spec->required) continue;
+      attr.form = TD_VALUE_LIST;
+    }
+    attrs[count++] = attr;
+  }
+  return count;
+}
+
+/* Only the last two operands are compared, since one before them is a condition. */
+static int family_of(const td_typing *typing, int count) {
+  for (int i = 0; i < count; i++)
+    if (typing->operands[i] >= TD_DTYPE_COUNT) return TD_TYPING_WEAK;
+  int last = typing->operands[count - 1];
+  bool plain = last == typing->operands[TD_MAX(count - 2, 0)] &&
+               (count == 1 ? typing->named == TD_DTYPE_COUNT : last == typing->promoted);
+  return plain ? TD_TYPING_PLAIN : TD_TYPING_MIXED;
+}
+
+/* Asks with operands of rank 0, and completes typing if the op accepts them. */
+static bool accepts(const td_op *op, int count, td_typing *typing) {
+  td_operand operands[TD_MAX_OP_INPUTS];
+  const td_operand *inputs[TD_MAX_OP_INPUTS];
+  for (int i = 0; i < count; i++) {
+    operands[i] = example_operand(typing->operands[i]);
+    inputs[i] = &operands[i];
+  }
+  td_attr attrs[TD_MAX_OP_ATTRS];
+  size_t attr_count = example_attrs(op, typing, attrs);
+  td_signature signature;
+  td_error err;
+  if (td_op_resolve(op, inputs, (size_t)count, attrs, attr_count, &signature, &err) != TD_OK)
+    return false;
+  typing->promoted = (uint8_t)signature.operand_dtype;
+  typing->result = (uint8_t)signature.result.dtype;
+  typing->family = (uint8_t)family_of(typing, count);
+  return true;
+}
+
+/* A counting sort, since qsort() may order equals differently from one C library to the next. */
+static void arrange(td_typings *typings, const td_typing *found, int count) {
+  for (int i = 0; i < count; i++) typings->ranges[found[i].result][found[i].family].first++;
+  for (int dtype = 0, next = 0; dtype < TD_DTYPE_COUNT; dtype++) {
+    for (int family = 0; family < TD_TYPING_FAMILIES; family++) {
+      int members = typings->ranges[dtype][family].first;
+      typings->ranges[dtype][family].first = next;
+      next += members;
+    }
+  }
+  for (const td_typing *typing = found; typing < found + count; typing++) {
+    int first = typings->ranges[typing->result][typing->family].first;
+    typings->all[first + typings->ranges[typing->result][typing->family].count++] = *typing;
+    typings->gives |= 1u << typing->result;
+    for (int i = 0; i < typings->operand_count; i++)
+      if (typing->operands[i] < TD_DTYPE_COUNT) typings->takes |= 1u << typing->operands[i];
+  }
+}
+
+td_status td_typings_find(const td_op *op, td_typings *out_typings, td_error *err) {
+  *out_typings = (td_typings){.op = op};
+  int count = 0, names = has_attr(op, TD_ATTR_DTYPE) ? TD_DTYPE_COUNT + 1 : 1;
+  int numbers = has_attr(op, TD_ATTR_NUMBER) ? 2 : 1, total = names * numbers;
+  for (; op->inputs[count].name && !op->inputs[count].optional; count++) total *= TD_OPERAND_SORTS;
+  out_typings->operand_count = count;
+  if (!count) return TD_OK;
+
+  /* The second half holds them until they are in order. */
+  size_t bytes = 2 * (size_t)total * sizeof(td_typing);
+  if (!(out_typings->all = malloc(bytes))) return td_out_of_memory(err, bytes);
+  td_typing *found = out_typings->all + total;
+  int found_count = 0;
+  for (int code = 0; code < total; code++) {
+    td_typing typing = {.named = (uint8_t)(TD_DTYPE_COUNT - code % names),
+                        .float_numbers = code / names % numbers};
+    for (int i = 0, rest = code / names / numbers; i < count; i++, rest /= TD_OPERAND_SORTS)
+      typing.operands[i] = (uint8_t)(rest % TD_OPERAND_SORTS);
+    if (accepts(op, count, &typing)) found[found_count++] = typing;
+  }
+  arrange(out_typings, found, found_count);
+  return TD_OK;
+}
+
+void td_typings_free(td_typings *typings) { free(typings->all); }
+
+const td_typing *td_typings_pick(const td_typings *typings, td_dtype result, td_dice *dice) {
+  static const int families[] = {TD_TYPING_PLAIN, TD_TYPING_PLAIN, TD_TYPING_WEAK, TD_TYPING_MIXED,
+                                 TD_TYPING_MIXED};
+  TD_ASSERT(typings->gives >> result & 1);
+  for (;;) {
+    int family = TD_ONE_OF(dice, families);
+    int count = typings->ranges[result][family].count;
+    if (count) return &typings->all[typings->ranges[result][family].first + td_below(dice, count)];
+  }
+}
