@@ -11,7 +11,7 @@ from harness.daemon import ROOT
 from harness.mock import Mock, Stall, stock_messages
 from harness.tensorctl import Tensorctl
 
-COMMANDS = ["status", "ops", "run", "eval", "put", "get", "ls", "move", "rm", "bench"]
+COMMANDS = ["status", "ops", "run", "eval", "put", "get", "ls", "move", "rm", "bench", "fuzz"]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 td_add_test(words_test td_cli)
 td_add_test(scenario_test td_cli)
 td_add_test(forecast_test td_cli td_cpu)
+td_add_test(model_test td_cli)
 td_add_test(histogram_test td_cli)
 td_add_test(schedule_test td_cli)
 td_add_test(recorder_test td_cli)

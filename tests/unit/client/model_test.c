@@ -1,0 +1,95 @@
+/* The fuzzer's second opinion must object by itself, as it has to when ref shares a fault. */
+#include "client/cli/fuzz/model.h"
+
+#include <math.h>
+
+#include "kernels/ops/registry.h"
+#include "tests/harness/check.h"
+
+static void it_knows_the_promotions(void **state) {
+  (void)state;
+  static const struct {
+    const char *op;
+    td_dtype a, b, right;
+  } cases[] = {
+      {"add", TD_I8, TD_U8, TD_I16},          {"add", TD_U32, TD_I16, TD_I64},
+      {"mul", TD_F16, TD_BF16, TD_F32},       {"sub", TD_I64, TD_F16, TD_F16},
+      {"true_div", TD_U16, TD_U8, TD_F32},    {"true_div", TD_I16, TD_U16, TD_F64},
+      {"maximum", TD_BOOL, TD_BOOL, TD_BOOL}, {"less", TD_F64, TD_I8, TD_BOOL},
+  };
+  for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
+    td_operand inputs[] = {{.type.dtype = cases[i].a}, {.type.dtype = cases[i].b}};
+    td_ref_call call = {cases[i].op, inputs, 2, NULL, 0};
+    const td_op *op;
+    td_error err;
+    assert_ok(td_op_find(call.op, &op, &err));
+    for (td_dtype got = 0; got < TD_DTYPE_COUNT; got++)
+      if ((td_model_check_dtype(op, &call, got, &err) == TD_OK) != (got == cases[i].right))
+        fail_msg("row %zu, with %s", i, td_dtype_name(got));
+  }
+}
+
+typedef struct {
+  const char *op;
+  td_dtype dtype;
+  size_t input_count;
+  double x[3]; /* The scalar inputs, or the elements of a reduction's one input. */
+  double right, wrong;
+} example;
+
+static bool accepts(const example *e, double answer) {
+  bool reduces = e->input_count == 0;
+  td_element elements[3];
+  _Alignas(td_element) unsigned char packed[sizeof elements];
+  td_operand inputs[3];
+  for (size_t i = 0, size = td_dtype_size(e->dtype); i < 3; i++) {
+    elements[i] = td_scalar_cast(td_scalar_float(e->x[i]), e->dtype);
+    memcpy(packed + i * size, &elements[i], size);
+    inputs[i] = (td_operand){.type.dtype = e->dtype, .constant = &elements[i]};
+  }
+  if (reduces) inputs[0] = (td_operand){.type = {e->dtype, {1, {3}}}, .constant = packed};
+  td_ref_call call = {e->op, inputs, reduces ? 1 : e->input_count, NULL, 0};
+  td_expectation expected;
+  td_error err;
+  assert_ok(td_expect(&call, &expected, &err));
+  td_element element = td_scalar_cast(td_scalar_float(answer), expected.signature.result.dtype);
+  td_operand got = {.type = expected.signature.result, .constant = &element};
+  td_status status = td_model_check_values(&expected, &call, &got, &err);
+  td_expectation_free(&expected);
+  return status == TD_OK;
+}
+
+static void it_knows_the_values(void **state) {
+  (void)state;
+  static const example cases[] = {
+      {"relu", TD_F32, 1, {NAN}, NAN, 0},
+      {"maximum", TD_F16, 2, {1, NAN}, NAN, 1},
+      {"minimum", TD_F64, 2, {0, -0.0}, -0.0, 0},
+      {"less_equal", TD_F32, 2, {NAN, NAN}, 0, 1},
+      {"floor_div", TD_I8, 2, {-7, 2}, -4, -3},
+      {"div", TD_I8, 2, {-128, -1}, -128, 127},
+      {"remainder", TD_F32, 2, {-7, 2}, 1, -1},
+      {"scalar_sub", TD_U8, 2, {1, 2}, 255, 0},
+      {"add", TD_F32, 2, {1, 0x1p-25}, 1, 1 + 0x1p-23},
+      {"gelu", TD_F32, 1, {1}, 0.841192, 0.841345},
+      {"gelu_erf", TD_F32, 1, {1}, 0.8413447, 0.841192},
+      {"silu", TD_F32, 1, {-INFINITY}, -0.0, NAN},
+      {"max", TD_F32, 0, {1, NAN, 2}, NAN, 2},
+      {"argmax", TD_I32, 0, {1, 5, 5}, 1, 2},
+      {"argmin", TD_F32, 0, {0, -0.0, 1}, 0, 1},
+      {"argmin", TD_F32, 0, {1, NAN, NAN}, 1, 2},
+      {"mean", TD_I16, 0, {-1, -1, -2}, -2, -1},
+      {"all", TD_F32, 0, {NAN, 1, 2}, 1, 0},
+  };
+  for (size_t i = 0; i < TD_COUNTOF(cases); i++)
+    if (!accepts(&cases[i], cases[i].right) || accepts(&cases[i], cases[i].wrong))
+      fail_msg("row %zu, %s", i, cases[i].op);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(it_knows_the_promotions),
+      cmocka_unit_test(it_knows_the_values),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
