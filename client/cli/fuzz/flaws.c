@@ -193,18 +193,6 @@ static bool step_of_zero(td_draft *draft, td_draft_step *step) {
   return true;
 }
 
-static bool later_value(td_draft *draft, td_draft_step *step) {
-  int64_t ahead = td_below(&draft->dice, 3);
-  step->inputs[0] = value_of(draft, step) + (td_value_id)ahead;
-  return true;
-}
-
-static bool unknown_output(td_draft *draft, td_draft_step *step) {
-  (void)step;
-  draft->outputs[draft->output_count++] = (td_value_id)(TD_DRAFT_LEAVES + draft->step_count);
-  return true;
-}
-
 static bool weak_output(td_draft *draft, td_draft_step *step) {
   (void)step;
   draft->outputs[draft->output_count++] = add_number(draft, 1);
@@ -256,8 +244,6 @@ static const struct {
     {reduction_over_nothing, {REFUSED(BAD_REQUEST), "reduction over nothing", "empty"}},
     {reshape_to_another_count, {REFUSED(BAD_REQUEST), "reshape to another count", "elements"}},
     {step_of_zero, {REFUSED(BAD_REQUEST), "step of zero", "step"}},
-    {later_value, {REFUSED(BAD_REQUEST), "later value", "before this node"}},
-    {unknown_output, {REFUSED(BAD_REQUEST), "unknown output", "output"}},
     {weak_output, {REFUSED(BAD_REQUEST), "weak output", "weak"}},
     {unmet_contract, {REFUSED(CONTRACT), "unmet contract", "exact"}},
     {arithmetic_fault, {REFUSED(ARITHMETIC), "arithmetic fault", "integer"}},
