@@ -1,6 +1,7 @@
 """The reports of tensorctl bench, mostly from the made-up results of report_samples.c."""
 
 import csv
+import functools
 import json
 import math
 import os
@@ -40,12 +41,14 @@ class Reports:
         return rows
 
 
-@pytest.fixture
-def report(tmp_path):
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    @functools.cache
     def make(sample, name="demo"):
-        done = start(tmp_path, sample, name, *FILES)
+        folder = tmp_path_factory.mktemp(sample)
+        done = start(folder, sample, name, *FILES)
         assert done.returncode == 0, done.stderr
-        return Reports(tmp_path, done.stdout.decode())
+        return Reports(folder, done.stdout.decode())
 
     return make
 
