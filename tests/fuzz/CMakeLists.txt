@@ -21,6 +21,7 @@ function(td_add_fuzzer name)
       $<TARGET_FILE:${name}> -seed=1 -max_total_time=${arg_SECONDS} -max_len=${arg_MAX_LENGTH} corpus")
 endfunction()
 
+add_subdirectory(case)
 add_subdirectory(expression)
 add_subdirectory(formats)
 add_subdirectory(scenario)

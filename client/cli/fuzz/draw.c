@@ -61,7 +61,7 @@ static td_status check_options(const td_draw_options *options, td_error *err) {
 static int share_of(const td_typings *typings) {
   if (typings->op->id == TD_OP_cast) return 4;
   int dtypes = __builtin_popcount(typings->gives);
-  return dtypes ? TD_MIN(TD_DTYPE_COUNT / dtypes, 8) : 0;
+  return dtypes == 1 ? 7 : dtypes < TD_DTYPE_COUNT / 2 ? 2 : 1;
 }
 
 static td_status add_entry(td_drawer *drawer, const td_op *op, td_error *err) {

@@ -14,10 +14,8 @@ enum { VALUES_PER_LINE = 4 };
 static void write_literal(FILE *out, td_scalar number, td_scalar_text json) {
   if (number.kind == TD_KIND_BOOL)
     fputs(number.i ? "True" : "False", out);
-  else if (number.kind == TD_KIND_UNSIGNED)
-    fputs(td_format_scalar(number).text, out);
   else if (json.text[0] == '"')
-    fputs(td_format_scalar(number).text, out); /* The prelude imports nan and inf. */
+    fputs(td_format_scalar(number).text, out); /* The prelude defines nan and inf. */
   else
     fputs(json.text, out);
 }

@@ -10,7 +10,7 @@ import argparse
 import math
 import sys
 from collections.abc import Callable
-from math import inf, nan
+from functools import partial
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -29,6 +29,9 @@ DTYPES: dict[str, Dtype] = {
 }
 BOOL, I64, U64, F32, F64 = (DTYPES[name] for name in ("bool", "i64", "u64", "f32", "f64"))
 WIDE = np.dtype(np.longdouble)
+inf, nan = math.inf, math.nan
+finfo: Any = ml_dtypes.finfo  # NumPy's does not know bf16.
+NOT_REACHED = ("UNAVAILABLE", "DRAINING", "NO_DEVICE")  # Reasons that say nothing of the program.
 
 
 class Row(NamedTuple):
@@ -90,7 +93,7 @@ def widen(x: Array) -> Array:
 
 def spacing(x: Array, dtype: Dtype) -> Any:
     """The distance between values of dtype near x."""
-    info = ml_dtypes.finfo(dtype)
+    info = finfo(dtype)
     exponent = np.frexp(np.clip(np.abs(x), float(info.tiny), float(info.max)))[1]
     return np.ldexp(WIDE.type(1), exponent - 1 - info.nmant)
 
@@ -206,9 +209,7 @@ def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expecte
     ideal = widen(np.asarray(formula(*(operands if name == "floor_div" else map(widen, operands)))))
     slack = (row.max_ulp + 4 * (dtype == F64) if dtype.itemsize > 2 else 1) * spacing(ideal, dtype)
     if name in ("sigmoid", "silu"):
-        slack = np.maximum(
-            slack, (abs(ideal) < (tiny := float(ml_dtypes.finfo(dtype).tiny))) * tiny
-        )
+        slack = np.maximum(slack, (abs(ideal) < (tiny := float(finfo(dtype).tiny))) * tiny)
     if name in ("gelu", "gelu_erf"):
         slack = np.maximum(slack, (operands[0] < -3) * (2e-17 if dtype == F64 else 1e-8))
     return Expected(cast(ideal, dtype), ideal, slack)
@@ -319,7 +320,7 @@ def agrees(label: str, got: Array, other: str, expected: Expected) -> bool:
         right = ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
         if expected.ideal is not None:
             # Infinity is one step past the largest number.
-            top = WIDE.type(2) ** ml_dtypes.finfo(got.dtype).maxexp
+            top = WIDE.type(2) ** finfo(got.dtype).maxexp
             near = abs(np.clip(a, -top, top) - np.clip(expected.ideal, -top, top)) <= expected.slack
             right |= (near & np.isfinite(expected.ideal)) | (expected.slack == inf)
     wrong = np.argwhere(~np.asarray(right))
@@ -337,7 +338,7 @@ def refuses(send: Callable[[], object], refusal: Refusal) -> bool:
     try:
         send()
     except tensord.Error as error:
-        if error.code == "UNAVAILABLE":
+        if error.reason in NOT_REACHED:
             raise
         right = (error.code, error.reason) == (refusal.code, refusal.reason)
         right &= (refusal.mention or "") in error.message
@@ -394,7 +395,7 @@ def check_valid(td: tensord.Client, case: Case, rows: dict[str, Row]) -> bool:
             expected = expect(rows[node.op], [values[each] for each in node.inputs], node.attrs)
         except ArithmeticError as fault:
             refusal = Refusal(f"{label}: {fault}", "INVALID_ARGUMENT", "ARITHMETIC")
-            return refuses(lambda last=node: call(td, case, last, values), refusal) and right
+            return refuses(partial(call, td, case, node, values), refusal) and right
         values.append(call(td, case, node, values))
         right &= agrees(label, values[-1], "NumPy", expected)
     return check_fused(td, case, values) and right
@@ -426,7 +427,4 @@ def main(case: Case, rows: dict[str, Row]) -> int:
         return 2
     except tensord.Error as error:
         print(f"tensord gives {error.code} ({error.reason}): {error}", file=sys.stderr)
-        return 2 if error.reason in ("UNAVAILABLE", "NO_DEVICE") else 1
-
-
-SPECIAL_VALUES = (inf, nan)  # The data below spells them by these names.
+        return 2 if error.reason in NOT_REACHED else 1

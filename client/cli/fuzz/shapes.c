@@ -267,7 +267,7 @@ static bool slice(td_shape_draw *draw) {
   td_dice *dice = draw->dice;
   td_shape *input = shape_of(draw, 0);
   *input = *draw->result;
-  int count = (int)td_between(dice, input->rank > 0, input->rank), order[TD_MAX_RANK];
+  int count = (int)td_between(dice, input->rank > 0, input->rank), order[TD_MAX_RANK] = {0};
   bool first_axes = td_chance(dice, 30), end_to_end = td_chance(dice, 30), all_ones = true;
   int64_t starts[TD_MAX_RANK], stops[TD_MAX_RANK], steps[TD_MAX_RANK], axes[TD_MAX_RANK];
   td_shuffled(dice, input->rank, order);

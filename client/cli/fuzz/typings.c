@@ -40,9 +40,9 @@ static size_t example_attrs(const td_op *op, const td_typing *typing, td_attr *a
 static int family_of(const td_typing *typing, int count) {
   for (int i = 0; i < count; i++)
     if (typing->operands[i] >= TD_DTYPE_COUNT) return TD_TYPING_WEAK;
+  if (typing->named != TD_DTYPE_COUNT) return TD_TYPING_NAMED;
   int last = typing->operands[count - 1];
-  bool plain = last == typing->operands[TD_MAX(count - 2, 0)] &&
-               (count == 1 ? typing->named == TD_DTYPE_COUNT : last == typing->promoted);
+  bool plain = last == typing->promoted && last == typing->operands[TD_MAX(count - 2, 0)];
   return plain ? TD_TYPING_PLAIN : TD_TYPING_MIXED;
 }
 
@@ -112,8 +112,9 @@ td_status td_typings_find(const td_op *op, td_typings *out_typings, td_error *er
 void td_typings_free(td_typings *typings) { free(typings->all); }
 
 const td_typing *td_typings_pick(const td_typings *typings, td_dtype result, td_dice *dice) {
-  static const int families[] = {TD_TYPING_PLAIN, TD_TYPING_PLAIN, TD_TYPING_WEAK, TD_TYPING_MIXED,
-                                 TD_TYPING_MIXED};
+  static const int families[] = {TD_TYPING_PLAIN, TD_TYPING_PLAIN, TD_TYPING_PLAIN,
+                                 TD_TYPING_WEAK,  TD_TYPING_WEAK,  TD_TYPING_MIXED,
+                                 TD_TYPING_MIXED, TD_TYPING_NAMED};
   TD_ASSERT(typings->gives >> result & 1);
   for (;;) {
     int family = TD_ONE_OF(dice, families);

@@ -18,7 +18,7 @@ typedef struct {
 } td_typing;
 
 /* Drawn by family first, or the many mixed typings would crowd out the few plain ones. */
-enum { TD_TYPING_PLAIN, TD_TYPING_WEAK, TD_TYPING_MIXED, TD_TYPING_FAMILIES };
+enum { TD_TYPING_PLAIN, TD_TYPING_WEAK, TD_TYPING_MIXED, TD_TYPING_NAMED, TD_TYPING_FAMILIES };
 
 typedef struct {
   const td_op *op;
