@@ -42,11 +42,22 @@ static bool ends_line(const reader *r, size_t index) {
   return unit_at(r, index) == '\n' || (unit_at(r, index) == '\r' && unit_at(r, index + 1) != '\n');
 }
 
-static bool is_indented_by_tab(const reader *r, size_t line) {
-  size_t i = 0;
+/* The index of the first code unit on the line that is neither a space nor a byte order mark. */
+static size_t start_of(const reader *r, size_t line) {
+  size_t i = unit_at(r, 0) == 0xfeff ? 1 : unit_at(r, 0) == 0xef && unit_at(r, 1) == 0xbb ? 3 : 0;
   for (; line > 1 && i < r->length; i++) line -= ends_line(r, i);
   while (unit_at(r, i) == ' ') i++;
-  return unit_at(r, i) == '\t';
+  return i;
+}
+
+/* Whether one stands where YAML needs a space: in the indentation, or after a colon or a dash. */
+static bool has_no_break_space(const reader *r, size_t line) {
+  unsigned before = ':';
+  for (size_t i = start_of(r, line); unit_at(r, i) && !ends_line(r, i); before = unit_at(r, i++)) {
+    bool is_one = unit_at(r, i + (unit_at(r, i) == 0xc2)) == 0xa0;
+    if (is_one && (before == ':' || before == '-')) return true;
+  }
+  return false;
 }
 
 static td_status explain_encoding(const reader *r) {
@@ -61,7 +72,14 @@ static td_status explain(const reader *r) {
   if (yaml->error == YAML_MEMORY_ERROR) return td_out_of_memory(r->err, r->length);
   if (yaml->error == YAML_READER_ERROR) return explain_encoding(r);
   size_t line = yaml->problem_mark.line + 1;
-  if (is_indented_by_tab(r, line))
+  unsigned first = unit_at(r, start_of(r, line));
+  if (first == '`') return fail_on_line(r, line, "remove the ``` lines, which are Markdown's");
+  /* libyaml takes it for part of a word, and trips only on the next line. */
+  for (size_t near = TD_MAX(line - 1, 1); near <= line; near++)
+    if (has_no_break_space(r, near))
+      return fail_on_line(r, near,
+                          "this line has a no-break space (U+00A0) where YAML needs a space");
+  if (first == '\t')
     return fail_on_line(r, line, "this line is indented with a tab, and YAML takes only spaces");
   if (yaml->context)
     return fail_on_line(r, line, "not valid YAML at column %zu: %s, %s that began on line %zu",

@@ -56,6 +56,9 @@ td_status td_config_expect(const td_config *node, td_config_kind kind, td_error 
                                       [TD_CONFIG_LIST] = "a list",
                                       [TD_CONFIG_MAP] = "a map of KEY: VALUE"};
   if (!node || node->kind == kind) return TD_OK;
+  if (node->kind == TD_CONFIG_SCALAR && strstr(node->text, "\xc2\xa0"))
+    return td_config_fail(node, err, "%s has a no-break space (U+00A0) where YAML needs a space",
+                          td_quote(node->text).text);
   return td_config_fail(
       node, err, "expected %s, and found %s", names[kind],
       node->kind == TD_CONFIG_SCALAR ? td_quote(node->text).text : names[node->kind]);

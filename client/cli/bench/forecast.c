@@ -268,7 +268,9 @@ static td_status run_node(const td_program *program, size_t index, value *values
   }
   bool is_last = index + 1 == program->node_count;
   value *made = &values[program->input_count + index];
-  td_status status = td_expect(&s.call, &s.expected, err);
+  td_expectation expected;
+  td_status status = td_expect(&s.call, &expected, err);
+  s.expected = expected;
   s.count = count_of(&s.expected.signature.result);
   if (status == TD_OK) status = bound(&s, is_last, is_last ? &forecast->ranges : &made->ranges);
   if (is_last) {

@@ -95,7 +95,7 @@ td_status td_parse_rate(const char *text, double *out_rate, td_error *err) {
 }
 
 static const char *const metric_names[TD_METRIC_COUNT] = {
-    "mean", "p50", "p90", "p99", "p999", "max", "rps", "gb_per_s", "errors", "error_rate"};
+    "mean", "p50", "p90", "p95", "p99", "p999", "max", "rps", "gb_per_s", "errors", "error_rate"};
 
 const char *td_metric_name(td_metric metric) { return metric_names[metric]; }
 
@@ -107,10 +107,11 @@ static td_status parse_metric(const char *name, td_metric *out_metric, td_error 
     *out_metric = (td_metric)i;
     if (!strcasecmp(usual, metric_names[i])) return TD_OK;
   }
-  return td_fail(err, TD_INVALID_ARGUMENT,
-                 "unknown measure %s; expected mean, p50, p90, p99, p99.9, max, rps, gb_per_s, "
-                 "errors or error_rate",
-                 td_quote(name).text);
+  return td_fail(
+      err, TD_INVALID_ARGUMENT,
+      "unknown measure %s; expected mean, p50, p90, p95, p99, p99.9, max, rps, gb_per_s, "
+      "errors or error_rate",
+      td_quote(name).text);
 }
 
 static td_status parse_limit(const char *text, td_metric metric, double *out_limit, td_error *err) {

@@ -109,6 +109,7 @@ typedef enum {
   TD_METRIC_MEAN, /* Latencies, up to TD_METRIC_MAX, are in ns. */
   TD_METRIC_P50,
   TD_METRIC_P90,
+  TD_METRIC_P95,
   TD_METRIC_P99,
   TD_METRIC_P999,
   TD_METRIC_MAX,

@@ -188,7 +188,7 @@ static td_status read_root(td_scenario *scenario, const td_config *root, td_erro
   TD_TRY(td_config_keys(root, keys, err));
   const char *slash = strrchr(root->file, '/');
   scenario->path = root->file;
-  scenario->name = slash ? slash + 1 : root->file;
+  scenario->name = slash ? slash + 1 : strcmp(root->file, "-") != 0 ? root->file : "scenario";
   TD_TRY(td_read_name(td_config_get(root, "name"), &scenario->name, err));
   TD_TRY(read_calls(scenario, root, err));
   TD_TRY(td_read_thresholds(scenario, td_config_get(root, "thresholds"), TD_EVERY, TD_EVERY, err));

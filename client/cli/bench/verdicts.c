@@ -7,9 +7,10 @@
 
 static double latency_of(const td_spread *spread, td_metric metric) {
   const double values[] = {
-      [TD_METRIC_MEAN] = spread->mean,         [TD_METRIC_P50] = (double)spread->p50,
-      [TD_METRIC_P90] = (double)spread->p90,   [TD_METRIC_P99] = (double)spread->p99,
-      [TD_METRIC_P999] = (double)spread->p999, [TD_METRIC_MAX] = (double)spread->max};
+      [TD_METRIC_MEAN] = spread->mean,       [TD_METRIC_P50] = (double)spread->p50,
+      [TD_METRIC_P90] = (double)spread->p90, [TD_METRIC_P95] = (double)spread->p95,
+      [TD_METRIC_P99] = (double)spread->p99, [TD_METRIC_P999] = (double)spread->p999,
+      [TD_METRIC_MAX] = (double)spread->max};
   return values[metric];
 }
 

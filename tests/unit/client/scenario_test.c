@@ -110,7 +110,7 @@ static void a_mistake_names_its_key(void **state) {
       {ADD "concurrency: 1.5", "concurrency: "},
       {ADD "duration: 0", "duration: it must be longer than 0"},
       {ADD "arrival: poisson", "needs a rate"},
-      {ADD "thresholds: [p95 < 1ms]", "thresholds[0]: unknown measure 'p95'"},
+      {ADD "thresholds: [p98 < 1ms]", "thresholds[0]: unknown measure 'p98'"},
       {ADD "thresholds: [p99 < 5]", "needs a unit"},
       {ADD "thresholds: [error_rate < 5]", "not a share"},
       {ADD "thresholds: {p99: 5ms}", "expected a list, such as"},
