@@ -74,8 +74,8 @@ static td_status explain(const reader *r) {
   size_t line = yaml->problem_mark.line + 1;
   unsigned first = unit_at(r, start_of(r, line));
   if (first == '`') return fail_on_line(r, line, "remove the ``` lines, which are Markdown's");
-  /* libyaml takes it for part of a word, and trips only on the next line. */
-  for (size_t near = TD_MAX(line - 1, 1); near <= line; near++)
+  /* libyaml takes it for part of a word, and trips only on a later line. */
+  for (size_t near = line; near > 0 && line - near < 20; near--)
     if (has_no_break_space(r, near))
       return fail_on_line(r, near,
                           "this line has a no-break space (U+00A0) where YAML needs a space");

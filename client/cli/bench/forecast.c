@@ -201,7 +201,8 @@ static bool defeats_corners(const step *s, const value *v) {
   const td_type *type = &v->operand.type;
   if (s->expected.op->combine == &td_ops[TD_OP_mul] && has_corner(s->expected.op, v, TURN))
     return true;
-  if (s->expected.op->id == TD_OP_pow && s->inputs[1]->ranges && has_negative(&s->operands[0]))
+  if (s->expected.op->id == TD_OP_pow && v == s->inputs[1] && v->ranges &&
+      has_negative(&s->operands[0]))
     return true;
   if (!v->ranges || !td_is_integer(type->dtype)) return false;
   for (size_t i = 0, count = count_of(type); i < count; i++)

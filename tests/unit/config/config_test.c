@@ -83,7 +83,7 @@ static void broken_files_name_the_cause(void **state) {
       {"a: 1\r\nb: caf\xe9\r\n", ":2: this is not UTF-8"},
       {"```yaml\na: 1\n```", ":1: remove the ``` lines"},
       {"# x\na:\xc2\xa0x\nb: 1", ":2: this line has a no-break space"},
-      {"a: 1\nb:\xc2\xa0x\nc: 1", ":2: this line has a no-break space"},
+      {"a: 1\nb:\xc2\xa0x\n\nc: 1", ":2: this line has a no-break space"},
       {"a:\xc2\xa0x", "has a no-break space"},
       {"a: 1\n---\nb: 2", ":3: a second document"},
       {"a: [1,\nb: 2", "that began on line 1"},
