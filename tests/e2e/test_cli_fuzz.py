@@ -128,7 +128,9 @@ def test_the_wrong_error_is_a_failure(daemon, tmp_path):
         context.abort(grpc.StatusCode.INTERNAL, error.details())
 
     with Faulty(daemon, refuse=as_internal) as faulty:
-        report = Tensorctl(faulty.address, tmp_path).json("fuzz", *SMALL, "--invalid", 100, status=1)
+        report = Tensorctl(faulty.address, tmp_path).json(
+            "fuzz", *SMALL, "--invalid", 100, status=1
+        )
     (finding,) = report["findings"]
     assert finding["kind"] == "wrong error"
     assert "and got INTERNAL" in finding["message"]

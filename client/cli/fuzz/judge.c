@@ -76,6 +76,12 @@ static bool same_type(const td_type *a, const td_type *b) {
   return a->dtype == b->dtype && td_shape_equal(&a->shape, &b->shape);
 }
 
+static bool zero_was_due(const td_expectation *expected, const td_operand *got) {
+  int64_t at = td_first_difference(&got->type, got->constant, expected->values);
+  size_t size = td_dtype_size(got->type.dtype);
+  return at >= 0 && !memcmp((char *)expected->values + (size_t)at * size, &(td_element){{0}}, size);
+}
+
 static void compare(trial *t, const td_ref_call *call, const td_expectation *expected,
                     const td_operand *got) {
   td_verdict *verdict = t->verdict;
@@ -86,6 +92,7 @@ static void compare(trial *t, const td_ref_call *call, const td_expectation *exp
                                                                        : TD_VERDICT_WRONG_TYPE;
   else if (td_model_check_values(expected, call, got, &verdict->why) != TD_OK)
     verdict->kind = TD_VERDICT_WRONG_VALUE;
+  if (verdict->kind == TD_VERDICT_WRONG_VALUE) verdict->zero_was_due = zero_was_due(expected, got);
   verdict->nodes++;
   verdict->elements += (uint64_t)td_shape_count(&got->type.shape);
 }

@@ -21,6 +21,7 @@ typedef struct {
   td_verdict_kind kind;
   const td_op *op;   /* Of the node that is wrong, or NULL. */
   td_value_id value; /* The first that is wrong, or TD_NO_VALUE. */
+  bool zero_was_due; /* The first element that differs from the reference has no bit set there. */
   td_error why;
   uint64_t nodes, elements; /* That were compared with the reference. */
 } td_verdict;

@@ -17,6 +17,7 @@ typedef struct {
   td_verdict *verdict;
   td_edit edit;
   int trials, gains;
+  bool changes_data;
 } shrinker;
 
 static bool goes_on(const shrinker *s) { return s->trials < MOST_TRIALS && !*s->stop; }
@@ -53,6 +54,8 @@ static bool fails_alike(shrinker *s, const td_case *c, td_verdict *out_verdict) 
     s->trials = MOST_TRIALS;
     return false;
   }
+  /* An element that a kernel leaves unwritten is often 0, so such a case would not fail again. */
+  if (s->changes_data && out_verdict->zero_was_due && !s->verdict->zero_was_due) return false;
   return out_verdict->kind == s->verdict->kind;
 }
 
@@ -208,10 +211,12 @@ static void simplify_range(shrinker *s, size_t input, int64_t first, int64_t cou
 }
 
 static void simplify_data(shrinker *s) {
+  s->changes_data = true;
   for (size_t i = 0; i < s->best->program.input_count; i++) {
     td_shape shape = shape_of(s, i);
     simplify_range(s, i, 0, td_shape_count(&shape), 8 * MOST_PIECES);
   }
+  s->changes_data = false;
 }
 
 static bool is_in_order(const td_program *program) {

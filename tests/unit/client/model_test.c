@@ -71,6 +71,7 @@ static void it_knows_the_values(void **state) {
       {"remainder", TD_F32, 2, {-7, 2}, 1, -1},
       {"scalar_sub", TD_U8, 2, {1, 2}, 255, 0},
       {"add", TD_F32, 2, {1, 0x1p-25}, 1, 1 + 0x1p-23},
+      {"add", TD_BF16, 2, {256, 3}, 260, 256},
       {"gelu", TD_F32, 1, {1}, 0.841192, 0.841345},
       {"gelu_erf", TD_F32, 1, {1}, 0.8413447, 0.841192},
       {"silu", TD_F32, 1, {-INFINITY}, -0.0, NAN},
@@ -86,10 +87,29 @@ static void it_knows_the_values(void **state) {
       fail_msg("row %zu, %s", i, cases[i].op);
 }
 
+static void it_rounds_a_tie_to_even(void **state) {
+  (void)state;
+  /* 257 lies between 256 and 258, whose bits end in 0 and in 1. */
+  static const uint16_t even = 0x4380, odd = 0x4381;
+  td_operand input = {.type.dtype = TD_I32, .constant = &(int32_t){257}};
+  td_attr dtype = {"dtype", TD_VALUE_STRING, .string = "bf16"};
+  td_ref_call call = {"cast", &input, 1, &dtype, 1};
+  td_expectation expected;
+  td_error err;
+  assert_ok(td_expect(&call, &expected, &err));
+  td_operand got = {.type = expected.signature.result, .constant = &even};
+  assert_ok(td_model_check_values(&expected, &call, &got, &err));
+  got.constant = &odd;
+  assert_int_equal(td_model_check_values(&expected, &call, &got, &err), TD_INTERNAL);
+  assert_mentions(err.text, "is 258, and the op's definition gives 256");
+  td_expectation_free(&expected);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(it_knows_the_promotions),
       cmocka_unit_test(it_knows_the_values),
+      cmocka_unit_test(it_rounds_a_tie_to_even),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
