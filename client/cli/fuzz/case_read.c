@@ -187,7 +187,8 @@ static td_status read_count(const json_t *object, const char *key, uint64_t *out
                             td_error *err) {
   const json_t *json = json_object_get(object, key);
   td_element element = {{0}};
-  if (json) TRY_AT(td_read_element(json, TD_U64, &element, err), "%s", key);
+  if (json && td_read_element(json, TD_U64, &element, err) != TD_OK)
+    TRY_AT(td_refuse_json(json, "a whole number from 0", err), "%s", key);
   memcpy(out_count, element.bytes, sizeof *out_count);
   return TD_OK;
 }
@@ -198,7 +199,7 @@ static td_status read_case(json_t *json, td_arena *arena, td_case *c, td_error *
   /* First, since a later version may have other keys. */
   const json_t *version = json_object_get(json, "version");
   if (version && json_integer_value(version) != TD_CASE_VERSION)
-    TRY_AT(td_refuse_json(version, "1 for this tensorctl", err), "version");
+    TRY_AT(td_refuse_json(version, "the integer 1 for this tensorctl", err), "version");
   TD_TRY(check_object(json,
                       KEYS("version", "seed", "index", "device", "note", "inputs", "nodes",
                            "outputs", "require", "error"),
