@@ -120,7 +120,7 @@ static bool apply_to_integers(int id, __int128 a, __int128 b, __int128 *out) {
   switch (id) {
     case TD_OP_add: return *out = a + b, true;
     case TD_OP_sub: return *out = a - b, true;
-    case TD_OP_mul: return *out = (__int128)((uint64_t)a * (uint64_t)b), true;
+    case TD_OP_mul: return *out = (__int128)(uint64_t)a * (int64_t)b, true;
     case TD_OP_abs: return *out = a < 0 ? -a : a, true;
     case TD_OP_negative: return *out = -a, true;
     case TD_OP_div: return b && (*out = a / b, true);
