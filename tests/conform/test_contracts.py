@@ -178,6 +178,13 @@ def test_gelu_keeps_its_bound_where_exp_magnifies_rounding_most(td, dtype):
     activations.expect("gelu", x, dtype).check(td.call("gelu", x), "gelu", [x])
 
 
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_exp_is_finite_up_to_the_last_input_that_allows_it(judge, dtype):
+    edge = dtype.type(np.log(WIDE(FINFO[dtype].max)))
+    steps = np.spacing(edge) * 2 ** np.arange(FINFO[dtype].nmant - 8, dtype=dtype)
+    judge.check("exp", np.concatenate([edge - steps, [edge], edge + steps]))
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=dtypes.name)
 def test_fused_scale_add_rounds_each_product(judge, dtype):
     """The products cancel, unless one of them is fused with the addition and so is not rounded."""

@@ -156,6 +156,16 @@ DEFINE_WHOLE_POW(_f64, double, uint64_t)
 
 DEFINE_FMA_LOOPS(_f32, float, uint32_t, fmaf, truncf, fabsf, copysignf, 0x1p23f)
 DEFINE_FMA_LOOPS(_f64, double, uint64_t, fma, trunc, fabs, copysign, 0x1p52)
+#else
+/* SLEEF's f64 exp overflows early too. */
+static int whole_exp_f64(void *restrict out, const void *restrict a, const void *b, const void *c,
+                         size_t count) {
+  const double *x = a;
+  loop_exp_f64(out, a, b, c, count);
+  for (size_t i = 0; i < count; i++)
+    if (x[i] > TD_EXP_NORMAL_f64) ((double *)out)[i] = exp(x[i]);
+  return 0;
+}
 #endif
 
 TD_DEFINE_FILL(math) {
@@ -172,5 +182,7 @@ TD_DEFINE_FILL(math) {
   loops->apply[TD_OP_exp][TD_F64] = quick_exp_f64;
   loops->apply[TD_OP_fmod][TD_F32] = quick_fmod_f32;
   loops->apply[TD_OP_fmod][TD_F64] = quick_fmod_f64;
+#else
+  loops->apply[TD_OP_exp][TD_F64] = whole_exp_f64;
 #endif
 }
