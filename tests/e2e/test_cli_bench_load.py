@@ -70,6 +70,21 @@ def test_a_daemon_frozen_for_a_second_shows_in_the_p99():
     assert any(interval["requests"] == 0 for interval in report["runs"][0]["intervals"])
 
 
+def test_a_daemon_that_stays_frozen_does_not_hang_the_benchmark(tmp_path):
+    with Daemon("--device", "cpu", "--listen", f"unix:{tmp_path}/s") as daemon:
+        words = "add --rate 2000 --duration 1h --warmup 0"
+        _, process = start_and_see_load(daemon, words)
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            time.sleep(0.2)  # The socket fills.
+            process.send_signal(signal.SIGINT)
+            out, _ = process.communicate(timeout=60)
+        finally:
+            process.kill()
+            daemon.process.send_signal(signal.SIGCONT)
+    assert process.returncode == 0 and json.loads(out)["unfinished"] > 0
+
+
 def test_a_frozen_generator_says_that_it_was_the_limit(daemon):
     finish, process = start_and_see_load(daemon, f"{SMALL} --rate 100 --requests 80")
     freeze(process, 0.5)

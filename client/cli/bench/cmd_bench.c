@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <unistd.h>
 
 #include "client/cli/bench/flags.h"
 #include "client/cli/bench/series.h"
@@ -74,6 +75,7 @@ static td_exit perform(const td_command_line *line, td_attributes *attributes,
   td_series series = {line, .scenario = scenario};
   td_exit outcome = measure(&series, &files);
   td_series_free(&series);
+  if (series.stuck) _exit(fflush(stdout) || ferror(stdout) ? TD_EXIT_FAILED : (int)outcome);
   return outcome;
 }
 

@@ -320,9 +320,17 @@ static td_status measure(td_generator *g, td_evidence *evidence, td_run_results 
   return TD_OK;
 }
 
+/* A fetch from a daemon that has stopped reading would outlast any timeout. */
 static void check_kept_results(td_generator *g, td_run_results *run) {
+  bool keeps = g->scenario->output == TD_DATA_RESIDENT;
+  for (size_t i = 0; i < g->scenario->entry_count; i++)
+    keeps |= g->scenario->entries[i].output == TD_DATA_RESIDENT;
+  if (!keeps || run->wrong || run->interrupted || !run->total.successes) return;
+  if (!td_generator_settle(g)) {
+    fputs("tensorctl: calls are still unanswered, so resident results are unchecked\n", stderr);
+    return;
+  }
   td_error why;
-  if (run->wrong || run->interrupted || !run->total.successes) return;
   if (td_mix_check_kept(g->mix, &why) == TD_OK) return;
   run->wrong = true;
   snprintf(run->why_wrong, sizeof run->why_wrong, "%s", why.text);
