@@ -1,6 +1,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/ref/expect.h"
 #include "tests/conform/conform.h"
 #include "tests/harness/one_op.h"
 
@@ -13,11 +14,10 @@ static int64_t ordinal(td_dtype dtype, const void *element) {
 
 bool conform_agree(td_dtype dtype, const void *got, const void *want, double ulps,
                    double absolute) {
-  if (!memcmp(got, want, td_dtype_size(dtype))) return true;
+  if (td_same_element(dtype, got, want)) return true;
   if (!td_is_float(dtype)) return false;
   double x = td_scalar_read(dtype, got).f, y = td_scalar_read(dtype, want).f;
-  if (isnan(x) || isnan(y)) return isnan(x) && isnan(y);
-  if ((ulps == 0 && absolute == 0) || isinf(x) || isinf(y)) return false;
+  if ((ulps == 0 && absolute == 0) || !isfinite(x) || !isfinite(y)) return false;
   return fabsl((long double)ordinal(dtype, got) - (long double)ordinal(dtype, want)) <= ulps ||
          fabs(x - y) <= absolute;
 }

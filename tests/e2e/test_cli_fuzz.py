@@ -77,12 +77,17 @@ def bad_fusion(request, reply):
         in_op("abs", lambda _tensor, elements: elements.fill(3))(request, reply)
 
 
-def test_a_seeded_share_finds_nothing(daemon, tmp_path):
-    report = Tensorctl(daemon.address, tmp_path).json("fuzz", "--seed", 1, "--count", 3000)
-    assert (report["programs"], report["failures"], report["skipped"]) == (3000, 0, 0)
+@pytest.mark.parametrize(("seed", "flags"), [(1, ()), (2, ("--max-isa", "baseline"))])
+def test_a_seeded_share_finds_nothing(tmp_path, seed, flags):
+    with Daemon("--device", "cpu", *flags) as daemon:
+        ctl = Tensorctl(daemon.address, tmp_path)
+        process = ctl.start("--json", "fuzz", "--seed", seed, "--count", 2000)
+        report = json.loads(process.communicate(timeout=120)[0])
+    assert report["findings"] == []
+    assert (process.returncode, report["programs"], report["skipped"]) == (0, 2000, 0)
     assert report["devices"] == ["cpu"]
     assert report["invalid"] > 100
-    assert report["nodes"] > 6000
+    assert report["nodes"] > 4000
     assert not report["coverage"]["skipped_ops"]
     assert not list(tmp_path.iterdir())
 
@@ -95,8 +100,9 @@ def test_a_seeded_share_finds_nothing(daemon, tmp_path):
         (in_op("add", wrong_dtype), "wrong type", 1, 2),
         (bad_fusion, "bad fusion", 2, 3),
         (lambda _request, reply: reply.outputs.pop(), "bad reply", 0, 1),
+        (lambda _request, reply: setattr(reply, "device", "cuda:0"), "bad reply", 0, 1),
     ],
-    ids=["tail", "nan", "dtype", "fusion", "outputs"],
+    ids=["tail", "nan", "dtype", "fusion", "outputs", "device"],
 )
 def test_a_fault_is_found_shrunk_and_replayed(daemon, tmp_path, spoil, kind, nodes, most_elements):
     ops = "add,negative,relu,abs,sum,slice"

@@ -90,6 +90,9 @@ static td_status ask(const td_target *target, const td_program *program, size_t 
 
   TD_TRY(call(target, program, answer, err));
   if (answer->error) return TD_OK;
+  if (strcmp(tensord_reply_device(answer->reply), target->device) != 0)
+    return td_fail(err, TD_INTERNAL, "it ran on %s",
+                   td_quote(tensord_reply_device(answer->reply)).text);
   if (tensord_reply_output_count(answer->reply) != program->output_count)
     return td_fail(err, TD_INTERNAL, "the reply has %zu outputs, not %zu",
                    tensord_reply_output_count(answer->reply), program->output_count);
