@@ -29,8 +29,8 @@ add_library(td_cuda STATIC compiler.c cuda.c device.c device_pool.c disk_cache.c
             kernel_cache.c pass.c pinned_pool.c run.c stream.c)
 target_link_libraries(td_cuda PUBLIC td_program td_cuda_headers PkgConfig::CRYPTO ${CMAKE_DL_LIBS})
 td_embed_text(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/arithmetic.h
-              ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/access.cuh
-              device/templates.cuh)
+              ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/coarse.h
+              device/access.cuh device/templates.cuh)
 
 function(td_add_cuda_module name runtime)
   add_library(${name} MODULE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.c)

@@ -23,10 +23,27 @@ static void emit_scope(td_dtype dtype, td_text *text) {
                  td_dtype_size(dtype) == 8 ? "uint64_t" : "uint32_t");
 }
 
-static void emit_apply(const td_instr *instr, int number, td_text *text) {
+/* Whether device/coarse.h has the row, and the node that it belongs to ends by rounding to 16 bits.
+ * That depends on the node alone, so fusion changes no bit. */
+static bool may_be_coarse(const td_group *group, int number) {
+  static const char *const rows[] = {"exp", "logistic", "logistic_gate", "normal_gate"};
+  const td_instr *instr = &group->instrs[number], *end = instr;
+  bool listed = false;
+  for (size_t i = 0; i < TD_COUNTOF(rows); i++) listed |= !strcmp(instr->op->name, rows[i]);
+  while (end < &group->instrs[group->instr_count - 1] && end->code == TD_INSTR_APPLY) end++;
+  return listed && instr->dtype == TD_F32 && end->node == instr->node &&
+         end->code == TD_INSTR_CAST && (end->dtype == TD_F16 || end->dtype == TD_BF16);
+}
+
+static void emit_apply(const td_group *group, int number, td_text *text) {
+  const td_instr *instr = &group->instrs[number];
   const td_op *op = instr->op;
-  if (op->form == TD_FORM_MATH) {
-    td_text_printf(text, " = %s%s(", op->math, instr->dtype == TD_F32 ? "f" : "");
+  bool coarse = may_be_coarse(group, number);
+  if (coarse || op->form == TD_FORM_MATH) {
+    if (coarse)
+      td_text_printf(text, " = td_coarse_%s(", op->name);
+    else
+      td_text_printf(text, " = %s%s(", op->math, instr->dtype == TD_F32 ? "f" : "");
     for (int i = 0; i < op->arity; i++)
       td_text_printf(text, "%sv%d", i ? ", " : "", instr->args[i]);
     td_text_printf(text, ");\n");
@@ -60,7 +77,7 @@ static void emit_instrs(const td_group *group, int first, int end, td_text *text
                        td_dtype_name(td_wide_dtype(from)), td_dtype_name(from), instr->args[0]);
         break;
       }
-      case TD_INSTR_APPLY: emit_apply(instr, i, text); break;
+      case TD_INSTR_APPLY: emit_apply(group, i, text); break;
       case TD_INSTR_REDUCE: td_text_printf(text, " = reduced;\n"); break;
     }
   }
@@ -159,5 +176,6 @@ void td_cuda_emit(const td_group *group, const td_cuda_variant *variant, const c
                  "    const __grid_constant__ td_params p,\n"
                  "    const __grid_constant__ td_sources<%d> sources) {\n"
                  "  td_%s<%s_code>(p, sources.at);\n}\n",
-                 name, TD_MAX(variant->load_count, 1), templates[variant->shape], name);
+                 name, TD_MAX(variant->load_count, 1),
+                 variant->tiled ? "tiles" : templates[variant->shape], name);
 }

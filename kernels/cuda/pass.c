@@ -6,6 +6,7 @@
 _Static_assert(TD_CUDA_INNER_AXES == TD_MAX_RANK - 1, "a source holds any view");
 _Static_assert((int)TD_CUDA_SCALARS == TD_GROUP_MAX_INSTRS, "every instruction may be a scalar");
 _Static_assert((int)TD_CUDA_STORES == TD_GROUP_MAX_STORES, "the arguments hold every store");
+_Static_assert(TD_CUDA_THREADS == TD_CUDA_TILE * TD_CUDA_TILE, "a tile is a block");
 _Static_assert(sizeof(td_params) + TD_GROUP_MAX_LOADS * sizeof(td_source) <= 4096,
                "the arguments fit on every GPU");
 
@@ -17,6 +18,9 @@ enum {
   MATH_WORK = 8,       /* A math function counts as this many instructions. */
   PITCH_ELEMENTS = 16, /* Rows of partial results begin on a vector, whatever their dtype. */
   ELEMENTS_PER_THREAD = 32,
+  /* A smaller matrix would leave most of a tile empty, and its rows meet in the cache anyway. */
+  LEAST_TILED_ROWS = 16,
+  LEAST_TILED_COLUMNS = 32,
 };
 
 /* The axes of one side of one view, innermost first. There is always one. */
@@ -29,10 +33,11 @@ typedef struct {
   const td_group *group; /* Its shape, reduced_axes and loads are the pass's. */
   int64_t count[2];
   axis_list sides[TD_GROUP_MAX_LOADS][2];
-  int lead;         /* The load with the most bytes, or -1. */
-  int work;         /* For one element. */
-  int widest;       /* The largest element in memory. */
-  int partial_size; /* Of one running result. */
+  int64_t tiled_columns; /* 0 unless the kernel goes by tiles. */
+  int lead;              /* The load with the most bytes, or -1. */
+  int work;              /* For one element. */
+  int widest;            /* The largest element in memory. */
+  int partial_size;      /* Of one running result. */
 } pass_layout;
 
 static int ceil_log2(int64_t n) { return n <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)n - 1); }
@@ -62,13 +67,29 @@ static axis_list merge_axes(const td_shape *shape, uint32_t axes, const td_view 
   return list;
 }
 
+/* The elements that a load reads, apart from the repeats of a broadcast. */
+static int64_t distinct_count(const td_group *group, int load) {
+  int64_t count = 1;
+  for (int axis = 0; axis < group->shape.rank; axis++)
+    if (group->loads[load].strides[axis]) count *= group->shape.extents[axis];
+  return count;
+}
+
+/* The axis along which a load's elements lie closest, or -1 if it has only one. */
+static int densest_axis(const td_group *group, int load) {
+  const int64_t *strides = group->loads[load].strides;
+  int densest = -1;
+  for (int axis = 0; axis < group->shape.rank; axis++)
+    if (strides[axis] && (densest < 0 || llabs(strides[axis]) <= llabs(strides[densest])))
+      densest = axis;
+  return densest;
+}
+
 static int find_lead(const td_group *group) {
   int lead = -1;
   double most = 0;
   for (int i = 0; i < group->load_count; i++) {
-    double bytes = (double)td_dtype_size(group->loads[i].dtype);
-    for (int axis = 0; axis < group->shape.rank; axis++)
-      if (group->loads[i].strides[axis]) bytes *= (double)group->shape.extents[axis];
+    double bytes = (double)td_dtype_size(group->loads[i].dtype) * (double)distinct_count(group, i);
     if (bytes > most) {
       most = bytes;
       lead = i;
@@ -81,12 +102,22 @@ static int find_lead(const td_group *group) {
 static td_cuda_template choose_template(const td_group *group, int lead, bool small) {
   if (!group->reduced_axes) return TD_CUDA_ELEMENTWISE;
   if (small || lead < 0) return TD_CUDA_ROWS;
-  const int64_t *strides = group->loads[lead].strides;
-  int densest = -1;
-  for (int axis = 0; axis < group->shape.rank; axis++)
-    if (strides[axis] && (densest < 0 || llabs(strides[axis]) <= llabs(strides[densest])))
-      densest = axis;
+  int densest = densest_axis(group, lead);
   return densest < 0 || (group->reduced_axes >> densest & 1) ? TD_CUDA_ROWS : TD_CUDA_COLUMNS;
+}
+
+/* If some operand is transposed, gives the result's elements for each step along that operand's
+ * densest axis. Otherwise 0. */
+static int64_t find_tiled_columns(const td_group *group) {
+  const td_shape *shape = &group->shape;
+  for (int i = 0; i < group->load_count; i++) {
+    int densest = densest_axis(group, i);
+    if (densest < 0 || shape->extents[densest] < LEAST_TILED_ROWS) continue;
+    int64_t columns = 1;
+    for (int axis = densest + 1; axis < shape->rank; axis++) columns *= shape->extents[axis];
+    if (group->loads[i].strides[shape->rank - 1] && columns >= LEAST_TILED_COLUMNS) return columns;
+  }
+  return 0;
 }
 
 static bool needs_wide(const td_group *group, int64_t narrow_count) {
@@ -138,6 +169,8 @@ static int choose_reads(const pass_layout *layout, td_cuda_variant *variant) {
 static void choose_packs(const pass_layout *layout, td_cuda_variant *variant) {
   int lanes = TD_CUDA_VECTOR_BYTES / layout->widest, depth = 4;
   if (variant->shape == TD_CUDA_ELEMENTWISE) {
+    /* Every row of a tile must begin on a pack. */
+    if (variant->tiled) lanes = (int)TD_MIN(lanes, layout->tiled_columns & -layout->tiled_columns);
     depth = TD_MIN(depth, ELEMENTS_PER_THREAD / lanes);
   } else if (variant->shape == TD_CUDA_ROWS) {
     lanes = (int)TD_MIN(lanes, ceil_power_of_two(layout->count[TD_MINOR]));
@@ -169,7 +202,13 @@ static int64_t choose_blocks(const pass_layout *layout, td_cuda_pass *pass) {
   const td_cuda_variant *variant = &pass->variant;
   int64_t packs = td_ceil_div(layout->count[TD_MINOR], variant->lanes);
   int64_t major = layout->count[TD_MAJOR], slots = TD_CUDA_THREADS * variant->depth, width = slots;
-  if (variant->shape == TD_CUDA_ROWS) {
+  if (variant->tiled) {
+    packs = layout->tiled_columns / variant->lanes;
+    major = layout->count[TD_MINOR] / layout->tiled_columns;
+    width = TD_CUDA_TILE;
+    pass->params.tiled_rows = (uint64_t)major;
+    pass->params.tiled_columns = (uint64_t)layout->tiled_columns;
+  } else if (variant->shape == TD_CUDA_ROWS) {
     width = packs == 1 ? 1 : TD_MIN(slots, TD_MAX(ceil_power_of_two(packs), variant->depth));
   } else if (variant->shape == TD_CUDA_COLUMNS) {
     int64_t run = layout->sides[layout->lead][TD_MINOR].extents[0];
@@ -264,10 +303,12 @@ bool td_cuda_next_pass(td_cuda_passes *passes, td_cuda_pass *out_pass) {
   layout.lead = find_lead(group);
   layout.partial_size = 1;
   bool small = td_shape_count(&group->shape) <= passes->thresholds.small_count;
+  layout.tiled_columns = small || group->reduced_axes ? 0 : find_tiled_columns(group);
   int64_t narrow_count = passes->thresholds.narrow_count;
   td_cuda_variant *variant = &out_pass->variant;
   *variant = (td_cuda_variant){
       .shape = choose_template(group, layout.lead, small),
+      .tiled = layout.tiled_columns != 0,
       .wide = needs_wide(group, narrow_count),
       .from_partials = passes->passes > 0,
       .position_dtype = td_group_split(whole).reduced < narrow_count ? TD_U32 : TD_U64,

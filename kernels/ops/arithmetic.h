@@ -76,14 +76,21 @@ TD_DEFINE_POWER(u64, uint64_t)
     return x * ((F)0.4042308783942692882 - (F)0.071354816272600248776 * (x * x)) - (x + x);      \
   }                                                                                              \
   /* a * sigmoid(z), from e = exp(-|z|), where z has the sign of a. */                           \
-  TD_INLINE F td_logistic_gate_##s(F a, F e) {                                                   \
-    F above = td_above_minus_inf_##s(a) * (a < 0 ? e : (F)1);                                    \
-    return above / (a < (F)-64 ? (F)1586013452313430.728 : (F)1 + e);                            \
+  TD_INLINE F td_gate_numerator_##s(F a, F e) {                                                  \
+    return td_above_minus_inf_##s(a) * (a < 0 ? e : (F)1);                                       \
   }                                                                                              \
-  /* a * Phi(a), from g = exp(-a^2 / 2). */                                                      \
-  TD_INLINE F td_normal_gate_##s(F a, F g) {                                                     \
-    F tail = g * td_tail_ratio_##s(fabs(a));                                                     \
+  TD_INLINE F td_gate_denominator_##s(F a, F e) {                                                \
+    return a < (F)-64 ? (F)1586013452313430.728 : (F)1 + e;                                      \
+  }                                                                                              \
+  TD_INLINE F td_logistic_gate_##s(F a, F e) {                                                   \
+    return td_gate_numerator_##s(a, e) / td_gate_denominator_##s(a, e);                          \
+  }                                                                                              \
+  /* a * Phi(a), from Phi(-|a|), and from g = exp(-a^2 / 2). */                                  \
+  TD_INLINE F td_gate_from_tail_##s(F a, F tail) {                                               \
     return td_above_minus_inf_##s(a) * (a < 0 ? tail : (F)1 - tail);                             \
+  }                                                                                              \
+  TD_INLINE F td_normal_gate_##s(F a, F g) {                                                     \
+    return td_gate_from_tail_##s(a, g * td_tail_ratio_##s(fabs(a)));                             \
   }
 
 /* One step of Horner's rule, in one instruction where there is one. */
@@ -99,14 +106,18 @@ TD_INLINE double td_step_f64(double p, double x, double k) { return p * x + k; }
  * erfc takes several times as long as this and an exp together, and the rounding of its argument
  * x / sqrt(2) would cost most of the error bound. Each polynomial is the Chebyshev interpolant of
  * that function times (x + k), in u = (x - k) / (x + k), up to where the Gaussian underflows. */
-TD_INLINE float td_tail_ratio_f32(float x) {
-  x = x < 15.0f ? x : 15.0f;
-  float r = 1.0f / (x + 4.0f), u = (x - 4.0f) * r, v = u * u;
+TD_INLINE float td_tail_series_f32(float x, float r) {
+  float u = (x - 4.0f) * r, v = u * u;
   float even = 0.000434930021f, odd = 0.00160431281f;
   even = td_step_f32(even, v, -0.00368264699f), odd = td_step_f32(odd, v, -0.00758433282f);
   even = td_step_f32(even, v, 0.0604405162f), odd = td_step_f32(odd, v, -0.186510618f);
   even = td_step_f32(even, v, 0.387134148f), odd = td_step_f32(odd, v, -0.607897205f);
   return td_step_f32(td_step_f32(even, u, odd), u, 0.755285173f) * r;
+}
+
+TD_INLINE float td_tail_ratio_f32(float x) {
+  x = x < 15.0f ? x : 15.0f;
+  return td_tail_series_f32(x, 1.0f / (x + 4.0f));
 }
 
 TD_INLINE double td_tail_ratio_f64(double x) {

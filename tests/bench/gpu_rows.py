@@ -46,6 +46,9 @@ def elementwise_rows(side: int) -> Iterator[Row]:
         "a transposed matrix": Input("f32", square, transposed=True),
     }.items():
         yield Row(f"add f32, {label}", "add", [Input("f32", square), other], torch.add)
+    for dtype, extent in (("bf16", side), ("f32", side - 1)):
+        inputs = [Input(dtype, (extent, extent), transposed) for transposed in (False, True)]
+        yield Row(f"add {dtype}, a transposed matrix of side {extent}", "add", inputs, torch.add)
 
     activations = {
         "relu": lambda x, out: torch.clamp_min(x, 0, out=out),
@@ -54,6 +57,7 @@ def elementwise_rows(side: int) -> Iterator[Row]:
         "sigmoid": torch.sigmoid,
         "silu": aten.silu.out,
         "tanh": torch.tanh,
+        "exp": torch.exp,
     }
     for dtype in ("f32", "bf16"):
         for op, peer in activations.items():

@@ -18,6 +18,8 @@ const sample_layout elementwise_layouts[] = {
     {"reversed", {1, {4099}}, .strides = {-1}},
     {"rows reversed", {2, {9, 64}}, .strides = {-64, 1}},
     {"transposed", {3, {7, 5, 48}}, .strides = {1, 7, 35}},
+    {"tiles", {2, {131, 272}}, .strides = {1, 131}},
+    {"tiles of odd rows", {3, {3, 21, 35}}, .strides = {735, -1, 21}},
     {"rank 16",
      {16, {2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 3}},
      .strides = {1, -3, 5, 0, 7, 11, -13, 17, 0, 19, 23, 29, -31, 37, 41, 43}},
@@ -183,11 +185,13 @@ td_cuda_thresholds sample_thresholds(bool wide) {
 
 void sample_cover(sample_coverage *coverage, const sample *by, td_cuda_thresholds thresholds) {
   td_cuda_passes passes = {.plan = &by->plan, .group = &by->step.group, .thresholds = thresholds};
-  for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass);)
+  for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass);) {
+    coverage->tiled |= pass.variant.tiled;
     for (int i = 0; i < pass.variant.load_count; i++)
       coverage->seen[pass.variant.shape][pass.variant.reads[i]] = true;
+  }
 }
 
 bool sample_covers_all(const sample_coverage *coverage) {
-  return !memchr(coverage->seen, false, sizeof coverage->seen);
+  return coverage->tiled && !memchr(coverage->seen, false, sizeof coverage->seen);
 }

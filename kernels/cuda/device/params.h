@@ -14,6 +14,7 @@
 
 enum {
   TD_CUDA_THREADS = 256, /* In a block. */
+  TD_CUDA_TILE = 16,     /* A block of td_tiles is a square of threads, with this side. */
   TD_CUDA_VECTOR_BYTES = 16,
   TD_CUDA_INNER_AXES = 15,
   TD_CUDA_SCALARS = 64,
@@ -54,7 +55,8 @@ typedef struct {
   uint64_t count[2];
   /* Blocks form a matrix that is this wide: along the minor side first, then the major. */
   uint32_t across, across_magic, across_shift;
-  uint32_t width_shift; /* A block takes 2^width_shift packs along the minor side. */
+  uint32_t width_shift;               /* A block takes 2^width_shift packs along the minor side. */
+  uint64_t tiled_rows, tiled_columns; /* The result as td_tiles sees it. */
   void *stores[TD_CUDA_STORES];
   /* Where a reduction that needs another pass leaves its results, or NULL. */
   void *partial_values, *partial_positions;

@@ -1,23 +1,21 @@
-/* The three shapes of kernel. Code is the struct that emit.c writes for a group.
+/* The shapes of kernel. Code is the struct that emit.c writes for a group.
  *
  * Every reduction folds the same tree, whatever the template, the pack size and the number of
  * passes: element 0 with 1 and 2 with 3, then those results in pairs, and so on, where a result
  * without a right-hand partner moves up as it is. So the bits of a float sum depend on the count
  * alone, its error grows with log n, and the left operand always holds the earlier elements. */
 
-template <typename Code>
-TD_INLINE void td_elementwise(const td_params &p, const td_source *sources) {
+/* Computes the packs that begin at first, which exists, and at each step after it. */
+template <typename Code, typename Index>
+TD_INLINE void td_map(const td_params &p, const td_source *sources, Index first, Index step) {
   typedef typename Code::places places;
-  typedef typename places::index index;
   constexpr int lanes = places::lanes, depth = places::depth;
-  const index count = p.count[TD_MINOR];
-  const index first = ((index)blockIdx.x * (TD_CUDA_THREADS * depth) + threadIdx.x) * lanes;
-  if (first >= count) return;
+  const Index count = p.count[TD_MINOR];
 
   places at;
   bool exists[depth];
   TD_UNROLL for (int u = 0; u < depth; u++) {
-    index place = first + u * TD_CUDA_THREADS * lanes;
+    Index place = first + u * step;
     exists[u] = place < count;
     at.set(u, 0, exists[u] ? place : first, count);
   }
@@ -32,6 +30,31 @@ TD_INLINE void td_elementwise(const td_params &p, const td_source *sources) {
     Code::store(p, at.minor[u], out, exists[u] ? at.count[u] : 0);
   }
   faults.report(p);
+}
+
+template <typename Code>
+TD_INLINE void td_elementwise(const td_params &p, const td_source *sources) {
+  typedef typename Code::places::index index;
+  constexpr int lanes = Code::places::lanes, depth = Code::places::depth;
+  const index first = ((index)blockIdx.x * (TD_CUDA_THREADS * depth) + threadIdx.x) * lanes;
+  if (first < (index)p.count[TD_MINOR])
+    td_map<Code, index>(p, sources, first, TD_CUDA_THREADS * lanes);
+}
+
+/* The same for an operand whose neighbours in memory lie down the result's columns. A thread takes
+ * one pack down depth rows, and a warp is 8 packs wide and 4 threads high. So it uses whole sectors
+ * in both directions, and the cache does the transposing. */
+template <typename Code>
+TD_INLINE void td_tiles(const td_params &p, const td_source *sources) {
+  typedef typename Code::places::index index;
+  constexpr int lanes = Code::places::lanes, depth = Code::places::depth;
+  const uint32_t down = td_divide((uint32_t)blockIdx.x, p.across_magic, p.across_shift);
+  const uint32_t across = blockIdx.x - down * p.across, id = threadIdx.x;
+  const index column = ((index)across * TD_CUDA_TILE + id % 8 + id / 32 % 2 * 8) * lanes;
+  const index row = ((index)down * TD_CUDA_TILE + id / 8 % 4 + id / 64 * 4) * depth;
+  const index columns = p.tiled_columns;
+  if (column < columns && row < (index)p.tiled_rows)
+    td_map<Code, index>(p, sources, row * columns + column, columns);
 }
 
 /* The result so far of a reduction that gives a value. Row::apply combines two. */
