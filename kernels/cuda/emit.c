@@ -159,11 +159,14 @@ static void emit_reduction(const td_group *group, const td_cuda_variant *variant
   td_text_printf(text, "    return v%d;\n  }\n", last);
 }
 
+static const char *template_name(const td_cuda_variant *variant) {
+  if (variant->shape == TD_CUDA_ELEMENTWISE) return variant->tiled ? "tiles" : "elementwise";
+  if (variant->shape == TD_CUDA_ROWS) return variant->long_rows ? "long_rows" : "rows";
+  return "columns";
+}
+
 void td_cuda_emit(const td_group *group, const td_cuda_variant *variant, const char *name,
                   td_text *text) {
-  static const char *const templates[] = {[TD_CUDA_ELEMENTWISE] = "elementwise",
-                                          [TD_CUDA_ROWS] = "rows",
-                                          [TD_CUDA_COLUMNS] = "columns"};
   td_text_printf(text, "struct %s_code {\n", name);
   emit_inputs(variant, text);
   if (variant->shape == TD_CUDA_ELEMENTWISE)
@@ -176,6 +179,5 @@ void td_cuda_emit(const td_group *group, const td_cuda_variant *variant, const c
                  "    const __grid_constant__ td_params p,\n"
                  "    const __grid_constant__ td_sources<%d> sources) {\n"
                  "  td_%s<%s_code>(p, sources.at);\n}\n",
-                 name, TD_MAX(variant->load_count, 1),
-                 variant->tiled ? "tiles" : templates[variant->shape], name);
+                 name, TD_MAX(variant->load_count, 1), template_name(variant), name);
 }

@@ -171,9 +171,11 @@ static void choose_packs(const pass_layout *layout, td_cuda_variant *variant) {
   if (variant->shape == TD_CUDA_ELEMENTWISE) {
     /* Every row of a tile must begin on a pack. */
     if (variant->tiled) lanes = (int)TD_MIN(lanes, layout->tiled_columns & -layout->tiled_columns);
-    depth = TD_MIN(depth, ELEMENTS_PER_THREAD / lanes);
+    depth = TD_MIN(variant->tiled && lanes <= 2 ? 8 : depth, ELEMENTS_PER_THREAD / lanes);
   } else if (variant->shape == TD_CUDA_ROWS) {
     lanes = (int)TD_MIN(lanes, ceil_power_of_two(layout->count[TD_MINOR]));
+    /* Folding across a block costs as much as several packs do. */
+    if (layout->count[TD_MINOR] >= (int64_t)2 * depth * lanes * TD_CUDA_THREADS) depth *= 2;
   } else {
     const axis_list *minor = &layout->sides[layout->lead][TD_MINOR];
     int64_t run = minor->extents[0];
@@ -195,6 +197,8 @@ static void choose_packs(const pass_layout *layout, td_cuda_variant *variant) {
                        depth * variant->lanes * layout->work > UNROLLED_WORK))
     depth /= 2;
   variant->depth = depth;
+  variant->long_rows = variant->shape == TD_CUDA_ROWS &&
+                       layout->count[TD_MINOR] >= (int64_t)depth * variant->lanes * TD_CUDA_THREADS;
 }
 
 /* Lays the blocks out, and returns into how many chunks that cuts the reduced extent. */

@@ -12,8 +12,9 @@ typedef enum { TD_CUDA_ELEMENTWISE, TD_CUDA_ROWS, TD_CUDA_COLUMNS } td_cuda_temp
 /* With the group's instructions, all that a kernel's source depends on. It holds no size. */
 typedef struct {
   td_cuda_template shape;
-  bool tiled; /* An elementwise kernel goes by tiles, for the sake of a transposed operand. */
-  bool wide;  /* Indices and offsets have 64 bits, not 32. */
+  bool tiled;     /* An elementwise kernel goes by tiles, for the sake of a transposed operand. */
+  bool long_rows; /* A reduced row fills a block at least. */
+  bool wide;      /* Indices and offsets have 64 bits, not 32. */
   bool from_partials; /* The operands are partial values and, if there are any, positions. */
   int lanes, depth;   /* A thread takes depth packs of lanes elements. */
   td_dtype position_dtype;

@@ -1,11 +1,13 @@
 #include "kernels/cuda/stream.h"
 
+#include <sched.h>
 #include <string.h>
 
 #include "kernels/base/clock.h"
 
-/* Waking from a blocking wait takes longer than most small launches do, so a wait first polls. */
-enum { POLL_NS = 100 * 1000 };
+/* Waking from a blocking wait took 0.25 ms in a virtual machine, and streams that end together
+ * leave the GPU idle for that long. So a wait first polls, and lets other threads have the core. */
+enum { POLL_NS = 5 * 1000 * 1000 };
 
 static td_status create_event(td_cuda_device *device, cudaEvent_t *out_event, td_error *err) {
   cudaEvent_t event;
@@ -56,7 +58,10 @@ static td_status record(td_cuda_stream *stream, cudaEvent_t event, td_error *err
 static td_status wait_for(td_cuda_stream *stream, cudaEvent_t event, td_error *err) {
   int64_t end = td_now_ns() + POLL_NS;
   cudaError_t code = cudaEventQuery(event);
-  while (code == cudaErrorNotReady && td_now_ns() < end) code = cudaEventQuery(event);
+  while (code == cudaErrorNotReady && td_now_ns() < end) {
+    sched_yield();
+    code = cudaEventQuery(event);
+  }
   if (code == cudaErrorNotReady) code = cudaEventSynchronize(event);
   return td_cuda_check(stream->device, code, "waiting for its work", err);
 }

@@ -102,6 +102,17 @@ TD_INLINE float td_step_f32(float p, float x, float k) { return p * x + k; }
 TD_INLINE double td_step_f64(double p, double x, double k) { return p * x + k; }
 #endif
 
+/* 1 / x, where both are normal. A GPU's division would test for the other cases, and branch. */
+TD_INLINE float td_normal_reciprocal_f32(float x) {
+#ifdef __CUDA_ARCH__
+  float r;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x));
+  return fmaf(fmaf(-x, r, 1.0f), r, r);
+#else
+  return 1.0f / x;
+#endif
+}
+
 /* The normal distribution's tail over its Gaussian: Phi(-x) * exp(x^2 / 2), for x >= 0. SLEEF's
  * erfc takes several times as long as this and an exp together, and the rounding of its argument
  * x / sqrt(2) would cost most of the error bound. Each polynomial is the Chebyshev interpolant of
@@ -117,7 +128,7 @@ TD_INLINE float td_tail_series_f32(float x, float r) {
 
 TD_INLINE float td_tail_ratio_f32(float x) {
   x = x < 15.0f ? x : 15.0f;
-  return td_tail_series_f32(x, 1.0f / (x + 4.0f));
+  return td_tail_series_f32(x, td_normal_reciprocal_f32(x + 4.0f));
 }
 
 TD_INLINE double td_tail_ratio_f64(double x) {

@@ -36,17 +36,20 @@ TD_INLINE double td_exp_split_f64(double x, uint64_t *out_n) {
   return fma(fma(p, r, 1.0), r, 1.0);
 }
 
-#define TD_DEFINE_EXP(s, F, Bits, fraction_bits, bias, to_zero, to_infinity)                       \
-  TD_INLINE F td_exp_##s(F x) {                                                                    \
+#define TD_DEFINE_EXP(s, F, Bits, fraction_bits, bias)                                             \
+  /* For NaN, and from TD_EXP_ZERO_s to TD_EXP_INFINITE_s. */                                      \
+  TD_INLINE F td_exp_clamped_##s(F x) {                                                            \
     Bits n;                                                                                        \
-    F p = td_exp_split_##s(x < (F)(to_zero)       ? (F)(to_zero)                                   \
-                           : x > (F)(to_infinity) ? (F)(to_infinity)                               \
-                                                  : x,                                             \
-                           &n);                                                                    \
+    F p = td_exp_split_##s(x, &n);                                                                 \
     /* 2^n may be out of range, so it comes as two factors, of which only the second can round. */ \
     Bits exponents = n + 2 * (bias), half = exponents / 2;                                         \
     return p * td_from_bits_##s(half << (fraction_bits)) *                                         \
            td_from_bits_##s((exponents - half) << (fraction_bits));                                \
+  }                                                                                                \
+  TD_INLINE F td_exp_##s(F x) {                                                                    \
+    return td_exp_clamped_##s(x < TD_EXP_ZERO_##s       ? TD_EXP_ZERO_##s                          \
+                              : x > TD_EXP_INFINITE_##s ? TD_EXP_INFINITE_##s                      \
+                                                        : x);                                      \
   }                                                                                                \
   /* The same bits for less work, where |x| <= TD_EXP_NORMAL_s, so that the result is normal. */   \
   TD_INLINE F td_exp_normal_##s(F x) {                                                             \
@@ -56,8 +59,12 @@ TD_INLINE double td_exp_split_f64(double x, uint64_t *out_n) {
 
 #define TD_EXP_NORMAL_f32 87.0f
 #define TD_EXP_NORMAL_f64 708.0
+#define TD_EXP_ZERO_f32 (-104.0f)
+#define TD_EXP_ZERO_f64 (-746.0)
+#define TD_EXP_INFINITE_f32 89.0f
+#define TD_EXP_INFINITE_f64 710.0
 
-TD_DEFINE_EXP(f32, float, uint32_t, 23, 127, -104, 89)
-TD_DEFINE_EXP(f64, double, uint64_t, 52, 1023, -746, 710)
+TD_DEFINE_EXP(f32, float, uint32_t, 23, 127)
+TD_DEFINE_EXP(f64, double, uint64_t, 52, 1023)
 
 #endif

@@ -9,6 +9,7 @@ launch and its wait. Each of tensord's results is checked against PyTorch's.
 import argparse
 import ctypes
 import functools
+import os
 import statistics
 import sys
 import time
@@ -38,6 +39,8 @@ class Runner:
     """tests/gpu/bench_runner.c. Tensors pass through one kept buffer on the host."""
 
     def __init__(self, most_bytes: int, pinned: bool) -> None:
+        # The module is looked for beside the program, which here is Python.
+        os.environ.setdefault("TENSORD_CUDA_MODULE", str(BUILD / "lib/tensord/libtensord_cuda.so"))
         self.library = ctypes.CDLL(str(BUILD / "lib" / "libgpu_runner.so"))
         self.library.gpu_error.restype = self.library.gpu_description.restype = ctypes.c_char_p
         self.call("open")

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -57,6 +58,13 @@ def test_bits_do_not_depend_on_the_neighbours(td, judge, dtype):
 def test_small_whole_powers_are_exact(td, dtype):
     a, b = np.arange(-10, 11)[:, None], np.arange(8)
     Expected((a**b).astype(dtype)).check(td.call("pow", a.astype(dtype), b.astype(dtype)))
+
+
+def test_a_whole_power_that_f64_can_hold_is_exact(td):
+    pairs = [(3.0, n) for n in range(34)] + [(-10.0, n) for n in range(23)]
+    pairs += [(2.0, n) for n in range(-1074, 1024)] + [(-0.25, n) for n in range(-511, 538)]
+    a, b = np.array(pairs).T
+    Expected(np.array([float(Fraction(x) ** n) for x, n in pairs])).check(td.call("pow", a, b))
 
 
 def test_a_negative_integer_exponent_is_found_wherever_it_is(judge):

@@ -187,11 +187,13 @@ void sample_cover(sample_coverage *coverage, const sample *by, td_cuda_threshold
   td_cuda_passes passes = {.plan = &by->plan, .group = &by->step.group, .thresholds = thresholds};
   for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass);) {
     coverage->tiled |= pass.variant.tiled;
+    coverage->long_rows |= pass.variant.long_rows;
     for (int i = 0; i < pass.variant.load_count; i++)
       coverage->seen[pass.variant.shape][pass.variant.reads[i]] = true;
   }
 }
 
 bool sample_covers_all(const sample_coverage *coverage) {
-  return coverage->tiled && !memchr(coverage->seen, false, sizeof coverage->seen);
+  return coverage->tiled && coverage->long_rows &&
+         !memchr(coverage->seen, false, sizeof coverage->seen);
 }

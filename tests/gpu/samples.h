@@ -61,7 +61,7 @@ td_cuda_thresholds sample_thresholds(bool wide);
 
 /* Notes the variants that plans reach. */
 typedef struct {
-  bool seen[TD_CUDA_COLUMNS + 1][TD_READ_EACH + 1], tiled;
+  bool seen[TD_CUDA_COLUMNS + 1][TD_READ_EACH + 1], tiled, long_rows;
 } sample_coverage;
 
 void sample_cover(sample_coverage *coverage, const sample *by, td_cuda_thresholds thresholds);

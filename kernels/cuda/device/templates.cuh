@@ -174,8 +174,9 @@ TD_INLINE void td_deliver(const td_params &p, uint64_t partial_at, uint64_t resu
 }
 
 /* Reduces along the minor side. A block has a slot for each pack that its threads read, and gives
- * a row 2^width_shift of them: one, or depth at least. A longer row takes several blocks. */
-template <typename Code>
+ * a row 2^width_shift of them: one, or depth at least. A longer row takes several blocks. Long says
+ * that a row has all the slots, which saves most of the work on indices. */
+template <typename Code, bool Long = false>
 TD_INLINE void td_rows(const td_params &p, const td_source *sources) {
   typedef typename Code::places places;
   typedef typename Code::partial partial;
@@ -185,14 +186,15 @@ TD_INLINE void td_rows(const td_params &p, const td_source *sources) {
 
   const index length = p.count[TD_MINOR], rows = p.count[TD_MAJOR];
   const uint32_t band = td_divide((uint32_t)blockIdx.x, p.across_magic, p.across_shift);
-  const uint32_t chunk = blockIdx.x - band * p.across, width = 1u << p.width_shift;
-  const index first_row = (index)band * (slots >> p.width_shift);
+  const uint32_t chunk = blockIdx.x - band * p.across, width = Long ? slots : 1u << p.width_shift;
+  const index first_row = Long ? band : (index)band * (slots >> p.width_shift);
   const index start = (index)chunk * (slots * lanes);
 
   places at;
   TD_UNROLL for (int u = 0; u < depth; u++) {
     uint32_t slot = u * TD_CUDA_THREADS + threadIdx.x;
-    index row = first_row + (slot >> p.width_shift), place = start + (slot & (width - 1)) * lanes;
+    index row = Long ? first_row : first_row + (slot >> p.width_shift);
+    index place = start + (Long ? slot : slot & (width - 1)) * lanes;
     at.set(u, row < rows ? row : first_row, place < length ? place : start, length);
   }
   typename Code::inputs in;
@@ -228,10 +230,15 @@ TD_INLINE void td_rows(const td_params &p, const td_source *sources) {
   const int remaining = td_remaining<index>(start + within * lanes, length);
   partial mine[1] = {td_fold<depth>(run.at, (remaining + lanes - 1) / lanes)};
   td_fold_threads(mine, shared, 1, width / depth, depth * lanes, remaining);
-  const uint64_t row = first_row + (slot >> p.width_shift);
+  const uint64_t row = Long ? first_row : first_row + (slot >> p.width_shift);
   if (within == 0 && row < rows)
     td_deliver<Code, 1>(p, row * p.partial_pitch + chunk, row, mine, 1, faults);
   faults.report(p);
+}
+
+template <typename Code>
+TD_INLINE void td_long_rows(const td_params &p, const td_source *sources) {
+  td_rows<Code, true>(p, sources);
 }
 
 /* Reduces along the major side. A block is 2^width_shift threads wide, and each thread takes one

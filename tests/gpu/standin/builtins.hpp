@@ -78,6 +78,8 @@ STANDIN_BINARY(copysign)
 STANDIN_BINARY(fmin)
 STANDIN_BINARY(fmod)
 STANDIN_BINARY(pow)
+STANDIN_MATH(frexp, (float, int *), (double, int *))
+STANDIN_MATH(ldexp, (float, int), (double, int))
 STANDIN_MATH(fma, (float, float, float), (double, double, double))
 
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
