@@ -192,9 +192,8 @@ def test_the_plots_of_a_run_read_true_against_their_axes(report):
 
 
 def test_bands_mark_where_the_stages_ran(report):
-    bands = with_class(report("staged").page.find(".//figure"), "svg", "stage")
+    bands = with_class(report("piled_up").page.find(".//figure"), "svg", "stage")
     assert [band.get("x") for band in bands] == ["0.00%", "20.00%", "50.00%", "70.00%"]
-    assert not with_class(report("piled_up").page, "svg", "stage")
 
 
 @pytest.mark.parametrize("sample", ["sweep", "search"])

@@ -187,6 +187,7 @@ static td_status break_down(const td_recorder *recorder, int64_t end_ns, td_run_
     int64_t ran_ns = TD_MAX(TD_MIN(end_ns - phase->start_ns, phase->duration_ns), 0);
     TD_TRY(summarize(tally, scenario->load.stages[i].name, answering_time(recorder, tally, ran_ns),
                      &run->stages.items[i], err));
+    run->stages.items[i].scheduled_ns = ran_ns;
   }
   return TD_OK;
 }

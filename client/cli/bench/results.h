@@ -31,8 +31,9 @@ typedef enum {
 
 /* Of a whole run, or of one entry of the mix, tenant or stage. requests = successes + errors. */
 typedef struct {
-  const char *name;   /* NULL for a whole run. */
-  int64_t elapsed_ns; /* What the rates are over. */
+  const char *name;     /* NULL for a whole run. */
+  int64_t elapsed_ns;   /* What the rates are over. */
+  int64_t scheduled_ns; /* Of a stage: how long it sent calls. They may end later. */
   uint64_t requests, successes, errors, errors_by_code[TD_CODE_COUNT];
   uint64_t bytes_sent, bytes_received; /* Of the tensors of the successes. */
   double rps, gb_per_s;                /* Successes only, and both directions. */

@@ -32,6 +32,7 @@ static td_figures figures(const char *called, int seconds, double rps, double p5
   uint64_t count = (uint64_t)(seconds * rps);
   return (td_figures){.name = called,
                       .elapsed_ns = seconds * INT64_C(1000000000),
+                      .scheduled_ns = seconds * INT64_C(1000000000),
                       .requests = count,
                       .successes = count,
                       .bytes_sent = count * 8000,

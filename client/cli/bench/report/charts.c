@@ -53,14 +53,6 @@ static const char *say_interval(td_draft *draft, const td_interval *at) {
                 td_say_time(draft, if_any(at, at->p99)), td_say_time(draft, if_any(at, at->max)));
 }
 
-/* A stage whose calls piled up counts the time until they ended, so it overlaps the next. Bands
- * laid end to end would then be in the wrong places. */
-static bool stages_overlap(const td_run_results *run) {
-  int64_t sum = 0;
-  for (size_t i = 0; i < run->stages.count; i++) sum += run->stages.items[i].elapsed_ns;
-  return sum > run->total.elapsed_ns + run->intervals[0].length_ns;
-}
-
 static td_plot timeline(td_draft *draft, const td_run_results *run, const char *title,
                         const char *what) {
   const td_interval *last = &run->intervals[run->interval_count - 1];
@@ -68,7 +60,7 @@ static td_plot timeline(td_draft *draft, const td_run_results *run, const char *
   td_plot plot = latency_plot(title, td_say(draft, "%s that ended in each %s.", what, slice),
                               TD_AXIS_ELAPSED, run->warmup_ns ? "time after the warm-up" : "time");
   plot.x_end = (double)(last->start_ns + last->length_ns);
-  if (!stages_overlap(run)) plot.stages = &run->stages;
+  plot.stages = &run->stages;
   return plot;
 }
 

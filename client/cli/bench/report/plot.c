@@ -99,7 +99,7 @@ static void put_axes(const canvas *c) {
 static void put_stages(const canvas *c, const td_breakdown *stages) {
   double start = 0;
   for (size_t i = 0; i < stages->count; i++) {
-    double end = start + (double)stages->items[i].elapsed_ns;
+    double end = start + (double)stages->items[i].scheduled_ns;
     double left = across(c, start), width = across(c, end) - left;
     start = end;
     if (width <= 0) continue;
