@@ -8,6 +8,7 @@
 #   conform   the C conformance suite
 #   kernels   every way of indexing and reducing, and counts past 32 bits
 #   fusion    random programs give the same bits fused and unfused
+#   fuzz      tensorctl fuzz finds nothing
 #   bench     the kernels beside PyTorch
 #   chain     a fused chain on resident tensors, through the daemon
 #   sanitize  compute-sanitizer on a sample
@@ -21,25 +22,41 @@
 set -uo pipefail
 
 readonly SKIPPED=77 TOTAL_SECONDS=450
-declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [bench]=180 [chain]=60
-  [sanitize]=120 [numpy]=240)
+declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [fuzz]=90 [bench]=180
+  [chain]=60 [sanitize]=120 [numpy]=240)
 
 # A step runs in a process of its own, with its output in a log. Its last line sums it up.
 
-step_daemon() {
-  local word address answer='' pid
+# Runs a command beside a daemon, which must then stop cleanly.
+with_daemon() {
+  local word address pid status=1
   [[ -p ready ]] || mkfifo ready
   bin/tensord --listen 127.0.0.1:0 --device cuda:0 >ready &
   pid=$!
   if read -r word address <ready && [[ $word == ready ]]; then
     address=${address#*grpc=}
-    export TENSORD_ADDR=${address%% *}
-    bin/tensorctl status && answer=$(bin/tensorctl run mul '[2, 3]' 21 --device cuda:0)
+    TENSORD_ADDR=${address%% *} "$@"
+    status=$?
     kill $pid
   fi
-  wait $pid || return 1
+  wait $pid && return $status
+}
+
+step_daemon() {
+  local answer
+  answer=$(with_daemon bin/tensorctl run mul '[2, 3]' 21 --device cuda:0) || return
   echo "[2, 3] * 21 is ${answer//$'\n'/ }"
   [[ $answer == *42*63* ]]
+}
+
+step_fuzz() {
+  local amount=(--duration 40s) status
+  [[ ! $rehearsal ]] || amount=(--count 3)
+  with_daemon bin/tensorctl fuzz --device cuda:0 "${amount[@]}" --jobs "$jobs" --keep-going \
+    --save "$OUT/fuzz-failures" >fuzz.out
+  status=$?
+  cat fuzz.out
+  return $status
 }
 
 step_conform() {
@@ -179,10 +196,10 @@ run_step() {
 
 rehearsal=
 [[ ${1:-} != --rehearse ]] || { rehearsal=1 && shift; }
-(($#)) || set -- daemon conform kernels fusion bench chain sanitize numpy
+(($#)) || set -- daemon conform kernels fusion fuzz bench chain sanitize numpy
 for name; do
   [[ $name && ${allowed[$name]:-} ]] && continue
-  echo "usage: run.sh [--rehearse] [daemon|conform|kernels|fusion|bench|chain|sanitize|numpy]..." >&2
+  echo "usage: run.sh [--rehearse] [STEP]..., where the steps are ${!allowed[*]}" >&2
   exit 2
 done
 
@@ -209,8 +226,8 @@ if [[ $rehearsal ]]; then
   export TENSORD_STANDIN_CACHE=${TENSORD_STANDIN_CACHE:-$top/standin-cache}
 fi
 find_cuda_libraries
-export jobs kernels rehearsal SKIPPED
-export -f has_modules sanitize "${@/#/step_}"
+export jobs kernels rehearsal OUT SKIPPED
+export -f has_modules with_daemon sanitize "${@/#/step_}"
 
 {
   nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader 2>/dev/null
