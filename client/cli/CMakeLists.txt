@@ -14,7 +14,7 @@ target_link_libraries(td_cli PUBLIC libtensord td_formats td_wire td_ref td_back
                                     td_expr PkgConfig::JANSSON Threads::Threads)
 target_sources(td_cli PRIVATE
   fuzz/campaign.c fuzz/cmd_fuzz.c fuzz/edit.c fuzz/findings.c fuzz/judge.c fuzz/listing.c
-  fuzz/model_dtypes.c fuzz/model_values.c fuzz/shrink.c fuzz/trace.c)
+  fuzz/model_dtypes.c fuzz/model_values.c fuzz/model_views.c fuzz/shrink.c fuzz/trace.c)
 target_sources(td_cli PRIVATE
   bench/scenario.c bench/scenario_file.c bench/scenario_mix.c
   bench/entry_program.c bench/entry_data.c bench/forecast.c bench/mix.c)

@@ -15,6 +15,17 @@ TD_MUST_USE td_status td_model_check_dtype(const td_op *op, const td_ref_call *c
 TD_MUST_USE td_status td_model_check_values(const td_expectation *expected, const td_ref_call *call,
                                             const td_operand *got, td_error *err);
 
+/* The rest is for the model's own files. */
+
+TD_MUST_USE td_status td_model_check_view(const td_op *op, const td_ref_call *call,
+                                          const td_operand *got, td_error *err);
+
+/* How far apart the checked elements of a result are. ref has checked them all. */
+static inline int64_t td_model_stride(int64_t count) { return count / 256 | 1; }
+
+/* NULL if it was not given. */
+const td_attr *td_model_attr(const td_ref_call *call, const char *name);
+
 /* The dtype that the call's operands are converted to, or TD_DTYPE_COUNT if that is not known. */
 td_dtype td_model_operand_dtype(const td_op *op, const td_ref_call *call);
 

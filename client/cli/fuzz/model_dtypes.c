@@ -33,7 +33,7 @@ static bool has_rule(const td_op *op, const char *name) {
   return !strcmp(td_op_type_rule_name(op), name);
 }
 
-static const td_attr *find_attr(const td_ref_call *call, const char *name) {
+const td_attr *td_model_attr(const td_ref_call *call, const char *name) {
   for (size_t i = 0; i < call->attr_count; i++)
     if (!strcmp(call->attrs[i].name, name)) return &call->attrs[i];
   return NULL;
@@ -52,7 +52,7 @@ static td_dtype promoted(const td_op *op, const td_ref_call *call) {
   }
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++) {
     if (spec->type != TD_ATTR_NUMBER) continue;
-    const td_attr *given = find_attr(call, spec->name);
+    const td_attr *given = td_model_attr(call, spec->name);
     weak[given ? given->scalar.kind : TD_KIND_SIGNED] = true;
   }
   if (dtype == NONE) return NONE;
@@ -62,7 +62,7 @@ static td_dtype promoted(const td_op *op, const td_ref_call *call) {
 }
 
 static td_dtype named_or(const td_ref_call *call, td_dtype otherwise) {
-  const td_attr *named = find_attr(call, "dtype");
+  const td_attr *named = td_model_attr(call, "dtype");
   td_error err;
   td_dtype dtype;
   bool given = named && named->form == TD_VALUE_STRING;

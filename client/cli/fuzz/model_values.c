@@ -7,9 +7,6 @@
 /* Holds every value of every dtype, since it has at least 64 bits of precision. */
 typedef long double number;
 
-/* Of a large result only so many elements are checked, since ref has checked them all. */
-enum { MOST_SAMPLES = 256 };
-
 static number number_of(td_scalar x) {
   return x.kind == TD_KIND_FLOAT ? x.f : x.kind == TD_KIND_UNSIGNED ? (number)x.u : (number)x.i;
 }
@@ -250,12 +247,13 @@ static td_scalar_text format(number x, td_dtype dtype) {
 td_status td_model_check_values(const td_expectation *expected, const td_ref_call *call,
                                 const td_operand *got, td_error *err) {
   const td_op *op = expected->op;
+  if (op->kind == TD_OP_VIEW) return td_model_check_view(op, call, got, err);
   model m = {expected, call, td_model_operand_dtype(op, call), got->type.dtype};
   if (m.operands == TD_DTYPE_COUNT ||
       (op->kind != TD_OP_ELEMENTWISE && op->kind != TD_OP_REDUCTION))
     return TD_OK;
   int64_t count = td_shape_count(&got->type.shape);
-  for (int64_t at = 0; at < count; at += count / MOST_SAMPLES | 1) {
+  for (int64_t at = 0; at < count; at += td_model_stride(count)) {
     opinion want = {0};
     if (!(op->kind == TD_OP_REDUCTION ? reduction : elementwise)(&m, at, &want)) return TD_OK;
     number x = number_of(element_of(got, at));

@@ -5,6 +5,7 @@
 
 #include "kernels/ops/registry.h"
 #include "tests/harness/check.h"
+#include "tests/harness/nodes.h"
 
 static void it_knows_the_promotions(void **state) {
   (void)state;
@@ -105,10 +106,38 @@ static void it_rounds_a_tie_to_even(void **state) {
   td_expectation_free(&expected);
 }
 
+static void it_knows_the_views(void **state) {
+  (void)state;
+  static const int8_t x[] = {0, 1, 2, 3, 4, 5}, wrong[] = {0, 1, 2, 3, 5, 4};
+  const struct {
+    const char *op;
+    td_attr attr;
+    td_shape shape;
+    int8_t right[6];
+  } cases[] = {
+      {"slice", LIST("step", -1), {2, {2, 3}}, {3, 4, 5, 0, 1, 2}},
+      {"slice", LIST("start", -1), {2, {1, 3}}, {3, 4, 5}},
+      {"reshape", LIST("shape", -1), {1, {6}}, {0, 1, 2, 3, 4, 5}},
+      {"permute_dims", {0}, {2, {3, 2}}, {0, 3, 1, 4, 2, 5}},
+  };
+  td_operand input = {.type = {TD_I8, {2, {2, 3}}}, .constant = x};
+  for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
+    td_ref_call call = {cases[i].op, &input, 1, &cases[i].attr, cases[i].attr.name != NULL};
+    td_operand got = {.type = {TD_I8, cases[i].shape}, .constant = cases[i].right};
+    const td_op *op;
+    td_error err;
+    assert_ok(td_op_find(call.op, &op, &err));
+    assert_ok(td_model_check_view(op, &call, &got, &err));
+    got.constant = wrong;
+    assert_int_equal(td_model_check_view(op, &call, &got, &err), TD_INTERNAL);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(it_knows_the_promotions),
       cmocka_unit_test(it_knows_the_values),
+      cmocka_unit_test(it_knows_the_views),
       cmocka_unit_test(it_rounds_a_tie_to_even),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
