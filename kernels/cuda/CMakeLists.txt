@@ -14,23 +14,13 @@ target_include_directories(td_cuda_headers SYSTEM INTERFACE ${TD_CUDA_INCLUDE})
 add_library(td_cuda_libraries INTERFACE)
 target_link_libraries(td_cuda_libraries INTERFACE ${TD_CUDA_LIBRARIES})
 
-# Adds a source to target that defines the string name as the other arguments' text.
-function(td_embed_text target name)
-  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed.cmake)
-  set(output ${TD_GENERATED}/kernels/cuda/${name}.c)
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE inputs)
-  add_custom_command(OUTPUT ${output} DEPENDS ${inputs} ${script} VERBATIM
-    COMMAND ${CMAKE_COMMAND} -DNAME=${name} "-DINPUTS=${inputs}" -DOUTPUT=${output} -P ${script})
-  target_sources(${target} PRIVATE ${output})
-endfunction()
-
 # Whoever links this adds CUDA's libraries, or the tests' stand-in for them.
 add_library(td_cuda STATIC compiler.c cuda.c device.c device_pool.c disk_cache.c emit.c
             kernel_cache.c pass.c pinned_pool.c run.c stream.c)
 target_link_libraries(td_cuda PUBLIC td_program td_cuda_headers PkgConfig::CRYPTO ${CMAKE_DL_LIBS})
-td_embed_text(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/arithmetic.h
-              ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/coarse.h
-              device/access.cuh device/templates.cuh)
+td_embed(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/arithmetic.h
+         ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/coarse.h
+         device/access.cuh device/templates.cuh)
 
 function(td_add_cuda_module name runtime)
   add_library(${name} MODULE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.c)

@@ -1,10 +1,2 @@
-# cmake -DNAME=symbol -DINPUTS=files -DOUTPUT=file.c -P embed.cmake
-# Writes a C string that holds the files one after another.
-set(bytes "")
-foreach(input IN LISTS INPUTS)
-  file(READ ${input} hex HEX)
-  string(REGEX REPLACE "(..)" "\\\\x\\1" hex "${hex}")
-  string(REPLACE "\\x0a" "\\n\"\n\"" hex "${hex}")
-  string(APPEND bytes "${hex}")
-endforeach()
-file(WRITE ${OUTPUT} "const char ${NAME}[] =\n\"${bytes}\";\n")
+# client/cli/fuzz runs the script by this path.
+include(${CMAKE_CURRENT_LIST_DIR}/../base/embed.cmake)

@@ -8,15 +8,14 @@ td_add_proto(td_outline_proto ${PROJECT_SOURCE_DIR} server/api/outline.proto)
 set(described tensord/v1/compute.proto grpc/health/v1/health.proto
               grpc/reflection/v1/reflection.proto grpc/reflection/v1alpha/reflection.proto)
 add_custom_command(
-  OUTPUT descriptors.c
+  OUTPUT descriptors.bin
   COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/proto -I${GRPC_PROTO_DIR} --include_imports
           --include_source_info --descriptor_set_out=descriptors.bin ${described}
-  COMMAND ${CMAKE_COMMAND} -DINPUT=descriptors.bin -DOUTPUT=descriptors.c -DNAME=td_descriptor_set
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensord/v1/compute.proto embed.cmake)
+  DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensord/v1/compute.proto)
 
 add_library(td_api STATIC call.c catalog.c health.c list_ops.c reflection.c request.c status.c
-                          tensor.c descriptors.c)
+                          tensor.c)
+td_embed(td_api td_descriptor_set ${CMAKE_CURRENT_BINARY_DIR}/descriptors.bin)
 target_sources(td_api PRIVATE execution.c result.c stream.c)
 target_link_libraries(td_api PUBLIC td_engine td_rpc
                       PRIVATE td_proto td_health_proto td_reflection_proto td_outline_proto)

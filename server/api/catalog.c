@@ -9,7 +9,7 @@
 enum { MAX_FILES = 16, MAX_SERVICES = 16 };
 
 /* The build makes these. */
-extern const unsigned char td_descriptor_set[];
+extern const char td_descriptor_set[];
 extern const size_t td_descriptor_set_bytes;
 
 struct td_catalog {
@@ -21,7 +21,8 @@ struct td_catalog {
 };
 
 static bool read_outlines(td_catalog *catalog) {
-  catalog->set = outline__file_set__unpack(NULL, td_descriptor_set_bytes, td_descriptor_set);
+  catalog->set =
+      outline__file_set__unpack(NULL, td_descriptor_set_bytes, (const uint8_t *)td_descriptor_set);
   if (!catalog->set) return false;
   for (size_t i = 0; i < catalog->set->n_files; i++) {
     const ProtobufCBinaryData *encoded = &catalog->set->files[i];

@@ -4,6 +4,6 @@ target_compile_definitions(td_standin PRIVATE STANDIN_CACHE="${PROJECT_BINARY_DI
 # A tail call would give up the frame that a fiber comes back to.
 set_source_files_properties(threads.c PROPERTIES
                             COMPILE_OPTIONS "-fno-sanitize=all;-fno-optimize-sibling-calls")
-td_embed_text(td_standin standin_builtins kernel.h builtins.hpp)
+td_embed(td_standin standin_builtins kernel.h builtins.hpp)
 
 td_add_cuda_module(tensord_cuda_standin td_standin)
