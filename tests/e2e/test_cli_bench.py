@@ -88,6 +88,46 @@ def test_a_wrong_reply_exits_with_1(spoil, cause):
     assert "wrong reply" in err and cause in err
 
 
+class Keeper(Mock):
+    """Answers relu of f32 [16] as if it had kept the result, and Get with fetch(the right one)."""
+
+    def __init__(self, fetch):
+        self.fetch = fetch
+        super().__init__(self.keep)
+
+    def keep(self, message, _context):
+        messages = stock_messages()
+        (operand,) = messages.CallRequest.FromString(message).inputs
+        self.result = np.maximum(np.frombuffer(operand.tensor.data, "f4"), 0)
+        return messages.CallReply(outputs=[{"dtype": "f32", "shape": [16]}]).SerializeToString()
+
+    def get(self, _message, context):
+        data = self.fetch(self.result, context).tobytes()
+        info = {"dtype": "f32", "shape": [16], "bytes": len(data)}
+        return stock_messages().GetReply(info=info, chunk=data).SerializeToString()
+
+    def service(self, details):
+        methods = {"Call": self.keep, "Get": self.get}
+        answer = methods.get(details.method.rpartition("/")[2], lambda *_: b"")
+        return grpc.unary_unary_rpc_method_handler(answer)
+
+
+@pytest.mark.parametrize(
+    ("fetch", "cause"),
+    [
+        (lambda result, _: result, None),
+        (lambda result, _: off_by_one_ulp(0, result, None), "element 15 is"),
+        (lambda _, context: context.abort(grpc.StatusCode.NOT_FOUND, "gone"), "did not keep"),
+    ],
+)
+def test_a_resident_result_is_fetched_and_checked(fetch, cause):
+    scenario = b"mix: [{op: relu, shape: 16, output: resident}]\nrequests: 3"
+    with Keeper(fetch) as mock:
+        ctl = Tensorctl(mock.address)
+        report = ctl.json("bench", "--scenario", "-", feed=scenario, status=1 if cause else 0)
+    assert cause in report["why_wrong"] if cause else report["why_wrong"] is None
+
+
 @pytest.mark.parametrize(
     ("flags", "status"), [("", 1), ("--max-errors 4", 1), ("--max-errors 5", 0)]
 )

@@ -120,6 +120,50 @@ def test_calls_cut_off_are_no_errors_but_miss_a_threshold():
     assert "cut_off" in notes(report) and report["thresholds"][0]["measured"] > 2e6
 
 
+@pytest.mark.parametrize(
+    "load", ["--sweep concurrency=1,2", "--search-p99 1min --rate 100 --concurrency 1"]
+)
+def test_a_daemon_that_hangs_fails_and_ends_the_benchmark(load):
+    stall = Stall()
+
+    def answer(message, context):
+        return (echo if len(mock.received) <= 3 else stall)(message, context)
+
+    with Mock(answer) as mock:
+        ctl = Tensorctl(mock.address)
+        words = f"bench relu --no-check --duration 500ms --warmup 0 --json {load}"
+        out, err = ctl.finish(ctl.start(*words.split()), status=1)
+    (run,) = json.loads(out)["runs"]
+    assert "hung" in notes(run) and not run["passed"] and run["errors"] == 0
+    assert "the daemon stopped answering" in err
+
+
+def test_a_pause_over_the_end_is_no_hang():
+    def answer(message, context):
+        time.sleep(0.7 if len(mock.received) > 3 else 0)
+        return echo(message, context)
+
+    with Mock(answer) as mock:
+        report = bench(mock, "relu --no-check --duration 500ms --warmup 0")
+    assert report["passed"] and report["unfinished"] == 1
+
+
+def test_checks_in_the_warm_up_are_not_counted(daemon):
+    report = bench(daemon, f"{SMALL} --rate 50 --requests 1 --warmup 200ms")
+    assert (report["requests"], report["checked"]) == (1, 1)
+
+
+def test_a_run_that_cannot_start_leaves_the_reports_of_those_before(tmp_path):
+    words = "relu --resident --no-check --sweep shape=8,2048x1024 --requests 2"
+    files = f"--json-file {tmp_path}/r.json --html {tmp_path}/r.html --csv -"
+    with Daemon("--device", "cpu", "--memory", "4M") as daemon:
+        failure = bench(daemon, f"{words} {files}", status=1)
+    assert failure["error"]["code"] == "RESOURCE_EXHAUSTED"
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert [run["requests"] for run in report["runs"]] == [2] and not report["passed"]
+    assert "before a run failed to start" in (tmp_path / "r.html").read_text()
+
+
 def test_the_warm_up_is_sent_and_left_out():
     def refuse_the_first(message, context):
         if len(mock.received) == 1:

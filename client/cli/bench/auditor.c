@@ -15,7 +15,8 @@ enum { CHECK_SHARE = 200 };
 #define SMALL_REPLY_BYTES (16 * TD_KIB)
 
 typedef struct {
-  _Atomic int64_t next_ns; /* INT64_MAX while a reply is in hand. */
+  _Atomic int64_t next_ns;  /* INT64_MAX while a reply is in hand. */
+  atomic_bool any_measured; /* The warm-up's checks must not use up the whole run's share. */
   bool seen;
   const td_shot *shot;
   tensord_reply *waiting; /* For the thread. */
@@ -29,7 +30,6 @@ struct td_auditor {
   pthread_mutex_t lock; /* Guards the rest. */
   pthread_cond_t changed;
   bool finished;
-  uint64_t checked;
   td_error why;
   entry_state entries[];
 };
@@ -43,7 +43,6 @@ static void check(td_auditor *auditor, const td_shot *shot, tensord_reply *reply
   tensord_reply_free(reply);
 
   pthread_mutex_lock(&auditor->lock);
-  auditor->checked++;
   if (wrong && !auditor->wrong) {
     auditor->why = why;
     auditor->wrong = true;
@@ -94,13 +93,16 @@ td_status td_auditor_new(td_mix *mix, size_t entry_count, td_auditor **out_audit
   return TD_OK;
 }
 
-void td_auditor_offer(td_auditor *auditor, const td_shot *shot, tensord_reply *reply, int64_t now) {
+bool td_auditor_offer(td_auditor *auditor, const td_shot *shot, tensord_reply *reply, int64_t now,
+                      bool measured) {
   entry_state *entry = &auditor->entries[shot->entry];
   int64_t next = entry->next_ns;
-  if (now < next || !atomic_compare_exchange_strong(&entry->next_ns, &next, INT64_MAX)) {
+  bool due = now >= next || (measured && !entry->any_measured && next != INT64_MAX);
+  if (!due || !atomic_compare_exchange_strong(&entry->next_ns, &next, INT64_MAX)) {
     tensord_reply_free(reply);
-    return;
+    return false;
   }
+  if (measured) entry->any_measured = true;
   pthread_mutex_lock(&auditor->lock);
   bool wanted = !auditor->finished, large = shot->bytes_received > SMALL_REPLY_BYTES;
   if (wanted && large) {
@@ -113,6 +115,7 @@ void td_auditor_offer(td_auditor *auditor, const td_shot *shot, tensord_reply *r
     tensord_reply_free(reply);
   else if (!large)
     check(auditor, shot, reply);
+  return wanted;
 }
 
 bool td_auditor_objects(const td_auditor *auditor) { return auditor->wrong; }
@@ -125,7 +128,6 @@ void td_auditor_finish(td_auditor *auditor, td_run_results *run) {
   pthread_join(auditor->thread, NULL);
 
   pthread_mutex_lock(&auditor->lock);
-  run->checked = auditor->checked;
   run->wrong = auditor->wrong;
   snprintf(run->why_wrong, sizeof run->why_wrong, "%s", auditor->why.text);
   pthread_mutex_unlock(&auditor->lock);

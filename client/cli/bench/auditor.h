@@ -11,11 +11,13 @@ typedef struct td_auditor td_auditor;
 TD_MUST_USE td_status td_auditor_new(td_mix *mix, size_t entry_count, td_auditor **out_auditor,
                                      td_error *err);
 
-/* Any thread may call these two. The first takes over the reply. A wrong one rings the alarm. */
-void td_auditor_offer(td_auditor *auditor, const td_shot *shot, tensord_reply *reply, int64_t now);
+/* Any thread may call these two. The first takes over the reply, and says whether it is in the
+ * sample. A wrong one rings the alarm. measured is false in the warm-up. */
+bool td_auditor_offer(td_auditor *auditor, const td_shot *shot, tensord_reply *reply, int64_t now,
+                      bool measured);
 bool td_auditor_objects(const td_auditor *auditor);
 
-/* Waits for the checks under way, and fills in the run. Later replies go unchecked. */
+/* Waits for the checks under way, and gives the run their outcome. Later replies go unchecked. */
 void td_auditor_finish(td_auditor *auditor, td_run_results *run);
 
 /* It must have been finished, and get no more offers. Takes NULL too. */

@@ -32,6 +32,7 @@ static void explain_run(const td_scenario *scenario, const td_run_results *run) 
     complain(run, "wrong reply", run->why_wrong);
     return;
   }
+  if (run->hung) complain(run, "the daemon stopped answering", "");
   if (!total->requests && !run->interrupted)
     complain(run, "no call ended in the measured time", "");
   for (size_t i = 0; i < run->verdict_count; i++)
@@ -54,8 +55,8 @@ static td_exit measure(td_series *series, const td_report_files *files) {
   td_error err;
   /* With --json a failure has printed its own object, and one is all that a reader expects. */
   bool json = td_wants_json(series->line);
-  if (outcome != TD_EXIT_DONE && json) return outcome;
-  td_status status = td_report(results, json, files, &err);
+  td_status status = outcome != TD_EXIT_DONE && json ? td_report_to_files(results, files, &err)
+                                                     : td_report(results, json, files, &err);
   fflush(stdout);
   if (!results->passed) explain(series->scenario, results);
   if (status != TD_OK) complain(&(td_run_results){0}, "a report is missing", err.text);
@@ -99,8 +100,8 @@ const td_command td_bench_command = {
         "It keeps --concurrency calls in flight, or sends --rate requests a second and\n"
         "counts each latency from when the request was due, so that a stall shows.\n"
         "It never retries, and the rate and the latencies count successes only. A sample\n"
-        "of the replies is checked. A wrong reply, a missed threshold or an error makes it\n"
-        "exit with 1. Ctrl-C prints what has been measured.\n",
+        "of the replies is checked. A wrong reply, a missed threshold, an error or a hang\n"
+        "makes it exit with 1. Ctrl-C prints what has been measured.\n",
     .examples =
         "  tensorctl bench add --dtype f32 --shape 1024x1024 --concurrency 8 --duration 10s\n"
         "  tensorctl bench sum axis=0 --shape 4096x64 --requests 1000 --json\n"

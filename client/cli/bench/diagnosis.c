@@ -9,6 +9,7 @@ enum {
   STALL_NS = 100000000,
   LEAST_JUDGED_NS = 200000000, /* The kernel's account of a shorter time is too coarse. */
   SAMPLES_FOR_P99 = 100,
+  HANG_FACTOR = 4, /* Times the slowest success. Overload makes waits grow only step by step. */
 };
 
 static const double SATURATED = 0.9;
@@ -114,6 +115,13 @@ static void note_open_loop(const td_evidence *evidence, td_run_results *run) {
 
 void td_diagnose(const td_evidence *evidence, td_run_results *run) {
   const td_figures *total = &run->total;
+  run->hung = evidence->unanswered_ns > HANG_FACTOR * evidence->slowest_ns;
+  if (run->hung)
+    note(run, "hung",
+         "The daemon stopped answering: a call had no reply after %s, and the slowest success "
+         "took %s.",
+         td_rough_time((double)evidence->unanswered_ns).text,
+         td_rough_time((double)evidence->slowest_ns).text);
   run->generator_limited = note_late_sends(evidence, run) || note_busy_thread(evidence, run) ||
                            note_out_of_reach(evidence, run);
   if (run->loop != TD_LOOP_CLOSED) note_open_loop(evidence, run);

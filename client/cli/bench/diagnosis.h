@@ -12,9 +12,12 @@ typedef struct {
   uint64_t timely;        /* The number of those. */
   uint64_t held;          /* Requests that the cap on calls in flight held up. */
   int64_t longest_cut_ns; /* The longest wait of a call that the end of the run cut off. */
+  /* From when they were sent: the oldest call that is still unanswered well after the end, if
+   * there is one, and the slowest success. */
+  int64_t unanswered_ns, slowest_ns;
 } td_evidence;
 
-/* Sets the run's notes and generator_limited. */
+/* Sets the run's notes, generator_limited and hung. */
 void td_diagnose(const td_evidence *evidence, td_run_results *run);
 
 /* Whether the calls of an open loop ended as fast as they came due, to within 1%. */

@@ -35,7 +35,8 @@ struct td_generator {
 
   pthread_mutex_t lock; /* Guards the rest. */
   td_recorder recorder;
-  uint64_t started;
+  uint64_t started, checked;
+  int64_t slowest_ns; /* From sending a call to its success, in the warm-up too. */
   int64_t in_flight, peak_in_flight;
   int64_t level; /* Closed: the calls that are to be in flight now. */
   td_arrivals arrivals;
@@ -167,11 +168,12 @@ static void on_reply(void *context, tensord_reply *reply, tensord_error *error) 
   slot *s = context;
   td_generator *g = s->generator;
   int64_t now = s->call.ended_ns = read_time(g);
+  bool measured = td_recorder_measures(&g->recorder, &s->call), checked = false;
   if (reply) {
     s->call.queue_ns = tensord_reply_queue_ns(reply);
     s->call.run_ns = tensord_reply_run_ns(reply);
     if (g->auditor)
-      td_auditor_offer(g->auditor, s->call.shot, reply, g->origin_ns + now);
+      checked = td_auditor_offer(g->auditor, s->call.shot, reply, g->origin_ns + now, measured);
     else
       tensord_reply_free(reply);
   }
@@ -183,6 +185,8 @@ static void on_reply(void *context, tensord_reply *reply, tensord_error *error) 
     if (is_hopeless(g, error)) give_up(g, now);
   } else if (counts) {
     g->any_success = true;
+    g->slowest_ns = TD_MAX(g->slowest_ns, now - s->call.sent_ns);
+    g->checked += checked && measured;
     td_recorder_add_success(&g->recorder, &s->call);
   }
   release_slot(g, s);
@@ -312,6 +316,7 @@ static td_status measure(td_generator *g, td_evidence *evidence, td_run_results 
     run->unsent = td_arrivals_overdue(arrivals, end_ns);
   }
   run->peak_in_flight = g->peak_in_flight;
+  run->checked = g->checked;
   evidence->late = td_histogram_spread(&g->recorder.late);
   evidence->held = g->held;
   evidence->timely = g->recorder.late.count;
@@ -320,13 +325,28 @@ static td_status measure(td_generator *g, td_evidence *evidence, td_run_results 
   return TD_OK;
 }
 
+/* Calls that the end cut off get a while more, which tells a pause from a hang. Returns whether
+ * all have ended. */
+static bool await_cut_off(td_generator *g, td_evidence *evidence) {
+  if (td_generator_settle(g)) return true;
+  if (td_alarm_interrupted()) return false;
+  pthread_mutex_lock(&g->lock);
+  int64_t now = read_time(g);
+  for (const slot *s = g->slots; s < g->slots + g->schedule.most_in_flight; s++)
+    if (s->in_flight)
+      evidence->unanswered_ns = TD_MAX(evidence->unanswered_ns, now - s->call.sent_ns);
+  evidence->slowest_ns = g->slowest_ns;
+  pthread_mutex_unlock(&g->lock);
+  return false;
+}
+
 /* A fetch from a daemon that has stopped reading would outlast any timeout. */
-static void check_kept_results(td_generator *g, td_run_results *run) {
+static void check_kept_results(td_generator *g, bool settled, td_run_results *run) {
   bool keeps = g->scenario->output == TD_DATA_RESIDENT;
   for (size_t i = 0; i < g->scenario->entry_count; i++)
     keeps |= g->scenario->entries[i].output == TD_DATA_RESIDENT;
-  if (!keeps || run->wrong || run->interrupted || !run->total.successes) return;
-  if (!td_generator_settle(g)) {
+  if (!keeps) return;
+  if (!settled) {
     fputs("tensorctl: calls are still unanswered, so resident results are unchecked\n", stderr);
     return;
   }
@@ -358,7 +378,10 @@ td_status td_generator_run(td_generator *g, const char *heading, td_run_results 
   if (g->auditor) td_auditor_finish(g->auditor, run);
   if (status != TD_OK) return status;
 
-  if (g->auditor) check_kept_results(g, run);
+  if (run->total.successes && !run->wrong && !run->interrupted) {
+    bool settled = await_cut_off(g, &evidence);
+    if (g->auditor) check_kept_results(g, settled, run);
+  }
   run->generator_cpu = evidence.effort.cores;
   td_diagnose(&evidence, run);
   return td_judge_run(&g->recorder, run, err);

@@ -26,6 +26,7 @@ typedef struct {
   td_forecast forecast;
   pthread_mutex_t lock;      /* Guards the rest. */
   void *received, *accepted; /* The reply at hand, and the last that passed. */
+  const td_shot *keeper;     /* A call that the daemon has answered, so its result was kept. */
 } prepared;
 
 /* An entry and a tenant that sends it. */
@@ -349,7 +350,8 @@ static td_status judge_received(prepared *p, tensord_error *error, td_error *err
   return TD_OK;
 }
 
-static td_status judge_reply(prepared *p, const tensord_reply *reply, td_error *err) {
+static td_status judge_reply(prepared *p, const td_shot *shot, const tensord_reply *reply,
+                             td_error *err) {
   if (tensord_reply_output_count(reply) != 1)
     return td_fail(err, TD_INTERNAL, "it has %zu outputs, not one",
                    tensord_reply_output_count(reply));
@@ -357,10 +359,12 @@ static td_status judge_reply(prepared *p, const tensord_reply *reply, td_error *
   td_type type;
   TD_TRY(td_result_type(tensor, &type, err));
   TD_TRY(check_type(p, &type, err));
-  if (p->program.keeps_result) return TD_OK;
+  td_status status = TD_OK;
   pthread_mutex_lock(&p->lock);
-  td_status status =
-      judge_received(p, tensord_tensor_copy(tensor, p->received, td_type_bytes(&type)), err);
+  if (p->program.keeps_result)
+    p->keeper = shot;
+  else
+    status = judge_received(p, tensord_tensor_copy(tensor, p->received, td_type_bytes(&type)), err);
   pthread_mutex_unlock(&p->lock);
   return status;
 }
@@ -373,16 +377,21 @@ static td_status name_entry(const td_mix *mix, size_t entry, td_status status, t
 
 td_status td_mix_check(td_mix *mix, const td_shot *shot, const tensord_reply *reply,
                        td_error *err) {
-  return name_entry(mix, shot->entry, judge_reply(&mix->entries[shot->entry], reply, err), err);
+  return name_entry(mix, shot->entry, judge_reply(&mix->entries[shot->entry], shot, reply, err),
+                    err);
 }
 
 /* A result that no call has kept yet, or that the daemon can no longer be asked for, is not wrong.
  */
-static td_status judge_kept(prepared *p, tensord_client *client, td_error *err) {
+static td_status judge_kept(prepared *p, const td_shot *shot, td_error *err) {
   tensord_call_options options = {sizeof options, .timeout = FETCH_SECONDS};
-  tensord_error *error = tensord_get(client, (tensord_ref){.name = p->kept_name}, p->received,
+  tensord_error *error = tensord_get(shot->client, (tensord_ref){.name = p->kept_name}, p->received,
                                      td_type_bytes(&p->program.result), &options, NULL);
   tensord_code code = tensord_error_code(error);
+  if (code == TENSORD_NOT_FOUND && p->keeper && p->keeper->tenant == shot->tenant) {
+    tensord_error_free(error);
+    return td_fail(err, TD_INTERNAL, "the daemon did not keep the result");
+  }
   if (!error || code == TENSORD_INVALID_ARGUMENT || code == TENSORD_INTERNAL)
     return judge_received(p, error, err);
   if (code != TENSORD_NOT_FOUND)
@@ -398,7 +407,7 @@ td_status td_mix_check_kept(td_mix *mix, td_error *err) {
     prepared *p = &mix->entries[shot->entry];
     if (!p->program.keeps_result) continue;
     pthread_mutex_lock(&p->lock);
-    td_status status = judge_kept(p, shot->client, err);
+    td_status status = judge_kept(p, shot, err);
     pthread_mutex_unlock(&p->lock);
     TD_TRY(name_entry(mix, shot->entry, status, err));
   }

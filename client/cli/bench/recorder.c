@@ -53,6 +53,10 @@ static int64_t moment_of(const td_recorder *recorder, const td_call_record *call
   return recorder->schedule->loop == TD_LOOP_CLOSED ? call->ended_ns : call->due_ns;
 }
 
+bool td_recorder_measures(const td_recorder *recorder, const td_call_record *call) {
+  return moment_of(recorder, call) >= 0;
+}
+
 /* Returns how many tallies the shot counts in. */
 static size_t tallies_of(td_recorder *recorder, const td_shot *shot, int64_t moment_ns,
                          td_tally *out[MAX_TALLIES]) {

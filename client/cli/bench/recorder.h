@@ -42,6 +42,9 @@ TD_MUST_USE td_status td_recorder_init(td_recorder *recorder, const td_scenario 
                                        const td_schedule *schedule, td_error *err);
 void td_recorder_free(td_recorder *recorder);
 
+/* False for a call of the warm-up. Any thread may ask. */
+bool td_recorder_measures(const td_recorder *recorder, const td_call_record *call);
+
 /* These take the calls of the warm-up too. */
 void td_recorder_add_success(td_recorder *recorder, const td_call_record *call);
 void td_recorder_add_error(td_recorder *recorder, const td_call_record *call,

@@ -98,14 +98,15 @@ typedef struct {
   int64_t peak_in_flight;
   double generator_cpu;                  /* Cores that this process kept busy. */
   char first_errors[TD_CODE_COUNT][256]; /* The first message of each code, or "". */
-  uint64_t checked;
-  bool wrong; /* A reply failed its check, which ended the benchmark. */
+  uint64_t checked;                      /* Of the successes. */
+  bool wrong; /* A reply failed its check, if only in the warm-up, which ended the benchmark. */
+  bool hung;  /* The daemon left a call unanswered for good, which ended it too. */
   char why_wrong[1024];
   bool generator_limited, interrupted;
 
   td_verdict *verdicts; /* The thresholds; in a search, what a rate has to hold. */
   size_t verdict_count;
-  bool passed; /* No wrong reply, no missed threshold, and no errors past the allowance. */
+  bool passed; /* No wrong reply, hang or missed threshold, and no errors past the allowance. */
   td_note notes[TD_MAX_NOTES];
   size_t note_count;
 } td_run_results;
@@ -135,7 +136,8 @@ typedef struct {
   int64_t target_p99_ns; /* Of a search. */
   double found_rps;      /* Of a search: 0 if no rate held. */
   bool interrupted;
-  bool passed; /* The exit status is 0. */
+  bool incomplete; /* The run after the last of these could not be made. */
+  bool passed;     /* The exit status is 0. */
 } td_results;
 
 #endif

@@ -108,7 +108,8 @@ static td_exit run_once(td_series *series, const td_load *load, const td_shape *
 
 static bool must_end(const td_series *series) {
   const td_results *results = &series->results;
-  return td_alarm_interrupted() || results->runs[results->run_count - 1].wrong ||
+  const td_run_results *last = &results->runs[results->run_count - 1];
+  return td_alarm_interrupted() || last->wrong || last->hung ||
          td_generator_gave_up(series->generator);
 }
 
@@ -176,12 +177,13 @@ static void conclude(td_series *series, bool complete) {
   td_results *results = &series->results;
   bool searched = results->series == TD_SERIES_SEARCH;
   results->interrupted = td_alarm_interrupted();
+  results->incomplete = !complete;
   results->passed = complete && (!searched || results->found_rps > 0) &&
                     !(series->generator && td_generator_gave_up(series->generator));
   for (size_t i = 0; i < results->run_count; i++) {
     const td_run_results *run = &results->runs[i];
     if (stands_better(results, run, &results->runs[results->headline])) results->headline = i;
-    results->passed &= searched ? !run->wrong : run->passed;
+    results->passed &= searched ? !run->wrong && !run->hung : run->passed;
   }
 }
 

@@ -93,7 +93,7 @@ td_status td_judge_run(const td_recorder *recorder, td_run_results *run, td_erro
   for (size_t i = 0; i < scenario->threshold_count; i++)
     run->verdicts[run->verdict_count++] = judge(recorder, run, &scenario->thresholds[i]);
 
-  run->passed = !run->wrong && td_errors_allowed(scenario, run->total.errors) &&
+  run->passed = !run->wrong && !run->hung && td_errors_allowed(scenario, run->total.errors) &&
                 (run->total.requests || run->interrupted);
   for (size_t i = 0; i < run->verdict_count; i++) run->passed &= run->verdicts[i].met;
   return TD_OK;

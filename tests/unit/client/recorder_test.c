@@ -128,6 +128,8 @@ static void notes_blame_the_right_side(void **state) {
       {"a slow daemon", "overloaded capped ", 2000, 0, {.effort.running = 0.1, .held = 9}},
       {"out of reach", "generator_limit overloaded ", 1e6, 0, {.effort.running = 0.6}},
       {"a stall at the end", "cut_off ", 0, 0, {.longest_cut_ns = SECOND}},
+      {"a hang", "hung ", 0, 0, {.unanswered_ns = 3 * SECOND, .slowest_ns = 10 * MS}},
+      {"slow calls", "", 0, 0, {.unanswered_ns = 3 * SECOND, .slowest_ns = SECOND}},
   };
   static td_run_results run;
   for (size_t i = 0; i < TD_COUNTOF(cases); i++) {

@@ -1,5 +1,7 @@
 /* The report for a browser: one file with no script, which asks the network for nothing. */
 
+#include <string.h>
+
 #include "client/cli/bench/report/charts.h"
 #include "client/cli/bench/report/summary.h"
 #include "client/cli/terminal.h"
@@ -69,7 +71,8 @@ static void put_findings(td_draft *draft, const td_run_results *run) {
                 run->interrupted ? "The run was interrupted before a measured call had ended."
                                  : "No call ended in the measured time.");
   for (size_t i = 0; i < run->note_count; i++)
-    put_finding(draft, "gold", "Note:", run->notes[i].text);
+    put_finding(draft, strcmp(run->notes[i].key, "hung") == 0 ? "red" : "gold",
+                "Note:", run->notes[i].text);
 }
 
 static void put_tile(td_draft *draft, const char *name, const char *value, const char *remark) {

@@ -156,3 +156,13 @@ td_status td_report(const td_results *results, bool json, const td_report_files 
     deliver(results, json ? TD_REPORT_JSON : TD_REPORT_TABLE, stdout_path, &status, err);
   return status;
 }
+
+td_status td_report_to_files(const td_results *results, const td_report_files *files,
+                             td_error *err) {
+  td_status status = TD_OK;
+  for (size_t format = 0; format < TD_REPORT_FORMAT_COUNT; format++) {
+    const char *path = path_of(files, format);
+    if (path && !collide(path, stdout_path)) deliver(results, format, path, &status, err);
+  }
+  return status;
+}

@@ -28,4 +28,8 @@ TD_MUST_USE td_status td_report_files_check(const td_report_files *files, const 
 TD_MUST_USE td_status td_report(const td_results *results, bool json, const td_report_files *files,
                                 td_error *err);
 
+/* The same for a stdout that has been used already: nothing goes there. */
+TD_MUST_USE td_status td_report_to_files(const td_results *results, const td_report_files *files,
+                                         td_error *err);
+
 #endif

@@ -62,7 +62,10 @@ static const char *say_widest(td_draft *draft, const td_results *results) {
 const char *td_say_outcome(td_draft *draft, const td_results *results) {
   const td_run_results *best = &results->runs[results->headline];
   const char *name = td_say_run(draft, results, best);
-  const char *so_far = results->interrupted ? " before the interrupt" : "";
+  const char *so_far = results->interrupted  ? " before the interrupt"
+                       : results->incomplete ? " before a run failed to start"
+                       : results->runs[results->run_count - 1].hung ? " before the daemon hung"
+                                                                    : "";
   if (best->wrong) return td_say(draft, "A reply was wrong at %s.", name);
   if (results->series == TD_SERIES_SEARCH) return say_found(draft, results, so_far);
   if (!best->total.successes) return td_say(draft, "No call succeeded%s.", so_far);
@@ -147,7 +150,7 @@ static const char *add_remark(td_draft *draft, const char *remarks, const char *
 static const char *say_remarks(td_draft *draft, const td_results *results, size_t index) {
   const td_run_results *run = &results->runs[index];
   bool search = results->series == TD_SERIES_SEARCH, chosen = index == results->headline;
-  const char *remarks = run->wrong ? "WRONG REPLY" : "";
+  const char *remarks = run->wrong ? "WRONG REPLY" : run->hung ? "HUNG" : "";
   enum { MOST_NAMED = 2 };
   size_t missed = 0;
   for (size_t i = 0; i < run->verdict_count; i++)
