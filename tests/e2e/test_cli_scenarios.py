@@ -114,6 +114,8 @@ def test_a_program_may_round_otherwise_but_not_be_wrong(factor, status):
         ("{op: add, wieght: 2}", "s.yaml:3: mix[1].wieght: unknown key; did you mean 'weight'?"),
         ("{op: add, weight: [2]}", "s.yaml:3: mix[1].weight: expected a single value"),
         ("{op: div, dtype: i8, range: [0, 1]}", "s.yaml:3: mix[1].op: div: "),
+        ("{op: add, device: gpu}", "s.yaml:3: mix[1].device: 'gpu' is not a device"),
+        ("{op: add, device: 'cuda:x'}", "s.yaml:3: mix[1].device: 'cuda:x' is not a device"),
         ("{op: gleu}", "s.yaml:3: mix[1].op: unknown op 'gleu'; the nearest is 'gelu'"),
     ],
 )

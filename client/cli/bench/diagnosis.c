@@ -127,9 +127,9 @@ void td_diagnose(const td_evidence *evidence, td_run_results *run) {
   if (run->loop != TD_LOOP_CLOSED) note_open_loop(evidence, run);
   if (evidence->longest_cut_ns > TD_MAX(total->latency.max, STALL_NS))
     note(run, "cut_off",
-         "The run ended with %" PRIu64
-         " requests unanswered, after a wait of up to %s. The "
-         "latencies leave them out, but thresholds count them.",
+         "The end of the run cut off %" PRIu64
+         " of the requests, after a wait of up to %s. The latencies leave out what was cut off, "
+         "but thresholds count it.",
          run->unfinished + run->unsent, td_rough_time((double)evidence->longest_cut_ns).text);
   if (total->successes && total->successes < SAMPLES_FOR_P99)
     note(run, "few_samples",

@@ -173,7 +173,7 @@ static td_status read_calls(td_scenario *scenario, const td_config *root, td_err
   scenario->seed = (uint64_t)seed;
   TD_TRY(td_read_tensor_spec(root, &scenario->tensors, err));
   TD_TRY(td_read_data_place(td_config_get(root, "output"), &scenario->output, err));
-  TD_TRY(td_config_text(td_config_get(root, "device"), &scenario->device, err));
+  TD_TRY(td_read_device(td_config_get(root, "device"), &scenario->device, err));
   TD_TRY(td_config_duration(td_config_get(root, "timeout"), false, &scenario->timeout_ns, err));
   TD_TRY(td_config_bool(td_config_get(root, "check"), &scenario->check, err));
   return td_config_bool(td_config_get(root, "shared_memory"), &scenario->shared_memory, err);

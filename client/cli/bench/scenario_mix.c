@@ -49,6 +49,18 @@ static td_status read_range(const td_config *node, td_tensor_spec *spec, td_erro
   return spec->low <= spec->high ? TD_OK : td_config_fail(node, err, "the lower end comes first");
 }
 
+static bool is_device_name(const char *name) {
+  if (!strncmp(name, "cuda:", 5)) return name[5] && !name[5 + strspn(name + 5, "0123456789")];
+  return !strcmp(name, "auto") || !strcmp(name, "cpu") || !strcmp(name, "cuda");
+}
+
+td_status td_read_device(const td_config *node, const char **out_device, td_error *err) {
+  TD_TRY(td_config_text(node, out_device, err));
+  if (!node || is_device_name(*out_device)) return TD_OK;
+  return td_config_fail(node, err, "%s is not a device: auto, cpu, cuda or cuda:N",
+                        td_quote(*out_device).text);
+}
+
 td_status td_read_data_place(const td_config *node, td_data_place *out_place, td_error *err) {
   static const char *const places[] = {"inline", "resident", NULL};
   int index = 0;
@@ -267,7 +279,7 @@ static td_status read_entry(td_scenario *scenario, const td_config *node, td_ent
   TD_TRY(read_inputs(scenario, td_config_get(node, "inputs"), entry, err));
   TD_TRY(td_read_tensor_spec(node, &entry->tensors, err));
   TD_TRY(td_read_data_place(td_config_get(node, "output"), &entry->output, err));
-  TD_TRY(td_config_text(td_config_get(node, "device"), &entry->device, err));
+  TD_TRY(td_read_device(td_config_get(node, "device"), &entry->device, err));
   return read_sender(scenario, td_config_get(node, "tenant"), entry, err);
 }
 

@@ -38,6 +38,7 @@ TD_MUST_USE td_status td_read_tensor_spec(const td_config *map, td_tensor_spec *
                                           td_error *err);
 TD_MUST_USE td_status td_read_data_place(const td_config *node, td_data_place *out_place,
                                          td_error *err);
+TD_MUST_USE td_status td_read_device(const td_config *node, const char **out_device, td_error *err);
 TD_MUST_USE td_status td_read_name(const td_config *node, const char **out_name, td_error *err);
 TD_MUST_USE td_status td_read_thresholds(td_scenario *scenario, const td_config *node, size_t entry,
                                          size_t tenant, td_error *err);
