@@ -130,6 +130,9 @@ static double input_at(const td_expectation *expected, size_t index) {
 static bool is_near(const td_expectation *expected, size_t index, double got, double want) {
   if (expected->ranges) {
     td_range range = expected->ranges[index];
+    /* No order of working changes the sign of a product, even of one that is zero. */
+    bool multiplies = expected->op->combine->id == TD_OP_mul;
+    if (multiplies && got == 0 && !signbit(got) != !signbit(range.high)) return false;
     return isnan(got) ? range.may_be_nan : got >= range.low && got <= range.high;
   }
   /* Two that are equal here are zeros of different signs. */

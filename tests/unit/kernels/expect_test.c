@@ -58,6 +58,10 @@ static void each_op_has_its_own_room(void **state) {
       {"a product without a factor", "prod", 3, {2, 3, 1.001f}, 6, false},
       {"zero times an overflow", "prod", 3, {big, big, 0}, NAN, true},
       {"zero times a number", "prod", 3, {2, 3, 0}, tiny, false},
+      {"a zero product that loses its sign", "prod", 2, {-2, 0}, 0, false},
+      {"a zero product that gains a sign", "prod", 2, {2, 0}, -0.0f, false},
+      {"an underflow with its sign", "prod", 3, {tiny, 1 / tiny, -tiny}, -0.0f, true},
+      {"an underflow without it", "prod", 3, {tiny, 1 / tiny, -tiny}, 0, false},
       {"an extreme", "max", 2, {1, 0}, 1 + eps, false},
   };
   for (size_t i = 0; i < TD_COUNTOF(cases); i++)
