@@ -222,15 +222,15 @@ static td_status read_case(json_t *json, td_arena *arena, td_case *c, td_error *
   return TD_OK;
 }
 
-td_status td_case_parse(const char *text, size_t length, td_case *out_case, td_error *err) {
-  td_case_init(out_case);
+static td_status parse_utf8(const char *text, size_t length, td_case *out_case, td_error *err) {
   if (length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3)) {
     text += 3;
     length -= 3;
   }
   if (!length) return td_fail(err, TD_INVALID_ARGUMENT, "the file is empty");
   if (memchr(text, 0, TD_MIN(length, 4)))
-    return td_fail(err, TD_INVALID_ARGUMENT, "the file is UTF-16 or not text; save it as UTF-8");
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "the file is not text, or is UTF-16 with no byte order mark; save it as UTF-8");
   json_error_t problem;
   json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
   if (!json) {
@@ -246,6 +246,33 @@ td_status td_case_parse(const char *text, size_t length, td_case *out_case, td_e
   td_case_free(&scratch);
   json_decref(json);
   return status;
+}
+
+/* What is not ASCII can be only in a string, where JSON spells it by its UTF-16 units. */
+static td_status parse_utf16(const uint8_t *bytes, size_t length, bool big_endian,
+                             td_case *out_case, td_error *err) {
+  if (length % 2)
+    return td_fail(err, TD_INVALID_ARGUMENT, "the file is UTF-16, and ends in half a character");
+  td_text text = {0};
+  for (size_t i = 0; i < length; i += 2) {
+    unsigned unit = (unsigned)bytes[i + !big_endian] << 8 | bytes[i + big_endian];
+    if (unit < 0x80)
+      td_text_append(&text, &(char){(char)unit}, 1);
+    else
+      td_text_printf(&text, "\\u%04x", unit);
+  }
+  td_status status = text.failed ? td_out_of_memory(err, length)
+                                 : parse_utf8(text.data, text.length, out_case, err);
+  td_text_free(&text);
+  return status;
+}
+
+td_status td_case_parse(const char *text, size_t length, td_case *out_case, td_error *err) {
+  td_case_init(out_case);
+  bool big_endian = length >= 2 && !memcmp(text, "\xfe\xff", 2);
+  if (big_endian || (length >= 2 && !memcmp(text, "\xff\xfe", 2)))
+    return parse_utf16((const uint8_t *)text + 2, length - 2, big_endian, out_case, err);
+  return parse_utf8(text, length, out_case, err);
 }
 
 static td_status read_file(const char *path, td_text *text, td_error *err) {

@@ -121,8 +121,12 @@ static void files_from_windows_are_read_or_explained(void **state) {
   assert_ok(parse("\xef\xbb\xbf" WITH("\r\n'seed': 5\r\n"), &c, &err));
   assert_int_equal(c.seed, 5);
   td_case_free(&c);
-  assert_int_equal(td_case_parse("\xff\xfe{\0}\0", 6, &c, &err), TD_INVALID_ARGUMENT);
-  assert_mentions(err.text, "UTF-16");
+  assert_int_equal(td_case_parse("{\0}\0", 4, &c, &err), TD_INVALID_ARGUMENT);
+  assert_mentions(err.text, "UTF-16 with no byte order mark");
+  assert_int_equal(td_case_parse("\xff\xfe{\0}", 5, &c, &err), TD_INVALID_ARGUMENT);
+  assert_mentions(err.text, "half a character");
+  assert_int_equal(td_case_parse("\xff\xfe", 2, &c, &err), TD_INVALID_ARGUMENT);
+  assert_mentions(err.text, "empty");
   assert_int_equal(td_case_load("/", &c, &err), TD_INVALID_ARGUMENT);
   assert_string_equal(err.text, "/: cannot read it: Is a directory");
 }
