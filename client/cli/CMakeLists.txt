@@ -13,7 +13,7 @@ add_library(td_cli STATIC
 target_link_libraries(td_cli PUBLIC libtensord td_formats td_wire td_ref td_backend td_program td_ops
                                     td_expr PkgConfig::JANSSON Threads::Threads)
 target_sources(td_cli PRIVATE
-  fuzz/campaign.c fuzz/cmd_fuzz.c fuzz/edit.c fuzz/findings.c fuzz/judge.c fuzz/listing.c
+  fuzz/campaign.c fuzz/cmd_fuzz.c fuzz/edit.c fuzz/findings.c fuzz/folder.c fuzz/judge.c fuzz/listing.c
   fuzz/model_dtypes.c fuzz/model_values.c fuzz/model_views.c fuzz/shrink.c fuzz/trace.c)
 target_sources(td_cli PRIVATE
   bench/scenario.c bench/scenario_file.c bench/scenario_mix.c

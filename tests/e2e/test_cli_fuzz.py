@@ -129,6 +129,51 @@ def test_the_saved_script_shows_the_fault_beside_numpy(daemon, tmp_path):
             assert "Traceback" not in run.stderr
 
 
+RELU_OF_NAN = {
+    "inputs": [{"dtype": "f32", "shape": [1], "values": ["nan"]}],
+    "nodes": [{"op": "relu", "inputs": [0]}],
+    "outputs": [1],
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_case_from_a_windows_editor_reads_the_same(daemon, tmp_path, encoding):
+    flaw = "caf\xe9 \U0001f600"
+    case = {**RELU_OF_NAN, "error": {"code": "NOT_FOUND", "reason": "BAD_REQUEST", "flaw": flaw}}
+    text = "\ufeff" + json.dumps(case, indent=1, ensure_ascii=False)
+    (tmp_path / "case.json").write_text(text, encoding, newline="\r\n")
+    report = Tensorctl(daemon.address, tmp_path).json("fuzz", "--replay", "case.json", status=1)
+    assert report["findings"][0]["message"].startswith(f"{flaw}: expected NOT_FOUND")
+
+
+def test_saving_makes_its_folders_and_replaces_nothing(daemon, tmp_path):
+    (tmp_path / "case.json").write_text(json.dumps(RELU_OF_NAN))
+    with Faulty(daemon, in_op("relu", lost_nan)) as faulty:
+        ctl = Tensorctl(faulty.address, tmp_path)
+
+        def save():
+            report = ctl.json("fuzz", "--replay", "case.json", "--save", "a/b//c/", status=1)
+            return tmp_path / report["findings"][0]["case"]
+
+        first = save()
+        assert save() == first
+        first.with_suffix(".py").write_text("edited")
+        second = save()
+        second.write_text(edited := second.read_text().replace("relu", "tanh"))
+        assert save().name == "seed0-program0-cpu-3.json"
+    assert (first.with_suffix(".py").read_text(), second.read_text()) == ("edited", edited)
+
+
+def test_a_failure_that_cannot_be_saved_is_still_reported(daemon, tmp_path):
+    (tmp_path / "fuzz-failures").touch()
+    with Faulty(daemon, in_op("relu", lost_nan)) as faulty:
+        ctl = Tensorctl(faulty.address, tmp_path)
+        out, err = ctl.finish(ctl.start("--json", "fuzz", *SMALL, "--ops", "relu,log"), status=1)
+    (finding,) = json.loads(out)["findings"]
+    assert (finding["op"], finding["case"], finding["script"]) == ("relu", None, None)
+    assert "was not saved: cannot save in 'fuzz-failures': Not a directory" in err
+
+
 def test_the_wrong_error_is_a_failure(daemon, tmp_path):
     def as_internal(context, error):
         context.abort(grpc.StatusCode.INTERNAL, error.details())
@@ -204,9 +249,14 @@ def test_it_ends_with_its_coverage_after_a_time_or_an_interrupt(daemon, tmp_path
         (("--replay", "case.json", "--seed", "1"), 2, "--seed does not go with --replay"),
         (("--replay", "missing.json"), 1, "missing.json"),
         (("--replay", "case.json"), 1, "case.json"),
+        (("--replay", "typo.json"), 1, "typo.json: the case expects no error"),
+        (("--replay", ""), 2, "--replay needs a file"),
+        (("--save", "case.json"), 1, "cannot save in 'case.json': Not a directory"),
+        (("--save", "case.json/a/b"), 1, "cannot save in 'case.json/a/b': Not a directory"),
         (("--device", "cuda"), 1, "the daemon has no device 'cuda'; it has cpu"),
     ],
 )
 def test_bad_input_names_its_cause(daemon, tmp_path, words, status, message):
     (tmp_path / "case.json").write_text(json.dumps({"nodes": 3}))
+    (tmp_path / "typo.json").write_text(json.dumps(RELU_OF_NAN).replace("relu", "rleu"))
     assert message in Tensorctl(daemon.address, tmp_path).fails("fuzz", *words, status=status)

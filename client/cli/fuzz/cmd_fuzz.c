@@ -6,6 +6,7 @@
 
 #include "client/cli/connect.h"
 #include "client/cli/fuzz/campaign.h"
+#include "client/cli/fuzz/folder.h"
 #include "client/cli/terminal.h"
 #include "kernels/base/clock.h"
 
@@ -129,6 +130,8 @@ static td_status parse(const td_command_line *line, fuzzer *f, td_error *err) {
   f->timeout = (double)timeout_ns / SECOND_NS;
   const char *folder = line->flags[SAVE];
   if (folder && !*folder) return td_fail(err, TD_INVALID_ARGUMENT, "--save needs a folder");
+  if (line->flags[REPLAY] && !*line->flags[REPLAY])
+    return td_fail(err, TD_INVALID_ARGUMENT, "--replay needs a file");
   if (!folder && !line->flags[REPLAY]) folder = "fuzz-failures";
   f->findings = (td_findings){.folder = folder,
                               .shrinks = folder && !line->flags[NO_SHRINK],
@@ -244,7 +247,9 @@ static td_status fuzz(const td_command_line *line, fuzzer *f, td_error *err) {
   catch_signals();
   if (line->flags[REPLAY]) {
     campaign->seed = f->saved.seed;
-    return td_campaign_replay(campaign, &f->saved, err);
+    td_status status = td_campaign_replay(campaign, &f->saved, err);
+    if (status != TD_OK) td_error_prefix(err, "%s", line->flags[REPLAY]);
+    return status;
   }
   campaign->drawer = f->drawer;
   campaign->coverage = td_coverage_create(f->drawer);
@@ -271,6 +276,8 @@ static td_exit perform(const td_command_line *line, fuzzer *f) {
   if (parse(line, f, &err) != TD_OK) return td_report_usage(line, &err);
   const char *path = line->flags[REPLAY];
   td_status status = path ? td_case_load(path, &f->saved, &err) : TD_OK;
+  /* Now, and not hours later at the first failure. The default may well be read-only. */
+  if (status == TD_OK && line->flags[SAVE]) status = td_folder_check(line->flags[SAVE], &err);
   if (status != TD_OK) return td_report_failure(line, status, &err);
 
   TD_STEP(td_connect(line, 0, &f->client));

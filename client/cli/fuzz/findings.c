@@ -1,17 +1,12 @@
 #include "client/cli/fuzz/findings.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "client/cli/fuzz/folder.h"
 #include "client/cli/fuzz/listing.h"
-#include "client/cli/fuzz/script.h"
 #include "client/cli/fuzz/shrink.h"
 #include "client/cli/terminal.h"
-#include "proto/formats/output.h"
 
 typedef struct {
   size_t nodes;
@@ -27,53 +22,14 @@ static case_size size_of(const td_program *program) {
   return size;
 }
 
-static td_status write_case(const td_case *c, FILE *out, td_error *err) {
-  (void)err;
-  td_case_write(c, out);
-  return TD_OK;
-}
-
-static td_status save(const char *path, const td_case *c,
-                      td_status (*write)(const td_case *, FILE *, td_error *), td_error *err) {
-  char *text = NULL;
-  size_t length = 0;
-  FILE *memory = open_memstream(&text, &length);
-  if (!memory) return td_out_of_memory(err, BUFSIZ);
-  td_status status = write(c, memory, err);
-  bool complete = !ferror(memory);
-  if ((fclose(memory) != 0 || !complete) && status == TD_OK) status = td_out_of_memory(err, length);
-  td_output *output = NULL;
-  if (status == TD_OK) status = td_output_open(path, &output, err);
-  if (status == TD_OK) status = td_output_write(output, text, length, err);
-  if (status == TD_OK) status = td_output_commit(output, err);
-  td_output_close(output);
-  free(text);
-  return status;
-}
-
-typedef struct {
-  td_text json, script;
-} saved_paths;
-
-static void name_file(const char *folder, const td_case *c, const char *suffix, td_text *out_path) {
-  td_text_printf(out_path, "%s%sseed%" PRIu64 "-program%" PRIu64 "-", folder,
-                 folder[strlen(folder) - 1] == '/' ? "" : "/", c->seed, c->index);
-  for (const char *at = c->device; *at; at++)
-    if (isalnum((unsigned char)*at)) td_text_append(out_path, at, 1);
-  td_text_printf(out_path, "%s", suffix);
-}
-
-static td_status save_both(const char *folder, const td_case *c, saved_paths *out_paths,
-                           td_error *err) {
-  if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-    return td_fail(err, TD_FAILED_PRECONDITION, "cannot make the folder %s: %s", folder,
-                   strerror(errno));
-  name_file(folder, c, ".json", &out_paths->json);
-  name_file(folder, c, ".py", &out_paths->script);
-  if (out_paths->json.failed || out_paths->script.failed)
-    return td_out_of_memory(err, strlen(folder));
-  TD_TRY(save(out_paths->json.data, c, write_case, err));
-  return save(out_paths->script.data, c, td_case_write_script, err);
+/* The finding matters more than its files, so the run goes on to its report. */
+static void save_or_complain(const char *folder, const td_case *c, td_saved_paths *out_paths) {
+  td_error err;
+  if (td_folder_save(folder, c, out_paths, &err) == TD_OK) return;
+  td_saved_paths_free(out_paths);
+  fprintf(stderr, "tensorctl: program %" PRIu64 " was not saved: ", c->index);
+  td_put_text(stderr, err.text, 0);
+  fputc('\n', stderr);
 }
 
 static void put_line(const char *label, const char *text) {
@@ -83,7 +39,7 @@ static void put_line(const char *label, const char *text) {
 }
 
 static void show(const td_case *c, const td_verdict *verdict, case_size was,
-                 const saved_paths *paths) {
+                 const td_saved_paths *paths) {
   printf("FAILED on ");
   td_put_text(stdout, c->device, 0);
   printf(": %s, in program %" PRIu64 " of seed %" PRIu64 "\n", td_verdict_name(verdict->kind),
@@ -104,7 +60,7 @@ static void show(const td_case *c, const td_verdict *verdict, case_size was,
 
 static json_t *text_or_null(const char *text) { return text ? td_json_text(text) : json_null(); }
 
-static json_t *record(const td_case *c, const td_verdict *verdict, const saved_paths *paths) {
+static json_t *record(const td_case *c, const td_verdict *verdict, const td_saved_paths *paths) {
   case_size size = size_of(&c->program);
   return json_pack("{s:I,s:o,s:s,s:s?,s:o,s:I,s:I,s:o,s:o,s:i}", "program", (json_int_t)c->index,
                    "device", td_json_text(c->device), "kind", td_verdict_name(verdict->kind), "op",
@@ -144,16 +100,14 @@ td_status td_findings_add(td_findings *findings, const td_target *target, td_cas
   td_case labelled = *c;
   labelled.device = target->device;
   labelled.note = least.why.text;
-  saved_paths paths = {0}, none = {0};
-  td_status status = findings->folder ? save_both(findings->folder, &labelled, &paths, err) : TD_OK;
-  const saved_paths *saved = status == TD_OK ? &paths : &none;
-  if (findings->prints) show(&labelled, &least, was, saved);
+  td_saved_paths paths = {0};
+  if (findings->folder) save_or_complain(findings->folder, &labelled, &paths);
+  if (findings->prints) show(&labelled, &least, was, &paths);
   findings->records = td_json_push(findings->count ? findings->records : json_array(),
-                                   record(&labelled, &least, saved));
+                                   record(&labelled, &least, &paths));
   findings->kinds[findings->count++] = kind;
-  td_text_free(&paths.json);
-  td_text_free(&paths.script);
-  return findings->records ? status : td_out_of_memory(err, sizeof least);
+  td_saved_paths_free(&paths);
+  return findings->records ? TD_OK : td_out_of_memory(err, sizeof least);
 }
 
 void td_findings_free(td_findings *findings) { json_decref(findings->records); }

@@ -32,7 +32,7 @@ typedef struct {
 } td_findings;
 
 /* May shrink the case in place. The target's device must outlive the findings. If the case cannot
- * be saved, it is still shown and counted. */
+ * be saved, it is still shown and counted, and stderr says why. */
 TD_MUST_USE td_status td_findings_add(td_findings *findings, const td_target *target, td_case *c,
                                       const td_verdict *verdict, td_error *err);
 void td_findings_free(td_findings *findings);
