@@ -163,8 +163,9 @@ static void offer_shared_memory(daemon_state *d) {
   for (int i = 0; i < d->options->listen_count; i++) {
     const td_address *address = &d->options->listen[i];
     td_error err;
-    if (address->is_unix && td_shm_socket_open(&d->loop, d->store, td_engine_anonymous(d->engine),
-                                               address->path, &d->shm_sockets[i], &err) != TD_OK)
+    if (address->is_unix &&
+        td_shm_socket_open(&d->loop, d->store, td_directory_at(td_engine_directory(d->engine), 0),
+                           address->path, &d->shm_sockets[i], &err) != TD_OK)
       td_log(TD_LOG_WARNING, "%s; its clients will do without shared memory", err.text);
   }
 }

@@ -21,9 +21,9 @@ td_status td_engine_create(const td_engine_options *options, td_engine **out_eng
                                                       .limit = options->memory_limit,
                                                       .freed = options->freed,
                                                       .notable_bytes = NOTABLE_HOST_BYTES};
-  td_tenant_init(&engine->anonymous, "anonymous", engine->quotas);
   size_t idle_limit = TD_MIN(options->memory_limit, MOST_IDLE_BYTES);
   td_status status = td_host_pool_create(idle_limit, &engine->host_pool, err);
+  if (status == TD_OK) status = td_directory_create(engine->quotas, &engine->directory, err);
   if (status == TD_OK)
     status = td_workers_create("td-copy", options->workers, &engine->copiers, err);
   if (status == TD_OK)
@@ -51,12 +51,13 @@ void td_engine_destroy(td_engine *engine) {
   }
   td_host_pool_destroy(engine->host_pool);
   for (int i = 0; i < engine->memory_count; i++) TD_ASSERT(!engine->quotas[i].used);
+  td_directory_destroy(engine->directory);
   free(engine);
 }
 
 td_host_pool *td_engine_host_pool(td_engine *engine) { return engine->host_pool; }
 
-td_tenant *td_engine_anonymous(td_engine *engine) { return &engine->anonymous; }
+td_directory *td_engine_directory(td_engine *engine) { return engine->directory; }
 
 static td_device *new_device(td_engine *engine, const char *name) {
   TD_ASSERT(engine->device_count < TD_MAX_DEVICES);

@@ -6,6 +6,7 @@
 #include "kernels/backend/backend.h"
 #include "kernels/backend/host_pool.h"
 #include "server/engine/plan_cache.h"
+#include "server/tenant/directory.h"
 
 typedef struct td_engine td_engine;
 
@@ -26,8 +27,8 @@ void td_engine_destroy(td_engine *engine);
 
 td_host_pool *td_engine_host_pool(td_engine *engine);
 
-/* The tenant of requests that name none. */
-td_tenant *td_engine_anonymous(td_engine *engine);
+/* Apply policies to it only once the devices have been added. */
+td_directory *td_engine_directory(td_engine *engine);
 
 /* The engine takes the backend, also on failure. There is room for one CPU and TD_MAX_GPUS. */
 TD_MUST_USE td_status td_engine_add_device(td_engine *engine, td_backend *backend, td_error *err);

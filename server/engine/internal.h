@@ -25,7 +25,7 @@ struct td_engine {
   td_host_pool *host_pool;
   td_quota quotas[TD_MAX_MEMORIES];
   int memory_count;
-  td_tenant anonymous;
+  td_directory *directory;
   td_workers *copiers, *planners, *compilers;
   atomic_int awaiting_planner;
   td_plan_cache *plans;

@@ -1,8 +1,28 @@
 #include "server/tenant/tenant.h"
 
+#include <stdio.h>
+
 void td_tenant_init(td_tenant *tenant, const char *name, td_quota *quotas) {
-  tenant->name = name;
-  for (int i = 0; i < TD_MAX_MEMORIES; i++) tenant->accounts[i] = (td_account){tenant, &quotas[i]};
+  *tenant = (td_tenant){0};
+  snprintf(tenant->name, sizeof tenant->name, "%s", name);
+  for (int i = 0; i < TD_MAX_MEMORIES; i++)
+    tenant->accounts[i] = (td_account){.tenant = tenant, .quota = &quotas[i]};
+  td_tenant_policy policy = td_default_policy();
+  td_tenant_adopt(tenant, &policy);
+}
+
+void td_tenant_adopt(td_tenant *tenant, const td_tenant_policy *policy) {
+  tenant->admin = policy->admin;
+  tenant->weight = policy->weight;
+  tenant->max_lease_ns = policy->max_lease_ns;
+  tenant->max_queued = policy->max_queued;
+  tenant->max_sessions = policy->max_sessions;
+  tenant->max_compilations = policy->max_compilations;
+  tenant->max_durable_bytes = policy->max_durable_bytes;
+  for (int i = 0; i < TD_MAX_MEMORIES; i++) {
+    td_account *account = &tenant->accounts[i];
+    account->limit = td_policy_memory(policy, account->quota->device);
+  }
 }
 
 static void refund(void *owner, size_t bytes) {

@@ -3,26 +3,47 @@
 #define TD_TENANT_TENANT_H
 
 #include "kernels/backend/buffer.h"
+#include "server/tenant/policy.h"
 #include "server/tenant/quota.h"
 
-/* Memories are numbered: the host's, then each GPU's. */
-enum { TD_HOST_MEMORY = 0, TD_MAX_GPUS = 32, TD_MAX_MEMORIES = 1 + TD_MAX_GPUS };
+/* Memories are numbered: the host's, then each GPU's. A device has the number of its memory. */
+enum { TD_HOST_MEMORY = 0, TD_MAX_MEMORIES = 1 + TD_MAX_GPUS };
 
 typedef struct td_tenant td_tenant;
 
-/* One tenant's use of one memory. */
+/* One tenant's use of one device and its memory. Any thread may read the counts. */
 typedef struct {
   td_tenant *tenant;
   td_quota *quota;
+  atomic_size_t limit, used; /* limit is SIZE_MAX for none, and a reload may take it below used. */
+  atomic_size_t resident_tensors, resident_bytes; /* The store keeps these, */
+  atomic_int queued, running;                     /* and the engine the rest. */
+  _Atomic uint64_t completed, busy_ns;
 } td_account;
 
 struct td_tenant {
-  const char *name;
+  char name[TD_MAX_TENANT_NAME + 1];
+  int number; /* From 0, and below TD_MAX_TENANTS. */
+
+  /* From its policy. A reload may change them at any time. */
+  atomic_bool admin;
+  _Atomic double weight;
+  _Atomic int64_t max_lease_ns;
+  atomic_int max_queued, max_sessions, max_compilations;
+  atomic_size_t max_durable_bytes;
+
+  _Atomic uint64_t requests, errors;
+  atomic_size_t sessions, durable_bytes;
   td_account accounts[TD_MAX_MEMORIES];
 };
 
-/* quotas has TD_MAX_MEMORIES items. The tenant must outlive its holds and buffers. */
+/* Gives it the default policy. quotas has TD_MAX_MEMORIES items. The tenant must outlive its holds
+ * and buffers. */
 void td_tenant_init(td_tenant *tenant, const char *name, td_quota *quotas);
+
+/* Takes all of the policy but the name and the tokens. The quotas must have their devices' names.
+ */
+void td_tenant_adopt(td_tenant *tenant, const td_tenant_policy *policy);
 
 /* What one request has reserved in one account. One thread at a time may use it. */
 typedef struct {

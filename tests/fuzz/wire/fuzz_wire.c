@@ -98,7 +98,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
   td_engine_options options = {.memory_limit = TD_GIB};
   TD_ASSERT(td_engine_create(&options, &compute.engine, &err) == TD_OK &&
             td_store_create((td_hook){0}, &compute.store, &err) == TD_OK);
-  caller.tenant = td_engine_anonymous(compute.engine);
+  caller.tenant = td_directory_at(td_engine_directory(compute.engine), 0);
   td_session_terms terms = {.lease_ns = TD_DEFAULT_LEASE_NS};
   td_resident tensor = {.type = {TD_F32, {.rank = 2, .extents = {2, 3}}}};
   int fd = memfd_create("fuzz", MFD_ALLOW_SEALING);
