@@ -111,11 +111,25 @@ td_status td_job_defer(td_job *job, td_error *err) {
   return TD_OK;
 }
 
+/* Brings the account's counts up to the ticket's state. The device is locked. */
+static void recount(td_job *job) {
+  td_account *account = &job->tenant->accounts[job->placed_in];
+  int running = job->ticket.state == TD_TICKET_RUNNING;
+  int queued = !running && job->ticket.state != TD_TICKET_OUT;
+  if (running != job->counted_running) account->running += running - job->counted_running;
+  if (queued != job->counted_queued) account->queued += queued - job->counted_queued;
+  job->counted_running = running;
+  job->counted_queued = queued;
+}
+
 static void leave_scheduler(td_job *job, bool completed) {
   td_device *device = job->device;
   pthread_mutex_lock(&device->lock);
   td_sched_finish(&device->sched, &job->ticket);
+  recount(job);
   device->completed += completed;
+  job->tenant->accounts[job->placed_in].completed += completed;
+  job->tenant->accounts[job->placed_in].busy_ns += (uint64_t)job->run_ns;
   pthread_mutex_unlock(&device->lock);
 }
 
@@ -136,6 +150,7 @@ static void dispatch(td_device *device) {
     td_ticket *ticket = td_sched_next(&device->sched, td_now_ns());
     if (!ticket) break;
     device->dispatching = true;
+    recount(TD_CONTAINER_OF(ticket, td_job, ticket));
     pthread_mutex_unlock(&device->lock);
 
     td_job *job = TD_CONTAINER_OF(ticket, td_job, ticket);
@@ -225,6 +240,7 @@ static td_status admit(td_job *job, td_error *err) {
   pthread_mutex_lock(&device->lock);
   bool here = tiny && td_sched_start_if_idle(&device->sched, &job->ticket);
   bool admitted = here || td_sched_admit(&device->sched, &job->ticket);
+  recount(job);
   pthread_mutex_unlock(&device->lock);
   if (!admitted)
     return td_refuse(err, QUEUE_FULL,
@@ -264,6 +280,7 @@ void td_job_cancel(td_job *job) {
   pthread_mutex_lock(&device->lock);
   bool was_queued = job->ticket.state == TD_TICKET_READY;
   if (was_queued) td_sched_finish(&device->sched, &job->ticket);
+  if (was_queued) recount(job);
   pthread_mutex_unlock(&device->lock);
   td_error err;
   if (was_queued) conclude(job, check_wanted(job, &err), &err);

@@ -51,7 +51,9 @@ typedef struct {
   size_t bytes;
 } td_hold;
 
-/* After a failure the hold is as it was. */
+/* Growth must fit the tenant's limit (QUOTA) and the device's (OUT_OF_MEMORY); what could never fit
+ * either is TOO_LARGE. Only an admin is told what others hold. A failure leaves the hold as it was.
+ */
 TD_MUST_USE td_status td_hold_resize(td_hold *hold, size_t bytes, td_error *err);
 
 /* Moves buffer->bytes of the hold to the buffer, whose last release refunds them. */

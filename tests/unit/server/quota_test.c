@@ -56,6 +56,45 @@ static void a_buffer_stays_charged_until_its_last_release(void **state) {
   assert_true(quotas[0].used == 0 && notices == 1);
 }
 
+static void a_tenant_is_held_to_its_own_limit_and_told_nothing_of_others(void **state) {
+  (void)state;
+  static const struct {
+    size_t limit, wanted;
+    bool admin;
+    const char *reason, *says;
+  } cases[] = {
+      {30, 20, false, NULL, NULL},
+      {30, 21, false, "QUOTA", "the tenant vision hold 10 bytes of its limit of 30 bytes (memory)"},
+      {30, 31, false, "TOO_LARGE", "the limit of the tenant vision is 30 bytes (memory)"},
+      {30, 101, false, "TOO_LARGE", "the limit is 100 bytes (--memory)"},
+      {9, 6, false, "QUOTA", "hold 10 bytes of its limit of 9 bytes"},
+      {SIZE_MAX, 34, false, "OUT_OF_MEMORY", "of the limit of 100 bytes (--memory) is not free"},
+      {SIZE_MAX, 34, true, "OUT_OF_MEMORY", "hold 67 bytes"},
+  };
+  for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
+    td_quota quotas[TD_MAX_MEMORIES] = {{"host", "--memory", .limit = 100, .used = 57}};
+    td_tenant tenant;
+    td_tenant_init(&tenant, "vision", quotas);
+    td_account *account = &tenant.accounts[TD_HOST_MEMORY];
+    td_hold earlier = {account, 0}, hold = {account, 0};
+    td_error err;
+    assert_ok(td_hold_resize(&earlier, 10, &err));
+    account->limit = cases[i].limit;
+    tenant.admin = cases[i].admin;
+    assert_int_equal(td_hold_resize(&hold, cases[i].wanted, &err),
+                     cases[i].reason ? TD_RESOURCE_EXHAUSTED : TD_OK);
+    assert_true(account->used == 10 + hold.bytes && quotas[0].used == 67 + hold.bytes);
+    if (cases[i].reason) {
+      assert_string_equal(td_reason_name(err.reason), cases[i].reason);
+      assert_mentions(err.text, cases[i].says);
+    }
+    assert_ok(td_hold_resize(&earlier, 1, &err));
+    td_hold_release(&earlier);
+    td_hold_release(&hold);
+    assert_true(account->used == 0 && quotas[0].used == 57);
+  }
+}
+
 static void small_refunds_are_noticed_once_they_add_up(void **state) {
   (void)state;
   int notices = 0;
@@ -94,6 +133,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_reservation_is_all_or_nothing),
       cmocka_unit_test(a_buffer_stays_charged_until_its_last_release),
+      cmocka_unit_test(a_tenant_is_held_to_its_own_limit_and_told_nothing_of_others),
       cmocka_unit_test(small_refunds_are_noticed_once_they_add_up),
       cmocka_unit_test(threads_never_pass_the_limit_together),
   };
