@@ -90,6 +90,7 @@ static void start_next(stream_state *stream) {
   td_rpc_message request = stream->waiting;
   stream->waiting = (td_rpc_message){0};
   if (!stream->ending) td_rpc_read(stream->rpc);
+  td_rpc_restart_clock(stream->rpc);
   td_execution_init(&stream->execution, stream->rpc, TD_FROM_STREAM, &stream->caller, executed);
   stream->running = stream->starting = true;
   stream->answered_here = false;
@@ -107,10 +108,12 @@ static void advance(stream_state *stream) {
   /* A reply waits to share a write only with that of a request which is here already. */
   if (stream->running || !td_rpc_next_is_in(stream->rpc)) td_outbox_flush(&stream->outbox);
   if (stream->waiting.bytes || stream->running || !td_outbox_is_empty(&stream->outbox)) return;
-  if (stream->ending)
+  if (stream->ending) {
+    td_rpc_restart_clock(stream->rpc); /* How long a stream stayed open is no latency. */
     td_rpc_finish(stream->rpc, stream->end_status, &stream->end_error);
-  else
+  } else {
     td_rpc_rest(stream->rpc);
+  }
 }
 
 static void answered(td_rpc *rpc) {

@@ -54,6 +54,7 @@ static void release(td_rpc *rpc) {
   td_arena_free(&rpc->arena);
   td_rpc_drop(rpc, &rpc->reply);
   grpc_slice_unref(rpc->details);
+  grpc_slice_unref(rpc->trailers[1].value);
   grpc_call_unref(rpc->call);
   td_rpc_rest(rpc);
   free(rpc);
@@ -265,6 +266,10 @@ void td_rpc_begin(const td_arrival *arrival) {
                   .send_event = {.handle = sent},
                   .finish_event = {.handle = finished}};
   memset(rpc->memory, 0, method->state_bytes - method->unset_bytes);
+  rpc->trace.method = arrival->route->number;
+  td_rpc_restart_clock(rpc);
+  td_span id;
+  if (td_rpc_header(rpc, "x-request-id", &id)) td_trace_offer_id(&rpc->trace, id.data, id.bytes);
   rpc->server->unsettled++;
   grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,
                 .data.recv_close_on_server.cancelled = &rpc->was_cancelled};

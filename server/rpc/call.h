@@ -150,9 +150,13 @@ TD_MUST_USE td_status td_rpc_encode(td_rpc *rpc, const ProtobufCMessage *reply,
 void td_rpc_finish_with(td_rpc *rpc, td_rpc_message reply);
 
 /* Counts and logs one outcome. Finishing does so for the call; a stream may for each request. */
-void td_rpc_record(const td_rpc *rpc, td_status status, const td_error *err);
+void td_rpc_record(td_rpc *rpc, td_status status, const td_error *err);
 
-/* Finishes with a status. An error carries err's text, and its reason as tensord-reason. */
+/* The next outcome is timed from now, and not from the call's arrival. */
+void td_rpc_restart_clock(td_rpc *rpc);
+
+/* Finishes with a status. An error carries err's text, its reason as tensord-reason, and the
+ * call's id as tensord-request-id. */
 void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err);
 
 /* From requests_ended with TD_OK: whether the stream was in fact reset, and not ended. */

@@ -8,6 +8,7 @@
 typedef struct {
   td_rpc_method method; /* Its path is NULL in the route that takes unknown methods. */
   void *registration;
+  int number; /* For the meter. */
 } td_route;
 
 typedef struct {

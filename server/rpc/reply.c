@@ -2,8 +2,8 @@
 #include <grpc/byte_buffer.h>
 #include <stdlib.h>
 
+#include "kernels/base/clock.h"
 #include "proto/wire/encode.h"
-#include "server/observe/log.h"
 #include "server/rpc/rpc.h"
 
 /* A buffer that gRPC is reading. */
@@ -95,14 +95,13 @@ td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *buf
   return TD_OK;
 }
 
-void td_rpc_record(const td_rpc *rpc, td_status status, const td_error *err) {
+void td_rpc_restart_clock(td_rpc *rpc) { rpc->trace.began_ns = td_now_ns(); }
+
+void td_rpc_record(td_rpc *rpc, td_status status, const td_error *err) {
   td_rpc_counts *counts = rpc->method->counts;
   if (counts) counts->calls++;
-  if (status == TD_OK) return;
-  if (counts) counts->errors++;
-  td_log(status == TD_INTERNAL ? TD_LOG_ERROR : TD_LOG_DEBUG, "%s: %s: %s",
-         rpc->method->path ? rpc->method->path : "unknown method", td_reason_name(err->reason),
-         err->text);
+  if (counts && status != TD_OK) counts->errors++;
+  td_trace_record(&rpc->trace, TD_METER_NO_TENANT, NULL, status, err);
 }
 
 /* The call may be gone when this returns. */
@@ -118,12 +117,15 @@ static void send_status(td_rpc *rpc, bool has_reply, td_status status, const td_
                     .data.send_status_from_server.status = (grpc_status_code)status};
   if (status != TD_OK) {
     const char *reason = td_reason_name(err->reason);
-    rpc->reason = (grpc_metadata){.key = grpc_slice_from_static_string("tensord-reason"),
-                                  .value = grpc_slice_from_static_string(reason)};
+    rpc->trailers[0] = (grpc_metadata){.key = grpc_slice_from_static_string("tensord-reason"),
+                                       .value = grpc_slice_from_static_string(reason)};
+    rpc->trailers[1] =
+        (grpc_metadata){.key = grpc_slice_from_static_string("tensord-request-id"),
+                        .value = grpc_slice_from_copied_string(td_trace_id(&rpc->trace))};
     rpc->details = grpc_slice_from_copied_string(err->text);
     last->data.send_status_from_server.status_details = &rpc->details;
-    last->data.send_status_from_server.trailing_metadata = &rpc->reason;
-    last->data.send_status_from_server.trailing_metadata_count = 1;
+    last->data.send_status_from_server.trailing_metadata = rpc->trailers;
+    last->data.send_status_from_server.trailing_metadata_count = TD_COUNTOF(rpc->trailers);
   }
   td_rpc_start_batch(rpc, ops, count, &rpc->finish_event);
 }

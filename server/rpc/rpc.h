@@ -2,6 +2,7 @@
 #ifndef TD_RPC_RPC_H
 #define TD_RPC_RPC_H
 
+#include "server/observe/trace.h"
 #include "server/rpc/internal.h"
 
 struct td_rpc {
@@ -24,8 +25,9 @@ struct td_rpc {
   size_t intake_share;    /* For what is arriving. */
   td_rpc_message request; /* What was decoded into the arena. */
   td_rpc_message reply;   /* What a batch in flight is sending. */
-  grpc_metadata reason;
+  grpc_metadata trailers[2];
   grpc_slice details;
+  td_trace trace;
 
   td_arena arena;
   /* The method's state, and then the arena's first block. */

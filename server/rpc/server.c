@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/base/clock.h"
+#include "server/observe/meter.h"
 #include "server/rpc/accept.h"
 #include "server/rpc/internal.h"
 #include "server/rpc/settings.h"
@@ -31,7 +32,8 @@ void td_rpc_server_add(td_rpc_server *server, const td_rpc_method *method) {
   void *registration =
       grpc_server_register_method(server->grpc, method->path, NULL, GRPC_SRM_PAYLOAD_NONE, 0);
   TD_ASSERT(registration && server->route_count < TD_MAX_ROUTES);
-  server->routes[server->route_count++] = (td_route){*method, registration};
+  server->routes[server->route_count++] =
+      (td_route){*method, registration, td_meter_add_method(method->path + 1)};
 }
 
 static void await_call(td_arrival *arrival) {
