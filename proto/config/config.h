@@ -41,6 +41,11 @@ TD_MUST_USE td_status td_config_read(const char *path, td_arena *arena, const td
 TD_MUST_USE td_status td_config_parse(const char *path, const void *bytes, size_t length,
                                       td_arena *arena, const td_config **out_root, td_error *err);
 
+/* The bytes of a file that is no longer than a config file may be, with a NUL after them. */
+TD_MUST_USE td_status td_config_read_bytes(const char *path, td_arena *arena,
+                                           const char **out_bytes, size_t *out_length,
+                                           td_error *err);
+
 typedef struct {
   char text[400];
 } td_config_place;
@@ -67,6 +72,10 @@ TD_MUST_USE td_status td_config_expect(const td_config *node, td_config_kind kin
 
 /* Wants a map with no other keys than these. The error suggests the nearest. */
 TD_MUST_USE td_status td_config_keys(const td_config *node, const char *const *keys, td_error *err);
+
+/* The same, but a key may have - for _. out_values[i] becomes the value of keys[i], or NULL. */
+TD_MUST_USE td_status td_config_fields(const td_config *node, const char *const *keys,
+                                       const td_config **out_values, td_error *err);
 
 /* Wants a list of 1 to most items. */
 TD_MUST_USE td_status td_config_list(const td_config *node, size_t most, td_error *err);

@@ -96,12 +96,17 @@ static td_status advance(reader *r) {
   return yaml_parser_parse(&r->yaml, &r->event) ? TD_OK : explain(r);
 }
 
+static td_status copy_bytes(const char *bytes, size_t length, td_arena *arena,
+                            const char **out_bytes, td_error *err) {
+  char *copy = TD_ARENA_NEW(arena, char, length + 1);
+  if (!copy) return td_out_of_memory(err, length);
+  *out_bytes = memcpy(copy, bytes, length);
+  return TD_OK;
+}
+
 static td_status keep(reader *r, const void *text, size_t length, const char **out_text) {
   if (memchr(text, '\0', length)) return fail_on_line(r, event_line(r), "text cannot hold a NUL");
-  char *copy = TD_ARENA_NEW(r->arena, char, length + 1);
-  if (!copy) return td_out_of_memory(r->err, length);
-  *out_text = memcpy(copy, text, length);
-  return TD_OK;
+  return copy_bytes(text, length, r->arena, out_text, r->err);
 }
 
 static td_status charge_text(reader *r, const char *text) {
@@ -312,11 +317,15 @@ static td_status read_stream(reader *r, const td_config **out_root) {
   return td_config_expect(root, TD_CONFIG_MAP, r->err);
 }
 
+static td_status check_length(const char *path, size_t length, td_error *err) {
+  if (length <= TD_CONFIG_MAX_FILE_BYTES) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "%s is longer than %s", td_quote(path).text,
+                 td_format_size(TD_CONFIG_MAX_FILE_BYTES).text);
+}
+
 td_status td_config_parse(const char *path, const void *bytes, size_t length, td_arena *arena,
                           const td_config **out_root, td_error *err) {
-  if (length > TD_CONFIG_MAX_FILE_BYTES)
-    return td_fail(err, TD_INVALID_ARGUMENT, "%s is longer than %s", td_quote(path).text,
-                   td_format_size(TD_CONFIG_MAX_FILE_BYTES).text);
+  TD_TRY(check_length(path, length, err));
   reader r = {.bytes = bytes, .length = length, .arena = arena, .err = err};
   TD_TRY(keep(&r, path, strlen(path), &r.path));
   if (!yaml_parser_initialize(&r.yaml)) return td_out_of_memory(err, sizeof r.yaml);
@@ -327,17 +336,25 @@ td_status td_config_parse(const char *path, const void *bytes, size_t length, td
   return status;
 }
 
-td_status td_config_read(const char *path, td_arena *arena, const td_config **out_root,
-                         td_error *err) {
+td_status td_config_read_bytes(const char *path, td_arena *arena, const char **out_bytes,
+                               size_t *out_length, td_error *err) {
   char *bytes = malloc(TD_CONFIG_MAX_FILE_BYTES + 1);
   if (!bytes) return td_out_of_memory(err, TD_CONFIG_MAX_FILE_BYTES);
   FILE *file = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin;
-  size_t length = file ? fread(bytes, 1, TD_CONFIG_MAX_FILE_BYTES + 1, file) : 0;
-  td_status status = !file || ferror(file)
-                         ? td_fail(err, TD_INVALID_ARGUMENT, "cannot read %s: %s",
-                                   td_quote(path).text, strerror(errno))
-                         : td_config_parse(path, bytes, length, arena, out_root, err);
+  *out_length = file ? fread(bytes, 1, TD_CONFIG_MAX_FILE_BYTES + 1, file) : 0;
+  td_status status = !file || ferror(file) ? td_fail(err, TD_INVALID_ARGUMENT, "cannot read %s: %s",
+                                                     td_quote(path).text, strerror(errno))
+                                           : check_length(path, *out_length, err);
+  if (status == TD_OK) status = copy_bytes(bytes, *out_length, arena, out_bytes, err);
   if (file && file != stdin) fclose(file);
   free(bytes);
   return status;
+}
+
+td_status td_config_read(const char *path, td_arena *arena, const td_config **out_root,
+                         td_error *err) {
+  const char *bytes;
+  size_t length;
+  TD_TRY(td_config_read_bytes(path, arena, &bytes, &length, err));
+  return td_config_parse(path, bytes, length, arena, out_root, err);
 }

@@ -92,6 +92,28 @@ td_status td_config_keys(const td_config *node, const char *const *keys, td_erro
   return TD_OK;
 }
 
+static bool spells(const char *word, const char *key) {
+  while (*key && (*word == *key || (*word == '-' && *key == '_'))) word++, key++;
+  return !*key && !*word;
+}
+
+td_status td_config_fields(const td_config *node, const char *const *keys,
+                           const td_config **out_values, td_error *err) {
+  for (size_t i = 0; keys[i]; i++) out_values[i] = NULL;
+  TD_TRY(td_config_expect(node, TD_CONFIG_MAP, err));
+  for (const td_config *child = node ? node->first : NULL; child; child = child->next) {
+    size_t i = 0;
+    while (keys[i] && !spells(child->key, keys[i])) i++;
+    if (!keys[i])
+      return td_config_fail(child, err, "unknown key; %s", suggest(child->key, keys).text);
+    if (out_values[i])
+      return td_config_fail(child, err, "this key is given twice, first on line %zu",
+                            out_values[i]->line);
+    out_values[i] = child;
+  }
+  return TD_OK;
+}
+
 td_status td_config_list(const td_config *node, size_t most, td_error *err) {
   TD_TRY(td_config_expect(node, TD_CONFIG_LIST, err));
   if (!node || (node->count && node->count <= most)) return TD_OK;

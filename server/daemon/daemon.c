@@ -8,7 +8,7 @@
 #include "server/api/compute.h"
 #include "server/api/health.h"
 #include "server/api/reflection.h"
-#include "server/daemon/shm_socket.h"
+#include "server/daemon/state.h"
 #include "server/daemon/tuning.h"
 #include "server/store/session.h"
 
@@ -16,30 +16,11 @@ enum { TRIM_AFTER_MS = 2000, DRAIN_POLL_MS = 20 };
 /* Leases that end within this time of each other share one walk over the sessions. */
 enum { LEASE_GRAIN_MS = 50 };
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
-
-typedef struct {
-  td_options *options;
-  td_engine *engine;
-  td_tensor_store *store;
-  td_rpc_server *server;
-  td_shm_socket *shm_sockets[TD_MAX_LISTENERS];
-  td_catalog *catalog;
-  td_compute compute;
-  td_health health;
-
-  uv_loop_t loop;
-  uv_signal_t signals[TD_COUNTOF(stop_signals)];
-  uv_async_t trim_wanted, leases_changed;
-  uv_timer_t trim_timer, lease_timer, drain_timer;
-  /* Memory has been freed since the trim timer last fired, or since the last trim. */
-  atomic_bool freed_lately;
-  int64_t drain_began_at; /* 0 until a signal comes. */
-} daemon_state;
+static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 /* Trims once a whole period has passed with nothing freed. Then the timer stays off. */
 static void trim_if_quiet(uv_timer_t *timer) {
-  daemon_state *d = timer->loop->data;
+  td_daemon *d = timer->loop->data;
   if (atomic_exchange(&d->freed_lately, false)) return;
   uv_timer_stop(timer);
   td_engine_trim(d->engine);
@@ -48,19 +29,19 @@ static void trim_if_quiet(uv_timer_t *timer) {
 }
 
 static void arm_trim_timer(uv_async_t *async) {
-  daemon_state *d = async->loop->data;
+  td_daemon *d = async->loop->data;
   if (!uv_is_active((uv_handle_t *)&d->trim_timer))
     uv_timer_start(&d->trim_timer, trim_if_quiet, TRIM_AFTER_MS, TRIM_AFTER_MS);
 }
 
 static void note_freed(void *context) {
-  daemon_state *d = context;
+  td_daemon *d = context;
   if (!d->freed_lately && !atomic_exchange(&d->freed_lately, true)) uv_async_send(&d->trim_wanted);
 }
 
 /* With no lease running, the timer stays off. */
 static void expire_leases(uv_timer_t *timer) {
-  daemon_state *d = timer->loop->data;
+  td_daemon *d = timer->loop->data;
   int64_t now = td_now_ns(), due = td_store_expire(d->store, now);
   if (due == INT64_MAX)
     uv_timer_stop(timer);
@@ -69,7 +50,7 @@ static void expire_leases(uv_timer_t *timer) {
 }
 
 static void review_leases(uv_async_t *async) {
-  expire_leases(&((daemon_state *)async->loop->data)->lease_timer);
+  expire_leases(&((td_daemon *)async->loop->data)->lease_timer);
 }
 
 static void note_leases_changed(void *async) { uv_async_send(async); }
@@ -77,14 +58,18 @@ static void note_leases_changed(void *async) { uv_async_send(async); }
 static void note_all_faulted(void *health) { td_health_stop_serving(health); }
 
 static void check_drained(uv_timer_t *timer) {
-  daemon_state *d = timer->loop->data;
+  td_daemon *d = timer->loop->data;
   if (td_rpc_server_drained(d->server) ||
       td_now_ns() - d->drain_began_at >= d->options->drain_timeout_ns)
     uv_stop(&d->loop);
 }
 
-static void handle_stop_signal(uv_signal_t *handle, int number) {
-  daemon_state *d = handle->loop->data;
+static void handle_signal(uv_signal_t *handle, int number) {
+  td_daemon *d = handle->loop->data;
+  if (number == SIGHUP) {
+    td_daemon_reload(d);
+    return;
+  }
   if (d->drain_began_at) {
     uv_stop(&d->loop);
     return;
@@ -98,21 +83,21 @@ static void handle_stop_signal(uv_signal_t *handle, int number) {
 }
 
 /* A signal that comes during the start waits for the loop, so the sockets are still removed. */
-static td_status watch_events(daemon_state *d, td_error *err) {
+static td_status watch_events(td_daemon *d, td_error *err) {
   uv_timer_init(&d->loop, &d->trim_timer);
   uv_timer_init(&d->loop, &d->lease_timer);
   uv_timer_init(&d->loop, &d->drain_timer);
   int failure = uv_async_init(&d->loop, &d->trim_wanted, arm_trim_timer);
   if (!failure) failure = uv_async_init(&d->loop, &d->leases_changed, review_leases);
-  for (size_t i = 0; !failure && i < TD_COUNTOF(stop_signals); i++) {
+  for (size_t i = 0; !failure && i < TD_COUNTOF(signals); i++) {
     failure = uv_signal_init(&d->loop, &d->signals[i]);
-    if (!failure) failure = uv_signal_start(&d->signals[i], handle_stop_signal, stop_signals[i]);
+    if (!failure) failure = uv_signal_start(&d->signals[i], handle_signal, signals[i]);
   }
   if (!failure) return TD_OK;
   return td_fail(err, TD_UNAVAILABLE, "cannot watch for signals: %s", uv_strerror(failure));
 }
 
-static td_status open_listeners(daemon_state *d, int network_threads, td_error *err) {
+static td_status open_listeners(td_daemon *d, int network_threads, td_error *err) {
   td_options *options = d->options;
   td_rpc_options rpc_options = {.threads = network_threads,
                                 .memory_limit = TD_MAX(options->memory, options->max_message),
@@ -124,7 +109,7 @@ static td_status open_listeners(daemon_state *d, int network_threads, td_error *
   return TD_OK;
 }
 
-static td_status open_engine(daemon_state *d, td_error *err) {
+static td_status open_engine(td_daemon *d, td_error *err) {
   const td_options *options = d->options;
   td_engine_options engine_options = {.memory_limit = options->memory,
                                       .max_queued = options->max_queued,
@@ -134,10 +119,12 @@ static td_status open_engine(daemon_state *d, td_error *err) {
   TD_TRY(td_engine_create(&engine_options, &d->engine, err));
   td_cpu_options cpu = {.threads = options->threads, .max_isa = options->max_isa};
   td_gpu_options gpu = {.memory_limit = options->gpu_memory, .cache_dir = options->kernel_cache};
-  return td_engine_open_devices(d->engine, &options->devices, &cpu, &gpu, err);
+  TD_TRY(td_engine_open_devices(d->engine, &options->devices, &cpu, &gpu, err));
+  return td_directory_apply(td_engine_directory(d->engine), options->tenants, options->tenant_count,
+                            err);
 }
 
-static td_status serve_protocols(daemon_state *d, td_error *err) {
+static td_status serve_protocols(td_daemon *d, td_error *err) {
   TD_TRY(td_catalog_create(&d->catalog, err));
   TD_TRY(td_store_create((td_hook){note_leases_changed, &d->leases_changed}, &d->store, err));
   d->compute = (td_compute){.engine = d->engine,
@@ -159,7 +146,7 @@ static td_status serve_protocols(daemon_state *d, td_error *err) {
   return td_rpc_server_start(d->server, err);
 }
 
-static void offer_shared_memory(daemon_state *d) {
+static void offer_shared_memory(td_daemon *d) {
   for (int i = 0; i < d->options->listen_count; i++) {
     const td_address *address = &d->options->listen[i];
     td_error err;
@@ -170,7 +157,7 @@ static void offer_shared_memory(daemon_state *d) {
   }
 }
 
-static void announce(const daemon_state *d) {
+static void announce(const td_daemon *d) {
   const td_options *options = d->options;
   td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves, with %s of host memory for tensors",
          td_format_size(options->memory).text);
@@ -193,7 +180,7 @@ static void allow_many_connections(void) {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static td_status start(daemon_state *d, td_error *err) {
+static td_status start(td_daemon *d, td_error *err) {
   td_options *options = d->options;
   if (!options->threads) options->threads = TD_MIN(td_cpu_count(), TD_CPU_MAX_THREADS);
   if (!options->memory) options->memory = td_host_memory_bytes() / 2 / TD_MIB * TD_MIB;
@@ -217,7 +204,7 @@ static void close_handle(uv_handle_t *handle, void *unused) {
   if (!uv_is_closing(handle)) uv_close(handle, NULL);
 }
 
-static void stop(daemon_state *d) {
+static void stop(td_daemon *d) {
   int cut_off = d->server ? td_rpc_server_calls_in_flight(d->server) : 0;
   if (cut_off) td_log(TD_LOG_WARNING, "cancelling %d calls that are still in flight", cut_off);
   for (int i = 0; i < TD_MAX_LISTENERS; i++) td_shm_socket_close(d->shm_sockets[i]);
@@ -231,7 +218,7 @@ static void stop(daemon_state *d) {
    * status. This is the only thread left that could take it. */
   sigset_t blocked;
   sigemptyset(&blocked);
-  for (size_t i = 0; i < TD_COUNTOF(stop_signals); i++) sigaddset(&blocked, stop_signals[i]);
+  for (size_t i = 0; i < TD_COUNTOF(signals); i++) sigaddset(&blocked, signals[i]);
   pthread_sigmask(SIG_BLOCK, &blocked, NULL);
   uv_walk(&d->loop, close_handle, NULL);
   uv_run(&d->loop, UV_RUN_DEFAULT);
@@ -239,7 +226,7 @@ static void stop(daemon_state *d) {
 }
 
 td_status td_daemon_run(td_options *options, td_error *err) {
-  daemon_state d = {.options = options, .health = TD_HEALTH_INIT};
+  td_daemon d = {.options = options, .health = TD_HEALTH_INIT};
   int failure = uv_loop_init(&d.loop);
   if (failure)
     return td_fail(err, TD_UNAVAILABLE, "cannot make the event loop: %s", uv_strerror(failure));

@@ -36,6 +36,7 @@ class Daemon:
         fields = dict(field.split("=", 1) for field in self.ready_line.split()[1:])
         self.addresses = fields["grpc"].split(",")
         self.address = self.addresses[0]
+        self.http = fields.get("http")
         self.devices = fields.get("devices", "").split(",")
 
     def log(self):

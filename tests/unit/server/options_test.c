@@ -11,7 +11,7 @@ static td_status parse(const char *line) {
   char *words[64], *rest = copy;
   int count = 0;
   while ((words[count] = strtok_r(rest, " ", &rest))) count++;
-  return td_options_parse(count, words, &options, &err);
+  return td_options_parse(count, words, NULL, &options, &err);
 }
 
 static void defaults(void **state) {
@@ -78,8 +78,8 @@ static void listeners_are_bounded(void **state) {
   (void)state;
   char *words[TD_MAX_LISTENERS + 1];
   for (size_t i = 0; i < TD_COUNTOF(words); i++) words[i] = "--listen=127.0.0.1:0";
-  assert_ok(td_options_parse(TD_MAX_LISTENERS, words, &options, &err));
-  assert_int_not_equal(td_options_parse(TD_MAX_LISTENERS + 1, words, &options, &err), TD_OK);
+  assert_ok(td_options_parse(TD_MAX_LISTENERS, words, NULL, &options, &err));
+  assert_int_not_equal(td_options_parse(TD_MAX_LISTENERS + 1, words, NULL, &options, &err), TD_OK);
   assert_mentions(err.text, "16 addresses");
 }
 
