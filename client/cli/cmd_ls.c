@@ -10,11 +10,13 @@ enum { WIDEST_COLUMN = 48 };
 typedef struct {
   const char *name, *device;
   td_type type;
+  const tensord_info *tensor;
 } row;
 
 static td_status read_row(const tensord_info *list, size_t index, row *out, td_error *err) {
   const tensord_info *tensor = tensord_info_child(list, "tensors", index);
   const char *name = tensord_info_string(tensord_info_child(tensor, "ref", 0), "name", 0);
+  out->tensor = tensor;
   out->name = name ? name : "";
   out->device = tensord_info_string(tensor, "device", 0);
   return td_resident_type(tensor, &out->type, err);
@@ -44,6 +46,7 @@ static td_status print_table(const tensord_info *list, size_t count, td_error *e
     printf(middle, td_dtype_name(r.type.dtype), shape_width, td_format_shape(&r.type.shape).text,
            td_rough_size(td_type_bytes(&r.type)).text);
     td_put_text(stdout, r.device, 0);
+    if (*td_tensor_traits(r.tensor)) printf("  (%s)", td_tensor_traits(r.tensor));
     putchar('\n');
   }
   return TD_OK;
@@ -57,7 +60,7 @@ static td_exit print(const td_command_line *line, const tensord_info *list) {
     json_t *rows = json_array();
     row r;
     for (size_t i = 0; i < count && (status = read_row(list, i, &r, &err)) == TD_OK; i++)
-      rows = td_json_push(rows, td_json_named(r.name, &r.type, r.device));
+      rows = td_json_push(rows, td_json_named(r.name, &r.type, r.device, r.tensor));
     if (status == TD_OK) return td_put_json(json_pack("{s:o}", "tensors", rows));
     json_decref(rows);
   } else {
@@ -84,7 +87,7 @@ const td_command td_ls_command = {
     .name = "ls",
     .arguments = "[PREFIX]",
     .summary = "List the named tensors, or those whose names begin with PREFIX",
-    .details = "",
+    .details = "\nWhat other tenants share is listed as OWNER/NAME.\n",
     .examples =
         "  tensorctl ls\n"
         "  tensorctl ls encoder. --json\n",

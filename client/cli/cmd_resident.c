@@ -6,7 +6,7 @@
 #include "client/cli/transfer.h"
 
 /* Every table of flags here begins with the timeout. */
-enum { TIMEOUT, PUT_DEVICE = 1, GET_OUTPUT = 1, GET_FORMAT, RM_FORCE = 1 };
+enum { TIMEOUT, PUT_DEVICE = 1, PUT_DURABLE, PUT_SHARED, GET_OUTPUT = 1, GET_FORMAT, RM_FORCE = 1 };
 
 typedef struct {
   const td_command_line *line;
@@ -32,6 +32,8 @@ static td_exit perform(const td_command_line *line, td_exit (*steps)(task *)) {
 static td_exit put_steps(task *t) {
   const td_command_line *line = t->line;
   const char *device = line->flags[PUT_DEVICE];
+  uint64_t flags = (line->flags[PUT_DURABLE] ? TENSORD_CALL_DURABLE : 0) |
+                   (line->flags[PUT_SHARED] ? TENSORD_CALL_SHARED : 0);
   if (td_input_parse(line->words[1], &t->input, &t->err) != TD_OK ||
       td_input_make_typed(&t->input, &t->err) != TD_OK)
     return td_report_usage(line, &t->err);
@@ -40,12 +42,13 @@ static td_exit put_steps(task *t) {
   tensord_error *error = NULL;
   if (t->input.kind == TD_WORD_RESIDENT) {
     tensord_call_options options = td_link_options(&t->link, device);
+    options.flags = flags;
     error = tensord_copy(t->link.client, t->input.ref, t->tensor, &options, &info);
   } else {
     size_t room = 0;
     td_status status = td_input_open(&t->input, &room, &t->err);
     if (status != TD_OK) return td_report_failure(line, status, &t->err);
-    TD_STEP(td_upload(&t->link, &t->input, t->tensor, device, &info));
+    TD_STEP(td_upload(&t->link, &t->input, t->tensor, device, flags, &info));
   }
   return td_show_stored(line, t->tensor.name, info, error);
 }
@@ -105,8 +108,17 @@ const td_command td_put_command = {
     .examples =
         "  tensorctl put bias bias.npy\n"
         "  tensorctl put table model.safetensors:embeddings.weight --device cuda:0\n"
+        "  tensorctl put emb emb.npy --durable --shared\n"
         "  tensorctl put backup @table --device cpu\n",
-    .flags = (const td_flag[]){[TIMEOUT] = TD_TIMEOUT_FLAG, [PUT_DEVICE] = TD_DEVICE_FLAG, {0}},
+    .flags =
+        (const td_flag[]){
+            [TIMEOUT] = TD_TIMEOUT_FLAG,
+            [PUT_DEVICE] = TD_DEVICE_FLAG,
+            [PUT_DURABLE] =
+                {"--durable",
+                 .help = "Also keep it on the daemon's disk, so that it outlasts a restart"},
+            [PUT_SHARED] = {"--shared", .help = "Let every tenant read it, as @OWNER/NAME"},
+            {0}},
     .min_words = 2,
     .max_words = 2,
     .run = put,

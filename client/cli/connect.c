@@ -59,8 +59,11 @@ td_exit td_connect_as(const td_command_line *line, const char *own_token, uint64
       .address = line->globals[TD_GLOBAL_ADDR],
       .token = own_token,
       .ca_file = line->globals[TD_GLOBAL_CA],
-      .flags = flags | (line->globals[TD_GLOBAL_INSECURE] ? TENSORD_CONNECT_INSECURE : 0),
+      .flags = flags | (line->globals[TD_GLOBAL_INSECURE] ? TENSORD_CONNECT_INSECURE : 0) |
+               (line->globals[TD_GLOBAL_NO_RETRY] ? TENSORD_CONNECT_NO_RETRY : 0),
       .lease = LEASE_SECONDS,
+      .cert_file = line->globals[TD_GLOBAL_CERT],
+      .key_file = line->globals[TD_GLOBAL_KEY],
   };
   td_error err;
   char token[TD_MAX_TOKEN_FILE_BYTES + 1];

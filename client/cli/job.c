@@ -123,7 +123,7 @@ static td_exit upload_inputs(runner *r) {
     if (!td_input_can_upload(input)) continue;
     tensord_ref as;
     TD_STEP(check(r, td_scratch_handle(&as, &r->err)));
-    TD_STEP(td_upload(&r->link, input, as, tensord_reply_device(r->reply), NULL));
+    TD_STEP(td_upload(&r->link, input, as, tensord_reply_device(r->reply), 0, NULL));
     td_input_free(input);
     input->ref = as;
   }
@@ -191,7 +191,7 @@ static td_exit deliver(runner *r) {
   if (!count || *r->sink.path || r->result.name || r->result.handle)
     TD_STEP(check(r, only_type(reply, &type, &r->err)));
   if (r->result.name)
-    return td_show_named(r->line, r->result.name, &type, tensord_reply_device(reply));
+    return td_show_named(r->line, r->result.name, &type, tensord_reply_device(reply), NULL);
   if (r->result.handle) return td_download(&r->link, r->result, &r->sink);
   for (size_t i = 0; i < count; i++) TD_STEP(deliver_inline(r, tensord_reply_output(reply, i)));
   return TD_EXIT_DONE;

@@ -23,21 +23,31 @@ td_status td_resident_type(const tensord_info *tensor, td_type *out_type, td_err
                    tensord_info_count(tensor, "shape"), out_type, err);
 }
 
-json_t *td_json_named(const char *name, const td_type *type, const char *device) {
-  json_t *rest = json_pack("{s:o,s:I}", "device", td_json_text(device), "bytes",
-                           (json_int_t)td_type_bytes(type));
+const char *td_tensor_traits(const tensord_info *tensor) {
+  bool shared = tensord_info_bool(tensor, "shared", 0);
+  if (tensord_info_bool(tensor, "durable", 0)) return shared ? "durable, shared" : "durable";
+  return shared ? "shared" : "";
+}
+
+json_t *td_json_named(const char *name, const td_type *type, const char *device,
+                      const tensord_info *tensor) {
+  json_t *rest =
+      json_pack("{s:o,s:I,s:b,s:b}", "device", td_json_text(device), "bytes",
+                (json_int_t)td_type_bytes(type), "durable", tensord_info_bool(tensor, "durable", 0),
+                "shared", tensord_info_bool(tensor, "shared", 0));
   json_t *named = json_pack("{s:o}", "name", td_json_text(name));
   return td_json_merge(td_json_merge(named, td_json_type(type)), rest);
 }
 
 td_exit td_show_named(const td_command_line *line, const char *name, const td_type *type,
-                      const char *device) {
-  if (td_wants_json(line)) return td_put_json(td_json_named(name, type, device));
+                      const char *device, const tensord_info *tensor) {
+  if (td_wants_json(line)) return td_put_json(td_json_named(name, type, device, tensor));
   td_put_type(type);
   fputs(" kept on ", stdout);
   td_put_text(stdout, device, 0);
   fputs(" as @", stdout);
   td_put_text(stdout, name, 0);
+  if (*td_tensor_traits(tensor)) printf(" (%s)", td_tensor_traits(tensor));
   putchar('\n');
   return TD_EXIT_DONE;
 }
@@ -48,9 +58,10 @@ td_exit td_show_stored(const td_command_line *line, const char *name, tensord_in
   td_error err;
   td_type type;
   td_status status = td_resident_type(tensor, &type, &err);
-  td_exit outcome = status == TD_OK
-                        ? td_show_named(line, name, &type, tensord_info_string(tensor, "device", 0))
-                        : td_report_failure(line, status, &err);
+  td_exit outcome =
+      status == TD_OK
+          ? td_show_named(line, name, &type, tensord_info_string(tensor, "device", 0), tensor)
+          : td_report_failure(line, status, &err);
   tensord_info_free(tensor);
   return outcome;
 }

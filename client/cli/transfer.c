@@ -34,10 +34,11 @@ static bool read_piece(void *context, void *buffer, size_t bytes) {
 }
 
 td_exit td_upload(const td_link *link, td_input *input, tensord_ref as, const char *device,
-                  tensord_info **out_info) {
+                  uint64_t flags, tensord_info **out_info) {
   transfer t = {.input = input};
   const td_type *type = &input->tensor.type;
   tensord_call_options options = td_link_options(link, device);
+  options.flags = flags;
   td_progress_begin("sending", td_type_bytes(type));
   return finish(link, &t,
                 tensord_put_from(link->client, as, td_dtype_name(type->dtype), type->shape.extents,

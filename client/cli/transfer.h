@@ -7,9 +7,9 @@
 #include "client/cli/input.h"
 #include "client/cli/sink.h"
 
-/* device and out_info may be NULL. */
+/* flags are TENSORD_CALL_ values. device and out_info may be NULL. */
 TD_MUST_USE td_exit td_upload(const td_link *link, td_input *input, tensord_ref as,
-                              const char *device, tensord_info **out_info);
+                              const char *device, uint64_t flags, tensord_info **out_info);
 
 TD_MUST_USE td_exit td_download(const td_link *link, tensord_ref tensor, td_sink *sink);
 

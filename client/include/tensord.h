@@ -79,12 +79,17 @@ typedef struct tensord_connect_options {
   const char *ca_file; /* PEM certificates to trust. Default: $TENSORD_CA. "" gives none. */
   uint64_t flags;      /* TENSORD_CONNECT_ values, or-ed together. */
   double lease;        /* Seconds that the session outlasts a dead client. Default: 10 minutes. */
+  /* For a daemon that asks who is calling: a PEM certificate and its key, which may be in the same
+   * file. Defaults: $TENSORD_CERT and $TENSORD_KEY. "" gives none. */
+  const char *cert_file, *key_file;
 } tensord_connect_options;
 
 /* Plain text to any address, even with a CA. */
 #define TENSORD_CONNECT_INSECURE UINT64_C(1)
 /* Every tensor travels through the socket, even a Unix one. */
 #define TENSORD_CONNECT_NO_SHARED_MEMORY UINT64_C(2)
+/* Every failure is reported at once, even one that it would be safe to try again. */
+#define TENSORD_CONNECT_NO_RETRY UINT64_C(4)
 
 /* Checks the options and makes a client. The connection opens with the first call, and again after
  * it is lost; while the daemon is not there, calls fail at once with TENSORD_UNAVAILABLE.
@@ -100,11 +105,12 @@ TENSORD_API void tensord_close(tensord_client *client);
 
 /* References to resident tensors, which stay in the daemon and never change
  *
- * A name lasts until it is dropped or replaced, and any client may use it. A handle belongs to the
- * client's session, which opens when it is first needed and is renewed in the background. It is
- * gone when the client closes, its lease runs out or the daemon restarts.
- *     tensord_ref weights = {.name = "w"}, sum = {.handle = tensord_new_handle()};
- * To read a tensor give one member. To store one, give either or both. */
+ * A name lasts until it is dropped or replaced, and any client of the tenant may use it. A tensor
+ * that another tenant shares is read as "OWNER/NAME". A handle belongs to the client's session,
+ * which opens when it is first needed and is renewed in the background. It is gone when the client
+ * closes, its lease runs out or the daemon restarts. tensord_ref weights = {.name = "w"}, sum =
+ * {.handle = tensord_new_handle()}; To read a tensor give one member. To store one, give either or
+ * both. */
 typedef struct tensord_ref {
   uint64_t handle;  /* From tensord_new_handle(), or 0. */
   const char *name; /* Or NULL. */
@@ -197,6 +203,10 @@ typedef struct tensord_call_options {
 #define TENSORD_CALL_UNFUSED UINT64_C(2)
 /* For tensord_drop(): passes over what is not there. */
 #define TENSORD_CALL_MISSING_OK UINT64_C(4)
+/* These two are for a put or tensord_copy() to a name. A durable tensor is on the daemon's disk
+ * when the call returns, and outlasts a restart. Every tenant may read a shared one. */
+#define TENSORD_CALL_DURABLE UINT64_C(8)
+#define TENSORD_CALL_SHARED UINT64_C(16)
 
 /* Runs the request and waits. out_reply is set to NULL on failure. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_call(tensord_client *client,
@@ -300,7 +310,8 @@ TENSORD_API TENSORD_MUST_USE tensord_error *tensord_tensor_data(const tensord_te
 
 typedef struct tensord_info tensord_info;
 
-/* Gives a StatusReply. Of the options only the timeout counts. */
+/* Gives a StatusReply, whose "tenants" are the caller's own, or for an admin all. Of the options
+ * only the timeout counts. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_status(tensord_client *client,
                                                            const tensord_call_options *options,
                                                            tensord_info **out_info);
@@ -310,6 +321,14 @@ TENSORD_API TENSORD_MUST_USE tensord_error *tensord_list_ops(tensord_client *cli
                                                              const char *name,
                                                              const tensord_call_options *options,
                                                              tensord_info **out_info);
+
+/* Gives a ListSessionsReply with every page in it: the tenant's sessions, or for an admin all. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_list_sessions(
+    tensord_client *client, const tensord_call_options *options, tensord_info **out_info);
+
+/* Ends the session that has this "number" there, and frees what it holds. For admins only. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_evict_session(
+    tensord_client *client, uint64_t number, const tensord_call_options *options);
 
 TENSORD_API size_t tensord_info_count(const tensord_info *info, const char *field);
 TENSORD_API const tensord_info *tensord_info_child(const tensord_info *info, const char *field,
@@ -331,7 +350,7 @@ TENSORD_API void tensord_info_free(tensord_info *info);
  *
  * These wait, and take tensors of any size. Of the options the timeout counts, for the whole
  * transfer, and the device where one is stored. Where out_info is for a TensorInfo (ref, dtype,
- * shape, device and bytes) it may be NULL, except in tensord_describe(). */
+ * shape, device, bytes, durable and shared) it may be NULL, except in tensord_describe(). */
 
 /* Stores a tensor. If it fails, no part of one is left. */
 TENSORD_API TENSORD_MUST_USE tensord_error *tensord_put(tensord_client *client, tensord_ref as,

@@ -45,7 +45,7 @@ static tensord_error *ask_about_daemon(tensord_client *client, td_method method,
                                        ProtobufCMessage *message,
                                        const tensord_call_options *options,
                                        tensord_info **out_info) {
-  *out_info = NULL;
+  if (out_info) *out_info = NULL;
   td_error err;
   tensord_call_options known;
   td_status status = td_read_call_options(options, &known, &err);
@@ -66,6 +66,13 @@ tensord_error *tensord_list_ops(tensord_client *client, const char *name,
   return ask_about_daemon(client, TD_METHOD_LIST_OPS, &message.base, options, out_info);
 }
 
+tensord_error *tensord_evict_session(tensord_client *client, uint64_t number,
+                                     const tensord_call_options *options) {
+  Tensord__V1__EvictSessionRequest message = TENSORD__V1__EVICT_SESSION_REQUEST__INIT;
+  message.number = number;
+  return ask_about_daemon(client, TD_METHOD_EVICT_SESSION, &message.base, options, NULL);
+}
+
 /* as is NULL to move it, and device NULL to take the options'. */
 static tensord_error *copy(tensord_client *client, tensord_ref tensor, const tensord_ref *as,
                            const char *device, const tensord_call_options *options,
@@ -73,13 +80,15 @@ static tensord_error *copy(tensord_client *client, tensord_ref tensor, const ten
   td_error err;
   tensord_call_options known;
   Tensord__V1__Ref source, keep;
-  td_status status = td_read_resident_options(options, &known, &err);
+  td_status status = td_read_resident_options(options, as, &known, &err);
   if (status == TD_OK) status = td_ref_message(tensor, &source, &err);
   if (status == TD_OK && as) status = td_ref_message(*as, &keep, &err);
   if (status != TD_OK) return td_client_error(status, &err);
   Tensord__V1__CopyRequest message = TENSORD__V1__COPY_REQUEST__INIT;
   message.tensor = &source;
   message.keep = as ? &keep : NULL;
+  message.durable = (known.flags & TENSORD_CALL_DURABLE) != 0;
+  message.shared = (known.flags & TENSORD_CALL_SHARED) != 0;
   if (device || known.device) message.device = (char *)(device ? device : known.device);
   td_session_use use = tensor.handle      ? TD_SESSION_READS
                        : as && as->handle ? TD_SESSION_STORES
@@ -107,48 +116,6 @@ tensord_error *tensord_describe(tensord_client *client, tensord_ref tensor,
   return tensord_move(client, tensor, "", options, out_info);
 }
 
-/* Gives the first page the tensors of all that follow it. */
-static tensord_error *join_pages(tensord_reply *first) {
-  size_t count = 0;
-  for (const tensord_reply *page = first; page; page = page->next_page)
-    count += ((const Tensord__V1__ListReply *)page->message)->n_tensors;
-  Tensord__V1__TensorInfo **all = TD_ARENA_NEW(&first->arena, Tensord__V1__TensorInfo *, count);
-  if (!all) return td_memory_error(count * sizeof *all);
-  count = 0;
-  for (const tensord_reply *page = first; page; page = page->next_page) {
-    const Tensord__V1__ListReply *list = (const Tensord__V1__ListReply *)page->message;
-    for (size_t i = 0; i < list->n_tensors; i++) all[count++] = list->tensors[i];
-  }
-  Tensord__V1__ListReply *list = (Tensord__V1__ListReply *)first->message;
-  list->tensors = all;
-  list->n_tensors = count;
-  list->next_page_token = "";
-  return NULL;
-}
-
-tensord_error *tensord_list(tensord_client *client, const char *prefix,
-                            const tensord_call_options *options, tensord_info **out_info) {
-  *out_info = NULL;
-  td_error err;
-  tensord_call_options known;
-  td_status status = td_read_call_options(options, &known, &err);
-  tensord_error *error = status == TD_OK ? td_client_enter(client) : td_client_error(status, &err);
-  if (error) return error;
-  Tensord__V1__ListRequest message = TENSORD__V1__LIST_REQUEST__INIT;
-  if (prefix) message.prefix = (char *)prefix;
-  const td_invocation what = {
-      .method = TD_METHOD_LIST, &message.base, .deadline = td_deadline_of(&known)};
-  tensord_reply *first;
-  for (tensord_reply **page = &first; !(error = td_invoke(client, &what, page));
-       page = &(*page)->next_page) {
-    message.page_token = ((Tensord__V1__ListReply *)(*page)->message)->next_page_token;
-    if (!*message.page_token) break;
-  }
-  if (!error) error = join_pages(first);
-  if (error) tensord_reply_free(first);
-  return td_client_leave(client, error ? error : td_info_wrap(first, first->message, out_info));
-}
-
 static td_status free_message(const tensord_ref *tensors, size_t count, td_arena *arena,
                               Tensord__V1__FreeRequest *message, td_session_use *out_use,
                               td_error *err) {
@@ -168,7 +135,7 @@ tensord_error *tensord_drop(tensord_client *client, const tensord_ref *tensors, 
   if (!tensors && count) return td_null_error("the list of tensors");
   td_error err;
   tensord_call_options known;
-  td_status status = td_read_resident_options(options, &known, &err);
+  td_status status = td_read_resident_options(options, NULL, &known, &err);
   if (status != TD_OK) return td_client_error(status, &err);
   Tensord__V1__FreeRequest message = TENSORD__V1__FREE_REQUEST__INIT;
   message.missing_ok = (known.flags & TENSORD_CALL_MISSING_OK) != 0;

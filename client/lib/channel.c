@@ -96,8 +96,10 @@ static grpc_channel *dial(const td_channel_settings *settings) {
       INTEGER_ARG(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (1 << 24) - 1),
   };
   size_t count = TD_COUNTOF(args) - (td_address_is_loopback(&settings->address) ? 0 : 3);
+  grpc_ssl_pem_key_cert_pair identity = {settings->key_pem, settings->cert_pem};
   grpc_channel_credentials *credentials =
-      settings->tls ? grpc_ssl_credentials_create(settings->ca_pem, NULL, NULL, NULL)
+      settings->tls ? grpc_ssl_credentials_create(settings->ca_pem,
+                                                  settings->cert_pem ? &identity : NULL, NULL, NULL)
                     : grpc_insecure_credentials_create();
   grpc_channel *channel = grpc_channel_create(make_target(&settings->address).text, credentials,
                                               &(grpc_channel_args){count, args});

@@ -18,8 +18,9 @@ enum { TD_SESSION_DIGITS = 32 };
 typedef struct {
   td_address address;
   bool tls;
-  const char *ca_pem; /* NULL for the system's roots. */
-  const char *token;  /* Printable ASCII, or NULL. */
+  const char *ca_pem;             /* NULL for the system's roots. */
+  const char *cert_pem, *key_pem; /* The client's own, or NULL. */
+  const char *token;              /* Printable ASCII, or NULL. */
   char session[TD_SESSION_DIGITS + 1];
 } td_channel_settings;
 

@@ -118,7 +118,7 @@ static tensord_error *fetch(download *get, tensord_ref tensor, const tensord_cal
   td_error err;
   tensord_call_options options;
   Tensord__V1__Ref ref = TENSORD__V1__REF__INIT;
-  td_status status = td_read_resident_options(given, &options, &err);
+  td_status status = td_read_resident_options(given, NULL, &options, &err);
   if (status == TD_OK) status = td_ref_message(tensor, &ref, &err);
   tensord_error *error =
       status == TD_OK ? td_client_enter(get->client) : td_client_error(status, &err);

@@ -31,25 +31,41 @@ td_status td_read_connect_options(const tensord_connect_options *given,
   if (!(out_options->lease >= 0))
     return td_fail(err, TD_INVALID_ARGUMENT, "the lease is %g; give seconds, or 0 for the default",
                    out_options->lease);
-  uint64_t known = TENSORD_CONNECT_INSECURE | TENSORD_CONNECT_NO_SHARED_MEMORY;
+  uint64_t known =
+      TENSORD_CONNECT_INSECURE | TENSORD_CONNECT_NO_SHARED_MEMORY | TENSORD_CONNECT_NO_RETRY;
   return out_options->flags & ~known ? too_new(err) : TD_OK;
 }
 
-td_status td_read_call_options(const tensord_call_options *given, tensord_call_options *out_options,
-                               td_error *err) {
+#define STORING_FLAGS (TENSORD_CALL_DURABLE | TENSORD_CALL_SHARED)
+
+/* To pass over one of the refused flags would do something else than was asked. */
+static td_status read_call_options(const tensord_call_options *given, uint64_t refused,
+                                   tensord_call_options *out_options, td_error *err) {
   TD_TRY(read_sized(given, out_options, sizeof *out_options, err));
   if (!(out_options->timeout >= 0))
     return td_fail(err, TD_INVALID_ARGUMENT, "the timeout is %g; give seconds, or 0 for none",
                    out_options->timeout);
-  uint64_t known = TENSORD_CALL_DRY_RUN | TENSORD_CALL_UNFUSED | TENSORD_CALL_MISSING_OK;
-  return out_options->flags & ~known ? too_new(err) : TD_OK;
+  uint64_t known =
+      TENSORD_CALL_DRY_RUN | TENSORD_CALL_UNFUSED | TENSORD_CALL_MISSING_OK | STORING_FLAGS;
+  if (out_options->flags & ~known) return too_new(err);
+  refused &= out_options->flags;
+  if (!refused) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "%s",
+                 refused & TENSORD_CALL_DRY_RUN
+                     ? "only an op or a program can have a dry run"
+                     : "only a put or a copy to a name can make a tensor durable or shared");
 }
 
-td_status td_read_resident_options(const tensord_call_options *given,
+td_status td_read_call_options(const tensord_call_options *given, tensord_call_options *out_options,
+                               td_error *err) {
+  return read_call_options(given, STORING_FLAGS, out_options, err);
+}
+
+td_status td_read_resident_options(const tensord_call_options *given, const tensord_ref *stored,
                                    tensord_call_options *out_options, td_error *err) {
-  TD_TRY(td_read_call_options(given, out_options, err));
-  if (!(out_options->flags & TENSORD_CALL_DRY_RUN)) return TD_OK;
-  return td_fail(err, TD_INVALID_ARGUMENT, "only an op or a program can have a dry run");
+  bool named = stored && stored->name && *stored->name;
+  return read_call_options(given, TENSORD_CALL_DRY_RUN | (named ? 0 : STORING_FLAGS), out_options,
+                           err);
 }
 
 static td_status own(const char **text, td_arena *arena, td_error *err) {

@@ -13,8 +13,10 @@ TD_MUST_USE td_status td_read_connect_options(const tensord_connect_options *giv
 TD_MUST_USE td_status td_read_call_options(const tensord_call_options *given,
                                            tensord_call_options *out_options, td_error *err);
 
-/* For the functions on resident tensors, which would do for real what a dry run was asked of. */
+/* For the functions on resident tensors, which would do for real what a dry run was asked of.
+ * stored is where a put or a copy goes, and otherwise NULL. */
 TD_MUST_USE td_status td_read_resident_options(const tensord_call_options *given,
+                                               const tensord_ref *stored,
                                                tensord_call_options *out_options, td_error *err);
 
 /* Points the options at copies of their strings. */

@@ -39,7 +39,7 @@ static td_status check_length(const Tensord__V1__Tensor *tensor, uint64_t bytes,
 static td_status prepare(upload *put, tensord_ref as, const char *dtype, const int64_t *shape,
                          size_t rank, const tensord_call_options *given, td_error *err) {
   tensord_call_options options;
-  TD_TRY(td_read_resident_options(given, &options, err));
+  TD_TRY(td_read_resident_options(given, &as, &options, err));
   put->deadline = td_deadline_of(&options);
   TD_TRY(td_ref_message(as, &put->keep, err));
   if (!dtype || (!shape && rank))
@@ -53,6 +53,8 @@ static td_status prepare(upload *put, tensord_ref as, const char *dtype, const i
   tensord__v1__put_request__init(&put->first);
   put->first.keep = &put->keep;
   put->first.tensor = tensor;
+  put->first.durable = (options.flags & TENSORD_CALL_DURABLE) != 0;
+  put->first.shared = (options.flags & TENSORD_CALL_SHARED) != 0;
   if (options.device) put->first.device = (char *)options.device;
   return check_length(tensor, put->bytes, err);
 }

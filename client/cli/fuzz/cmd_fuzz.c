@@ -280,7 +280,7 @@ static td_exit perform(const td_command_line *line, fuzzer *f) {
   if (status == TD_OK && line->flags[SAVE]) status = td_folder_check(line->flags[SAVE], &err);
   if (status != TD_OK) return td_report_failure(line, status, &err);
 
-  TD_STEP(td_connect(line, 0, &f->client));
+  TD_STEP(td_connect(line, TENSORD_CONNECT_NO_RETRY, &f->client));
   tensord_call_options options = {.size = sizeof options, .timeout = f->timeout};
   tensord_error *error = tensord_status(f->client, &options, &f->status);
   if (error) return td_report_error(line, error);
