@@ -45,5 +45,5 @@ def no_ambient_proxy(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _no_ambient_client_settings(monkeypatch):
-    for name in ("TENSORD_ADDR", "TENSORD_TOKEN", "TENSORD_CA"):
+    for name in ("TENSORD_ADDR", "TENSORD_TOKEN", "TENSORD_CA", "TENSORD_CERT", "TENSORD_KEY"):
         monkeypatch.delenv(name, raising=False)

@@ -19,6 +19,10 @@ target_sources(td_cli PRIVATE
   bench/scenario.c bench/scenario_file.c bench/scenario_mix.c
   bench/entry_program.c bench/entry_data.c bench/forecast.c bench/mix.c)
 target_link_libraries(td_cli PUBLIC td_config)
+pkg_check_modules(CLI_CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+target_sources(td_cli PRIVATE
+  keys/certificate.c keys/cmd_cert.c keys/cmd_token.c keys/names.c keys/new_files.c)
+target_link_libraries(td_cli PRIVATE PkgConfig::CLI_CRYPTO)
 
 add_executable(tensorctl main.c)
 target_link_libraries(tensorctl PRIVATE td_cli)

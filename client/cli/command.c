@@ -10,10 +10,10 @@
 #include "proto/wire/address.h"
 #include "proto/wire/units.h"
 
-static const td_command *const commands[] = {&td_status_command, &td_ops_command,  &td_run_command,
-                                             &td_eval_command,   &td_put_command,  &td_get_command,
-                                             &td_ls_command,     &td_move_command, &td_rm_command,
-                                             &td_bench_command,  &td_fuzz_command};
+static const td_command *const commands[] = {
+    &td_status_command, &td_ops_command,   &td_run_command,  &td_eval_command, &td_put_command,
+    &td_get_command,    &td_ls_command,    &td_move_command, &td_rm_command,   &td_bench_command,
+    &td_fuzz_command,   &td_token_command, &td_cert_command};
 
 static const td_flag global_flags[TD_GLOBAL_COUNT + 1] = {
     [TD_GLOBAL_ADDR] = {"--addr", "ADDR",

@@ -59,6 +59,7 @@ def test_the_life_of_a_name(ctl):
     assert ctl("ls") == ""
     assert ctl("put", "w", "f32:[[1,2,3]]") == "f32 [1,3] kept on cpu as @w\n"
     half = {"name": "half", "dtype": "f64", "shape": [], "device": "cpu", "bytes": 8}
+    half |= {"durable": False, "shared": False}
     assert ctl.json("put", "@half", "0.5", "--device", "cpu") == half
     assert ctl.json("ls", "ha") == {"tensors": [half]}
     assert ctl("get", "w") == "f32 [1,3]\n[[1. 2. 3.]]\n"
