@@ -170,7 +170,7 @@ class Array(Holder):
         """Gives an equal array that is resident on a device. `Client.move` moves this one."""
         return self._copy(None, _arguments.text(device, "device"), Deadline(timeout))
 
-    def _copy(self, name: str | None, device: str | None, deadline: Deadline) -> "Array":
+    def _copy(self, name: _transfer.Name | None, device: str | None, deadline: Deadline) -> "Array":
         handle = self._resident(deadline)
         handle, _ = _transfer.copy(self._builder.session, handle, name, device, deadline)
         return Array(self._builder, Value(self.dtype, self.shape, handle))

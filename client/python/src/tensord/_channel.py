@@ -6,17 +6,16 @@ import math
 import numbers
 import os
 import secrets
-import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
 
-from . import _interrupts
+from . import _credentials, _interrupts
 from ._address import parse_address
+from ._credentials import Credentials
 from ._error import Error, invalid
 
 # A longer request says its length in a header, so that the daemon can set memory aside for it, or
@@ -32,7 +31,7 @@ _SERVICE = "/tensord.v1.Compute/"
 # On the wire, a Put of one message is the same as any of the others.
 _METHODS = (
     *("Call", "Run", "Put", "Copy", "List", "Free", "ListOps", "Status"),
-    *("OpenSession", "RenewSession", "CloseSession"),
+    *("OpenSession", "RenewSession", "CloseSession", "ListSessions", "EvictSession"),
 )
 
 _Result = TypeVar("_Result")
@@ -55,14 +54,15 @@ _OPTIONS: dict[str, int | str] = {
 class Channel:
     """Sends requests as bytes and gives replies as bytes. Any thread may call."""
 
-    def __init__(
-        self, address: str, token: str | None, ca: str | os.PathLike[str] | None, insecure: bool
-    ) -> None:
+    def __init__(self, address: str, given: Credentials, insecure: bool) -> None:
         target = parse_address(address)
         self.address = address
-        self._metadata = (*_authorization(token), ("tensord-session", secrets.token_hex(16)))
+        self._metadata = (
+            *_credentials.authorization(given.token),
+            ("tensord-session", secrets.token_hex(16)),
+        )
         self._process = os.getpid()
-        self._tls = not insecure and (ca is not None or not target.local)
+        self._tls = not insecure and (given.ca is not None or not target.local)
         self._closed = False
 
         options = dict(_OPTIONS)
@@ -71,8 +71,7 @@ class Channel:
         if target.uri.startswith("unix:"):
             options["grpc.default_authority"] = "localhost"
         if self._tls:
-            roots = _system_roots() if ca is None else _read_ca(ca)
-            credentials = grpc.ssl_channel_credentials(roots)
+            credentials = grpc.ssl_channel_credentials(*_credentials.tls_texts(given))
             self._channel = grpc.secure_channel(target.uri, credentials, list(options.items()))
         else:
             self._channel = grpc.insecure_channel(target.uri, list(options.items()))
@@ -210,33 +209,3 @@ def _time_left(timeout: float | None) -> float | None:
     if seconds == 0:
         raise Error("the timeout ran out before the request was sent", "DEADLINE_EXCEEDED")
     return seconds
-
-
-def _authorization(token: str | None) -> tuple[tuple[str, str], ...]:
-    if not isinstance(token, str | None):
-        raise invalid(f"the token must be a string, not {type(token).__name__}")
-    token = (token or "").strip()  # One read from a file ends in a newline.
-    if not (token.isascii() and token.isprintable()):
-        raise invalid("the token has a character that is not printable ASCII")
-    return (("authorization", f"Bearer {token}"),) if token else ()
-
-
-def _read_ca(path: str | os.PathLike[str]) -> bytes:
-    if not isinstance(path, str | os.PathLike):
-        raise invalid(f"ca must be the path of a PEM file, not {type(path).__name__}")
-    try:
-        text = Path(path).read_bytes()
-    except OSError as error:
-        raise invalid(f"cannot read the CA file {path}: {error.strerror}") from None
-    if b"-----BEGIN CERTIFICATE-----" not in text:
-        raise invalid(f"the CA file {path} holds no PEM certificate")
-    return text
-
-
-def _system_roots() -> bytes | None:
-    """grpcio trusts a list of its own, which lacks the CAs that an administrator has added.
-
-    None, where Python finds no roots, leaves that list in use.
-    """
-    roots = ssl.create_default_context().get_ca_certs(binary_form=True)
-    return "".join(map(ssl.DER_cert_to_PEM_cert, roots)).encode() or None

@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike, NDArray
@@ -12,10 +12,11 @@ from ._address import DEFAULT_ADDRESS
 from ._array import Array
 from ._builder import Builder
 from ._channel import Channel, Deadline
+from ._credentials import Credentials
 from ._error import Error, invalid
 from ._evaluation import Goal
 from ._graph import Value
-from ._replies import DryRun, Op, Status, TensorInfo
+from ._replies import DryRun, Op, SessionInfo, Status, TensorInfo
 from ._session import Handle, Session
 
 _OPTIONS_OF_A_RUN = frozenset(("device", "require", "dry_run", "timeout"))
@@ -157,6 +158,8 @@ class Client:
         name: str | None = None,
         *,
         device: str | None = None,
+        durable: bool = False,
+        shared: bool = False,
         timeout: float | None = None,
     ) -> Array:
         """Stores an array of any size on the daemon.
@@ -167,22 +170,29 @@ class Client:
             name: Also stores it under this name, in place of what had it. A name outlives the
                 array and the client, until `rm`.
             device: "cpu", "cuda:N" or "cuda". None takes the client's, or else the daemon's choice.
+            durable: The name is on the daemon's disk when this returns, and outlasts a restart.
+            shared: Every tenant may read it, as "OWNER/NAME".
             timeout: Seconds until the call fails with DEADLINE_EXCEEDED.
         """
         deadline = Deadline(timeout)
-        name = None if name is None else _name(name)
+        if name is None and (durable or shared):
+            raise invalid("a durable or shared tensor needs a name")
+        named = None if name is None else _transfer.Name(_name(name), bool(durable), bool(shared))
         device = None if device in (None, "auto") else _arguments.text(device, "device")
         if isinstance(array, Array):
             self._builder.value_of(array)
-            return array._copy(name, device, deadline)
+            return array._copy(named, device, deadline)
         host = _arguments.as_array(array)
         _dtypes.name_of(host.dtype)
         self._builder.learn_ops(deadline)
-        handle = _transfer.put(self._session, host, name, device, deadline)
+        handle = _transfer.put(self._session, host, named, device, deadline)
         return Array(self._builder, Value(host.dtype, host.shape, handle))
 
     def ref(self, name: str, /, *, timeout: float | None = None) -> Array:
-        """Gives a named tensor as a resident array, which keeps its value if the name changes."""
+        """Gives a named tensor as a resident array, which keeps its value if the name changes.
+
+        Here and in `get`, a tensor that another tenant shares is "OWNER/NAME".
+        """
         deadline = Deadline(timeout)
         handle, info = _transfer.copy(self._session, _name(name), None, None, deadline)
         self._builder.learn_ops(deadline)
@@ -267,13 +277,15 @@ class Client:
         deadline = Deadline(timeout)
         self._session.flush(deadline)
         request = _schema.ListRequest(prefix=_arguments.text(prefix, "prefix"))
-        found: list[TensorInfo] = []
+        pages = self._pages("List", request, _schema.ListReply, deadline)
+        return [_replies.tensor_info_from(each) for page in pages for each in page.tensors]
+
+    def _pages(self, method: str, request: Any, kind: Any, deadline: Deadline) -> Iterator[Any]:
         while True:
-            reply = self._channel.request("List", request.SerializeToString(), deadline.left())
-            page = _wire.parse(_schema.ListReply, reply)
-            found += map(_replies.tensor_info_from, page.tensors)
+            reply = self._channel.request(method, request.SerializeToString(), deadline.left())
+            yield (page := _wire.parse(kind, reply))
             if not page.next_page_token:
-                return found
+                return
             request.page_token = page.next_page_token
 
     def rm(
@@ -313,6 +325,21 @@ class Client:
         reply = self._channel.request("Status", b"", deadline.left())
         return _replies.status_from(_wire.parse(_schema.StatusReply, reply))
 
+    def sessions(self, *, timeout: float | None = None) -> list[SessionInfo]:
+        """Lists the tenant's open sessions, or for an admin those of all tenants."""
+        request = _schema.ListSessionsRequest()
+        pages = self._pages("ListSessions", request, _schema.ListSessionsReply, Deadline(timeout))
+        return [_replies.session_info_from(each) for page in pages for each in page.sessions]
+
+    def evict(self, session: SessionInfo | int, /, *, timeout: float | None = None) -> None:
+        """Ends one of `sessions`, or the one with this number, and frees its arrays. For admins."""
+        number = session.number if isinstance(session, SessionInfo) else session
+        whole = isinstance(number, numbers.Integral) and not isinstance(number, bool)
+        if not whole or not 0 <= int(number) < 1 << 64:
+            raise invalid(f"expected one of sessions() or its number, got {session!r}")
+        request = _schema.EvictSessionRequest(number=int(number))
+        self._channel.request("EvictSession", request.SerializeToString(), timeout)
+
     def close(self) -> None:
         """Frees this client's arrays, cancels its calls and drops the connection. Names stay.
 
@@ -342,6 +369,8 @@ def connect(
     *,
     token: str | None = None,
     ca: str | os.PathLike[str] | None = None,
+    cert: str | os.PathLike[str] | None = None,
+    key: str | os.PathLike[str] | None = None,
     insecure: bool = False,
     device: str | None = None,
     lease: float | None = None,
@@ -355,6 +384,8 @@ def connect(
         address: HOST:PORT or unix:PATH. The default is TENSORD_ADDR, or else 127.0.0.1:7411.
         token: Sent with every call. The default is TENSORD_TOKEN.
         ca: A PEM file of the CAs to trust. The default is TENSORD_CA, or else the system's.
+        cert: A PEM certificate, for a daemon that asks for one. The default is TENSORD_CERT.
+        key: Its key, unless that is in the same file. The default is TENSORD_KEY.
         insecure: Uses plain text to any address, so a CA is ignored.
         device: The device of the calls that name none. None leaves the choice to the daemon.
         lease: Seconds for which the daemon keeps this client's arrays when it hears nothing from
@@ -366,10 +397,12 @@ def connect(
         if isinstance(lease, bool) or not isinstance(lease, numbers.Real) or not float(lease) > 0:
             raise invalid(f"lease must be a positive number of seconds or None, not {lease!r}")
         lease = min(float(lease), _LONGEST_LEASE_SECONDS)
-    channel = Channel(
-        address or os.environ.get("TENSORD_ADDR") or DEFAULT_ADDRESS,
+    credentials = Credentials(
         os.environ.get("TENSORD_TOKEN") if token is None else token,
         ca or os.environ.get("TENSORD_CA") or None,
-        insecure,
+        cert or os.environ.get("TENSORD_CERT") or None,
+        key or os.environ.get("TENSORD_KEY") or None,
     )
+    address = address or os.environ.get("TENSORD_ADDR") or DEFAULT_ADDRESS
+    channel = Channel(address, credentials, insecure)
     return Client(channel, device, lease)

@@ -96,6 +96,7 @@ class Device:
     completed: int
     resident_tensors: int
     resident_bytes: int
+    busy_seconds: float
 
 
 @dataclass(frozen=True)
@@ -127,8 +128,55 @@ class PlanCache:
 
 
 @dataclass(frozen=True)
+class TenantDevice:
+    """One tenant's part of one device. The fields are as in `Device`."""
+
+    name: str
+    memory_limit: int
+    memory_used: int
+    queued: int
+    running: int
+    completed: int
+    resident_tensors: int
+    resident_bytes: int
+    busy_seconds: float
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """What a tenant uses. ``durable_bytes`` is what its durable tensors take on disk."""
+
+    name: str
+    admin: bool
+    weight: float
+    requests: int
+    errors: int
+    sessions: int
+    durable_bytes: int
+    devices: tuple[TenantDevice, ...]
+
+
+@dataclass(frozen=True)
+class SessionInfo:
+    """An open session. ``number`` is what `Client.evict` takes, and ``tensors`` counts handles."""
+
+    number: int
+    tenant: str
+    device: str
+    age_seconds: float
+    idle_seconds: float
+    lease_seconds: float
+    tensors: int
+    tensor_bytes: int
+    shared_memory_bytes: int
+
+
+@dataclass(frozen=True)
 class Status:
-    """The daemon's state. ``requests`` counts the calls that ended, ``errors`` the failed ones."""
+    """The daemon's state. ``requests`` counts the calls that ended, ``errors`` the failed ones.
+
+    ``tenant`` is who asked. ``tenants`` has that one, or for an admin all of them.
+    """
 
     version: str
     uptime_seconds: float
@@ -139,6 +187,8 @@ class Status:
     errors: int
     sessions: int
     plan_cache: PlanCache
+    tenant: str
+    tenants: tuple[Tenant, ...]
 
 
 @dataclass(frozen=True)
@@ -151,6 +201,8 @@ class TensorInfo:
     shape: tuple[int, ...]
     device: str
     bytes: int
+    durable: bool = False
+    shared: bool = False
 
 
 _Value = TypeVar("_Value")
@@ -186,12 +238,30 @@ def status_from(message: Any) -> Status:
         unusable_devices=tuple(_convert(UnusableDevice, item) for item in message.unusable_devices),
         limits=_convert(Limits, message.limits),
         plan_cache=_convert(PlanCache, message.plan_cache),
+        tenants=tuple(map(_tenant_from, message.tenants)),
     )
+
+
+def _tenant_from(message: Any) -> Tenant:
+    devices = tuple(_convert(TenantDevice, item) for item in message.devices)
+    return _convert(Tenant, message, devices=devices)
+
+
+def session_info_from(message: Any) -> SessionInfo:
+    """Converts a SessionInfo message."""
+    return _convert(SessionInfo, message)
 
 
 def tensor_info_from(message: Any) -> TensorInfo:
     """Converts a TensorInfo message."""
     dtype, shape = _dtypes.from_name(message.dtype), tuple(message.shape)
     return TensorInfo(
-        message.ref.name, message.ref.handle, dtype, shape, message.device, message.bytes
+        message.ref.name,
+        message.ref.handle,
+        dtype,
+        shape,
+        message.device,
+        message.bytes,
+        message.durable,
+        message.shared,
     )

@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,24 @@ _CHUNK_BYTES = 1 << 20
 _CHUNK_HEAD_BYTES = 16
 
 
+class Name(NamedTuple):
+    """A name to store under, and what its tensor is to be."""
+
+    text: str
+    durable: bool
+    shared: bool
+
+
+def _destination(handle: Handle, name: Name | None) -> dict[str, object]:
+    """The fields that a PutRequest and a CopyRequest have in common."""
+    if name is None:
+        return {"keep": {"handle": handle.number}}
+    keep = {"handle": handle.number, "name": name.text}
+    return {"keep": keep, "durable": name.durable, "shared": name.shared}
+
+
 def put(
-    session: Session, array: NDArray[Any], name: str | None, device: str | None, deadline: Deadline
+    session: Session, array: NDArray[Any], name: Name | None, device: str | None, deadline: Deadline
 ) -> Handle:
     """Stores an array under a new handle, and under the name if there is one."""
     tensor_field = _schema.PutRequest.TENSOR_FIELD_NUMBER
@@ -29,8 +45,8 @@ def put(
         if array.nbytes >= _CHUNK_BYTES:
             session.flush(deadline)  # A Put takes no garbage along, and may need its room.
         with session.storing(1) as (handle,):
-            keep = {"handle": handle.number, "name": name}
-            head = _wire.Encoded(_schema.PutRequest(keep=keep, device=device).SerializeToString())
+            request = _schema.PutRequest(device=device, **_destination(handle, name))
+            head = _wire.Encoded(request.SerializeToString())
             if _wire.size_of([head, whole]) <= min(ANNOUNCE_ABOVE_BYTES, session.max_message):
                 reply = session.channel.request("Put", _wire.join([head, whole]), deadline.left())
             else:
@@ -95,14 +111,17 @@ class _Receiver:
 
 
 def copy(
-    session: Session, source: Handle | str, name: str | None, device: str | None, deadline: Deadline
+    session: Session,
+    source: Handle | str,
+    name: Name | None,
+    device: str | None,
+    deadline: Deadline,
 ) -> tuple[Handle, TensorInfo]:
     """Gives a tensor a new handle, and a name and another device if they are given."""
 
     def send() -> tuple[Handle, TensorInfo]:
         with session.storing(1) as (handle,):
-            keep = {"handle": handle.number, "name": name}
-            info = _send_copy(session.channel, source, keep, device, deadline)
+            info = _send_copy(session.channel, source, _destination(handle, name), device, deadline)
             handle.device = info.device
             return handle, info
 
@@ -111,7 +130,7 @@ def copy(
 
 def move(session: Session, source: Handle | str, device: str, deadline: Deadline) -> None:
     """Has a handle or a name lead to another device."""
-    send = functools.partial(_send_copy, session.channel, source, None, device, deadline)
+    send = functools.partial(_send_copy, session.channel, source, {}, device, deadline)
     if isinstance(source, str):
         send()
     else:
@@ -119,9 +138,13 @@ def move(session: Session, source: Handle | str, device: str, deadline: Deadline
 
 
 def _send_copy(
-    channel: Channel, source: Handle | str, keep: object, device: str | None, deadline: Deadline
+    channel: Channel,
+    source: Handle | str,
+    to: Mapping[str, object],
+    device: str | None,
+    deadline: Deadline,
 ) -> TensorInfo:
-    request = _schema.CopyRequest(tensor=_ref(source), keep=keep, device=device)
+    request = _schema.CopyRequest(tensor=_ref(source), device=device, **to)
     reply = channel.request("Copy", request.SerializeToString(), deadline.left())
     return _replies.tensor_info_from(_wire.parse(_schema.TensorInfo, reply))
 
