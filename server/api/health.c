@@ -109,6 +109,7 @@ void td_health_serve(td_rpc_server *server, td_health *health) {
       td_small_method("/grpc.health.v1.Health/Check",
                       &grpc__health__v1__health_check_request__descriptor, check, health);
   method.rules.skip_unknown = true;
+  method.needs_no_token = true;
   td_rpc_server_add(server, &method);
 
   method.path = "/grpc.health.v1.Health/Watch";

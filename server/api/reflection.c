@@ -106,7 +106,7 @@ void td_reflection_serve(td_rpc_server *server, td_catalog *catalog) {
         td_small_method(paths[i], &grpc__reflection__v1__server_reflection_request__descriptor,
                         answer_question, catalog);
     method.rules.skip_unknown = true;
-    method.streams_requests = true;
+    method.streams_requests = method.may_idle = true;
     /* The next question waits until this answer has left, so a client that never reads holds one
      * answer. On a cancelled call that read fails, which ends it. */
     method.sent = td_rpc_read;

@@ -7,7 +7,8 @@
 
 td_status td_caller_read(td_rpc *rpc, const td_compute *compute, td_caller *out_caller,
                          td_error *err) {
-  *out_caller = (td_caller){.tenant = td_directory_at(td_engine_directory(compute->engine), 0)};
+  (void)compute;
+  *out_caller = (td_caller){.tenant = td_rpc_tenant(rpc)};
   td_span header;
   if (!td_rpc_header(rpc, "tensord-session", &header)) return TD_OK;
   td_status status =

@@ -179,6 +179,7 @@ void td_compute_serve_stream(td_rpc_server *server, td_compute *compute) {
                                 .context = compute,
                                 .counts = &compute->calls,
                                 .streams_requests = true,
+                                .may_idle = true,
                                 .begin = begin,
                                 .message = message,
                                 .requests_ended = requests_ended,

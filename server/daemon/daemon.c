@@ -143,7 +143,7 @@ static td_status serve_protocols(td_daemon *d, td_error *err) {
   td_compute_serve_sessions(d->server, &d->compute);
   td_health_serve(d->server, &d->health);
   td_reflection_serve(d->server, d->catalog);
-  return td_rpc_server_start(d->server, err);
+  return td_rpc_server_start(d->server, td_engine_directory(d->engine), err);
 }
 
 static void offer_shared_memory(td_daemon *d) {

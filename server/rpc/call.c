@@ -16,6 +16,7 @@
 enum { DELIVERY_NS_PER_BYTE = 200 };
 
 void *td_rpc_context(const td_rpc *rpc) { return rpc->method->context; }
+td_tenant *td_rpc_tenant(const td_rpc *rpc) { return rpc->credential.tenant; }
 void *td_rpc_state(td_rpc *rpc) { return rpc->memory; }
 td_arena *td_rpc_arena(td_rpc *rpc) { return &rpc->arena; }
 int64_t td_rpc_deadline(const td_rpc *rpc) { return rpc->deadline_ns; }
@@ -220,9 +221,17 @@ static td_status parse_length(td_span value, size_t *out_bytes, td_error *err) {
   return TD_OK;
 }
 
+static td_status authenticate(td_rpc *rpc, td_error *err) {
+  td_span value = {0};
+  (void)td_rpc_header(rpc, "authorization", &value);
+  return td_directory_authenticate(rpc->server->directory, (const char *)value.data, value.bytes,
+                                   &rpc->credential, err);
+}
+
 /* All that can be refused before a byte of the request is read. */
 static td_status check_headers(td_rpc *rpc, const td_arrival *arrival, td_error *err) {
   const td_rpc_method *method = rpc->method;
+  if (!method->needs_no_token) TD_TRY(authenticate(rpc, err));
   if (!method->path)
     return td_refuse(err, UNIMPLEMENTED, "tensord " TD_VERSION " has no method %s",
                      td_quote_bytes((const char *)GRPC_SLICE_START_PTR(arrival->details.method),

@@ -8,6 +8,7 @@
 
 #include "kernels/backend/buffer.h"
 #include "proto/wire/decode.h"
+#include "server/tenant/tenant.h"
 
 typedef struct td_rpc td_rpc;
 
@@ -39,6 +40,9 @@ typedef struct {
   bool frequent; /* Its calls are small and many, so more are awaited at once. */
   /* The client sends any number of requests. Otherwise it is an error if it sends none. */
   bool streams_requests;
+  /* It holds nothing while it waits for a request, so the client may take any time to send one. */
+  bool may_idle;
+  bool needs_no_token;
 
   /* Optional. The headers are in and the first request is not yet read. A failure ends the call. */
   td_status (*begin)(td_rpc *rpc, td_error *err);
@@ -64,6 +68,9 @@ typedef struct {
 } td_rpc_method;
 
 void *td_rpc_context(const td_rpc *rpc);
+
+/* Whose call it is. NULL if the method needs no token. */
+td_tenant *td_rpc_tenant(const td_rpc *rpc);
 
 /* The method's state_bytes, zeroed at first. They last until end returns. */
 void *td_rpc_state(td_rpc *rpc);

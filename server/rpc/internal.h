@@ -2,6 +2,7 @@
 #ifndef TD_RPC_INTERNAL_H
 #define TD_RPC_INTERNAL_H
 
+#include "server/rpc/credentials.h"
 #include "server/rpc/intake.h"
 #include "server/rpc/server.h"
 
@@ -34,6 +35,8 @@ enum { TD_MAX_ROUTES = 32 };
 struct td_rpc_server {
   td_rpc_options options;
   grpc_server *grpc;
+  td_directory *directory;
+  td_credentials credentials;
   td_intake intake;
   td_route routes[TD_MAX_ROUTES];
   int route_count;

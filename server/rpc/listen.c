@@ -2,10 +2,6 @@
  * and keep the cause of a failure to itself. So each address is checked here first. */
 #include <errno.h>
 #include <fcntl.h>
-#include <grpc/grpc_security.h>
-#if __has_include(<grpc/credentials.h>)
-#include <grpc/credentials.h>
-#endif
 #include <libgen.h>
 #include <netdb.h>
 #include <string.h>
@@ -22,10 +18,13 @@ static td_status refuse(td_error *err, const char *cause) {
 }
 
 static td_status add_port(td_rpc_server *server, td_address *address, td_error *err) {
-  grpc_server_credentials *plain_text = grpc_insecure_server_credentials_create();
+  grpc_server_credentials *credentials = address->is_unix
+                                             ? grpc_insecure_server_credentials_create()
+                                             : td_credentials_for_port(&server->credentials);
+  if (!credentials) return td_refuse(err, OUT_OF_MEMORY, "out of memory");
   int port =
-      grpc_server_add_http2_port(server->grpc, td_format_address_uri(address).text, plain_text);
-  grpc_server_credentials_release(plain_text);
+      grpc_server_add_http2_port(server->grpc, td_format_address_uri(address).text, credentials);
+  grpc_server_credentials_release(credentials);
   if (port <= 0) return refuse(err, "gRPC could not bind it");
   address->port = port;
   return TD_OK;

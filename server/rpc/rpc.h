@@ -11,6 +11,7 @@ struct td_rpc {
   const td_rpc_method *method;
   grpc_call *call;
   const grpc_metadata_array *headers; /* While the call begins. */
+  td_credential credential;
   int64_t deadline_ns;
   size_t declared_bytes;
   /* One for each batch that gRPC has, and one that passes to the batch with the status. All are

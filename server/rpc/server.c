@@ -16,6 +16,7 @@ td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **ou
   server->route_count = 1; /* The first takes unknown methods. */
   td_accept_prepare();
   grpc_init();
+  td_credentials_init(&server->credentials, options->tls);
   td_intake_init(&server->intake, options->memory_limit);
   server->grpc = td_rpc_new_grpc_server(server->intake.quota);
   for (int i = 0; i < options->threads; i++) {
@@ -100,7 +101,8 @@ static size_t accept_slots(const td_route *route) {
   return route->method.frequent ? TD_RPC_ACCEPT_SLOTS : 2;
 }
 
-td_status td_rpc_server_start(td_rpc_server *server, td_error *err) {
+td_status td_rpc_server_start(td_rpc_server *server, td_directory *directory, td_error *err) {
+  server->directory = directory;
   const td_route *routes = server->routes, *end = routes + server->route_count;
   size_t per_thread = 0;
   for (const td_route *route = routes; route < end; route++) per_thread += accept_slots(route);
@@ -125,6 +127,10 @@ td_status td_rpc_server_start(td_rpc_server *server, td_error *err) {
     pthread_setname_np(thread->id, "td-network");
   }
   return TD_OK;
+}
+
+void td_rpc_server_set_tls(td_rpc_server *server, td_tls *tls) {
+  td_credentials_replace(&server->credentials, tls);
 }
 
 void td_rpc_server_drain(td_rpc_server *server) { server->draining = true; }
@@ -175,6 +181,7 @@ void td_rpc_server_destroy(td_rpc_server *server) {
     grpc_completion_queue_destroy(server->threads[i].queue);
   td_intake_destroy(&server->intake);
   grpc_shutdown_blocking();
+  td_credentials_destroy(&server->credentials);
   free(server->arrivals);
   free(server);
 }

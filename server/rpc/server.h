@@ -5,6 +5,8 @@
 #include "proto/wire/address.h"
 #include "server/observe/hook.h"
 #include "server/rpc/call.h"
+#include "server/rpc/tls.h"
+#include "server/tenant/directory.h"
 
 typedef struct td_rpc_server td_rpc_server;
 
@@ -13,6 +15,8 @@ typedef struct {
   size_t memory_limit; /* The most that requests in transit may add to the transport's memory. */
   bool insecure;       /* Allows listeners that other hosts can reach. */
   td_hook freed;       /* The transport has freed a large request. */
+  td_tls *tls; /* For every TCP listener, or NULL. The server takes a reference of its own. */
+  int64_t client_timeout_ns; /* How long a client may keep the daemon waiting; 0 for ever. */
 } td_rpc_options;
 
 TD_MUST_USE td_status td_rpc_server_create(const td_rpc_options *options,
@@ -25,7 +29,12 @@ void td_rpc_server_add(td_rpc_server *server, const td_rpc_method *method);
 TD_MUST_USE td_status td_rpc_server_listen(td_rpc_server *server, td_address *address,
                                            td_error *err);
 
-TD_MUST_USE td_status td_rpc_server_start(td_rpc_server *server, td_error *err);
+/* The directory says who gets in, until the stop. Calls whose tokens it drops end by themselves. */
+TD_MUST_USE td_status td_rpc_server_start(td_rpc_server *server, td_directory *directory,
+                                          td_error *err);
+
+/* New connections get these, which td_tls_check_successor() has passed. Open ones go on. */
+void td_rpc_server_set_tls(td_rpc_server *server, td_tls *tls);
 
 /* From now on new calls get DRAINING, except those of passive methods. */
 void td_rpc_server_drain(td_rpc_server *server);

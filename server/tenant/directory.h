@@ -31,4 +31,22 @@ td_tenant *td_directory_find(td_directory *directory, const char *name);
 /* Whether the config has the tenant now. */
 bool td_directory_is_active(td_directory *directory, const td_tenant *tenant);
 
+/* What a request showed to get in. It is plain data. */
+typedef struct {
+  td_tenant *tenant;
+  bool has_token;
+  td_token_hash token;
+  uint64_t edition; /* Of the directory that let it in. */
+} td_credential;
+
+/* Finds whose request it is from its authorization header, which is NULL if it has none. Refuses
+ * with BAD_TOKEN, and repeats nothing of the header. It neither allocates nor locks. */
+TD_MUST_USE td_status td_directory_authenticate(td_directory *directory, const char *authorization,
+                                                size_t length, td_credential *out_credential,
+                                                td_error *err);
+
+/* Refuses a credential that would no longer let its tenant in. It costs one load until a reload. */
+TD_MUST_USE td_status td_directory_recheck(td_directory *directory, const td_credential *credential,
+                                           td_error *err);
+
 #endif
