@@ -2,58 +2,28 @@
 
 #include <string.h>
 #include <sys/resource.h>
-#include <uv.h>
+#include <unistd.h>
 
 #include "kernels/base/clock.h"
 #include "server/api/compute.h"
 #include "server/api/health.h"
 #include "server/api/reflection.h"
+#include "server/daemon/check.h"
 #include "server/daemon/state.h"
 #include "server/daemon/tuning.h"
-#include "server/store/session.h"
 
-enum { TRIM_AFTER_MS = 2000, DRAIN_POLL_MS = 20 };
-/* Leases that end within this time of each other share one walk over the sessions. */
-enum { LEASE_GRAIN_MS = 50 };
+enum { DRAIN_POLL_MS = 20 };
 
 static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
-/* Trims once a whole period has passed with nothing freed. Then the timer stays off. */
-static void trim_if_quiet(uv_timer_t *timer) {
-  td_daemon *d = timer->loop->data;
-  if (atomic_exchange(&d->freed_lately, false)) return;
-  uv_timer_stop(timer);
-  td_engine_trim(d->engine);
-  td_trim_malloc();
-  td_log(TD_LOG_DEBUG, "gave idle memory back");
+void td_daemon_hold_signals(bool hold) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (size_t i = 0; i < TD_COUNTOF(signals); i++) sigaddset(&set, signals[i]);
+  pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
 }
 
-static void arm_trim_timer(uv_async_t *async) {
-  td_daemon *d = async->loop->data;
-  if (!uv_is_active((uv_handle_t *)&d->trim_timer))
-    uv_timer_start(&d->trim_timer, trim_if_quiet, TRIM_AFTER_MS, TRIM_AFTER_MS);
-}
-
-static void note_freed(void *context) {
-  td_daemon *d = context;
-  if (!d->freed_lately && !atomic_exchange(&d->freed_lately, true)) uv_async_send(&d->trim_wanted);
-}
-
-/* With no lease running, the timer stays off. */
-static void expire_leases(uv_timer_t *timer) {
-  td_daemon *d = timer->loop->data;
-  int64_t now = td_now_ns(), due = td_store_expire(d->store, now);
-  if (due == INT64_MAX)
-    uv_timer_stop(timer);
-  else
-    uv_timer_start(timer, expire_leases, (uint64_t)(due - now) / 1000000 + LEASE_GRAIN_MS, 0);
-}
-
-static void review_leases(uv_async_t *async) {
-  expire_leases(&((td_daemon *)async->loop->data)->lease_timer);
-}
-
-static void note_leases_changed(void *async) { uv_async_send(async); }
+static void wake(void *async) { uv_async_send(async); }
 
 static void note_all_faulted(void *health) { td_health_stop_serving(health); }
 
@@ -82,27 +52,27 @@ static void handle_signal(uv_signal_t *handle, int number) {
   uv_timer_start(&d->drain_timer, check_drained, DRAIN_POLL_MS, DRAIN_POLL_MS);
 }
 
-/* A signal that comes during the start waits for the loop, so the sockets are still removed. */
 static td_status watch_events(td_daemon *d, td_error *err) {
-  uv_timer_init(&d->loop, &d->trim_timer);
-  uv_timer_init(&d->loop, &d->lease_timer);
   uv_timer_init(&d->loop, &d->drain_timer);
-  int failure = uv_async_init(&d->loop, &d->trim_wanted, arm_trim_timer);
-  if (!failure) failure = uv_async_init(&d->loop, &d->leases_changed, review_leases);
+  int failure = td_upkeep_init(d);
+  if (!failure) failure = td_recovery_init(d);
   for (size_t i = 0; !failure && i < TD_COUNTOF(signals); i++) {
     failure = uv_signal_init(&d->loop, &d->signals[i]);
     if (!failure) failure = uv_signal_start(&d->signals[i], handle_signal, signals[i]);
   }
-  if (!failure) return TD_OK;
-  return td_fail(err, TD_UNAVAILABLE, "cannot watch for signals: %s", uv_strerror(failure));
+  if (failure)
+    return td_fail(err, TD_UNAVAILABLE, "cannot watch for signals: %s", uv_strerror(failure));
+  return TD_OK;
 }
 
 static td_status open_listeners(td_daemon *d, int network_threads, td_error *err) {
   td_options *options = d->options;
   td_rpc_options rpc_options = {.threads = network_threads,
                                 .memory_limit = TD_MAX(options->memory, options->max_message),
-                                .insecure = options->insecure,
-                                .freed = {note_freed, d}};
+                                .insecure = d->exposed >= 0,
+                                .tls = d->tls,
+                                .client_timeout_ns = options->client_timeout_ns,
+                                .freed = {td_upkeep_note_freed, d}};
   TD_TRY(td_rpc_server_create(&rpc_options, &d->server, err));
   for (int i = 0; i < options->listen_count; i++)
     TD_TRY(td_rpc_server_listen(d->server, &options->listen[i], err));
@@ -114,7 +84,8 @@ static td_status open_engine(td_daemon *d, td_error *err) {
   td_engine_options engine_options = {.memory_limit = options->memory,
                                       .max_queued = options->max_queued,
                                       .workers = TD_MIN(TD_MAX(options->threads / 2, 2), 8),
-                                      .freed = {note_freed, d},
+                                      .freed = {td_upkeep_note_freed, d},
+                                      .faulted = {wake, &d->gpu_faulted},
                                       .all_faulted = {note_all_faulted, &d->health}};
   TD_TRY(td_engine_create(&engine_options, &d->engine, err));
   td_cpu_options cpu = {.threads = options->threads, .max_isa = options->max_isa};
@@ -126,7 +97,7 @@ static td_status open_engine(td_daemon *d, td_error *err) {
 
 static td_status serve_protocols(td_daemon *d, td_error *err) {
   TD_TRY(td_catalog_create(&d->catalog, err));
-  TD_TRY(td_store_create((td_hook){note_leases_changed, &d->leases_changed}, &d->store, err));
+  TD_TRY(td_store_create((td_hook){wake, &d->leases_changed}, &d->store, err));
   d->compute = (td_compute){.engine = d->engine,
                             .store = d->store,
                             .max_message = d->options->max_message,
@@ -159,15 +130,12 @@ static void offer_shared_memory(td_daemon *d) {
 
 static void announce(const td_daemon *d) {
   const td_options *options = d->options;
-  td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves, with %s of host memory for tensors",
-         td_format_size(options->memory).text);
+  td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves%s, with %s of host memory for tensors",
+         d->restarted ? " again" : "", td_format_size(options->memory).text);
+  if (d->restarted) return; /* Nobody need be reading stdout any more. */
   fputs("ready grpc=", stdout);
-  for (int i = 0; i < options->listen_count; i++) {
-    td_address_text address = td_format_address(&options->listen[i]);
-    if (options->insecure && !td_address_is_loopback(&options->listen[i]))
-      td_log(TD_LOG_WARNING, "anyone who can reach %s may use this daemon", address.text);
-    printf("%s%s", i ? "," : "", address.text);
-  }
+  for (int i = 0; i < options->listen_count; i++)
+    printf("%s%s", i ? "," : "", td_format_address(&options->listen[i]).text);
   printf(" devices=%s\n", td_engine_list_devices(d->engine).text);
   fflush(stdout);
 }
@@ -180,6 +148,8 @@ static void allow_many_connections(void) {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+/* Signals are held meanwhile, so one that comes waits for the loop, and no thread that starts here
+ * ever takes one. */
 static td_status start(td_daemon *d, td_error *err) {
   td_options *options = d->options;
   if (!options->threads) options->threads = TD_MIN(td_cpu_count(), TD_CPU_MAX_THREADS);
@@ -190,12 +160,16 @@ static td_status start(td_daemon *d, td_error *err) {
   signal(SIGPIPE, SIG_IGN);
 
   TD_TRY(watch_events(d, err));
+  if (!d->restarted) TD_TRY(td_options_load_tls(options, &d->tls, err));
+  TD_TRY(td_check_exposure(options, &d->exposed, err));
   /* Listeners come first, because checking GPUs takes a while and a taken port need not wait. */
   TD_TRY(open_listeners(d, network_threads, err));
   TD_TRY(open_engine(d, err));
+  TD_TRY(td_recovery_arm(d, err));
   TD_TRY(serve_protocols(d, err));
   offer_shared_memory(d);
   announce(d);
+  td_daemon_hold_signals(false);
   return TD_OK;
 }
 
@@ -213,27 +187,49 @@ static void stop(td_daemon *d) {
   td_engine_destroy(d->engine);
   td_rpc_server_destroy(d->server);
   td_catalog_destroy(d->catalog);
+  td_tls_release(d->tls);
+  td_options_free(&d->reloaded);
+  if (d->handover_fd >= 0) close(d->handover_fd);
 
   /* Closing the handles restores the default action, and one more signal would change the exit
-   * status. This is the only thread left that could take it. */
-  sigset_t blocked;
-  sigemptyset(&blocked);
-  for (size_t i = 0; i < TD_COUNTOF(signals); i++) sigaddset(&blocked, signals[i]);
-  pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+   * status. */
+  td_daemon_hold_signals(true);
   uv_walk(&d->loop, close_handle, NULL);
   uv_run(&d->loop, UV_RUN_DEFAULT);
   uv_loop_close(&d->loop);
 }
 
-td_status td_daemon_run(td_options *options, td_error *err) {
-  td_daemon d = {.options = options, .health = TD_HEALTH_INIT};
+static void resume(td_daemon *d, const td_handover *handover) {
+  td_options *options = d->options;
+  memcpy(options->listen, handover->listen, sizeof options->listen);
+  options->http = handover->http;
+  options->tenants = handover->tenants;
+  options->tenant_count = handover->tenant_count;
+  options->log_level = handover->log_level;
+  options->devices.forgiving = true;
+  td_log_set_level(options->log_level);
+  d->tls = handover->tls;
+  d->faults = handover->faults;
+  d->restarted = true;
+}
+
+td_status td_daemon_run(td_options *options, char *const *argv, const td_handover *handover,
+                        td_error *err) {
+  td_daemon d = {.options = options,
+                 .latest = options,
+                 .argv = argv,
+                 .health = TD_HEALTH_INIT,
+                 .handover_fd = -1};
+  if (handover) resume(&d, handover);
+  td_daemon_hold_signals(true);
   int failure = uv_loop_init(&d.loop);
   if (failure)
     return td_fail(err, TD_UNAVAILABLE, "cannot make the event loop: %s", uv_strerror(failure));
   d.loop.data = &d;
-  td_status status = start(&d, err);
-  if (status == TD_OK) uv_run(&d.loop, UV_RUN_DEFAULT);
+  d.outcome = start(&d, &d.failure);
+  if (d.outcome == TD_OK) uv_run(&d.loop, UV_RUN_DEFAULT);
   stop(&d);
-  if (status == TD_OK) td_log(TD_LOG_INFO, "stopped");
-  return status;
+  if (d.outcome == TD_OK) td_log(TD_LOG_INFO, "stopped");
+  *err = d.failure;
+  return d.outcome;
 }

@@ -2,9 +2,11 @@
 #ifndef TD_DAEMON_DAEMON_H
 #define TD_DAEMON_DAEMON_H
 
-#include "server/daemon/options.h"
+#include "server/daemon/handover.h"
 
-/* Serves until a signal has drained it. Only the start can fail. */
-TD_MUST_USE td_status td_daemon_run(td_options *options, td_error *err);
+/* Serves until a signal has drained it. Only a start, or a restart after a GPU fault, can fail.
+ * handover is NULL at a first start; otherwise the daemon takes its tls. */
+TD_MUST_USE td_status td_daemon_run(td_options *options, char *const *argv,
+                                    const td_handover *handover, td_error *err);
 
 #endif

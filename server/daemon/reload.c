@@ -1,10 +1,33 @@
+/* SIGHUP. Whatever can fail comes before the first change, so a bad file changes nothing. */
+#include <sys/stat.h>
+
+#include "server/daemon/check.h"
 #include "server/daemon/settings.h"
 #include "server/daemon/state.h"
 
-static td_status adopt(td_daemon *d, const td_options *fresh, td_error *err) {
+static td_status read_again(const td_options *first, td_options *fresh, td_error *err) {
+  struct stat info;
+  /* Opening a named pipe would stop the loop. */
+  if (first->config && !stat(first->config, &info) && S_ISFIFO(info.st_mode))
+    return td_fail(err, TD_FAILED_PRECONDITION, "%s is a pipe, which can be read only once",
+                   td_quote(first->config).text);
+  return td_options_parse(first->argument_count, first->arguments, NULL, fresh, err);
+}
+
+static td_status adopt(td_daemon *d, const td_options *fresh, td_tls *tls, td_error *err) {
+  bool opens_up = d->latest->tenant_count && !fresh->tenant_count;
+  if (opens_up && d->exposed >= 0)
+    return td_fail(err, TD_FAILED_PRECONDITION,
+                   "other hosts can reach %s, so doing without tenants needs a restart",
+                   td_format_address(td_address_at(d->options, d->exposed)).text);
+  TD_TRY(td_tls_check_successor(d->tls, tls, err));
   TD_TRY(
       td_directory_apply(td_engine_directory(d->engine), fresh->tenants, fresh->tenant_count, err));
-  td_log_set_level(fresh->log_level);
+
+  if (tls) td_rpc_server_set_tls(d->server, tls);
+  td_tls_release(d->tls);
+  d->tls = td_tls_retain(tls);
+  if (opens_up) td_log(TD_LOG_WARNING, "there are no tenants now, so every client is an admin");
   for (size_t i = 0; i < td_setting_count; i++)
     if (!td_settings[i].reloads && fresh->marks[i] != d->options->marks[i])
       td_log(TD_LOG_WARNING, "%s has changed, which needs a restart",
@@ -13,14 +36,24 @@ static td_status adopt(td_daemon *d, const td_options *fresh, td_error *err) {
 }
 
 void td_daemon_reload(td_daemon *d) {
-  td_options fresh;
+  td_options fresh = {0};
+  td_tls *tls = NULL;
   td_error err;
-  td_status status =
-      td_options_parse(d->options->argument_count, d->options->arguments, NULL, &fresh, &err);
-  if (status == TD_OK) status = adopt(d, &fresh, &err);
-  if (status == TD_OK)
-    td_log(TD_LOG_INFO, "SIGHUP: reloaded the settings, with %zu tenants", fresh.tenant_count);
-  else
+  td_status status = read_again(d->options, &fresh, &err);
+  if (status == TD_OK) status = td_options_load_tls(&fresh, &tls, &err);
+  if (status == TD_OK) status = adopt(d, &fresh, tls, &err);
+  td_tls_release(tls);
+  if (status != TD_OK) {
     td_log(TD_LOG_ERROR, "SIGHUP: kept the old settings: %s", err.text);
-  td_options_free(&fresh);
+    td_options_free(&fresh);
+    return;
+  }
+  /* The line is written if either level shows it. */
+  td_log_set_level(TD_MAX(fresh.log_level, d->latest->log_level));
+  td_log(TD_LOG_INFO, "SIGHUP: reloaded the settings, with %zu tenant%s", fresh.tenant_count,
+         fresh.tenant_count == 1 ? "" : "s");
+  td_log_set_level(fresh.log_level);
+  td_options_free(&d->reloaded);
+  d->reloaded = fresh;
+  d->latest = &d->reloaded;
 }

@@ -7,11 +7,18 @@
 #include "server/api/catalog.h"
 #include "server/api/compute.h"
 #include "server/api/health.h"
-#include "server/daemon/options.h"
+#include "server/daemon/handover.h"
 #include "server/daemon/shm_socket.h"
 
 typedef struct {
-  td_options *options;
+  td_options *options;      /* As at the start. */
+  const td_options *latest; /* Those or reloaded: the tenants and the log level in force. */
+  td_options reloaded;
+  td_tls *tls;
+  int exposed; /* From td_check_exposure(). */
+  td_status outcome;
+  td_error failure;
+
   td_engine *engine;
   td_tensor_store *store;
   td_rpc_server *server;
@@ -27,7 +34,28 @@ typedef struct {
   /* Memory has been freed since the trim timer last fired, or since the last trim. */
   atomic_bool freed_lately;
   int64_t drain_began_at; /* 0 until a signal comes. */
+
+  uv_async_t gpu_faulted;
+  uv_timer_t restart_timer;
+  uint32_t served_gpus;
+  td_fault_history faults;
+  char *const *argv;
+  int handover_fd;
+  bool restarted;
 } td_daemon;
+
+/* Blocks the signals that the daemon handles, or lets them in. Held ones outlast a restart. */
+void td_daemon_hold_signals(bool hold);
+
+/* These two set up their handles on the loop, and return libuv's code. */
+int td_upkeep_init(td_daemon *d);
+int td_recovery_init(td_daemon *d);
+
+/* A hook for any thread. Its context is the daemon. */
+void td_upkeep_note_freed(void *context);
+
+/* Once the devices are open. */
+TD_MUST_USE td_status td_recovery_arm(td_daemon *d, td_error *err);
 
 /* Reads the config file again, takes all that may change or none of it, and logs which. */
 void td_daemon_reload(td_daemon *d);

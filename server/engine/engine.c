@@ -100,9 +100,9 @@ void td_engine_add_unusable(td_engine *engine, const char *name, const char *rea
 
 void td_device_fault(td_engine *engine, td_device *device, const char *reason) {
   if (!retire(device, reason)) return;
-  td_log(TD_LOG_ERROR, "%s has failed and is out of service until a restart: %s", device->name,
-         reason);
+  td_log(TD_LOG_ERROR, "%s has failed and is out of service: %s", device->name, reason);
   if (!*td_engine_list_devices(engine).text) td_hook_fire(engine->options.all_faulted);
+  td_hook_fire(engine->options.faulted);
 }
 
 void td_engine_trim(td_engine *engine) {

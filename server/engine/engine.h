@@ -15,6 +15,7 @@ typedef struct {
   int max_queued;      /* For each device. */
   int workers;         /* Threads that copy large inputs; as many plan, and as many compile. */
   td_hook freed;       /* There is now something for td_engine_trim() to give back. */
+  td_hook faulted;     /* A GPU has failed, and is out of service. */
   td_hook all_faulted; /* The last usable device has failed. */
 } td_engine_options;
 

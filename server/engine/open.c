@@ -57,13 +57,26 @@ static td_status find_gpus(const td_gpu_module **out_module, int *out_count, td_
   return *out_count > 0 ? TD_OK : td_refuse(err, NO_DEVICE, "CUDA finds no GPU");
 }
 
+td_status td_device_choice_check(const td_device_choice *choice, td_error *err) {
+  if (!choice->needs_gpu && !choice->named_gpus) return TD_OK;
+  const td_gpu_module *module;
+  int count, last = choice->named_gpus ? 31 - __builtin_clz(choice->named_gpus) : 0;
+  td_status status = find_gpus(&module, &count, err);
+  if (status == TD_OK && last >= count)
+    status = td_refuse(err, NO_DEVICE, "the last GPU is cuda:%d", count - 1);
+  if (status != TD_OK)
+    td_error_prefix(err, "%s is unusable", choice->named_gpus ? name_of(last).text : "cuda");
+  return status;
+}
+
 static td_status open_gpus(td_engine *engine, const td_device_choice *choice,
                            const td_gpu_options *options, td_backend *cpu, td_error *err) {
   const td_gpu_module *module;
   int count, opened = 0;
+  bool strict = !choice->forgiving, needs_gpu = strict && choice->needs_gpu;
   if (find_gpus(&module, &count, err) != TD_OK) {
-    if (!choice->named_gpus) return give_up_on(engine, "cuda", choice->needs_gpu, err);
-    return give_up_on(engine, name_of(__builtin_ctz(choice->named_gpus)).text, true, err);
+    if (!choice->named_gpus) return give_up_on(engine, "cuda", needs_gpu, err);
+    return give_up_on(engine, name_of(__builtin_ctz(choice->named_gpus)).text, strict, err);
   }
   for (int i = 0; i < TD_MAX_GPUS; i++) {
     bool named = choice->named_gpus >> i & 1;
@@ -77,9 +90,9 @@ static td_status open_gpus(td_engine *engine, const td_device_choice *choice,
     }
     opened += status == TD_OK;
     TD_TRY(status == TD_OK ? add(engine, gpu, err)
-                           : give_up_on(engine, name_of(i).text, named, err));
+                           : give_up_on(engine, name_of(i).text, strict && named, err));
   }
-  return opened || !choice->needs_gpu ? TD_OK : give_up_on(engine, "cuda", true, err);
+  return opened || !needs_gpu ? TD_OK : give_up_on(engine, "cuda", true, err);
 }
 
 td_status td_engine_open_devices(td_engine *engine, const td_device_choice *choice,

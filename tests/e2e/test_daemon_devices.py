@@ -96,9 +96,9 @@ def test_inputs_are_pinned_while_that_is_possible(puppet):
         assert puppet.launches() == ["sum pinned", "max host"]
 
 
-def test_a_faulted_gpu_is_no_longer_chosen(puppet):
+def test_a_gpu_that_keeps_faulting_is_no_longer_chosen(puppet):
     on_first = request("relu", SMALL, device="cuda:0")
-    with puppet.serving() as (daemon, client):
+    with puppet.serving(worn=True) as (daemon, client):
         puppet.order("fault")
         assert refusal(client.start(on_first))[:2] == ("UNAVAILABLE", "DEVICE_FAULT")
         puppet.lift("fault")
@@ -114,7 +114,7 @@ def test_a_faulted_gpu_is_no_longer_chosen(puppet):
 
 
 def test_health_turns_when_the_last_device_faults(puppet):
-    with puppet.serving("--device", "cuda:0") as (_, client):
+    with puppet.serving("--device", "cuda:0", worn=True) as (_, client):
         puppet.order("fault")
         assert refusal(client.start(request("relu", SMALL)))[1] == "DEVICE_FAULT"
         not_serving = b"\x08\x02"

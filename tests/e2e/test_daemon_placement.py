@@ -160,7 +160,7 @@ def test_a_cancelled_program_keeps_nothing(tmp_path):
 
 def test_an_input_on_a_failing_gpu_does_not_retire_the_device_that_runs(tmp_path):
     puppet = Puppet(tmp_path)
-    with puppet.serving() as (daemon, _), Runner(daemon.address) as user:
+    with puppet.serving(worn=True) as (daemon, _), Runner(daemon.address) as user:
         user.put(1, SMALL, device="cuda:0")
         puppet.order("fault")
         for _ in range(2):

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 import tensord
 from harness.daemon import BUILD, Daemon
+from harness.puppet import RESTARTS
+from harness.stock import Client, request, wait_until
 
 STANDIN = BUILD / "lib" / "tensord" / "libtensord_cuda_standin.so"
 SELF_CHECK_KERNELS = 3
+ONE = np.ones(1, "f4")
 MATRIX = np.random.default_rng(1).standard_normal((67, 131), np.float32)
 
 pytestmark = pytest.mark.skipif(not STANDIN.exists(), reason="the CUDA module was not built")
@@ -123,16 +126,25 @@ def test_without_a_usable_gpu_the_cpu_serves_and_the_reason_is_given(env, words)
         Daemon("--device", "cuda", env=env)
 
 
-def test_a_gpu_that_fails_leaves_service_and_the_rest_go_on():
-    env = standin(devices=2, fault_at_kernel=2 * SELF_CHECK_KERNELS + 1)
-    with serving(env) as client:
-        for _ in range(2):
+def test_a_fault_restarts_the_daemon_until_the_gpu_has_failed_too_often():
+    """In each life of the process, the second kernel after the self-checks faults."""
+    env = standin(devices=2, fault_at_kernel=2 * SELF_CHECK_KERNELS + 2)
+    with Daemon(env=env) as daemon:
+        for life in range(RESTARTS + 1):
+            wait_until(lambda life=life: daemon.restarts() == life, "the restart")
+            with Client(daemon.address) as client:
+                assert client.call("relu", ONE, device="cuda:0") == 1
+                call = client.start(request("relu", ONE, device="cuda:0"))
+                assert call.exception().code().name == "UNAVAILABLE"
+        wait_until(lambda: "is left out" in daemon.log(), "the verdict")
+        with tensord.connect(daemon.address, token="") as client:
             assert refusal(client, "add", [1], [2], device="cuda:0").reason == "DEVICE_FAULT"
-        (failed,) = client.status().unusable_devices
-        assert failed.name == "cuda:0"
-        assert "illegal memory access" in failed.reason
-        for device in ("cuda", "cpu"):
-            assert client.call("add", [1], [2], device=device).tolist() == [3]
+            (failed,) = client.status().unusable_devices
+            assert failed.name == "cuda:0"
+            assert "illegal memory access" in failed.reason
+            for device in ("cuda", "cpu"):
+                assert client.call("add", [1], [2], device=device).tolist() == [3]
+        assert daemon.restarts() == RESTARTS
 
 
 def test_the_kernel_cache_outlives_the_daemon(tmp_path):

@@ -161,7 +161,7 @@ def test_transfers_do_without_pinned_memory(puppet):
 
 
 def test_the_tensors_of_a_faulted_gpu_are_lost_and_say_so(puppet):
-    with puppet.serving() as (server, _), User(server.address) as user:
+    with puppet.serving(worn=True) as (server, _), User(server.address) as user:
         user.put("w", noise(MIB))
         user.put(1, noise(MIB), device="cuda:1")
         puppet.order("fault")

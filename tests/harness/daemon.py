@@ -43,6 +43,10 @@ class Daemon:
         self._log.seek(0)
         return self._log.read()
 
+    def restarts(self):
+        """How often it has come back from a GPU fault. The log level must be info or debug."""
+        return self.log().count(" serves again")
+
     def stop(self):
         """Drains the daemon and returns its exit status: not 0 after a sanitizer report."""
         self.process.terminate()

@@ -2,8 +2,12 @@
 
 from contextlib import contextmanager
 
+import numpy as np
+
 from harness.daemon import BUILD, Daemon
-from harness.stock import Client, wait_until
+from harness.stock import Client, refusal, request, wait_until
+
+RESTARTS = 2  # That one GPU may cause in ten minutes.
 
 
 class Puppet:
@@ -15,11 +19,26 @@ class Puppet:
         }
 
     @contextmanager
-    def serving(self, *flags):
-        """A daemon and a client. The launches of the self-check are forgotten."""
-        with Daemon(*flags, env=self.env) as daemon, Client(daemon.address) as client:
-            (self._folder / "launches").write_text("")
-            yield daemon, client
+    def serving(self, *flags, worn=False):
+        """A daemon and a client. The launches of the self-check are forgotten.
+
+        A worn cuda:0 has used up its restarts, so its next fault leaves the process as it is.
+        """
+        with Daemon(*flags, env=self.env) as daemon:
+            for _ in range(RESTARTS * worn):
+                self.cause_restart(daemon)
+            with Client(daemon.address) as client:
+                (self._folder / "launches").write_text("")
+                yield daemon, client
+
+    def cause_restart(self, daemon, address=None, **options):
+        """Faults cuda:0 once, and waits until the daemon is back."""
+        before = daemon.restarts()
+        self.order("fault-once")
+        with Client(address or daemon.address) as client:
+            call = client.start(request("relu", np.ones(1, "f4"), device="cuda:0"), **options)
+            assert refusal(call)[0] == "UNAVAILABLE"
+        wait_until(lambda: daemon.restarts() > before, "the restart")
 
     def order(self, name):
         (self._folder / name).touch()

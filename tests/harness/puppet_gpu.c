@@ -6,6 +6,7 @@
  *   hold         a launch waits, unless it is cancelled;
  *   hold-copies  a copy waits, and adds "copy" and the kind of its host memory to "launches";
  *   fault        a launch or a copy on cuda:0 fails with DEVICE_FAULT;
+ *   fault-once   the same, and the first of them removes the file;
  *   wrong        cuda:0 gives wrong results;
  *   no-pinned    pinned memory is exhausted.
  * Each launch adds a line to the file "launches": its op, and the memory of its first input. */
@@ -72,7 +73,8 @@ static void note_launch(const char *what, const td_buffer *buffer) {
 }
 
 static td_status check_fault(const puppet *gpu, td_error *err) {
-  if (gpu->index == 0 && told("fault")) return td_refuse(err, DEVICE_FAULT, "it fell off the bus");
+  if (gpu->index == 0 && (told("fault") || !unlink(path_of("fault-once").text)))
+    return td_refuse(err, DEVICE_FAULT, "it fell off the bus");
   return TD_OK;
 }
 
