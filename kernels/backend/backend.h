@@ -4,6 +4,7 @@
 #define TD_BACKEND_BACKEND_H
 
 #include "kernels/backend/buffer.h"
+#include "kernels/backend/fair.h"
 #include "kernels/program/plan.h"
 
 typedef struct td_backend td_backend;
@@ -27,6 +28,10 @@ struct td_launch {
   /* Asks for the work to be done on the calling thread, before submit returns. Only a backend with
    * runs_on_caller heeds it. */
   bool on_caller;
+  /* Who is charged for the device's time, and takes turns with others. A share serves one backend.
+   * It may be NULL, and work that is done on the caller is not charged. */
+  td_share *share;
+  int64_t busy_ns; /* Set for done: the time that it took, added up over threads. */
   /* Fires exactly once, on any thread and maybe before submit returns, with none of the backend's
    * locks held. It may submit, discard and release, and must not block. err lasts for the call.
    * After a failure the outputs hold garbage that nobody may read. */
@@ -69,7 +74,9 @@ struct td_backend {
   char name[16];         /* "cpu", "cuda:0" or "ref". */
   char description[160]; /* "avx2, 16 threads", or the GPU's model. */
   size_t memory_bytes;   /* What the backend may use on a GPU; 0 for the host. */
-  int concurrency;       /* How many launches at once keep it busy. More only wait inside it. */
+  int concurrency;      /* How many launches of one share keep it busy. More only wait inside it. */
+  int threads;          /* A share is charged busy_ns divided by this. 0 counts as 1. */
+  int bus_bytes_per_ns; /* The speed at which an estimate has host memory copied; 0 for none. */
   size_t run_step_bytes; /* The most host memory that a run takes for each step, if notable. */
   bool runs_on_caller;
   bool slow_prepare; /* prepare may take many milliseconds, so keep it off a network thread. */

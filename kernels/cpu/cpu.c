@@ -12,7 +12,6 @@ typedef struct {
   td_backend base;
   td_host_pool *memory;
   td_pool *pool;
-  int threads;
   td_loops loops;
 } cpu_backend;
 
@@ -113,37 +112,37 @@ static void complete(cpu_job *job) {
                      : job->abandoned ? td_fail(&err, TD_CANCELLED, "cancelled")
                                       : TD_OK;
   td_launch *launch = job->launch;
+  launch->busy_ns = job->task.busy_ns;
   td_buffer_release(job->workspace);
   td_host_slots_release(&job->bindings.slots);
   free(job);
   launch->done(launch, status, &err);
 }
 
-/* Runs passes on this thread while they have at most so many chunks, and then hands the job to the
- * pool or completes it. */
-static void carry_on(cpu_job *job, int64_t chunks_here) {
-  for (; find_work(job); job->pass++) {
-    if (job->task.chunk_count > chunks_here) {
-      td_pool_submit(job->cpu->pool, &job->task);
-      return;
-    }
-    for (int64_t chunk = 0; chunk < job->task.chunk_count && run_chunk(&job->task, chunk);) chunk++;
-  }
-  complete(job);
+/* Hands the next pass to the pool, or completes the job. */
+static void carry_on(cpu_job *job, bool in_pool) {
+  if (find_work(job))
+    td_pool_submit(job->cpu->pool, &job->task, in_pool);
+  else
+    complete(job);
 }
 
 static void pass_finished(td_pool_task *task) {
   cpu_job *job = TD_CONTAINER_OF(task, cpu_job, task);
-  /* A reduction's second pass is usually one short chunk, which is not worth waking a thread. */
-  bool ends_here = ++job->pass + 1 == 2 * job->run->plan->step_count;
-  carry_on(job, ends_here ? 1 : 0);
+  job->pass++;
+  carry_on(job, true);
+}
+
+static void run_here(cpu_job *job) {
+  for (; find_work(job); job->pass++)
+    for (int64_t chunk = 0; chunk < job->task.chunk_count && run_chunk(&job->task, chunk);) chunk++;
 }
 
 static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_error *err) {
   cpu_backend *cpu = (cpu_backend *)backend;
   cpu_job *job = malloc(sizeof *job);
   if (!job) return td_out_of_memory(err, sizeof *job);
-  *job = (cpu_job){.task = {.run = run_chunk, .finished = pass_finished},
+  *job = (cpu_job){.task = {.share = launch->share, .run = run_chunk, .finished = pass_finished},
                    .cpu = cpu,
                    .run = run,
                    .launch = launch,
@@ -156,7 +155,8 @@ static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_
     free(job);
     return status;
   }
-  carry_on(job, launch->on_caller ? INT64_MAX : 0);
+  if (launch->on_caller) run_here(job);
+  carry_on(job, false);
   return TD_OK;
 }
 
@@ -183,7 +183,7 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
   for (size_t i = 0; i < plan->step_count; i++) {
     const td_group *group = &plan->steps[i].group;
     double ns = (double)td_shape_count(&group->shape) * element_ns(group);
-    total += ns <= SHARED_FROM_NS ? ns : SHARED_FROM_NS + (ns - SHARED_FROM_NS) / cpu->threads;
+    total += ns <= SHARED_FROM_NS ? ns : SHARED_FROM_NS + (ns - SHARED_FROM_NS) / backend->threads;
     if (group->reduce_at < 0) continue;
     td_walk walks[TD_GROUP_MAX_LOADS];
     cpu_step step;
@@ -228,8 +228,8 @@ td_status td_cpu_open(const td_cpu_options *options, td_host_pool *memory, td_ba
   snprintf(cpu->base.description, sizeof cpu->base.description, "%s, %d thread%s", cpu->loops.isa,
            threads, threads == 1 ? "" : "s");
   cpu->base.run_step_bytes = sizeof(cpu_step) + TD_GROUP_MAX_LOADS * sizeof(td_walk);
+  cpu->base.threads = threads;
   cpu->memory = memory;
-  cpu->threads = threads;
   *out_backend = &cpu->base;
   return TD_OK;
 }

@@ -1,17 +1,21 @@
 #include "kernels/cpu/pool.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/clock.h"
+
 /* Tiles live on the stack: at most 64 registers of 8 KiB, and a reduction's partials. */
 enum { STACK_BYTES = 2 * 1024 * 1024 };
+enum { GRACE_NS = 2000000 };
 
 struct td_pool {
   pthread_mutex_t lock;
   pthread_cond_t wake;
-  TAILQ_HEAD(, td_pool_task) tasks; /* Those with chunks to start. */
+  td_fair tasks; /* Those with chunks to start. */
   bool stopping;
   int thread_count;
   pthread_t threads[];
@@ -21,16 +25,22 @@ struct td_pool {
 static void run_one_chunk(td_pool *pool, td_pool_task *task) {
   int64_t chunk = task->next_chunk++;
   task->running++;
-  TAILQ_REMOVE(&pool->tasks, task, turn);
-  if (task->next_chunk < task->chunk_count) TAILQ_INSERT_TAIL(&pool->tasks, task, turn);
+  td_share *share = task->turn.share;
+  td_fair_serve(&pool->tasks, share);
+  td_fair_remove(&pool->tasks, &task->turn);
+  if (task->next_chunk < task->chunk_count) td_fair_push(&pool->tasks, share, &task->turn);
 
   pthread_mutex_unlock(&pool->lock);
+  int64_t began = td_now_ns();
   bool go_on = task->run(task, chunk);
+  int64_t took = td_now_ns() - began;
   pthread_mutex_lock(&pool->lock);
 
+  td_fair_charge(&pool->tasks, share, took / pool->thread_count);
+  task->busy_ns += took;
   if (!go_on && task->next_chunk < task->chunk_count) {
     task->next_chunk = task->chunk_count;
-    TAILQ_REMOVE(&pool->tasks, task, turn);
+    td_fair_remove(&pool->tasks, &task->turn);
   }
   if (--task->running > 0 || task->next_chunk < task->chunk_count) return;
   pthread_mutex_unlock(&pool->lock);
@@ -42,22 +52,23 @@ static void *work(void *argument) {
   td_pool *pool = argument;
   pthread_setname_np(pthread_self(), "td-compute");
   pthread_mutex_lock(&pool->lock);
-  while (!pool->stopping || !TAILQ_EMPTY(&pool->tasks)) {
-    if (TAILQ_EMPTY(&pool->tasks))
-      pthread_cond_wait(&pool->wake, &pool->lock);
+  for (td_turn *turn; (turn = td_fair_first(&pool->tasks, INT_MAX)) || !pool->stopping;) {
+    if (turn)
+      run_one_chunk(pool, TD_CONTAINER_OF(turn, td_pool_task, turn));
     else
-      run_one_chunk(pool, TAILQ_FIRST(&pool->tasks));
+      pthread_cond_wait(&pool->wake, &pool->lock);
   }
   pthread_mutex_unlock(&pool->lock);
   return NULL;
 }
 
-void td_pool_submit(td_pool *pool, td_pool_task *task) {
-  int64_t chunks = task->chunk_count; /* The task may be gone once the lock is released. */
+void td_pool_submit(td_pool *pool, td_pool_task *task, bool from_finished) {
+  /* The task may be gone once the lock is released. */
+  int64_t chunks = task->chunk_count - from_finished;
   task->next_chunk = 0;
   task->running = 0;
   pthread_mutex_lock(&pool->lock);
-  TAILQ_INSERT_TAIL(&pool->tasks, task, turn);
+  td_fair_push(&pool->tasks, task->share, &task->turn);
   pthread_mutex_unlock(&pool->lock);
   if (chunks >= pool->thread_count)
     pthread_cond_broadcast(&pool->wake);
@@ -91,7 +102,7 @@ td_status td_pool_create(int threads, td_pool **out_pool, td_error *err) {
   if (!pool) return td_out_of_memory(err, bytes);
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->wake, NULL);
-  TAILQ_INIT(&pool->tasks);
+  td_fair_init(&pool->tasks, GRACE_NS);
   int error = start_threads(pool, threads);
   if (error) {
     td_pool_destroy(pool);

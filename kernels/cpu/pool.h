@@ -1,11 +1,10 @@
-/* The compute threads. They take chunks from all tasks in turn, so a short task is never stuck
- * behind a long one, and they sleep when there is nothing to do. Any thread may call.
- * Private to kernels/cpu. */
+/* The compute threads. Each chunk goes to the share that is furthest behind, and a share's tasks
+ * take turns, so a short task is never stuck behind a long one. The threads sleep when there is
+ * nothing to do. Any thread may call. Private to kernels/cpu. */
 #ifndef TD_CPU_POOL_H
 #define TD_CPU_POOL_H
 
-#include <sys/queue.h>
-
+#include "kernels/backend/fair.h"
 #include "kernels/base/status.h"
 
 typedef struct td_pool td_pool;
@@ -13,6 +12,8 @@ typedef struct td_pool_task td_pool_task;
 
 struct td_pool_task {
   int64_t chunk_count; /* At least 1. */
+  td_share *share;     /* Or NULL. */
+  int64_t busy_ns;     /* The pool adds the time of each chunk. */
   /* Returning false gives up the chunks that have not started. */
   bool (*run)(td_pool_task *task, int64_t chunk);
   /* Called once, after the last chunk has returned. It may free the task or submit it again. */
@@ -21,7 +22,7 @@ struct td_pool_task {
   /* The pool's own. */
   int64_t next_chunk;
   int running;
-  TAILQ_ENTRY(td_pool_task) turn;
+  td_turn turn;
 };
 
 TD_MUST_USE td_status td_pool_create(int threads, td_pool **out_pool, td_error *err);
@@ -29,6 +30,8 @@ TD_MUST_USE td_status td_pool_create(int threads, td_pool **out_pool, td_error *
 /* Finishes the tasks that it has, and ends the threads. */
 void td_pool_destroy(td_pool *pool);
 
-void td_pool_submit(td_pool *pool, td_pool_task *task);
+/* from_finished says that the caller is the task's finished, and returns at once. Its thread then
+ * takes a chunk, so a pass of one chunk wakes no other. */
+void td_pool_submit(td_pool *pool, td_pool_task *task, bool from_finished);
 
 #endif

@@ -17,7 +17,7 @@ target_link_libraries(td_cuda_libraries INTERFACE ${TD_CUDA_LIBRARIES})
 # Whoever links this adds CUDA's libraries, or the tests' stand-in for them.
 add_library(td_cuda STATIC compiler.c cuda.c device.c device_pool.c disk_cache.c emit.c
             kernel_cache.c pass.c pinned_pool.c run.c stream.c)
-target_link_libraries(td_cuda PUBLIC td_program td_cuda_headers PkgConfig::CRYPTO ${CMAKE_DL_LIBS})
+target_link_libraries(td_cuda PUBLIC td_fair td_program td_cuda_headers PkgConfig::CRYPTO ${CMAKE_DL_LIBS})
 td_embed(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/arithmetic.h
          ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/coarse.h
          device/access.cuh device/templates.cuh)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "kernels/cuda/pinned_pool.h"
-#include "kernels/cuda/run.h"
 
 typedef struct queued_launch {
   STAILQ_ENTRY(queued_launch) link;
@@ -19,6 +18,7 @@ typedef struct {
   td_cuda_stream stream;
   pthread_t thread;
   bool started;
+  const td_launch *launch; /* What it has in hand, under the backend's lock. */
 } worker;
 
 /* For copies outside launches. A GPU can copy both ways at once, so there is one for each way. */
@@ -34,8 +34,9 @@ typedef struct cuda_backend {
   td_device_pool memory;
   td_pinned_pool pinned;
   td_kernel_cache kernels;
-  worker workers[TD_CUDA_STREAMS];
+  worker workers[TD_CUDA_ALL_STREAMS];
   copy_lane up, down;
+  td_cuda_turns turns;
 
   pthread_mutex_t lock;
   pthread_cond_t wake;
@@ -47,13 +48,36 @@ static cuda_backend *from_base(td_backend *base) {
   return TD_CONTAINER_OF(base, cuda_backend, base);
 }
 
+/* The oldest launch of the tenants with the fewest streams, if it may have one more. */
+static queued_launch *choose_launch(const cuda_backend *backend) {
+  int idle = 0;
+  for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++) idle += !backend->workers[i].launch;
+  int fewest = idle > TD_CUDA_SPARE_STREAMS ? TD_CUDA_STREAMS : 1;
+  queued_launch *chosen = NULL;
+  for (queued_launch *at = STAILQ_FIRST(&backend->queue); at && fewest;
+       at = STAILQ_NEXT(at, link)) {
+    int held = 0;
+    for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++)
+      held += backend->workers[i].launch && backend->workers[i].launch->share == at->launch->share;
+    if (held >= fewest) continue;
+    fewest = held;
+    chosen = at;
+  }
+  return chosen;
+}
+
 /* Gives NULL when the backend stops. */
-static queued_launch *next_launch(cuda_backend *backend) {
+static queued_launch *next_launch(worker *self) {
+  cuda_backend *backend = self->backend;
   pthread_mutex_lock(&backend->lock);
-  while (STAILQ_EMPTY(&backend->queue) && !backend->stopping)
+  queued_launch *queued;
+  while (!(queued = choose_launch(backend)) && !backend->stopping)
     pthread_cond_wait(&backend->wake, &backend->lock);
-  queued_launch *queued = STAILQ_FIRST(&backend->queue);
-  if (queued) STAILQ_REMOVE_HEAD(&backend->queue, link);
+  if (queued) {
+    STAILQ_REMOVE(&backend->queue, queued, queued_launch, link);
+    self->launch = queued->launch;
+    if (choose_launch(backend)) pthread_cond_signal(&backend->wake);
+  }
   pthread_mutex_unlock(&backend->lock);
   return queued;
 }
@@ -62,13 +86,17 @@ static void *work(void *argument) {
   worker *self = argument;
   cuda_backend *backend = self->backend;
   pthread_setname_np(pthread_self(), "td-cuda");
-  for (queued_launch *queued; (queued = next_launch(backend));) {
+  for (queued_launch *queued; (queued = next_launch(self));) {
     td_launch *launch = queued->launch;
     td_error err = {0};
     td_status status = td_cuda_device_enter(&backend->device, &err);
     if (status == TD_OK)
-      status = td_cuda_execute(queued->run, launch, &backend->memory, &self->stream, &err);
+      status = td_cuda_execute(queued->run, launch, &backend->memory, &self->stream,
+                               &backend->turns, &err);
     free(queued);
+    pthread_mutex_lock(&backend->lock);
+    self->launch = NULL;
+    pthread_mutex_unlock(&backend->lock);
     launch->done(launch, status, &err);
   }
   return NULL;
@@ -149,7 +177,7 @@ static void destroy(td_backend *base) {
   pthread_cond_broadcast(&backend->wake);
   pthread_mutex_unlock(&backend->lock);
   cudaSetDevice(backend->device.index);
-  for (int i = 0; i < TD_CUDA_STREAMS; i++) {
+  for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++) {
     if (backend->workers[i].started) pthread_join(backend->workers[i].thread, NULL);
     td_cuda_stream_destroy(&backend->workers[i].stream);
   }
@@ -191,7 +219,7 @@ static td_status start(cuda_backend *backend, const td_gpu_options *options, td_
   TD_TRY(td_device_pool_init(&backend->memory, device, base->memory_bytes, err));
   TD_TRY(td_cuda_stream_init(&backend->up.stream, device, err));
   TD_TRY(td_cuda_stream_init(&backend->down.stream, device, err));
-  for (int i = 0; i < TD_CUDA_STREAMS; i++) {
+  for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++) {
     worker *each = &backend->workers[i];
     each->backend = backend;
     TD_TRY(td_cuda_stream_init(&each->stream, device, err));
@@ -209,9 +237,11 @@ td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning 
   cuda_backend *backend = malloc(sizeof *backend);
   if (!backend) return td_out_of_memory(err, sizeof *backend);
   *backend = (cuda_backend){
-      .base = {&vtable, .concurrency = TD_CUDA_STREAMS, .slow_prepare = true},
+      .base = {&vtable, .concurrency = TD_CUDA_STREAMS,
+               .bus_bytes_per_ns = TD_CUDA_BUS_BYTES_PER_NS, .slow_prepare = true},
       .thresholds = tuning.thresholds,
       .device = device,
+      .turns.slices = tuning.slices,
       .pinned.lock = PTHREAD_MUTEX_INITIALIZER,
       .kernels.lock = PTHREAD_MUTEX_INITIALIZER,
       .up.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -220,6 +250,7 @@ td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning 
       .wake = PTHREAD_COND_INITIALIZER,
   };
   STAILQ_INIT(&backend->queue);
+  td_floor_init(&backend->turns.floor);
   td_status status = start(backend, options, tuning, err);
   if (status == TD_OK)
     *out_backend = &backend->base;

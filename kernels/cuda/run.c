@@ -1,15 +1,21 @@
 #include "kernels/cuda/run.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/clock.h"
 #include "kernels/cuda/emit.h"
 
 /* A launch's slots go on after the plan's: those for partial results, then the fault flag. */
 enum { FAULT_SLOT = TD_CUDA_PARTIAL_SLOTS, EXTRA_SLOTS };
 
-/* For estimates, from the speeds of PCIe and of a mid-range card. None is measured. */
-enum { LAUNCH_NS = 40000, KERNEL_NS = 5000, BUS_BYTES_PER_NS = 8, DEVICE_BYTES_PER_NS = 500 };
+/* For estimates. The first is what a small call took beyond the CPU's time, on an H200 in a virtual
+ * machine. The others are guesses for a mid-range card. */
+enum { LAUNCH_NS = 300000, KERNEL_NS = 5000, DEVICE_BYTES_PER_NS = 500 };
+
+/* Longer copies are made without the floor, so that they overlap other tenants' kernels. */
+#define SHORT_COPY_BYTES TD_MIB
 
 /* What a walk over all the passes of a plan finds. */
 typedef struct {
@@ -64,7 +70,7 @@ td_cost td_cuda_estimate(const td_plan *plan, td_cuda_thresholds thresholds) {
   for (int i = 0; i < EXTRA_SLOTS; i++)
     workspace = td_add_saturating(workspace, found.extra_bytes[i]);
   double copied = (double)td_plan_bytes(plan, 0, plan->input_count + plan->output_count);
-  double ns = LAUNCH_NS + (double)found.passes * KERNEL_NS + copied / BUS_BYTES_PER_NS +
+  double ns = LAUNCH_NS + (double)found.passes * KERNEL_NS + copied / TD_CUDA_BUS_BYTES_PER_NS +
               found.traffic / DEVICE_BYTES_PER_NS;
   return (td_cost){(int64_t)TD_MIN(ns, 0x1p62), workspace};
 }
@@ -115,6 +121,8 @@ typedef struct {
   const td_launch *launch;
   td_device_pool *pool;
   td_cuda_stream *stream;
+  td_cuda_turns *turns;
+  td_seat seat;
   size_t bound_count, slot_count;
   void **slots;   /* On the device. */
   uint32_t fault; /* The flag's copy on the host. */
@@ -147,6 +155,38 @@ static td_status bind_slots(execution *work, td_error *err) {
   return TD_OK;
 }
 
+static bool copies_much(const execution *work, size_t first_slot, size_t end_slot) {
+  size_t bytes = 0;
+  for (size_t slot = first_slot; slot < end_slot; slot++) bytes += own_bytes(work, slot);
+  return bytes > SHORT_COPY_BYTES;
+}
+
+static void take_floor(execution *work) {
+  int64_t now = td_now_ns();
+  td_floor_ask(&work->turns->floor, work->launch->share, &work->seat, now);
+  while (!work->seat.granted && td_now_ns() < now + TD_CUDA_POLL_NS) sched_yield();
+  if (!work->seat.granted) td_floor_wait(&work->turns->floor, &work->seat);
+}
+
+static td_status leave_floor(execution *work, td_error *err) {
+  TD_TRY(td_cuda_stream_settle(work->stream, err));
+  td_floor_leave(&work->turns->floor, &work->seat, td_now_ns());
+  return TD_OK;
+}
+
+/* Lets any tenant that is due go first, and says how many blocks the next launch may have. */
+static td_status await_turn(execution *work, int64_t *out_blocks, td_error *err) {
+  td_floor *floor = &work->turns->floor;
+  if (!work->seat.granted) take_floor(work);
+  td_floor_state state = td_floor_look(floor, td_now_ns());
+  if (state == TD_FLOOR_YIELD) {
+    TD_TRY(leave_floor(work, err));
+    take_floor(work);
+  }
+  *out_blocks = state == TD_FLOOR_ALONE ? work->turns->slices.alone : work->turns->slices.shared;
+  return td_cuda_heed(&work->launch->cancelled, err);
+}
+
 static td_status launch_pass(execution *work, size_t step, td_cuda_pass *pass,
                              const td_cuda_kernel *kernel, td_error *err) {
   const td_plan *plan = work->run->plan;
@@ -168,10 +208,17 @@ static td_status launch_pass(execution *work, size_t step, td_cuda_pass *pass,
              sizeof(td_element));
 
   void *arguments[] = {params, pass->sources};
-  cudaError_t code =
-      cudaLaunchKernel(td_cuda_kernel_function(kernel), (dim3){(unsigned)pass->blocks, 1, 1},
-                       (dim3){TD_CUDA_THREADS, 1, 1}, arguments, 0, work->stream->handle);
-  return td_cuda_check(work->pool->device, code, "launching a kernel", err);
+  for (int64_t first = 0, blocks; first < pass->blocks; first += blocks) {
+    if (first) TD_TRY(td_cuda_stream_pace(work->stream, err));
+    TD_TRY(await_turn(work, &blocks, err));
+    blocks = TD_MIN(blocks, pass->blocks - first);
+    params->first_block = (uint32_t)first;
+    cudaError_t code =
+        cudaLaunchKernel(td_cuda_kernel_function(kernel), (dim3){(unsigned)blocks, 1, 1},
+                         (dim3){TD_CUDA_THREADS, 1, 1}, arguments, 0, work->stream->handle);
+    TD_TRY(td_cuda_check(work->pool->device, code, "launching a kernel", err));
+  }
+  return TD_OK;
 }
 
 static td_status launch_steps(execution *work, td_error *err) {
@@ -180,10 +227,8 @@ static td_status launch_steps(execution *work, td_error *err) {
   for (size_t step = 0; step < run->plan->step_count; step++) {
     if (step) TD_TRY(td_cuda_stream_pace(work->stream, err));
     td_cuda_passes passes = passes_of(run->plan, step, run->thresholds);
-    for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass); launched++) {
-      TD_TRY(td_cuda_heed(&work->launch->cancelled, err));
+    for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass); launched++)
       TD_TRY(launch_pass(work, step, &pass, run->kernels[launched], err));
-    }
   }
   return TD_OK;
 }
@@ -205,7 +250,9 @@ static td_status enqueue(execution *work, td_error *err) {
                          cudaMemsetAsync(flag, 0xff, sizeof work->fault, stream->handle),
                          "clearing the fault flag", err));
 
+  if (copies_much(work, 0, plan->input_count)) TD_TRY(td_cuda_stream_settle(stream, err));
   TD_TRY(launch_steps(work, err));
+  if (copies_much(work, plan->input_count, work->bound_count)) TD_TRY(leave_floor(work, err));
 
   for (size_t slot = plan->input_count; slot < work->bound_count; slot++) {
     size_t bytes = own_bytes(work, slot);
@@ -216,14 +263,15 @@ static td_status enqueue(execution *work, td_error *err) {
   return flag ? td_cuda_download(stream, &copy, flag, sizeof work->fault, cancelled, err) : TD_OK;
 }
 
-td_status td_cuda_execute(const td_cuda_run *run, const td_launch *launch, td_device_pool *pool,
-                          td_cuda_stream *stream, td_error *err) {
+td_status td_cuda_execute(const td_cuda_run *run, td_launch *launch, td_device_pool *pool,
+                          td_cuda_stream *stream, td_cuda_turns *turns, td_error *err) {
   const td_plan *plan = run->plan;
   TD_TRY(td_cuda_heed(&launch->cancelled, err));
   execution work = {run,
                     launch,
                     pool,
                     stream,
+                    turns,
                     .bound_count = plan->input_count + plan->output_count,
                     .slot_count = plan->slot_count + EXTRA_SLOTS,
                     .fault = TD_CUDA_NO_FAULT};
@@ -239,6 +287,8 @@ td_status td_cuda_execute(const td_cuda_run *run, const td_launch *launch, td_de
     taken += bytes;
   }
   status = td_cuda_stream_finish(stream, status, err);
+  td_floor_leave(&turns->floor, &work.seat, td_now_ns());
+  launch->busy_ns = work.seat.busy_ns;
   td_device_pool_refund(pool, taken);
   free(work.slots);
   if (status != TD_OK || work.fault == TD_CUDA_NO_FAULT) return status;

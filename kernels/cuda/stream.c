@@ -5,10 +5,6 @@
 
 #include "kernels/base/clock.h"
 
-/* Waking from a blocking wait took 0.25 ms in a virtual machine, and streams that end together
- * leave the GPU idle for that long. So a wait first polls, and lets other threads have the core. */
-enum { POLL_NS = 5 * 1000 * 1000 };
-
 static td_status create_event(td_cuda_device *device, cudaEvent_t *out_event, td_error *err) {
   cudaEvent_t event;
   cudaError_t code =
@@ -56,7 +52,7 @@ static td_status record(td_cuda_stream *stream, cudaEvent_t event, td_error *err
 }
 
 static td_status wait_for(td_cuda_stream *stream, cudaEvent_t event, td_error *err) {
-  int64_t end = td_now_ns() + POLL_NS;
+  int64_t end = td_now_ns() + TD_CUDA_POLL_NS;
   cudaError_t code = cudaEventQuery(event);
   while (code == cudaErrorNotReady && td_now_ns() < end) {
     sched_yield();
@@ -121,6 +117,12 @@ td_status td_cuda_stream_pace(td_cuda_stream *stream, td_error *err) {
   unsigned mark = stream->mark_count++;
   TD_TRY(record(stream, stream->marks[mark % 2], err));
   return mark ? wait_for(stream, stream->marks[(mark - 1) % 2], err) : TD_OK;
+}
+
+td_status td_cuda_stream_settle(td_cuda_stream *stream, td_error *err) {
+  stream->mark_count = 0;
+  TD_TRY(record(stream, stream->marks[0], err));
+  return wait_for(stream, stream->marks[0], err);
 }
 
 static td_status drain(td_cuda_stream *stream, bool delivers, td_error *err) {

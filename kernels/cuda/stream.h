@@ -9,6 +9,10 @@
 /* The thread fills or empties one chunk while the GPU copies the others. */
 enum { TD_STAGING_CHUNKS = 4, TD_STAGING_CHUNK_BYTES = 1 << 20 };
 
+/* Waking from a blocking wait took 0.25 ms in a virtual machine, and streams that end together
+ * leave the GPU idle for that long. So a wait first polls, and lets other threads have the core. */
+enum { TD_CUDA_POLL_NS = 5 * 1000 * 1000 };
+
 typedef struct {
   cudaEvent_t copied;
   bool busy;
@@ -44,6 +48,9 @@ TD_MUST_USE td_status td_cuda_download(td_cuda_stream *stream, td_buffer *to, co
 /* Waits for all that was queued before the previous call. What is queued cannot be cancelled, so a
  * call between kernels keeps that to two, without letting the GPU run dry. */
 TD_MUST_USE td_status td_cuda_stream_pace(td_cuda_stream *stream, td_error *err);
+
+/* Waits for all that is queued. */
+TD_MUST_USE td_status td_cuda_stream_settle(td_cuda_stream *stream, td_error *err);
 
 /* Waits until nothing queued can touch memory any more, also after a failure, which status and err
  * then hold. Returns the status of the whole, in which DEVICE_FAULT outranks all else. */

@@ -22,6 +22,8 @@ static void executed(td_execution *execution, td_status status, const td_error *
 static td_status begin(td_rpc *rpc, td_origin origin, td_error *err) {
   call_state *call = td_rpc_state(rpc);
   TD_TRY(td_caller_read(rpc, td_rpc_context(rpc), &call->caller, err));
+  const td_compute *compute = td_rpc_context(rpc);
+  TD_TRY(td_engine_check_room(compute->engine, call->caller.tenant, err));
   td_execution_init(&call->execution, rpc, origin, &call->caller, executed);
   call->set_up = true;
   return td_execution_reserve(&call->execution, td_rpc_declared_bytes(rpc), err);

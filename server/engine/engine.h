@@ -37,6 +37,9 @@ TD_MUST_USE td_status td_engine_add_device(td_engine *engine, td_backend *backen
 /* Records why a GPU is not served. name is "cuda:N", or "cuda" for all of them. */
 void td_engine_add_unusable(td_engine *engine, const char *name, const char *reason);
 
+/* Refuses a tenant for which no device has a place, so that its request need not be read. */
+TD_MUST_USE td_status td_engine_check_room(td_engine *engine, td_tenant *tenant, td_error *err);
+
 /* Gives idle memory back to the system and the drivers. */
 void td_engine_trim(td_engine *engine);
 

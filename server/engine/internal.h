@@ -16,7 +16,6 @@ struct td_device {
 
   pthread_mutex_t lock; /* Guards what follows. */
   td_sched sched;
-  bool dispatching; /* Some thread is handing jobs to the backend. */
   uint64_t completed;
 };
 
@@ -27,7 +26,7 @@ struct td_engine {
   int memory_count;
   td_directory *directory;
   td_workers *copiers, *planners, *compilers;
-  atomic_int awaiting_planner;
+  atomic_int awaiting_planner, tenants_awaiting_planner;
   td_plan_cache *plans;
   td_device devices[TD_MAX_DEVICES];
   size_t device_count;
@@ -35,6 +34,23 @@ struct td_engine {
 
 /* Sets the device and the cost of a job that has its plan. */
 TD_MUST_USE td_status td_place(td_job *job, td_error *err);
+
+/* The estimate for a device, less the copies that the first so many of the job's bindings spare. */
+td_cost td_cost_on(const td_job *job, const td_device *device, size_t bindings);
+
+static inline td_account *td_job_account(const td_job *job) {
+  return &job->tenant->accounts[job->placed_in];
+}
+
+/* What a tenant may have waiting, in admission.c. This gives the refusal for a verdict. */
+TD_MUST_USE td_status td_refuse_admission(const td_engine *engine, const td_device *device,
+                                          const td_tenant *tenant, td_admission verdict,
+                                          td_error *err);
+/* These take and give back a place in the line for a planner, and for a compiler. */
+TD_MUST_USE td_status td_planner_join(td_job *job, td_error *err);
+void td_planner_leave(td_job *job);
+TD_MUST_USE td_status td_compiler_join(td_job *job, td_error *err);
+void td_compiler_leave(td_job *job); /* Does nothing for a job that has none. */
 
 /* A job's buffers, in buffers.c. The first works out job->needs, and the next reserves that. */
 TD_MUST_USE td_status td_buffers_measure(td_job *job, td_error *err);

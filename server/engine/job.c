@@ -3,6 +3,9 @@
 
 /* About what it costs to wake another thread and to hear back from it. */
 enum { THREAD_HOP_NS = 40000 };
+/* A job that was measured to take this long is not tiny, whatever its estimate says. It is also the
+ * most that a tenant may run on network threads, while others compete, before it takes a turn. */
+enum { MOST_INLINE_NS = 1000000 };
 /* A network thread copies inputs up to this size itself, while they are still in its cache. */
 #define INLINE_COPY_BYTES (4 * TD_MIB)
 /* A larger copy of shared memory is shared out, and so waits for other threads. */
@@ -93,44 +96,34 @@ static td_status check_wanted(td_job *job, td_error *err) {
 
 static void resume(td_task *task) {
   td_job *job = TD_CONTAINER_OF(task, td_job, task);
-  job->engine->awaiting_planner--;
+  td_planner_leave(job);
   td_error err;
   job->resume(job, check_wanted(job, &err), &err);
 }
 
 td_status td_job_defer(td_job *job, td_error *err) {
-  td_engine *engine = job->engine;
-  if (engine->awaiting_planner++ >= engine->options.max_queued) {
-    engine->awaiting_planner--;
-    return td_refuse(err, QUEUE_FULL,
-                     "%d large programs wait to be planned, which is the limit (--max-queued)",
-                     engine->options.max_queued);
-  }
+  TD_TRY(td_planner_join(job, err));
   job->task.run = resume;
-  td_workers_post(engine->planners, &job->task);
+  td_workers_post(job->engine->planners, job->tenant, &job->task);
   return TD_OK;
 }
 
-/* Brings the account's counts up to the ticket's state. The device is locked. */
-static void recount(td_job *job) {
-  td_account *account = &job->tenant->accounts[job->placed_in];
-  int running = job->ticket.state == TD_TICKET_RUNNING;
-  int queued = !running && job->ticket.state != TD_TICKET_OUT;
-  if (running != job->counted_running) account->running += running - job->counted_running;
-  if (queued != job->counted_queued) account->queued += queued - job->counted_queued;
-  job->counted_running = running;
-  job->counted_queued = queued;
+/* Gives up the device's lock, once the account shows what its queue holds. */
+static void publish_and_unlock(td_device *device, td_account *account) {
+  atomic_store_explicit(&account->queued, account->queue.waiting, memory_order_relaxed);
+  atomic_store_explicit(&account->running, account->queue.running, memory_order_relaxed);
+  pthread_mutex_unlock(&device->lock);
 }
 
 static void leave_scheduler(td_job *job, bool completed) {
   td_device *device = job->device;
+  td_account *account = td_job_account(job);
+  td_compiler_leave(job);
   pthread_mutex_lock(&device->lock);
   td_sched_finish(&device->sched, &job->ticket);
-  recount(job);
   device->completed += completed;
-  job->tenant->accounts[job->placed_in].completed += completed;
-  job->tenant->accounts[job->placed_in].busy_ns += (uint64_t)job->run_ns;
-  pthread_mutex_unlock(&device->lock);
+  account->completed += completed;
+  publish_and_unlock(device, account);
 }
 
 /* On TD_OK the job may already be gone. */
@@ -142,27 +135,29 @@ static td_status launch(td_job *job, td_error *err) {
   return backend->vtable->submit(backend, job->run, &job->launch, err);
 }
 
-/* Fills the device's free slots. One thread does so at a time and looks again after each job, so a
+/* Fills a tenant's free slots. One thread does so at a time and looks again after each job, so a
  * launch that ends inside submit does not recurse. */
-static void dispatch(td_device *device) {
+static void dispatch(td_device *device, td_account *account) {
   pthread_mutex_lock(&device->lock);
-  while (!device->dispatching && device->sched.waiting) {
-    td_ticket *ticket = td_sched_next(&device->sched, td_now_ns());
+  while (!account->dispatching && account->queue.waiting) {
+    td_ticket *ticket = td_sched_next(&device->sched, &account->queue, td_now_ns());
     if (!ticket) break;
-    device->dispatching = true;
-    recount(TD_CONTAINER_OF(ticket, td_job, ticket));
-    pthread_mutex_unlock(&device->lock);
+    account->dispatching = true;
+    bool shed = ticket->state == TD_TICKET_OUT;
+    publish_and_unlock(device, account);
 
     td_job *job = TD_CONTAINER_OF(ticket, td_job, ticket);
     td_error err;
-    td_status status = launch(job, &err);
+    td_status status = shed ? check_wanted(job, &err) : launch(job, &err);
+    if (shed && status == TD_OK)
+      status = td_refuse_admission(job->engine, device, job->tenant, TD_TOO_LATE, &err);
     if (status != TD_OK) {
       leave_scheduler(job, false);
       conclude(job, status, &err);
     }
 
     pthread_mutex_lock(&device->lock);
-    device->dispatching = false;
+    account->dispatching = false;
   }
   pthread_mutex_unlock(&device->lock);
 }
@@ -176,19 +171,36 @@ static void deliver_and_conclude(td_task *task) {
 static void end_job(td_job *job, td_status status, const td_error *err) {
   leave_scheduler(job, status == TD_OK);
   /* The next job goes first, so that the device works while this one's reply is written. */
-  dispatch(job->device);
+  dispatch(job->device, td_job_account(job));
   job->task.run = deliver_and_conclude;
   if (status != TD_OK || !job->needs.copied_out)
     conclude(job, status, err);
   else if (job->needs.copied_out > INLINE_SHARED_BYTES)
-    td_workers_post(job->engine->copiers, &job->task);
+    td_workers_post(job->engine->copiers, job->tenant, &job->task);
   else
     deliver_and_conclude(&job->task);
+}
+
+static int threads_of(const td_device *device) { return TD_MAX(device->backend->threads, 1); }
+
+/* Charges for work that the backend did on this thread, and learns what the plan costs. */
+static void account_for(td_job *job, td_status status) {
+  td_account *account = td_job_account(job);
+  int64_t ns = job->run_ns;
+  if (job->launch.on_caller) {
+    int64_t charge = ns / threads_of(job->device);
+    account->busy_ns += (uint64_t)charge;
+    if (job->contended) account->share.owed_ns += charge;
+  } else {
+    ns = job->launch.busy_ns;
+  }
+  if (status == TD_OK) td_cached_plan_note_run(job->cached, job->device->in_cache, ns);
 }
 
 static void launch_done(td_launch *finished, td_status status, const td_error *err) {
   td_job *job = TD_CONTAINER_OF(finished, td_job, launch);
   job->run_ns = td_now_ns() - job->started_at;
+  account_for(job, status);
   end_job(job, status, err);
 }
 
@@ -204,8 +216,10 @@ static td_status stage(td_job *job, td_error *err) {
 static void stage_and_queue(td_task *task) {
   td_job *job = TD_CONTAINER_OF(task, td_job, task);
   td_device *device = job->device;
+  td_account *account = td_job_account(job);
   td_error err;
   td_status status = stage(job, &err);
+  td_compiler_leave(job);
   if (status == TD_OK) {
     /* Under the lock, so that a cancellation is either seen here or finds the job in the queue. */
     pthread_mutex_lock(&device->lock);
@@ -214,7 +228,7 @@ static void stage_and_queue(td_task *task) {
     pthread_mutex_unlock(&device->lock);
   }
   if (status == TD_OK)
-    dispatch(device);
+    dispatch(device, account);
   else
     end_job(job, status, &err);
 }
@@ -229,38 +243,62 @@ static td_workers *stagers(td_job *job) {
   return slow ? job->engine->copiers : NULL;
 }
 
+/* Whether a tiny job may run on this thread. While others compete, a tenant does so only on a small
+ * credit, which its next turn in the backend settles. The device is locked. */
+static bool start_here(td_job *job, td_account *account) {
+  td_sched *sched = &job->device->sched;
+  job->contended = td_sched_is_contended(sched, &account->queue);
+  if (job->contended && (account->queue.running ||
+                         account->share.owed_ns * threads_of(job->device) >= MOST_INLINE_NS))
+    return false;
+  return td_sched_start_if_idle(sched, &job->ticket);
+}
+
 /* On TD_OK the job may already be gone. */
 static td_status admit(td_job *job, td_error *err) {
   TD_TRY(td_buffers_measure(job, err));
   TD_TRY(td_buffers_reserve(job, err));
   td_device *device = job->device;
+  td_account *account = td_job_account(job);
   td_workers *workers = stagers(job);
-  bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= THREAD_HOP_NS;
+  if (workers && workers == job->engine->compilers) TD_TRY(td_compiler_join(job, err));
+  bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= THREAD_HOP_NS &&
+              td_cached_plan_measured(job->cached, device->in_cache) < MOST_INLINE_NS;
 
   pthread_mutex_lock(&device->lock);
-  bool here = tiny && td_sched_start_if_idle(&device->sched, &job->ticket);
-  bool admitted = here || td_sched_admit(&device->sched, &job->ticket);
-  recount(job);
-  pthread_mutex_unlock(&device->lock);
-  if (!admitted)
-    return td_refuse(err, QUEUE_FULL,
-                     "the queue of %s is full: %d jobs wait, which is the limit (--max-queued)",
-                     device->name, job->engine->options.max_queued);
+  bool here = tiny && start_here(job, account);
+  td_admission verdict =
+      here ? TD_ADMITTED : td_sched_admit(&device->sched, &job->ticket, job->admitted_at);
+  publish_and_unlock(device, account);
+  if (verdict != TD_ADMITTED)
+    return td_refuse_admission(job->engine, device, job->tenant, verdict, err);
   if (here) {
     job->launch.on_caller = true;
     TD_TRY(stage(job, err));
     return launch(job, err);
   }
   if (workers)
-    td_workers_post(workers, &job->task);
+    td_workers_post(workers, job->tenant, &job->task);
   else
     stage_and_queue(&job->task);
   return TD_OK;
 }
 
+static td_ticket ticket_for(const td_job *job) {
+  const td_device *device = job->device;
+  int64_t measured = td_cached_plan_measured(job->cached, device->in_cache);
+  size_t bindings = job->plan->input_count + job->plan->output_count;
+  return (td_ticket){
+      .queue = &td_job_account(job)->queue,
+      .cost_ns = measured ? measured / threads_of(device) : td_cost_on(job, device, bindings).ns,
+      .deadline_ns = job->deadline_ns,
+      .measured = measured != 0};
+}
+
 void td_job_submit(td_job *job) {
   job->admitted_at = td_now_ns();
-  job->ticket = (td_ticket){.cost_ns = job->cost.ns, .deadline_ns = job->deadline_ns};
+  job->ticket = ticket_for(job);
+  job->launch.share = &td_job_account(job)->share;
   job->launch.done = launch_done;
   job->task.run = stage_and_queue;
   job->submitted_to = job->device;
@@ -280,8 +318,7 @@ void td_job_cancel(td_job *job) {
   pthread_mutex_lock(&device->lock);
   bool was_queued = job->ticket.state == TD_TICKET_READY;
   if (was_queued) td_sched_finish(&device->sched, &job->ticket);
-  if (was_queued) recount(job);
-  pthread_mutex_unlock(&device->lock);
+  publish_and_unlock(device, td_job_account(job));
   td_error err;
   if (was_queued) conclude(job, check_wanted(job, &err), &err);
 }

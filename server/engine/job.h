@@ -70,7 +70,7 @@ struct td_job {
   bool input_failed; /* Then a fault is that of the GPU on which the input lay. */
   td_launch launch;
   td_ticket ticket;
-  int counted_queued, counted_running;
+  bool compiling, contended;
   td_task task;
   int64_t admitted_at, started_at;
   td_status refusal;

@@ -14,15 +14,28 @@ bool td_device_answers_to(const td_device *device, const char *name) {
          (!strcmp(name, "cuda") || !strcmp(device->name, "cuda"));
 }
 
-static int load_of(td_device *device) {
+td_cost td_cost_on(const td_job *job, const td_device *device, size_t bindings) {
+  td_cost cost = td_cached_plan_cost(job->cached, device->in_cache);
+  size_t speed = (size_t)device->backend->bus_bytes_per_ns;
+  for (size_t slot = 0; speed && slot < bindings; slot++) {
+    const td_binding *binding = &job->bindings[slot];
+    bool is_output = slot >= job->plan->input_count;
+    if (binding->kind == TD_BOUND_RESIDENT && (is_output || binding->memory == device->memory))
+      cost.ns -= (int64_t)TD_MIN(job->plan->slot_bytes[slot] / speed, (size_t)cost.ns);
+  }
+  return cost;
+}
+
+static int64_t outstanding_ns(td_device *device) {
   pthread_mutex_lock(&device->lock);
-  int load = device->sched.waiting + device->sched.running;
+  int64_t ns = device->sched.outstanding_ns;
   pthread_mutex_unlock(&device->lock);
-  return load;
+  return ns;
 }
 
 static bool can_ever_fit(const td_job *job, const td_device *device, td_cost cost) {
-  return cost.workspace_bytes <= job->engine->quotas[device->memory].limit;
+  return cost.workspace_bytes <= job->engine->quotas[device->memory].limit &&
+         cost.workspace_bytes <= job->tenant->accounts[device->memory].limit;
 }
 
 /* Load only parts GPUs, and not for a job that requires a contract: that one must land on the same
@@ -33,9 +46,9 @@ static bool beats_choice(td_job *job, const size_t *pull, td_device *device, td_
   if (memory == job->home || chosen == job->home) return memory == job->home;
   bool fits = can_ever_fit(job, device, cost);
   if (fits != can_ever_fit(job, job->device, job->cost)) return fits;
-  if (cost.ns != job->cost.ns) return cost.ns < job->cost.ns;
-  return !job->program->require && memory != TD_HOST_MEMORY && chosen != TD_HOST_MEMORY &&
-         load_of(device) < load_of(job->device);
+  if (job->program->require || memory == TD_HOST_MEMORY || chosen == TD_HOST_MEMORY)
+    return cost.ns < job->cost.ns;
+  return cost.ns - job->cost.ns < outstanding_ns(job->device) - outstanding_ns(device);
 }
 
 /* The resident bytes in each memory. An empty tensor counts as one, so that it draws the job too.
@@ -56,7 +69,7 @@ td_status td_place(td_job *job, td_error *err) {
   for (size_t i = 0; i < engine->device_count; i++) {
     td_device *device = &engine->devices[i];
     if (!td_device_answers_to(device, job->device_name) || device->unusable) continue;
-    td_cost cost = td_cached_plan_cost(job->cached, device->in_cache);
+    td_cost cost = td_cost_on(job, device, job->plan->input_count);
     if (job->device && !beats_choice(job, pull, device, cost)) continue;
     job->device = device;
     job->cost = cost;

@@ -19,6 +19,8 @@ struct td_plan_cache {
   pthread_mutex_t lock; /* Guards what follows, and each plan's links and flags. */
   td_plan_cache_use use;
   size_t compiled_steps;
+  td_plan_cache_limits held[TD_MAX_TENANTS];
+  size_t holders;          /* Tenants with a plan here. */
   struct plan_list by_use; /* The oldest is first. */
   struct bucket buckets[BUCKETS];
 };
@@ -50,6 +52,16 @@ void td_cached_plan_release(td_cached_plan *cached) {
   free(cached);
 }
 
+/* Whether the cache is over a limit that the plan counts towards, and its tenant over an equal part
+ * of that limit. */
+static bool must_go(const td_plan_cache *cache, const td_cached_plan *cached) {
+  const td_plan_cache_limits *limits = &cache->limits, *held = &cache->held[cached->tenant->number];
+  return (cache->use.plans > limits->plans && held->plans > limits->plans / cache->holders) ||
+         (cache->use.bytes > limits->bytes && held->bytes > limits->bytes / cache->holders) ||
+         (cached->compiled && cache->compiled_steps > limits->compiled_steps &&
+          held->compiled_steps > limits->compiled_steps / cache->holders);
+}
+
 /* Gives up the lock, after it has taken plans out until the cache is within its limits. */
 static void shrink_and_unlock(td_plan_cache *cache) {
   struct plan_list evicted = TAILQ_HEAD_INITIALIZER(evicted);
@@ -57,7 +69,11 @@ static void shrink_and_unlock(td_plan_cache *cache) {
     next = TAILQ_NEXT(oldest, by_use);
     bool full = cache->use.plans > cache->limits.plans || cache->use.bytes > cache->limits.bytes;
     if (!full && cache->compiled_steps <= cache->limits.compiled_steps) break;
-    if (!full && !oldest->compiled) continue;
+    if (!must_go(cache, oldest)) continue;
+    td_plan_cache_limits *held = &cache->held[oldest->tenant->number];
+    cache->holders -= !--held->plans;
+    held->bytes -= oldest->bytes;
+    if (oldest->compiled) held->compiled_steps -= oldest->plan.step_count;
     oldest->listed = false;
     cache->use.plans--;
     cache->use.bytes -= oldest->bytes;
@@ -149,6 +165,9 @@ static void offer(td_plan_cache *cache, td_cached_plan *cached) {
   if (!find(cache, cached->tenant, &cached->key)) {
     cached->references++;
     cached->listed = true;
+    td_plan_cache_limits *held = &cache->held[cached->tenant->number];
+    cache->holders += !held->plans++;
+    held->bytes += cached->bytes;
     cache->use.plans++;
     cache->use.bytes += cached->bytes;
     LIST_INSERT_HEAD(bucket_of(cache, &cached->key), cached, in_bucket);
@@ -187,6 +206,7 @@ static void note_compiled(td_cached_plan *cached) {
   if (cached->listed && !cached->compiled) {
     cached->compiled = true;
     cache->compiled_steps += cached->plan.step_count;
+    cache->held[cached->tenant->number].compiled_steps += cached->plan.step_count;
   }
   shrink_and_unlock(cache);
 }
@@ -207,6 +227,15 @@ td_status td_cached_plan_prepare(td_cached_plan *cached, size_t backend_number, 
     note_compiled(cached);
   }
   return TD_OK;
+}
+
+/* Of two threads that note a run at once, one may go unheard. */
+void td_cached_plan_note_run(td_cached_plan *cached, size_t backend, int64_t ns) {
+  enum { NOTABLE_NS = 50000 };
+  int64_t before = cached->on[backend].measured_ns;
+  if (!before && ns < NOTABLE_NS) return;
+  int64_t after = before ? before + (ns - before) / 4 : ns;
+  cached->on[backend].measured_ns = after < NOTABLE_NS ? 0 : after;
 }
 
 td_plan_cache_use td_plan_cache_report(td_plan_cache *cache) {

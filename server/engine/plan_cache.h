@@ -1,8 +1,9 @@
 /* The plans of recent programs, each with what it costs and its prepared run on every device.
  *
  * A plan holds no data, so a hit serves any request whose graph has the same key. Past a bound on
- * their number or their bytes, those that were used longest ago go. A run on a GPU keeps its
- * kernels loaded, so the steps of such plans have a bound too. Any thread may call. */
+ * their number or their bytes, those that were used longest ago go, but never for a tenant that has
+ * less than an equal part. A run on a GPU keeps its kernels loaded, so the steps of such plans have
+ * a bound too. Any thread may call. */
 #ifndef TD_ENGINE_PLAN_CACHE_H
 #define TD_ENGINE_PLAN_CACHE_H
 
@@ -39,6 +40,7 @@ typedef struct td_cached_plan {
   struct td_prepared {
     td_cost cost;
     _Atomic(td_run *) run;
+    _Atomic int64_t measured_ns;
   } on[]; /* By backend. */
 } td_cached_plan;
 
@@ -63,6 +65,13 @@ void td_cached_plan_release(td_cached_plan *cached);
 static inline td_cost td_cached_plan_cost(const td_cached_plan *cached, size_t backend) {
   return cached->on[backend].cost;
 }
+
+/* The device's time that recent runs took, or 0 if none took long enough to note. */
+static inline int64_t td_cached_plan_measured(const td_cached_plan *cached, size_t backend) {
+  return cached->on[backend].measured_ns;
+}
+
+void td_cached_plan_note_run(td_cached_plan *cached, size_t backend, int64_t ns);
 
 /* NULL if it has yet to be prepared. It lasts as long as the reference to the plan. */
 static inline td_run *td_cached_plan_run(td_cached_plan *cached, size_t backend) {

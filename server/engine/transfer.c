@@ -93,7 +93,9 @@ td_status td_engine_alloc_staging(td_engine *engine, td_tenant *tenant, int memo
   return allocate(engine, tenant, memory, TD_MEMORY_PINNED, bytes, out_buffer, err);
 }
 
-void td_engine_post(td_engine *engine, td_task *task) { td_workers_post(engine->copiers, task); }
+void td_engine_post(td_engine *engine, td_task *task) {
+  td_workers_post(engine->copiers, NULL, task);
+}
 
 static bool on_gpu(td_location at) { return at.buffer->memory == TD_MEMORY_DEVICE; }
 
@@ -166,7 +168,7 @@ static void work(td_task *task) {
   td_error err;
   td_status status = take_turn(transfer, &err);
   if (status == TD_OK && transfer->copied < transfer->bytes)
-    td_workers_post(transfer->engine->copiers, task);
+    td_workers_post(transfer->engine->copiers, transfer->tenant, task);
   else
     transfer->done(transfer, status, &err);
 }
@@ -174,5 +176,5 @@ static void work(td_task *task) {
 void td_transfer_submit(td_transfer *transfer) {
   transfer->copied = 0;
   transfer->task.run = work;
-  td_workers_post(transfer->engine->copiers, &transfer->task);
+  td_workers_post(transfer->engine->copiers, transfer->tenant, &transfer->task);
 }

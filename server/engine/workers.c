@@ -6,44 +6,65 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/clock.h"
+
+enum { GRACE_NS = 2000000 };
+
 struct td_workers {
   pthread_mutex_t lock;
   pthread_cond_t changed;
-  TAILQ_HEAD(, td_task) tasks;
+  td_fair tasks;
+  td_share shares[TD_MAX_TENANTS];
   bool stopping;
-  int count;
+  int count, most_each;
   pthread_t threads[];
 };
 
 static void dequeue(td_workers *workers, td_task *task) {
-  TAILQ_REMOVE(&workers->tasks, task, link);
+  td_fair_remove(&workers->tasks, &task->turn);
   task->queued = false;
 }
 
-/* NULL when it is time to stop. */
-static td_task *wait_for_task(td_workers *workers) {
-  pthread_mutex_lock(&workers->lock);
-  while (TAILQ_EMPTY(&workers->tasks) && !workers->stopping)
-    pthread_cond_wait(&workers->changed, &workers->lock);
-  td_task *task = TAILQ_FIRST(&workers->tasks);
-  if (task) dequeue(workers, task);
+/* The workers are locked on entry and on return. */
+static void run_task(td_workers *workers, td_task *task) {
+  td_share *share = task->turn.share;
+  td_fair_serve(&workers->tasks, share);
+  dequeue(workers, task);
+  share->running++;
+  /* A task that was held back for its tenant's sake has had no thread woken for it since. */
+  if (td_fair_first(&workers->tasks, workers->most_each)) pthread_cond_signal(&workers->changed);
   pthread_mutex_unlock(&workers->lock);
-  return task;
+  int64_t began = td_now_ns();
+  task->run(task);
+  int64_t took = td_now_ns() - began;
+  pthread_mutex_lock(&workers->lock);
+  share->running--;
+  td_fair_charge(&workers->tasks, share, took);
 }
 
-static void *run_tasks(void *workers) {
-  for (td_task *task; (task = wait_for_task(workers));) task->run(task);
+static void *run_tasks(void *argument) {
+  td_workers *workers = argument;
+  pthread_mutex_lock(&workers->lock);
+  for (td_turn *turn;
+       (turn = td_fair_first(&workers->tasks, workers->most_each)) || !workers->stopping;) {
+    if (turn)
+      run_task(workers, TD_CONTAINER_OF(turn, td_task, turn));
+    else
+      pthread_cond_wait(&workers->changed, &workers->lock);
+  }
+  pthread_mutex_unlock(&workers->lock);
   return NULL;
 }
 
 td_status td_workers_create(const char *name, int count, td_workers **out_workers, td_error *err) {
-  size_t bytes = sizeof(td_workers) + (size_t)count * sizeof(pthread_t);
+  size_t bytes = sizeof(td_workers) + (size_t)(count + 1) * sizeof(pthread_t);
   td_workers *workers = calloc(1, bytes);
   if (!workers) return td_out_of_memory(err, bytes);
   pthread_mutex_init(&workers->lock, NULL);
   pthread_cond_init(&workers->changed, NULL);
-  TAILQ_INIT(&workers->tasks);
-  for (; workers->count < count; workers->count++) {
+  td_fair_init(&workers->tasks, GRACE_NS);
+  workers->most_each = count;
+  for (; workers->count <= count; workers->count++) {
     int failure = pthread_create(&workers->threads[workers->count], NULL, run_tasks, workers);
     if (failure) {
       td_workers_destroy(workers);
@@ -55,9 +76,11 @@ td_status td_workers_create(const char *name, int count, td_workers **out_worker
   return TD_OK;
 }
 
-void td_workers_post(td_workers *workers, td_task *task) {
+void td_workers_post(td_workers *workers, const td_tenant *tenant, td_task *task) {
+  td_share *share = tenant ? &workers->shares[tenant->number] : NULL;
   pthread_mutex_lock(&workers->lock);
-  TAILQ_INSERT_TAIL(&workers->tasks, task, link);
+  if (share) share->weight = tenant->weight;
+  td_fair_push(&workers->tasks, share, &task->turn);
   task->queued = true;
   pthread_mutex_unlock(&workers->lock);
   pthread_cond_signal(&workers->changed);
@@ -94,10 +117,10 @@ void td_workers_share(td_workers *workers, size_t count, void (*work)(void *cont
   sem_init(&shared.helper_left, 0, 0);
   helper helpers[MOST_HELPERS];
   int posted = 0;
-  for (; posted < TD_MIN(MOST_HELPERS, workers->count - 1) && (size_t)posted + 1 < count;
+  for (; posted < TD_MIN(MOST_HELPERS, workers->most_each - 1) && (size_t)posted + 1 < count;
        posted++) {
     helpers[posted] = (helper){{.run = help}, &shared};
-    td_workers_post(workers, &helpers[posted].task);
+    td_workers_post(workers, NULL, &helpers[posted].task);
   }
   take_pieces(&shared);
 

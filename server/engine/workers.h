@@ -2,25 +2,25 @@
 #ifndef TD_ENGINE_WORKERS_H
 #define TD_ENGINE_WORKERS_H
 
-#include <sys/queue.h>
-
-#include "kernels/base/status.h"
+#include "server/tenant/tenant.h"
 
 typedef struct td_workers td_workers;
 
 /* The poster owns it, and may free it from run on. */
 typedef struct td_task {
   void (*run)(struct td_task *task);
-  TAILQ_ENTRY(td_task) link;
+  td_turn turn;
   bool queued;
 } td_task;
 
-/* name shows in top and in debuggers. */
+/* name shows in top and in debuggers. One tenant may have count threads at once, and one more is
+ * kept for the others. */
 TD_MUST_USE td_status td_workers_create(const char *name, int count, td_workers **out_workers,
                                         td_error *err);
 
-/* Tasks start in order. */
-void td_workers_post(td_workers *workers, td_task *task);
+/* Tenants share the threads' time by weight, and the tasks of one start in order. Those with NULL
+ * for a tenant count as one more. */
+void td_workers_post(td_workers *workers, const td_tenant *tenant, td_task *task);
 
 /* Calls work for each piece from 0 to count - 1, on this thread and on any workers that are free,
  * and returns when all are done. A worker may call it too. */

@@ -1,9 +1,12 @@
-/* Decides which job one device takes next. It is pure: the caller holds a lock and passes in the
- * clock.
+/* Decides which jobs one device admits, and when it starts them. It is pure: the caller holds a
+ * lock and passes in the clock.
  *
- * A device holds a few jobs at once, in slots. Jobs fall into lanes by their estimated time, and
- * each lane leaves some slots to the shorter ones, so a short job never waits for a whole long one.
- * Among the jobs that may start the oldest goes first, so none starves.
+ * Each tenant has a queue and slots of its own, so none waits for another to finish a job. The
+ * backend shares the device's time among the jobs in the slots (kernels/backend/fair.h).
+ *
+ * A tenant's jobs fall into lanes by their expected time, and each lane leaves some slots to the
+ * shorter ones, so a short job never waits for a whole long one. Among the jobs that may start the
+ * oldest goes first, so none starves.
  *
  * A ticket goes admit, ready, next, finish; or start_if_idle, finish. */
 #ifndef TD_SCHED_SCHED_H
@@ -15,37 +18,76 @@
 
 enum { TD_SCHED_LANES = 3 };
 
+typedef struct td_queue td_queue;
+
 typedef struct td_ticket {
-  int64_t cost_ns, deadline_ns; /* The caller's. The rest starts as zeros. */
+  /* The caller's. The rest starts as zeros. */
+  td_queue *queue;
+  int64_t cost_ns, deadline_ns;
+  bool measured; /* The cost is known from earlier runs. No job is shed on a mere estimate. */
+
   enum { TD_TICKET_OUT, TD_TICKET_ADMITTED, TD_TICKET_READY, TD_TICKET_RUNNING } state;
   uint64_t arrival;
   TAILQ_ENTRY(td_ticket) link;
 } td_ticket;
 
-typedef struct {
-  int slots, max_waiting;
+/* One tenant's jobs on one device. */
+struct td_queue {
+  /* Any thread may set these. */
+  _Atomic double weight;
+  _Atomic int max_waiting;
+
   int waiting; /* Admitted or ready. */
   int running;
-  uint64_t arrivals;
   struct td_lane {
     TAILQ_HEAD(, td_ticket) ready;
     int running;
+    int64_t waiting_ns, running_ns; /* Measured costs. */
   } lanes[TD_SCHED_LANES];
+  LIST_ENTRY(td_queue) link;
+};
+
+typedef struct {
+  int slots; /* For each tenant. */
+  int max_waiting;
+  int waiting, running;
+  int64_t outstanding_ns; /* The costs of all that wait or run. */
+  uint64_t arrivals;
+  LIST_HEAD(, td_queue) busy; /* Those with a job. */
 } td_sched;
 
 void td_sched_init(td_sched *sched, int slots, int max_waiting);
 
-/* Takes a place in the queue, to be held while the job's inputs are readied. False if full. */
-TD_MUST_USE bool td_sched_admit(td_sched *sched, td_ticket *ticket);
+/* It has a weight of 1 and no limit. */
+void td_queue_init(td_queue *queue);
+
+typedef enum {
+  TD_ADMITTED,
+  TD_OVER_OWN_LIMIT,
+  TD_OVER_SHARE, /* The device's places are taken, and the tenant has its share of them. */
+  TD_TOO_LATE,   /* The work ahead of it would take it past its deadline. */
+} td_admission;
+
+/* Whether the tenant could have another place. One that is below its share gets it even when all
+ * are taken, and those above theirs get none until the queue is back within its limit. */
+td_admission td_sched_room(const td_sched *sched, const td_queue *queue);
+
+/* Takes a place in the queue, to be held while the job's inputs are readied. */
+TD_MUST_USE td_admission td_sched_admit(td_sched *sched, td_ticket *ticket, int64_t now_ns);
 
 void td_sched_ready(td_sched *sched, td_ticket *ticket);
 
-/* Gives a job that is now running, or else NULL. It may also give one whose deadline has passed,
- * which is then out and must not be started. */
-td_ticket *td_sched_next(td_sched *sched, int64_t now_ns);
+/* Gives a job of the tenant that is now running, or else NULL. It may also give one that cannot
+ * meet its deadline, which is then out and must not be started. */
+td_ticket *td_sched_next(td_sched *sched, td_queue *queue, int64_t now_ns);
 
-/* Starts a job past the queue, if no other is ready and a slot is free for it. */
+/* Starts a job past the queue, if no other of its tenant is ready and a slot is free for it. */
 TD_MUST_USE bool td_sched_start_if_idle(td_sched *sched, td_ticket *ticket);
+
+/* Whether other tenants have jobs running. */
+static inline bool td_sched_is_contended(const td_sched *sched, const td_queue *queue) {
+  return sched->running > queue->running;
+}
 
 /* Takes a job out, whatever its state. */
 void td_sched_finish(td_sched *sched, td_ticket *ticket);

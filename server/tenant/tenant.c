@@ -7,8 +7,12 @@
 void td_tenant_init(td_tenant *tenant, const char *name, td_quota *quotas) {
   *tenant = (td_tenant){0};
   snprintf(tenant->name, sizeof tenant->name, "%s", name);
-  for (int i = 0; i < TD_MAX_MEMORIES; i++)
-    tenant->accounts[i] = (td_account){.tenant = tenant, .quota = &quotas[i]};
+  for (int i = 0; i < TD_MAX_MEMORIES; i++) {
+    td_account *account = &tenant->accounts[i];
+    *account =
+        (td_account){.tenant = tenant, .quota = &quotas[i], .share.meter = &account->busy_ns};
+    td_queue_init(&account->queue);
+  }
   td_tenant_policy policy = td_default_policy();
   td_tenant_adopt(tenant, &policy);
 }
@@ -24,6 +28,9 @@ void td_tenant_adopt(td_tenant *tenant, const td_tenant_policy *policy) {
   for (int i = 0; i < TD_MAX_MEMORIES; i++) {
     td_account *account = &tenant->accounts[i];
     account->limit = td_policy_memory(policy, account->quota->device);
+    account->share.weight = policy->weight;
+    account->queue.weight = policy->weight;
+    account->queue.max_waiting = policy->max_queued;
   }
 }
 

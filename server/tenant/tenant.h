@@ -3,6 +3,8 @@
 #define TD_TENANT_TENANT_H
 
 #include "kernels/backend/buffer.h"
+#include "kernels/backend/fair.h"
+#include "server/sched/sched.h"
 #include "server/tenant/policy.h"
 #include "server/tenant/quota.h"
 
@@ -18,7 +20,13 @@ typedef struct {
   atomic_size_t limit, used; /* limit is SIZE_MAX for none, and a reload may take it below used. */
   atomic_size_t resident_tensors, resident_bytes; /* The store keeps these, */
   atomic_int queued, running;                     /* and the engine the rest. */
-  _Atomic uint64_t completed, busy_ns;
+  _Atomic uint64_t completed, busy_ns; /* Of the whole device: all threads, on the CPU. */
+
+  /* The engine's own. */
+  td_share share;
+  td_queue queue;   /* Under the device's lock, */
+  bool dispatching; /* as is this: some thread is handing the queue's jobs to the backend. */
+  atomic_int compiling;
 } td_account;
 
 struct td_tenant {
@@ -33,6 +41,7 @@ struct td_tenant {
   atomic_size_t max_durable_bytes;
 
   _Atomic uint64_t requests, errors;
+  atomic_int awaiting_planner;
   atomic_size_t sessions, durable_bytes;
   td_account accounts[TD_MAX_MEMORIES];
 };

@@ -234,6 +234,7 @@ static int open_backends(void **state) {
   for (int wide = 0; wide < 2; wide++) {
     td_cuda_tuning tuning = TD_CUDA_TUNING;
     tuning.thresholds = sample_thresholds(wide);
+    if (wide) tuning.slices = (td_cuda_slices){3, 3};
     td_gpu_options options = {.cache_dir = getenv("TENSORD_TEST_KERNEL_CACHE")};
     EXPECT_OK(td_cuda_open(0, &options, tuning, &gpus[wide], &err));
   }

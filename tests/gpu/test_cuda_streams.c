@@ -1,11 +1,14 @@
 /* The order of copies and kernels, launches side by side, and cancellation. The stand-in aborts if
  * memory is touched before or after its time. */
+#include <unistd.h>
+
 #include "kernels/cuda/stream.h"
 #include "tests/gpu/fixture.h"
 
 typedef struct {
   td_launch launch;
   job work;
+  td_share *share;
   td_status status;
 } flight;
 
@@ -23,7 +26,7 @@ static void land(td_launch *launch, td_status status, const td_error *err) {
 }
 
 static void take_off(flight *one, td_run *run) {
-  one->launch = (td_launch){.buffers = one->work.buffers, .done = land};
+  one->launch = (td_launch){.buffers = one->work.buffers, .share = one->share, .done = land};
   EXPECT_OK(gpu->vtable->submit(gpu, run, &one->launch, &err));
 }
 
@@ -84,6 +87,53 @@ static void every_stream_works_at_once_and_the_rest_may_be_cancelled(void **stat
   }
   assert_int_equal(standin.kernels, 2 * TD_CUDA_STREAMS);
   gpu->vtable->discard(gpu, run);
+}
+
+static void take_a_millisecond(void) {
+  at_kernel++;
+  usleep(1000);
+}
+
+static void another_tenant_gets_by_long_kernels_on_every_stream(void **state) {
+  (void)state;
+  enum { LONG_JOBS = TD_CUDA_ALL_STREAMS, BLOCKS = 1000 };
+  static flight longs[LONG_JOBS], small;
+  static _Atomic uint64_t charged;
+  static td_share shares[2] = {{.meter = &charged}};
+  td_cuda_tuning tuning = TD_CUDA_TUNING;
+  tuning.slices = (td_cuda_slices){1, 1};
+  close_gpu();
+  EXPECT_OK(try_open((td_gpu_options){0}, tuning, &err));
+  td_run *long_run, *small_run;
+  job_init(&longs[0].work, TD_OP_add, (int64_t)BLOCKS * 4096);
+  job_init(&small.work, TD_OP_add, 100);
+  small.share = &shares[1];
+  EXPECT_OK(gpu->vtable->prepare(gpu, &longs[0].work.made.plan, &long_run, &err));
+  EXPECT_OK(gpu->vtable->prepare(gpu, &small.work.made.plan, &small_run, &err));
+  standin.before_kernel = take_a_millisecond;
+  for (int i = 0; i < LONG_JOBS; i++) {
+    longs[i].share = &shares[0];
+    memcpy(longs[i].work.buffers, longs[0].work.buffers, sizeof longs[i].work.buffers);
+    take_off(&longs[i], long_run);
+  }
+  await_count(&at_kernel, 1);
+  take_off(&small, small_run);
+  await_count(&landed, 1);
+  assert_true(small.launch.busy_ns > 0 && small.status == TD_OK);
+  job_check(&small.work);
+
+  for (int i = 0; i < LONG_JOBS; i++) longs[i].launch.cancelled = true;
+  await_count(&landed, LONG_JOBS + 1);
+  int64_t busy_ns = 0;
+  for (int i = 0; i < LONG_JOBS; i++) {
+    assert_int_equal(longs[i].status, TD_CANCELLED);
+    busy_ns += longs[i].launch.busy_ns;
+  }
+  assert_in_range(busy_ns, TD_MAX(charged / 100 * 99, 1), charged);
+  gpu->vtable->discard(gpu, long_run);
+  gpu->vtable->discard(gpu, small_run);
+  job_free(&longs[0].work);
+  job_free(&small.work);
 }
 
 static void a_long_plan_stops_soon_after_it_is_cancelled(void **state) {
@@ -165,6 +215,7 @@ int main(void) {
       STREAM_TEST(staging_keeps_every_byte_in_place),
       STREAM_TEST(pinned_and_resident_buffers_skip_copies),
       STREAM_TEST(every_stream_works_at_once_and_the_rest_may_be_cancelled),
+      STREAM_TEST(another_tenant_gets_by_long_kernels_on_every_stream),
       STREAM_TEST(a_long_plan_stops_soon_after_it_is_cancelled),
       STREAM_TEST(copies_go_on_while_every_stream_is_busy),
       STREAM_TEST(a_gpu_refuses_the_buffers_of_another),

@@ -53,6 +53,7 @@ typedef struct {
 
 typedef struct {
   uint64_t count[2];
+  uint32_t first_block; /* A long kernel is launched in slices. */
   /* Blocks form a matrix that is this wide: along the minor side first, then the major. */
   uint32_t across, across_magic, across_shift;
   uint32_t width_shift;               /* A block takes 2^width_shift packs along the minor side. */

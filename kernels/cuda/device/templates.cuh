@@ -32,11 +32,13 @@ TD_INLINE void td_map(const td_params &p, const td_source *sources, Index first,
   faults.report(p);
 }
 
+TD_INLINE uint32_t td_block(const td_params &p) { return p.first_block + blockIdx.x; }
+
 template <typename Code>
 TD_INLINE void td_elementwise(const td_params &p, const td_source *sources) {
   typedef typename Code::places::index index;
   constexpr int lanes = Code::places::lanes, depth = Code::places::depth;
-  const index first = ((index)blockIdx.x * (TD_CUDA_THREADS * depth) + threadIdx.x) * lanes;
+  const index first = ((index)td_block(p) * (TD_CUDA_THREADS * depth) + threadIdx.x) * lanes;
   if (first < (index)p.count[TD_MINOR])
     td_map<Code, index>(p, sources, first, TD_CUDA_THREADS * lanes);
 }
@@ -48,8 +50,8 @@ template <typename Code>
 TD_INLINE void td_tiles(const td_params &p, const td_source *sources) {
   typedef typename Code::places::index index;
   constexpr int lanes = Code::places::lanes, depth = Code::places::depth;
-  const uint32_t down = td_divide((uint32_t)blockIdx.x, p.across_magic, p.across_shift);
-  const uint32_t across = blockIdx.x - down * p.across, id = threadIdx.x;
+  const uint32_t down = td_divide(td_block(p), p.across_magic, p.across_shift);
+  const uint32_t across = td_block(p) - down * p.across, id = threadIdx.x;
   const index column = ((index)across * TD_CUDA_TILE + id % 8 + id / 32 % 2 * 8) * lanes;
   const index row = ((index)down * TD_CUDA_TILE + id / 8 % 4 + id / 64 * 4) * depth;
   const index columns = p.tiled_columns;
@@ -185,8 +187,8 @@ TD_INLINE void td_rows(const td_params &p, const td_source *sources) {
   __shared__ td_pack<partial, depth> shared[TD_CUDA_THREADS];
 
   const index length = p.count[TD_MINOR], rows = p.count[TD_MAJOR];
-  const uint32_t band = td_divide((uint32_t)blockIdx.x, p.across_magic, p.across_shift);
-  const uint32_t chunk = blockIdx.x - band * p.across, width = Long ? slots : 1u << p.width_shift;
+  const uint32_t band = td_divide(td_block(p), p.across_magic, p.across_shift);
+  const uint32_t chunk = td_block(p) - band * p.across, width = Long ? slots : 1u << p.width_shift;
   const index first_row = Long ? band : (index)band * (slots >> p.width_shift);
   const index start = (index)chunk * (slots * lanes);
 
@@ -252,8 +254,8 @@ TD_INLINE void td_columns(const td_params &p, const td_source *sources) {
   __shared__ td_pack<partial, lanes> shared[TD_CUDA_THREADS];
 
   const index columns = p.count[TD_MINOR], length = p.count[TD_MAJOR];
-  const uint32_t chunk = td_divide((uint32_t)blockIdx.x, p.across_magic, p.across_shift);
-  const uint32_t band = blockIdx.x - chunk * p.across, width = 1u << p.width_shift;
+  const uint32_t chunk = td_divide(td_block(p), p.across_magic, p.across_shift);
+  const uint32_t band = td_block(p) - chunk * p.across, width = 1u << p.width_shift;
   const index column = ((index)band * width + (threadIdx.x & (width - 1))) * lanes;
   const index start = (index)chunk * (TD_CUDA_THREADS >> p.width_shift) * depth;
   const index row = start + (threadIdx.x >> p.width_shift) * depth;

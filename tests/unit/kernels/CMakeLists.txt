@@ -11,3 +11,4 @@ endif()
 
 add_test(NAME op_reference_is_current
   COMMAND sh -c "$<TARGET_FILE:op_reference> | diff ${PROJECT_SOURCE_DIR}/docs/ops.md -")
+td_add_test(fair_test td_fair)

@@ -39,6 +39,7 @@ static void open_cache(fixture *f, td_plan_cache_limits limits) {
       .estimate = estimate, .prepare = prepare, .discard = discard};
   *f = (fixture){.cpu.base = {.vtable = &vtable, .run_step_bytes = 1000},
                  .gpu.base = {.vtable = &vtable, .slow_prepare = true}};
+  f->tenants[1].number = 1;
   td_error err;
   assert_ok(td_plan_cache_create(limits, &f->cache, &err));
   assert_int_equal(td_plan_cache_add_backend(f->cache, &f->cpu.base), CPU);
@@ -143,12 +144,25 @@ static void runs_that_keep_kernels_loaded_have_a_bound_of_their_own(void **state
   close_cache(&f);
 }
 
+static void a_flood_of_plans_displaces_no_more_than_its_part(void **state) {
+  (void)state;
+  fixture f;
+  open_cache(&f, (td_plan_cache_limits){8, TD_MIB, 8});
+  for (int64_t length = 2; length < 8; length++) run_on(&f, CPU, length, 1);
+  for (int64_t length = 2; length < 50; length++) td_cached_plan_release(acquire(&f, 1, length, 1));
+  assert_int_equal(td_plan_cache_report(f.cache).plans, 8);
+  for (int64_t length = 7; length >= 3; length--)
+    assert_int_equal(run_on(&f, CPU, length, 1), length > 3);
+  close_cache(&f);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_hit_has_its_run_and_its_cost_on_each_backend),
       cmocka_unit_test(the_plan_used_longest_ago_goes_but_lives_while_it_is_held),
       cmocka_unit_test(bytes_are_bounded_and_a_huge_plan_displaces_none),
       cmocka_unit_test(runs_that_keep_kernels_loaded_have_a_bound_of_their_own),
+      cmocka_unit_test(a_flood_of_plans_displaces_no_more_than_its_part),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
