@@ -35,3 +35,7 @@ install(TARGETS tensorctl)
 target_link_libraries(td_cli PUBLIC td_bench_report)
 
 target_link_libraries(td_cli PUBLIC td_fuzz_draw)
+
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncurses)
+target_sources(td_cli PRIVATE top/cmd_top.c top/poller.c top/screen.c top/snapshot.c top/view.c)
+target_link_libraries(td_cli PRIVATE PkgConfig::NCURSES)

@@ -22,19 +22,48 @@ static void print_device(const tensord_info *device, const char *label, const ch
   putchar('\n');
 }
 
+static void print_share(const tensord_info *share) {
+  fputs("  ", stdout);
+  td_put_text(stdout, tensord_info_string(share, "name", 0), 7);
+  printf(" %s of %s, %" PRIu64 " queued, %" PRIu64 " running, %" PRIu64 " completed in %.1f s\n",
+         td_rough_size(number(share, "memory_used")).text,
+         td_rough_size(number(share, "memory_limit")).text, number(share, "queued"),
+         number(share, "running"), number(share, "completed"),
+         tensord_info_float(share, "busy_seconds", 0));
+}
+
+/* The figures above are all there is to say of a lone tenant. */
+static void print_tenants(const tensord_info *status) {
+  if (tensord_info_count(status, "tenants") < 2) return;
+  const tensord_info *tenant, *share;
+  for (size_t i = 0; (tenant = tensord_info_child(status, "tenants", i)); i++) {
+    putchar('\n');
+    td_put_text(stdout, tensord_info_string(tenant, "name", 0), 9);
+    printf(" %s of weight %g\n", tensord_info_bool(tenant, "admin", 0) ? "admin" : "tenant",
+           tensord_info_float(tenant, "weight", 0));
+    printf("  use     %" PRIu64 " requests, %" PRIu64 " failed, %" PRIu64 " sessions, %s durable\n",
+           number(tenant, "requests"), number(tenant, "errors"), number(tenant, "sessions"),
+           td_rough_size(number(tenant, "durable_bytes")).text);
+    for (size_t j = 0; (share = tensord_info_child(tenant, "devices", j)); j++) print_share(share);
+  }
+}
+
 static void print(const td_command_line *line, const tensord_info *status) {
   (void)line;
   fputs("version   ", stdout);
   td_put_text(stdout, tensord_info_string(status, "version", 0), 0);
   const tensord_info *limits = tensord_info_child(status, "limits", 0);
+  fputs("\ntenant    ", stdout);
+  td_put_text(stdout, tensord_info_string(status, "tenant", 0), 0);
   printf("\nuptime    %.0f s\n", tensord_info_float(status, "uptime_seconds", 0));
   printf("requests  %" PRIu64 ", of which %" PRIu64 " failed\n", number(status, "requests"),
          number(status, "errors"));
   const tensord_info *cache = tensord_info_child(status, "plan_cache", 0);
   printf("sessions  %" PRIu64 "\n", number(status, "sessions"));
-  printf("plans     %" PRIu64 " cached in %s, %" PRIu64 " hits, %" PRIu64 " misses\n",
-         number(cache, "plans"), td_rough_size(number(cache, "bytes")).text, number(cache, "hits"),
-         number(cache, "misses"));
+  if (cache)
+    printf("plans     %" PRIu64 " cached in %s, %" PRIu64 " hits, %" PRIu64 " misses\n",
+           number(cache, "plans"), td_rough_size(number(cache, "bytes")).text,
+           number(cache, "hits"), number(cache, "misses"));
   printf("limits    messages of %s, rank %" PRIu64 ", %" PRIu64 " nodes, %" PRIu64
          " jobs queued for a device\n",
          td_format_size(number(limits, "max_message_bytes")).text, number(limits, "max_rank"),
@@ -52,6 +81,7 @@ static void print(const td_command_line *line, const tensord_info *status) {
   }
   for (size_t i = 0; (device = tensord_info_child(status, "unusable_devices", i)); i++)
     print_device(device, "unusable: ", "reason");
+  print_tenants(status);
 }
 
 static td_exit run(const td_command_line *line) { return td_query(line, ask, print); }
@@ -59,7 +89,7 @@ static td_exit run(const td_command_line *line) { return td_query(line, ask, pri
 const td_command td_status_command = {
     .name = "status",
     .arguments = "",
-    .summary = "Show the daemon's version, devices, limits and use",
+    .summary = "Show the daemon's version, devices, limits, tenants and use",
     .details = "",
     .examples =
         "  tensorctl status\n"

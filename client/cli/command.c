@@ -11,9 +11,9 @@
 #include "proto/wire/units.h"
 
 static const td_command *const commands[] = {
-    &td_status_command, &td_ops_command,   &td_run_command,  &td_eval_command, &td_put_command,
-    &td_get_command,    &td_ls_command,    &td_move_command, &td_rm_command,   &td_bench_command,
-    &td_fuzz_command,   &td_token_command, &td_cert_command};
+    &td_status_command, &td_ops_command, &td_run_command,   &td_eval_command,  &td_put_command,
+    &td_get_command,    &td_ls_command,  &td_move_command,  &td_rm_command,    &td_bench_command,
+    &td_fuzz_command,   &td_top_command, &td_evict_command, &td_token_command, &td_cert_command};
 
 static const td_flag global_flags[TD_GLOBAL_COUNT + 1] = {
     [TD_GLOBAL_ADDR] = {"--addr", "ADDR",
