@@ -13,7 +13,7 @@ source tests/gpu/toolkit.sh
 
 jobs=$(nproc)
 tools=$PWD/build/tools
-export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin
+export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin:$tools/prometheus/usr/bin
 cmake_flags=(-DTD_TESTS=ON -DTD_WERROR=ON --log-level=NOTICE)
 
 install_tools() {
@@ -28,7 +28,24 @@ install_tools() {
   if ! command -v grpcurl >/dev/null && command -v micromamba >/dev/null; then
     micromamba create -qy -p "$tools/grpcurl" -c conda-forge grpcurl
   fi
+  command -v promtool >/dev/null || ! command -v apt-get >/dev/null || unpack_prometheus
 }
+
+# Installing Debian's package would start a system service, so it is only unpacked.
+unpack_prometheus() (
+  mkdir -p "$tools/prometheus"
+  cd "$tools/prometheus"
+  local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)")
+  if ! "${apt[@]}" download prometheus 2>/dev/null; then
+    mkdir -p lists/partial
+    apt+=(-o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD")
+    "${apt[@]}" update
+    "${apt[@]}" download prometheus
+  fi
+  "${apt[@]}" download promtool 2>/dev/null || true # Later releases package it apart.
+  for package in ./*.deb; do dpkg -x "$package" .; done
+  rm -rf ./*.deb ./*.bin lists
+)
 
 # Builds in a folder, with more flags for CMake.
 build() {

@@ -16,6 +16,8 @@ add_custom_command(
 add_library(td_api STATIC call.c catalog.c health.c list_ops.c reflection.c request.c status.c
                           tensor.c)
 td_embed(td_api td_descriptor_set ${CMAKE_CURRENT_BINARY_DIR}/descriptors.bin)
+target_sources(td_api PRIVATE metrics.c monitoring.c)
+target_link_libraries(td_api PUBLIC td_http)
 target_sources(td_api PRIVATE execution.c result.c stream.c)
 target_link_libraries(td_api PUBLIC td_engine td_rpc
                       PRIVATE td_proto td_health_proto td_reflection_proto td_outline_proto)

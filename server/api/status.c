@@ -54,21 +54,13 @@ static bool describe_tenant(const survey *s, td_tenant *tenant, Tensord__V1__Ten
   return true;
 }
 
-/* One that the config no longer has is shown for as long as it holds anything. */
-static bool is_shown(const survey *s, td_tenant *tenant) {
-  bool holds = tenant->durable_bytes;
-  for (int memory = 0; memory < TD_MAX_MEMORIES; memory++)
-    holds |= tenant->accounts[memory].used > 0;
-  return holds || td_directory_is_active(s->directory, tenant);
-}
-
 /* All of them, unless only is given. */
 static bool describe_tenants(const survey *s, td_tenant *only, Tensord__V1__StatusReply *reply) {
   int count = only ? 1 : td_directory_count(s->directory);
   reply->tenants = td_new_messages(s->arena, &tensord__v1__tenant__descriptor, (size_t)count);
   for (int i = 0; reply->tenants && i < count; i++) {
     td_tenant *tenant = only ? only : td_directory_at(s->directory, i);
-    if ((only || is_shown(s, tenant)) &&
+    if ((only || td_directory_is_present(s->directory, tenant)) &&
         !describe_tenant(s, tenant, reply->tenants[reply->n_tenants++]))
       return false;
   }

@@ -76,7 +76,7 @@ static td_status open_listeners(td_daemon *d, int network_threads, td_error *err
   TD_TRY(td_rpc_server_create(&rpc_options, &d->server, err));
   for (int i = 0; i < options->listen_count; i++)
     TD_TRY(td_rpc_server_listen(d->server, &options->listen[i], err));
-  return TD_OK;
+  return td_daemon_open_http(d, err);
 }
 
 static td_status open_engine(td_daemon *d, td_error *err) {
@@ -136,6 +136,7 @@ static void announce(const td_daemon *d) {
   fputs("ready grpc=", stdout);
   for (int i = 0; i < options->listen_count; i++)
     printf("%s%s", i ? "," : "", td_format_address(&options->listen[i]).text);
+  if (d->http) printf(" http=%s", td_format_address(&options->http).text);
   printf(" devices=%s\n", td_engine_list_devices(d->engine).text);
   fflush(stdout);
 }
@@ -167,6 +168,7 @@ static td_status start(td_daemon *d, td_error *err) {
   TD_TRY(open_engine(d, err));
   TD_TRY(td_recovery_arm(d, err));
   TD_TRY(serve_protocols(d, err));
+  TD_TRY(td_daemon_serve_http(d, err));
   offer_shared_memory(d);
   announce(d);
   td_daemon_hold_signals(false);
@@ -182,6 +184,7 @@ static void stop(td_daemon *d) {
   int cut_off = d->server ? td_rpc_server_calls_in_flight(d->server) : 0;
   if (cut_off) td_log(TD_LOG_WARNING, "cancelling %d calls that are still in flight", cut_off);
   for (int i = 0; i < TD_MAX_LISTENERS; i++) td_shm_socket_close(d->shm_sockets[i]);
+  td_http_server_destroy(d->http);
   td_rpc_server_stop(d->server);
   td_store_destroy(d->store);
   td_engine_destroy(d->engine);

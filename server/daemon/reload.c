@@ -21,9 +21,16 @@ static td_status adopt(td_daemon *d, const td_options *fresh, td_tls *tls, td_er
                    "other hosts can reach %s, so doing without tenants needs a restart",
                    td_format_address(td_address_at(d->options, d->exposed)).text);
   TD_TRY(td_tls_check_successor(d->tls, tls, err));
-  TD_TRY(
-      td_directory_apply(td_engine_directory(d->engine), fresh->tenants, fresh->tenant_count, err));
+  td_http_tls *http_tls;
+  TD_TRY(td_daemon_convert_tls(d, tls, &http_tls, err));
+  td_status status =
+      td_directory_apply(td_engine_directory(d->engine), fresh->tenants, fresh->tenant_count, err);
+  if (status != TD_OK) {
+    td_http_tls_release(http_tls);
+    return status;
+  }
 
+  td_http_server_use_tls(d->http, http_tls);
   if (tls) td_rpc_server_set_tls(d->server, tls);
   td_tls_release(d->tls);
   d->tls = td_tls_retain(tls);

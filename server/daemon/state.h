@@ -7,6 +7,7 @@
 #include "server/api/catalog.h"
 #include "server/api/compute.h"
 #include "server/api/health.h"
+#include "server/api/monitoring.h"
 #include "server/daemon/handover.h"
 #include "server/daemon/shm_socket.h"
 
@@ -26,6 +27,8 @@ typedef struct {
   td_catalog *catalog;
   td_compute compute;
   td_health health;
+  td_http_server *http;
+  td_monitoring monitoring;
 
   uv_loop_t loop;
   uv_signal_t signals[3];
@@ -56,6 +59,14 @@ void td_upkeep_note_freed(void *context);
 
 /* Once the devices are open. */
 TD_MUST_USE td_status td_recovery_arm(td_daemon *d, td_error *err);
+
+/* The first binds --http, and the second starts it once the protocols are served. */
+TD_MUST_USE td_status td_daemon_open_http(td_daemon *d, td_error *err);
+TD_MUST_USE td_status td_daemon_serve_http(td_daemon *d, td_error *err);
+
+/* For td_http_server_use_tls(). Gives NULL with no tls or no --http. */
+TD_MUST_USE td_status td_daemon_convert_tls(const td_daemon *d, const td_tls *tls,
+                                            td_http_tls **out_tls, td_error *err);
 
 /* Reads the config file again, takes all that may change or none of it, and logs which. */
 void td_daemon_reload(td_daemon *d);

@@ -99,9 +99,13 @@ void td_rpc_restart_clock(td_rpc *rpc) { rpc->trace.began_ns = td_now_ns(); }
 
 void td_rpc_record(td_rpc *rpc, td_status status, const td_error *err) {
   td_rpc_counts *counts = rpc->method->counts;
+  td_tenant *tenant = td_rpc_tenant(rpc);
   if (counts) counts->calls++;
+  if (counts && tenant) tenant->requests++;
   if (counts && status != TD_OK) counts->errors++;
-  td_trace_record(&rpc->trace, TD_METER_NO_TENANT, NULL, status, err);
+  if (counts && tenant && status != TD_OK) tenant->errors++;
+  td_trace_record(&rpc->trace, tenant ? tenant->number : TD_METER_NO_TENANT,
+                  tenant ? tenant->name : NULL, status, err);
 }
 
 /* The call may be gone when this returns. */

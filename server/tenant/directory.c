@@ -55,6 +55,13 @@ bool td_directory_is_active(td_directory *directory, const td_tenant *tenant) {
   return directory->active[tenant->number];
 }
 
+bool td_directory_is_present(td_directory *directory, const td_tenant *tenant) {
+  bool holds = tenant->durable_bytes;
+  for (int memory = 0; memory < TD_MAX_MEMORIES; memory++)
+    holds |= tenant->accounts[memory].used > 0;
+  return holds || td_directory_is_active(directory, tenant);
+}
+
 static td_status enrol(td_directory *directory, const char *name, td_error *err) {
   if (td_directory_find(directory, name)) return TD_OK;
   if (directory->count == TD_MAX_TENANTS)

@@ -31,6 +31,9 @@ td_tenant *td_directory_find(td_directory *directory, const char *name);
 /* Whether the config has the tenant now. */
 bool td_directory_is_active(td_directory *directory, const td_tenant *tenant);
 
+/* Whether it is active, or still holds anything. */
+bool td_directory_is_present(td_directory *directory, const td_tenant *tenant);
+
 /* What a request showed to get in. It is plain data. */
 typedef struct {
   td_tenant *tenant;

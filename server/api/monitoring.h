@@ -1,0 +1,17 @@
+/* The HTTP routes that watch the daemon: /metrics, /v2/health/live and /v2/health/ready. */
+#ifndef TD_API_MONITORING_H
+#define TD_API_MONITORING_H
+
+#include "server/api/compute.h"
+#include "server/api/health.h"
+#include "server/http/server.h"
+
+/* It must outlive the server. */
+typedef struct {
+  td_compute *compute;
+  td_health *health;
+} td_monitoring;
+
+void td_monitoring_serve(td_http_server *server, td_monitoring *monitoring);
+
+#endif

@@ -1,0 +1,5 @@
+# Only the headers: library.c loads the libraries.
+pkg_check_modules(MICROHTTPD REQUIRED libmicrohttpd>=0.9.75 gnutls)
+add_library(td_http STATIC browser.c library.c listen.c request.c server.c tls.c)
+target_include_directories(td_http SYSTEM PRIVATE ${MICROHTTPD_INCLUDE_DIRS})
+target_link_libraries(td_http PUBLIC td_observe td_tenant td_wire PRIVATE ${CMAKE_DL_LIBS})
