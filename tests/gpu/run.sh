@@ -11,6 +11,7 @@
 #   fuzz      tensorctl fuzz finds nothing
 #   bench     the kernels beside PyTorch
 #   chain     a fused chain on resident tensors, through the daemon
+#   sharing   tenants share the GPU by weight, and overload is shed
 #   sanitize  compute-sanitizer on a sample
 #   numpy     NumPy judges the daemon's answers
 #
@@ -23,7 +24,7 @@ set -uo pipefail
 
 readonly SKIPPED=77 TOTAL_SECONDS=450
 declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [fuzz]=90 [bench]=180
-  [chain]=60 [sanitize]=120 [numpy]=240)
+  [chain]=60 [sharing]=90 [sanitize]=120 [numpy]=240)
 
 # A step runs in a process of its own, with its output in a log. Its last line sums it up.
 
@@ -96,6 +97,10 @@ step_chain() {
   else
     python3 tests/bench/fusion.py --device cuda:0 --rounds 3
   fi
+}
+
+step_sharing() {
+  python3 tests/bench/sharing.py --device cuda:0 ${rehearsal:+--rehearse}
 }
 
 step_bench() {
@@ -196,7 +201,7 @@ run_step() {
 
 rehearsal=
 [[ ${1:-} != --rehearse ]] || { rehearsal=1 && shift; }
-(($#)) || set -- daemon conform kernels fusion fuzz bench chain sanitize numpy
+(($#)) || set -- daemon conform kernels fusion fuzz bench chain sharing sanitize numpy
 for name; do
   [[ $name && ${allowed[$name]:-} ]] && continue
   echo "usage: run.sh [--rehearse] [STEP]..., where the steps are ${!allowed[*]}" >&2
@@ -238,6 +243,7 @@ if (($? == SKIPPED)); then exit $SKIPPED; fi
 for name; do run_step "$name"; done
 [[ $* != *bench* ]] || tail -n 80 "$OUT/bench.log"
 [[ $* != *chain* ]] || tail -n 10 "$OUT/chain.log"
+[[ $* != *sharing* ]] || tail -n 20 "$OUT/sharing.log"
 [[ ! $rehearsal ]] || echo "This was a rehearsal: no GPU ran anything." >>"$OUT/summary.txt"
 echo "== after ${SECONDS} s, with the logs in $OUT"
 cat "$OUT/summary.txt"

@@ -5,6 +5,8 @@
  * It obeys the files in the folder that PUPPET_GPU_DIR names. While one exists:
  *   hold         a launch waits, unless it is cancelled;
  *   hold-copies  a copy waits, and adds "copy" and the kind of its host memory to "launches";
+ *   hold-OP      preparing a plan that begins with that op waits;
+ *   slow         a launch says that it took a minute;
  *   fault        a launch or a copy on cuda:0 fails with DEVICE_FAULT;
  *   fault-once   the same, and the first of them removes the file;
  *   wrong        cuda:0 gives wrong results;
@@ -85,6 +87,7 @@ static td_status perform(const errand *e, td_error *err) {
   if (e->launch->cancelled) return td_fail(err, TD_CANCELLED, "cancelled");
   TD_TRY(check_fault(e->gpu, err));
   TD_TRY(compute(e, err));
+  if (told("slow")) e->launch->busy_ns = INT64_C(60000000000);
   if (e->gpu->index == 0 && told("wrong")) *(char *)buffers[e->plan->input_count]->data ^= 1;
   return TD_OK;
 }
@@ -135,6 +138,9 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
 static td_status prepare(td_backend *backend, const td_plan *plan, td_run **out_run,
                          td_error *err) {
   (void)backend, (void)err;
+  char order[64];
+  snprintf(order, sizeof order, "hold-%s", plan->node_names[0]);
+  while (told(order)) usleep(1000);
   *out_run = (td_run *)plan;
   return TD_OK;
 }
