@@ -24,7 +24,8 @@ from harness.tenants import SharedDaemon
 
 Json = dict[str, Any]
 TENANTS = {"one": {"weight": 1}, "three": {"weight": 3}, "admin": {"admin": True}}
-MEMORY_MIB, OVERHEAD_MIB = 256, 320
+MEMORY_MIB = 256
+OVERHEAD_MIB = MEMORY_MIB + 256  # For gRPC, as docs/daemon.md states it.
 OVERLOAD = 5
 
 
