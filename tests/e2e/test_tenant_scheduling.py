@@ -69,7 +69,7 @@ def test_memory_in_flight_counts_against_the_tenant_alone(puppet):
         wait_until(lambda: team.use("ann").running, "the launch")
         code, reason, message = refusal(team.start("ann", large))
         assert (code, reason) == (EXHAUSTED, "QUOTA")
-        assert "limit of 1.5 MiB (memory)" in message
+        assert "tenant ann hold 1.0 MiB" in message
         others = team.start("bob", large)
         puppet.lift("hold")
         assert held.result().outputs == others.result().outputs
