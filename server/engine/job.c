@@ -194,7 +194,7 @@ static void account_for(td_job *job, td_status status) {
   } else {
     ns = job->launch.busy_ns;
   }
-  if (status == TD_OK) td_cached_plan_note_run(job->cached, job->device->in_cache, ns);
+  td_cached_plan_note_run(job->cached, job->device->in_cache, ns, status == TD_OK);
 }
 
 static void launch_done(td_launch *finished, td_status status, const td_error *err) {

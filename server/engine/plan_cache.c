@@ -230,11 +230,11 @@ td_status td_cached_plan_prepare(td_cached_plan *cached, size_t backend_number, 
 }
 
 /* Of two threads that note a run at once, one may go unheard. */
-void td_cached_plan_note_run(td_cached_plan *cached, size_t backend, int64_t ns) {
+void td_cached_plan_note_run(td_cached_plan *cached, size_t backend, int64_t ns, bool whole) {
   enum { NOTABLE_NS = 50000 };
   int64_t before = cached->on[backend].measured_ns;
-  if (!before && ns < NOTABLE_NS) return;
-  int64_t after = before ? before + (ns - before) / 4 : ns;
+  if ((!before && ns < NOTABLE_NS) || (!whole && ns < before)) return;
+  int64_t after = before && whole ? before + (ns - before) / 4 : ns;
   cached->on[backend].measured_ns = after < NOTABLE_NS ? 0 : after;
 }
 

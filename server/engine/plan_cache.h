@@ -71,7 +71,9 @@ static inline int64_t td_cached_plan_measured(const td_cached_plan *cached, size
   return cached->on[backend].measured_ns;
 }
 
-void td_cached_plan_note_run(td_cached_plan *cached, size_t backend, int64_t ns);
+/* A run that was cut short can only raise that time. So an overload in which every job passes its
+ * deadline still teaches what they cost. */
+void td_cached_plan_note_run(td_cached_plan *cached, size_t backend, int64_t ns, bool whole);
 
 /* NULL if it has yet to be prepared. It lasts as long as the reference to the plan. */
 static inline td_run *td_cached_plan_run(td_cached_plan *cached, size_t backend) {

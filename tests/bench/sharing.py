@@ -40,7 +40,7 @@ class Row:
 class Bench:
     def __init__(self, daemon: SharedDaemon, device: str, rehearse: bool) -> None:
         self.daemon, self.device, self.rehearse = daemon, device, rehearse
-        self.seconds = 0.3 if rehearse else 3.0
+        self.seconds = 0.15 if rehearse else 3.0
         self.columns = 64 if rehearse else 4096 if device == "cpu" else 65536
         self.rows_per_ms = 1.0
         if not rehearse:
@@ -83,17 +83,15 @@ class Bench:
             result: Json = report()
         return result
 
-    def job(self, ms: float, data: str = "resident") -> Json:
+    def job(self, ms: float) -> Json:
         """One fused step over a broadcast: much work, with little to send or to hold."""
         shapes = {"a": [max(round(ms * self.rows_per_ms), 2), 1], "b": [self.columns]}
-        inputs = {name: {"shape": shape, "data": data} for name, shape in shapes.items()}
+        inputs = {name: {"shape": shape, "data": "resident"} for name, shape in shapes.items()}
         return {"program": "sum(tanh(a * b))", "inputs": inputs}
 
     def job_ms(self, ms: float) -> float:
         """What such a job really takes, alone."""
-        result = self.run("admin", self.job(ms), duration="0.4s", warmup="0.1s", requests=3)
-        if not result["requests"]:
-            result = self.run("admin", self.job(ms), duration="20s", requests=3)
+        result = self.run("admin", self.job(ms), duration="20s", requests=4)
         return float(result["parts_us"]["compute"]["min"]) / 1000
 
     def calibrate(self) -> None:
@@ -129,13 +127,15 @@ def shares(bench: Bench) -> Iterator[Row]:
             before = bench.uses()
             time.sleep(bench.seconds)
             after = bench.uses()
-        one, three = (after[t]["busy_seconds"] - before[t]["busy_seconds"] for t in ("one", "three"))
+        one, three = (
+            after[t]["busy_seconds"] - before[t]["busy_seconds"] for t in ("one", "three")
+        )
         # Finished work is a witness that does not rest on the daemon's own timing.
         done = [after[t]["completed"] - before[t]["completed"] for t in ("one", "three")]
         ratio = three / one if one else float("inf")
         yield Row(
-            "Device time, weight 3 ({1} × {0} ms in flight)".format(*heavy)
-            + " over weight 1 ({1} × {0} ms)".format(*light),
+            "Device time, weight 3 ({1} of {0} ms in flight)".format(*heavy)
+            + " over weight 1 ({1} of {0} ms)".format(*light),
             f"{ratio:.2f} ({done[1]} and {done[0]} jobs done)",
             "2.7 to 3.3",
             2.7 <= ratio <= 3.3,
@@ -150,7 +150,7 @@ def flood(bench: Bench) -> Iterator[Row]:
         result = bench.run("one", small, rate=200)
     p99 = result["latency_us"]["p99"] / 1000
     yield Row(
-        f"p99 of small calls at weight 1, beside 32 × {job_ms:.0f} ms in flight at weight 3",
+        f"p99 of small calls at weight 1, beside 32 of {job_ms:.0f} ms in flight at weight 3",
         f"{p99:.2f} ms ({result['requests']} calls, {result['errors']} errors)",
         f"under {job_ms / 10:.1f} ms",
         result["requests"] > result["errors"] == 0 and p99 < job_ms / 10,
@@ -164,10 +164,10 @@ def memory_mib(pid: int, field: str) -> float:
 
 def overload(bench: Bench) -> Iterator[Row]:
     job, pid = bench.job(5), bench.daemon.process.pid
-    brief = {"duration": f"{bench.seconds / 2}s", "warmup": "0.1s"}
+    brief = {"duration": f"{bench.seconds / 2}s", "warmup": f"{bench.seconds / 30}s"}
     best = max(bench.run("one", job, concurrency=n, **brief)["rps"] for n in (2, 8))
     idle_mib = memory_mib(pid, "VmRSS")
-    rate = max(round(OVERLOAD * best), 1)
+    rate = 200 if bench.rehearse else max(round(OVERLOAD * best), 1)
     for what, keys in [
         ("100 ms deadlines", {"timeout": "100ms", "concurrency": 4000}),
         ("no deadlines", {"concurrency": 4000}),
@@ -175,12 +175,14 @@ def overload(bench: Bench) -> Iterator[Row]:
         result = bench.run("one", job, rate=rate, arrival="poisson", max_errors=10**9, **keys)
         codes = ", ".join(f"{n} {code}" for code, n in result["errors_by_code"].items())
         yield Row(
-            f"Useful throughput at {OVERLOAD}× the best {best:.0f}/s, with {what}",
+            f"Useful throughput at {OVERLOAD} times the best {best:.0f}/s, with {what}",
             f"{result['rps'] / best:.0%} ({codes or 'no errors'})",
             "80% or more",
             result["rps"] >= 0.8 * best,
         )
-        after = bench.run("one", job, rate=rate / OVERLOAD / 2, timeout="100ms", duration="1s")
+        after = bench.run(
+            "one", job, rate=rate / OVERLOAD / 2, timeout="100ms", duration=f"{bench.seconds / 3}s"
+        )
         yield Row(
             "The next second, at half of the best, with 100 ms deadlines",
             f"{after['errors']} errors in {after['requests']}",
@@ -188,14 +190,14 @@ def overload(bench: Bench) -> Iterator[Row]:
             after["requests"] > after["errors"] == 0,
         )
 
-    # Inline tensors, offered at several times what --memory holds.
-    count = 64 if bench.rehearse else 2**19
+    # Inline tensors, of which each takes 4 MiB with its result.
+    count, in_flight = (64, 8) if bench.rehearse else (2**19, OVERLOAD * MEMORY_MIB // 4)
     entry = {"op": "tanh", "shape": count}
     with bench.saturating("three", 100, 4):
-        result = bench.run("one", entry, concurrency=OVERLOAD * MEMORY_MIB // 4, max_errors=10**9)
+        result = bench.run("one", entry, concurrency=in_flight, max_errors=10**9)
     peak = memory_mib(pid, "VmHWM") - idle_mib
     yield Row(
-        f"Most memory beyond the idle daemon's {idle_mib:.0f} MiB, with {OVERLOAD}× --memory asked for",
+        f"Peak memory over the idle {idle_mib:.0f} MiB, with {OVERLOAD} times --memory sent",
         f"{peak:.0f} MiB ({result['errors']} of {result['requests']} calls refused)",
         f"under {MEMORY_MIB} + {OVERHEAD_MIB} MiB",
         peak < MEMORY_MIB + OVERHEAD_MIB,

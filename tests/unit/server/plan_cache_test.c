@@ -156,6 +156,26 @@ static void a_flood_of_plans_displaces_no_more_than_its_part(void **state) {
   close_cache(&f);
 }
 
+static void the_measured_time_follows_runs_and_one_cut_short_only_raises_it(void **state) {
+  (void)state;
+  static const struct {
+    int64_t us;
+    bool whole;
+    int64_t measured_us;
+  } runs[] = {{10, true, 0},     {400, false, 400}, {800, true, 500},
+              {100, false, 500}, {900, false, 900}, {100, true, 700}};
+  fixture f;
+  open_cache(&f, (td_plan_cache_limits){8, TD_MIB, 8});
+  td_cached_plan *cached = acquire(&f, 0, 10, 1);
+  for (size_t i = 0; i < TD_COUNTOF(runs); i++) {
+    td_cached_plan_note_run(cached, CPU, runs[i].us * 1000, runs[i].whole);
+    assert_int_equal(td_cached_plan_measured(cached, CPU), runs[i].measured_us * 1000);
+  }
+  assert_int_equal(td_cached_plan_measured(cached, GPU), 0);
+  td_cached_plan_release(cached);
+  close_cache(&f);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_hit_has_its_run_and_its_cost_on_each_backend),
@@ -163,6 +183,7 @@ int main(void) {
       cmocka_unit_test(bytes_are_bounded_and_a_huge_plan_displaces_none),
       cmocka_unit_test(runs_that_keep_kernels_loaded_have_a_bound_of_their_own),
       cmocka_unit_test(a_flood_of_plans_displaces_no_more_than_its_part),
+      cmocka_unit_test(the_measured_time_follows_runs_and_one_cut_short_only_raises_it),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
