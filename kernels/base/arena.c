@@ -28,6 +28,7 @@ static bool grow(td_arena *arena, size_t bytes) {
   size_t size = TD_MIN(wanted, allowed);
   if (arena->may_take && !arena->may_take(arena->owner, size)) return false;
   struct td_arena_block *block = malloc(sizeof *block + size);
+  arena->starved = !block;
   if (!block) return false;
   block->previous = arena->blocks;
   arena->blocks = block;

@@ -13,6 +13,7 @@ typedef struct {
   size_t left;  /* Bytes at next. */
   size_t taken; /* Bytes from malloc so far. */
   size_t limit; /* The most bytes to take from malloc. */
+  bool starved; /* malloc has failed, so the limit is not to blame. */
   struct td_arena_block *blocks;
 } td_arena;
 

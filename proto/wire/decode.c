@@ -57,6 +57,8 @@ static td_status malformed(decoder *d, place at, const char *problem) {
 }
 
 static td_status arena_full(decoder *d) {
+  if (d->arena->starved)
+    return td_refuse(d->err, OUT_OF_MEMORY, "out of memory while decoding the message");
   return td_refuse(d->err, TOO_LARGE,
                    "the message has too many parts: decoding it takes more than the limit of %s",
                    td_format_size(d->arena->limit).text);
