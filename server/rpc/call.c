@@ -258,9 +258,7 @@ void td_rpc_begin(const td_arrival *arrival) {
   const td_rpc_method *method = &arrival->route->method;
   td_rpc *rpc = malloc(sizeof *rpc + method->state_bytes + first_arena_bytes(method));
   if (!rpc) {
-    grpc_call_cancel_with_status(arrival->call, GRPC_STATUS_RESOURCE_EXHAUSTED, "out of memory",
-                                 NULL);
-    grpc_call_unref(arrival->call);
+    td_rpc_turn_away(arrival);
     return;
   }
   *rpc = (td_rpc){.server = arrival->thread->server,

@@ -53,5 +53,7 @@ struct td_rpc_server {
 
 /* Takes over the arrival's call, and sees it through. */
 void td_rpc_begin(const td_arrival *arrival);
+/* The same, for a call that there is no memory for. */
+void td_rpc_turn_away(const td_arrival *arrival);
 
 #endif

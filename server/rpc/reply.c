@@ -151,3 +151,41 @@ void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *
   for (size_t i = 0; i < buffer_count; i++) td_buffer_release(buffers[i]);
   send_status(rpc, status == TD_OK, status, &err);
 }
+
+/* It lies in the memory that gRPC has for the call, and goes with it. */
+typedef struct {
+  td_event event;
+  td_rpc_server *server;
+  grpc_call *call;
+  grpc_metadata reason;
+  grpc_slice details;
+} bare_refusal;
+
+static void turned_away(td_event *event, bool ok) {
+  (void)ok;
+  const bare_refusal *refusal = TD_CONTAINER_OF(event, bare_refusal, event);
+  td_rpc_server *server = refusal->server;
+  grpc_call_unref(refusal->call);
+  server->unsettled--;
+}
+
+void td_rpc_turn_away(const td_arrival *arrival) {
+  bare_refusal *refusal = grpc_call_arena_alloc(arrival->call, sizeof *refusal);
+  *refusal = (bare_refusal){
+      .event.handle = turned_away,
+      .server = arrival->thread->server,
+      .call = arrival->call,
+      .reason = {.key = grpc_slice_from_static_string("tensord-reason"),
+                 .value = grpc_slice_from_static_string(td_reason_name(TD_REASON_OUT_OF_MEMORY))},
+      .details = grpc_slice_from_static_string("out of memory for another call")};
+  refusal->server->unsettled++;
+  grpc_op ops[] = {{.op = GRPC_OP_SEND_INITIAL_METADATA},
+                   {GRPC_OP_SEND_STATUS_FROM_SERVER,
+                    .data.send_status_from_server = {.trailing_metadata_count = 1,
+                                                     .trailing_metadata = &refusal->reason,
+                                                     .status = GRPC_STATUS_RESOURCE_EXHAUSTED,
+                                                     .status_details = &refusal->details}}};
+  grpc_call_error failure =
+      grpc_call_start_batch(refusal->call, ops, TD_COUNTOF(ops), &refusal->event, NULL);
+  TD_ASSERT(failure == GRPC_CALL_OK);
+}
