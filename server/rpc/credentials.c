@@ -40,9 +40,11 @@ static grpc_ssl_certificate_config_reload_status fetch(
   bool is_news = listener->version != credentials->version;
   listener->version = credentials->version;
   const td_tls *tls = credentials->tls;
+  /* gRPC aborts without roots, even where it asks no client for a certificate and so uses none. */
+  const char *roots = tls->client_ca ? tls->client_ca : tls->cert;
   if (is_news)
     *out_config = grpc_ssl_server_certificate_config_create(
-        tls->client_ca, &(grpc_ssl_pem_key_cert_pair){tls->key, tls->cert}, 1);
+        roots, &(grpc_ssl_pem_key_cert_pair){tls->key, tls->cert}, 1);
   pthread_mutex_unlock(&credentials->lock);
   return is_news ? GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW
                  : GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
