@@ -19,7 +19,8 @@ bool td_registry_init(td_registry *registry, const td_channel_settings *settings
   const td_address *address = &settings->address;
   registry->socket.sun_family = AF_UNIX;
   memcpy(registry->daemon_path, address->path, sizeof registry->daemon_path);
-  memcpy(registry->session, settings->session, sizeof registry->session);
+  snprintf(registry->packet, sizeof registry->packet, "%s%s%s", settings->session,
+           settings->token ? " Bearer " : "", settings->token ? settings->token : "");
   char *path = registry->socket.sun_path;
   size_t room = sizeof registry->socket.sun_path;
   /* Whoever asks for TLS wants the daemon's identity checked, which this socket cannot do. */
@@ -71,7 +72,7 @@ static bool reaches_daemon(int link, const td_registry *registry) {
 
 static bool offer(int link, const td_registry *registry, int memfd) {
   _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memfd)] = {0};
-  struct iovec text = {(void *)registry->session, TD_SESSION_DIGITS};
+  struct iovec text = {(void *)registry->packet, strlen(registry->packet)};
   struct msghdr packet = {
       .msg_iov = &text, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
   struct cmsghdr *rights = (struct cmsghdr *)control;
@@ -79,7 +80,7 @@ static bool offer(int link, const td_registry *registry, int memfd) {
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   memcpy(CMSG_DATA(rights), &memfd, sizeof memfd);
-  return sendmsg(link, &packet, MSG_NOSIGNAL) == TD_SESSION_DIGITS;
+  return sendmsg(link, &packet, MSG_NOSIGNAL) == (ssize_t)text.iov_len;
 }
 
 static bool readable(int link, int timeout_ms) {

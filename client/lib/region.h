@@ -6,12 +6,13 @@
 #include <sys/un.h>
 
 #include "client/lib/channel.h"
+#include "client/lib/credentials.h"
 
 /* Where regions are registered, and for whom. */
 typedef struct {
   struct sockaddr_un socket;
   char daemon_path[TD_MAX_SOCKET_PATH + 1];
-  char session[TD_SESSION_DIGITS + 1];
+  char packet[TD_SESSION_DIGITS + sizeof " Bearer " + TD_MAX_TOKEN_BYTES];
 } td_registry;
 
 typedef struct {

@@ -27,7 +27,10 @@ struct td_buffer {
   /* Whoever was charged for the buffer may set these, to be told once the memory is free. */
   void (*refund)(void *owner, size_t bytes);
   void *owner;
-  int residencies; /* The store's count of the handles and names that lead here. */
+  /* The store's: how many handles and names of whoever is charged lead here, and those of others.
+   */
+  int residencies;
+  struct td_entry *loans;
 };
 
 static inline td_buffer *td_buffer_retain(td_buffer *buffer) {

@@ -2,6 +2,7 @@
 #ifndef TD_API_COMPUTE_H
 #define TD_API_COMPUTE_H
 
+#include "server/durable/durable.h"
 #include "server/engine/engine.h"
 #include "server/rpc/server.h"
 #include "server/store/store.h"
@@ -10,6 +11,7 @@
 typedef struct {
   td_engine *engine;
   td_tensor_store *store;
+  td_durable *durable; /* NULL without a state folder. */
   size_t max_message;
   int max_queued;
   int64_t started_at; /* By td_now_ns(). */

@@ -29,8 +29,33 @@ static void fail(td_execution *execution, td_status status, td_error *err) {
   execution->done(execution, status, err, (td_rpc_message){0});
 }
 
-/* On TD_OK the execution is done. The reply is encoded first, so that an error never leaves
- * anything kept or freed. */
+static void succeed(td_execution *execution, td_rpc_message encoded) {
+  td_result_retire(&execution->request);
+  td_execution_abandon(execution);
+  execution->done(execution, TD_OK, NULL, encoded);
+}
+
+/* A reply that waits until the kept outputs are published, which for a durable name takes a while.
+ */
+typedef struct {
+  td_change change;
+  td_execution *execution;
+  td_rpc_message encoded;
+} held_reply;
+
+static void published(td_change *change, td_status status, const td_error *failure) {
+  held_reply *held = TD_CONTAINER_OF(change, held_reply, change);
+  if (status == TD_OK) {
+    succeed(held->execution, held->encoded);
+    return;
+  }
+  td_error err = *failure;
+  td_rpc_drop(held->execution->rpc, &held->encoded);
+  fail(held->execution, status, &err);
+}
+
+/* On TD_OK the execution is done, or will be. The reply is encoded first, so that an error never
+ * leaves anything kept or freed. */
 static td_status answer(td_execution *execution, td_error *err) {
   const td_job *job = &execution->job;
   Tensord__V1__StreamReply wrapped = TENSORD__V1__STREAM_REPLY__INIT;
@@ -43,13 +68,17 @@ static td_status answer(td_execution *execution, td_error *err) {
   td_rpc_message encoded;
   TD_TRY(td_rpc_encode(execution->rpc, reply, job->outputs, ran ? job->plan->output_count : 0,
                        &encoded, err));
-  td_status status = ran ? td_result_commit(&execution->request, job, err) : TD_OK;
-  if (status != TD_OK) {
-    td_rpc_drop(execution->rpc, &encoded);
-    return status;
+  if (!ran || !execution->request.keep_count) {
+    succeed(execution, encoded);
+    return TD_OK;
   }
-  td_execution_abandon(execution);
-  execution->done(execution, TD_OK, NULL, encoded);
+  held_reply *held = TD_ARENA_NEW(&execution->arena, held_reply, 1);
+  if (!held) {
+    td_rpc_drop(execution->rpc, &encoded);
+    return td_out_of_memory(err, sizeof *held);
+  }
+  *held = (held_reply){{.done = published}, execution, encoded};
+  td_result_publish(&execution->request, job, &held->change);
   return TD_OK;
 }
 

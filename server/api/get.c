@@ -39,8 +39,7 @@ static td_status send_next(download *get, td_error *err) {
   Tensord__V1__TensorInfo info;
   Tensord__V1__Ref ref;
   if (!get->info_sent) {
-    td_resident_describe(get->compute, get->ref, &get->tensor.type, get->tensor.memory, &info,
-                         &ref);
+    td_resident_describe(get->compute, get->ref, &get->tensor, &info, &ref);
     reply.info = &info;
     get->info_sent = true;
   } else {

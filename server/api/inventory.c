@@ -9,7 +9,7 @@
 #include "server/api/resident.h"
 
 /* The last is more than a TensorInfo or a page token can take on the wire. */
-enum { PAGE_TENSORS = 1000, MOST_FREED = 65536, LISTED_BYTES = 400 };
+enum { PAGE_TENSORS = 1000, MOST_FREED = 65536, LISTED_BYTES = 480 };
 #define FREE_MESSAGE_BYTES (2 * TD_MIB)
 
 /* A token is the last tensor of its page: "n" and the name, or "h" and the handle. */
@@ -37,8 +37,8 @@ static td_status send_page(td_rpc *rpc, const Tensord__V1__ListRequest *request,
   Tensord__V1__Ref *refs = TD_ARENA_NEW(arena, Tensord__V1__Ref, reply.n_tensors);
   if (!reply.tensors || !refs) return td_out_of_memory(err, reply.n_tensors * sizeof *refs);
   for (size_t i = 0; i < reply.n_tensors; i++)
-    td_resident_describe(compute, (td_ref){listed[i].handle, listed[i].name}, &listed[i].type,
-                         listed[i].memory, reply.tensors[i], &refs[i]);
+    td_resident_describe(compute, (td_ref){listed[i].handle, listed[i].name}, &listed[i].tensor,
+                         reply.tensors[i], &refs[i]);
 
   char token[1 + sizeof listed->name] = "";
   const td_listed *last = &listed[room - 1];
@@ -62,19 +62,33 @@ static void list(td_rpc *rpc, const ProtobufCMessage *request) {
   if (status != TD_OK) td_rpc_finish(rpc, status, &err);
 }
 
-static td_status retire(td_rpc *rpc, const Tensord__V1__FreeRequest *request, td_error *err) {
-  const td_compute *compute = td_rpc_context(rpc);
-  td_ref *refs = TD_ARENA_NEW(td_rpc_arena(rpc), td_ref, request->n_tensors);
-  if (!refs) return td_out_of_memory(err, request->n_tensors * sizeof *refs);
-  for (size_t i = 0; i < request->n_tensors; i++) refs[i] = td_ref_read(request->tensors[i]);
-  return td_store_free(compute->store, td_rpc_state(rpc), refs, request->n_tensors,
-                       request->missing_ok, err);
+typedef struct {
+  td_caller caller;
+  td_rpc *rpc;
+  td_change change;
+} free_state;
+
+static void freed(td_change *change, td_status status, const td_error *err) {
+  Tensord__V1__FreeReply reply = TENSORD__V1__FREE_REPLY__INIT;
+  td_answer(TD_CONTAINER_OF(change, free_state, change)->rpc, status, err, &reply.base);
 }
 
-static void free_tensors(td_rpc *rpc, const ProtobufCMessage *request) {
-  Tensord__V1__FreeReply reply = TENSORD__V1__FREE_REPLY__INIT;
-  td_error err;
-  td_answer(rpc, retire(rpc, (const void *)request, &err), &err, &reply.base);
+static void free_tensors(td_rpc *rpc, const ProtobufCMessage *message) {
+  const td_compute *compute = td_rpc_context(rpc);
+  const Tensord__V1__FreeRequest *request = (const void *)message;
+  td_ref *refs = TD_ARENA_NEW(td_rpc_arena(rpc), td_ref, request->n_tensors);
+  if (!refs) {
+    td_error err;
+    td_rpc_finish(rpc, td_out_of_memory(&err, request->n_tensors * sizeof *refs), &err);
+    return;
+  }
+  for (size_t i = 0; i < request->n_tensors; i++) refs[i] = td_ref_read(request->tensors[i]);
+  free_state *state = td_rpc_state(rpc);
+  state->rpc = rpc;
+  state->change =
+      (td_change){&state->caller, refs, NULL, request->n_tensors, .missing_ok = request->missing_ok,
+                  .done = freed};
+  td_change_make(compute->store, compute->durable, &state->change);
 }
 
 void td_compute_serve_inventory(td_rpc_server *server, td_compute *compute) {
@@ -83,6 +97,7 @@ void td_compute_serve_inventory(td_rpc_server *server, td_compute *compute) {
   td_rpc_server_add(server, &method);
   method = td_caller_method("/tensord.v1.Compute/Free", &tensord__v1__free_request__descriptor,
                             free_tensors, compute);
+  method.state_bytes = sizeof(free_state);
   method.max_message = FREE_MESSAGE_BYTES;
   method.rules = (td_wire_rules){.max_small_bytes = FREE_MESSAGE_BYTES, .max_items = MOST_FREED};
   td_rpc_server_add(server, &method);

@@ -28,6 +28,8 @@ typedef struct {
   td_operand first;
   td_transfer from_shared;
   td_session *pin; /* While that runs. */
+  td_change change;
+  atomic_bool cancelled;
 
   /* The message at hand. */
   td_rpc_message encoded;
@@ -60,19 +62,26 @@ static void fed(td_upload *upload) {
   if (!put->next_asked_for) td_rpc_read(put->rpc);
 }
 
-/* The memory goes back before the client hears the outcome. A failure may come with the store
- * locked, and so leaves the store alone. */
+/* The memory goes back before the client hears the outcome. */
+static void reply(td_change *change, td_status status, const td_error *err) {
+  put_state *put = TD_CONTAINER_OF(change, put_state, change);
+  td_buffer_release(put->tensor.buffer);
+  td_resident_reply(put->rpc, status, err, put->keep, &put->tensor);
+}
+
+/* A failure may come with the store locked, and so leaves the store alone. */
 static void conclude(td_upload *upload, td_status status, const td_error *failure) {
   put_state *put = put_of(upload);
   put->tensor.buffer = upload->buffer;
   td_hold_release(&put->records);
-  td_error err = *failure;
-  if (status == TD_OK)
-    status = td_store_publish(put->compute->store, &put->caller, &put->keep, &put->tensor, 1, &err);
-  td_buffer_release(put->tensor.buffer);
   td_buffer_release(put->from_shared.from.buffer);
   drop_message(put);
-  td_resident_reply(put->rpc, status, &err, put->keep, &put->tensor);
+  put->change = (td_change){&put->caller, &put->keep, &put->tensor, 1, .cancelled = &put->cancelled,
+                            .done = reply};
+  if (status == TD_OK)
+    td_change_make(put->compute->store, put->compute->durable, &put->change);
+  else
+    reply(&put->change, status, failure);
 }
 
 static void shared_copied(td_transfer *transfer, td_status status, const td_error *err) {
@@ -149,6 +158,8 @@ static td_status read_header(put_state *put, td_error *err) {
   put->keep = (td_ref){keep.handle, put->name};
   TD_TRY(read_tensor(put, message->tensor, err));
   TD_TRY(pick_memory(put, message->device, err));
+  TD_TRY(td_resident_qualify(put->compute, &put->caller, keep, message->durable, message->shared,
+                             &put->tensor, err));
   put->has_header = true;
   return td_watch_begin(store, &put->caller, keep.handle != 0, &put->watch, err);
 }
@@ -161,9 +172,11 @@ static td_status read_message(put_state *put, td_error *err) {
   put->length = 0;
   if (!put->has_header)
     TD_TRY(read_header(put, err));
-  else if (message->keep || message->tensor || *message->device)
-    return td_fail(err, TD_INVALID_ARGUMENT,
-                   "only the first message of a Put may have keep, tensor or device");
+  else if (message->keep || message->tensor || *message->device || message->durable ||
+           message->shared)
+    return td_fail(
+        err, TD_INVALID_ARGUMENT,
+        "only the first message of a Put may have keep, tensor or device, or be durable or shared");
   else
     td_watch_renew(put->compute->store, &put->watch);
   put->length += message->chunk.len;
@@ -222,6 +235,9 @@ static void lapsed(td_watch *watch, td_status status, const td_error *err) {
   if (td_upload_enter(upload)) td_upload_leave(upload, true, status, err);
 }
 
+/* An upload sees this in its next read. Only the disk needs telling. */
+static void cancelled(td_rpc *rpc) { ((put_state *)td_rpc_state(rpc))->cancelled = true; }
+
 static td_status begin(td_rpc *rpc, td_error *err) {
   put_state *put = td_rpc_state(rpc);
   put->rpc = rpc;
@@ -254,6 +270,7 @@ void td_compute_serve_put(td_rpc_server *server, td_compute *compute) {
                                 .begin = begin,
                                 .message = message_arrived,
                                 .requests_ended = requests_ended,
+                                .cancelled = cancelled,
                                 .end = end,
                             });
 }

@@ -80,8 +80,23 @@ td_status td_shared_source(const td_compute *compute, const td_caller *caller,
   return td_shared_target(compute, caller, shared, type, out_buffer, err);
 }
 
-void td_resident_describe(const td_compute *compute, td_ref ref, const td_type *type, int memory,
+td_status td_resident_qualify(const td_compute *compute, const td_caller *caller, td_ref keep,
+                              bool durable, bool shared, td_resident *tensor, td_error *err) {
+  if ((durable || shared) && !*keep.name)
+    return td_fail(err, TD_INVALID_ARGUMENT, "a %s tensor needs a name in keep",
+                   durable ? "durable" : "shared");
+  tensor->shared = shared;
+  if (!durable) return TD_OK;
+  if (!compute->durable)
+    return td_fail(err, TD_FAILED_PRECONDITION,
+                   "%s cannot be durable: the daemon was started without --state-dir",
+                   td_format_ref(keep).text);
+  return td_durable_measure(compute->durable, caller->tenant, keep.name, tensor, err);
+}
+
+void td_resident_describe(const td_compute *compute, td_ref ref, const td_resident *tensor,
                           Tensord__V1__TensorInfo *out_info, Tensord__V1__Ref *out_ref) {
+  const td_type *type = &tensor->type;
   tensord__v1__ref__init(out_ref);
   out_ref->handle = ref.handle;
   out_ref->name = (char *)ref.name;
@@ -90,7 +105,11 @@ void td_resident_describe(const td_compute *compute, td_ref ref, const td_type *
   out_info->dtype = (char *)td_dtype_name(type->dtype);
   out_info->shape = (int64_t *)type->shape.extents;
   out_info->n_shape = (size_t)type->shape.rank;
-  out_info->device = (char *)td_engine_memory_name(compute->engine, memory);
+  bool loaded = tensor->memory != TD_ON_DISK_ONLY;
+  out_info->device =
+      (char *)(loaded ? td_engine_memory_name(compute->engine, tensor->memory) : "disk");
+  out_info->durable = tensor->disk_bytes != 0;
+  out_info->shared = tensor->shared;
   out_info->bytes = td_type_bytes(type);
 }
 
@@ -98,8 +117,6 @@ void td_resident_reply(td_rpc *rpc, td_status status, const td_error *err, td_re
                        const td_resident *tensor) {
   Tensord__V1__TensorInfo info = TENSORD__V1__TENSOR_INFO__INIT;
   Tensord__V1__Ref ref_message;
-  if (status == TD_OK)
-    td_resident_describe(td_rpc_context(rpc), ref, &tensor->type, tensor->memory, &info,
-                         &ref_message);
+  if (status == TD_OK) td_resident_describe(td_rpc_context(rpc), ref, tensor, &info, &ref_message);
   td_answer(rpc, status, err, &info.base);
 }

@@ -43,8 +43,14 @@ TD_MUST_USE td_status td_shared_target(const td_compute *compute, const td_calle
                                        const Tensord__V1__SharedBytes *shared, const td_type *type,
                                        td_buffer **out_buffer, td_error *err);
 
-/* Fills a TensorInfo, whose ref it points at out_ref. Both point into ref and type. */
-void td_resident_describe(const td_compute *compute, td_ref ref, const td_type *type, int memory,
+/* Gives the tensor what a Put or a Copy asks for its name, or says why it cannot have that. The
+ * tensor has its type and its memory. */
+TD_MUST_USE td_status td_resident_qualify(const td_compute *compute, const td_caller *caller,
+                                          td_ref keep, bool durable, bool shared,
+                                          td_resident *tensor, td_error *err);
+
+/* Fills a TensorInfo, whose ref it points at out_ref. Both point into ref and tensor. */
+void td_resident_describe(const td_compute *compute, td_ref ref, const td_resident *tensor,
                           Tensord__V1__TensorInfo *out_info, Tensord__V1__Ref *out_ref);
 
 /* As td_answer(), with the tensor's TensorInfo. */

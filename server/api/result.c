@@ -121,20 +121,24 @@ void td_result_fill(const td_request *request, const td_job *job, Tensord__V1__C
   reply->run_ns = (uint64_t)job->run_ns;
 }
 
-static td_status publish(const td_request *request, const td_job *job, td_error *err) {
+void td_result_publish(const td_request *request, const td_job *job, td_change *change) {
   td_resident *kept = TD_ARENA_NEW(request->arena, td_resident, request->keep_count);
-  if (!kept) return td_out_of_memory(err, request->keep_count * sizeof *kept);
+  if (!kept) {
+    td_error err;
+    change->done(change, td_out_of_memory(&err, request->keep_count * sizeof *kept), &err);
+    return;
+  }
   for (size_t i = 0, count = 0; i < job->plan->output_count; i++)
     if (output_binding(request, i)->kind == TD_BOUND_RESIDENT)
-      kept[count++] = (td_resident){job->plan->output_types[i], job->outputs[i], job->placed_in};
-  return td_store_publish(request->compute->store, request->caller, request->keeps, kept,
-                          request->keep_count, err);
+      kept[count++] =
+          (td_resident){job->plan->output_types[i], job->outputs[i], .memory = job->placed_in};
+  *change =
+      (td_change){request->caller, request->keeps, kept, request->keep_count, .done = change->done};
+  td_change_make(request->compute->store, request->compute->durable, change);
 }
 
-td_status td_result_commit(const td_request *request, const td_job *job, td_error *err) {
+void td_result_retire(const td_request *request) {
   const Tensord__V1__RunRequest *run = request->run;
-  if (request->keep_count) TD_TRY(publish(request, job, err));
-  if (run->n_free)
+  if (run->n_free && !run->dry_run)
     td_store_free_handles(request->compute->store, request->caller, run->free, run->n_free);
-  return TD_OK;
 }

@@ -19,7 +19,11 @@ TD_MUST_USE td_status td_result_add_plan(const td_request *request, td_job *job,
  */
 void td_result_fill(const td_request *request, const td_job *job, Tensord__V1__CallReply *reply);
 
-/* Publishes that job's kept outputs, all or none, and only then retires the handles in free. */
-TD_MUST_USE td_status td_result_commit(const td_request *request, const td_job *job, td_error *err);
+/* Publishes that job's kept outputs, all or none. The caller has set the change's done, which fires
+ * as for td_change_make(). */
+void td_result_publish(const td_request *request, const td_job *job, td_change *change);
+
+/* Retires the handles in free, once nothing else can fail. */
+void td_result_retire(const td_request *request);
 
 #endif

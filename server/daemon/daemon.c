@@ -103,6 +103,8 @@ static td_status serve_protocols(td_daemon *d, td_error *err) {
                             .max_message = d->options->max_message,
                             .max_queued = d->options->max_queued,
                             .started_at = td_now_ns()};
+  if (d->options->state_dir)
+    TD_TRY(td_durable_open(d->options->state_dir, d->engine, d->store, &d->compute.durable, err));
   td_compute_serve_call(d->server, &d->compute);
   td_compute_serve_stream(d->server, &d->compute);
   td_compute_serve_list_ops(d->server);
@@ -121,9 +123,8 @@ static void offer_shared_memory(td_daemon *d) {
   for (int i = 0; i < d->options->listen_count; i++) {
     const td_address *address = &d->options->listen[i];
     td_error err;
-    if (address->is_unix &&
-        td_shm_socket_open(&d->loop, d->store, td_directory_at(td_engine_directory(d->engine), 0),
-                           address->path, &d->shm_sockets[i], &err) != TD_OK)
+    if (address->is_unix && td_shm_socket_open(&d->loop, d->store, td_engine_directory(d->engine),
+                                               address->path, &d->shm_sockets[i], &err) != TD_OK)
       td_log(TD_LOG_WARNING, "%s; its clients will do without shared memory", err.text);
   }
 }
@@ -159,6 +160,7 @@ static td_status start(td_daemon *d, td_error *err) {
   td_tune_malloc(network_threads);
   allow_many_connections();
   signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN); /* A limit on the size of files fails one put. */
 
   TD_TRY(watch_events(d, err));
   if (!d->restarted) TD_TRY(td_options_load_tls(options, &d->tls, err));
@@ -186,6 +188,7 @@ static void stop(td_daemon *d) {
   for (int i = 0; i < TD_MAX_LISTENERS; i++) td_shm_socket_close(d->shm_sockets[i]);
   td_http_server_destroy(d->http);
   td_rpc_server_stop(d->server);
+  td_durable_close(d->compute.durable);
   td_store_destroy(d->store);
   td_engine_destroy(d->engine);
   td_rpc_server_destroy(d->server);

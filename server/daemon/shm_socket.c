@@ -13,12 +13,13 @@
 #include "server/store/session.h"
 
 /* Past this many connections that have yet to send their packet, the oldest is closed. */
-enum { MOST_SILENT = 1024, ACCEPT_PAUSE_MS = 200 };
+enum { MOST_SILENT = 1024, LONGEST_SILENCE_MS = 30000, ACCEPT_PAUSE_MS = 200 };
 
 typedef struct connection {
   uv_poll_t poll;
   td_shm_socket *shm;
   int fd;
+  uint64_t connected_ms;
   td_caller caller;
   uint64_t region; /* 0 while it is silent. */
   td_watch watch;
@@ -29,12 +30,12 @@ TAILQ_HEAD(connection_list, connection);
 
 struct td_shm_socket {
   uv_poll_t poll;
-  uv_timer_t pause;
+  uv_timer_t pause, silence;
   int closed_handles;
   int fd;
   struct sockaddr_un name;
   td_tensor_store *store;
-  td_tenant *tenant;
+  td_directory *directory;
   struct connection_list silent, sharing;
   int silent_count;
 };
@@ -58,7 +59,7 @@ static void session_ended(td_watch *watch, td_status status, const td_error *err
 }
 
 typedef struct {
-  char text[64];
+  char text[8192];
   ssize_t length;
   int fds[4];
   size_t fd_count;
@@ -81,9 +82,21 @@ static void receive(int fd, packet *out) {
   memcpy(out->fds, CMSG_DATA(header), out->fd_count * sizeof(int));
 }
 
+/* The packet is the session's id, and may go on with a space and an authorization header's value.
+ */
+static td_status identify(connection *peer, const packet *in, td_error *err) {
+  const char *end = in->text + in->length, *space = memchr(in->text, ' ', (size_t)in->length);
+  td_credential credential;
+  TD_TRY(td_directory_authenticate(peer->shm->directory, space ? space + 1 : NULL,
+                                   space ? (size_t)(end - space - 1) : 0, &credential, err));
+  peer->caller = (td_caller){.tenant = credential.tenant, .has_session = true};
+  return td_session_id_parse(in->text, (size_t)((space ? space : end) - in->text),
+                             &peer->caller.session, err);
+}
+
 static td_status share(connection *peer, const packet *in, td_error *err) {
   td_shm_socket *shm = peer->shm;
-  TD_TRY(td_session_id_parse(in->text, (size_t)in->length, &peer->caller.session, err));
+  TD_TRY(identify(peer, in, err));
   if (in->fds_lost && !in->fd_count)
     return td_refuse(err, OUT_OF_MEMORY, "the daemon is at its limit of open files");
   if (in->fd_count != 1 || in->fds_lost)
@@ -121,6 +134,16 @@ static void peer_readable(uv_poll_t *poll, int failure, int events) {
   if (!goes_on) hang_up(peer);
 }
 
+static void drop_silent(uv_timer_t *timer) {
+  td_shm_socket *shm = timer->data;
+  for (connection *oldest; (oldest = TAILQ_FIRST(&shm->silent)); hang_up(oldest)) {
+    uint64_t waited_ms = uv_now(timer->loop) - oldest->connected_ms;
+    if (waited_ms >= LONGEST_SILENCE_MS) continue;
+    uv_timer_start(timer, drop_silent, LONGEST_SILENCE_MS - waited_ms, 0);
+    return;
+  }
+}
+
 static void welcome(td_shm_socket *shm, int fd) {
   connection *peer = calloc(1, sizeof *peer);
   if (!peer || uv_poll_init(shm->poll.loop, &peer->poll, fd)) {
@@ -131,11 +154,12 @@ static void welcome(td_shm_socket *shm, int fd) {
   peer->poll.data = peer;
   peer->shm = shm;
   peer->fd = fd;
-  peer->caller = (td_caller){.tenant = shm->tenant, .has_session = true};
+  peer->connected_ms = uv_now(shm->poll.loop);
   peer->watch.lapsed = session_ended;
   TAILQ_INSERT_TAIL(&shm->silent, peer, link);
   uv_poll_start(&peer->poll, UV_READABLE, peer_readable);
   if (++shm->silent_count > MOST_SILENT) hang_up(TAILQ_FIRST(&shm->silent));
+  drop_silent(&shm->silence);
 }
 
 static void resume_accepting(uv_timer_t *pause);
@@ -182,11 +206,11 @@ static int listen_at(uv_loop_t *loop, td_shm_socket *shm) {
   return failure;
 }
 
-td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store, td_tenant *tenant,
+td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store, td_directory *directory,
                              const char *path, td_shm_socket **out_socket, td_error *err) {
   td_shm_socket *shm = malloc(sizeof *shm);
   if (!shm) return td_out_of_memory(err, sizeof *shm);
-  *shm = (td_shm_socket){.name.sun_family = AF_UNIX, .store = store, .tenant = tenant};
+  *shm = (td_shm_socket){.name.sun_family = AF_UNIX, .store = store, .directory = directory};
   size_t room = sizeof shm->name.sun_path;
   bool fits = (size_t)snprintf(shm->name.sun_path, room, "%s.shm", path) < room;
   int failure = fits ? listen_at(loop, shm) : ENAMETOOLONG;
@@ -198,7 +222,8 @@ td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store, td_tenant 
   TAILQ_INIT(&shm->silent);
   TAILQ_INIT(&shm->sharing);
   uv_timer_init(loop, &shm->pause);
-  shm->poll.data = shm->pause.data = shm;
+  uv_timer_init(loop, &shm->silence);
+  shm->poll.data = shm->pause.data = shm->silence.data = shm;
   resume_accepting(&shm->pause);
   *out_socket = shm;
   return TD_OK;
@@ -206,7 +231,7 @@ td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store, td_tenant 
 
 static void handle_closed(uv_handle_t *handle) {
   td_shm_socket *shm = handle->data;
-  if (++shm->closed_handles == 2) free(shm);
+  if (++shm->closed_handles == 3) free(shm);
 }
 
 void td_shm_socket_close(td_shm_socket *shm) {
@@ -214,6 +239,7 @@ void td_shm_socket_close(td_shm_socket *shm) {
   unlink(shm->name.sun_path);
   while (!TAILQ_EMPTY(&shm->silent)) hang_up(TAILQ_FIRST(&shm->silent));
   while (!TAILQ_EMPTY(&shm->sharing)) hang_up(TAILQ_FIRST(&shm->sharing));
+  uv_close((uv_handle_t *)&shm->silence, handle_closed);
   uv_close((uv_handle_t *)&shm->pause, handle_closed);
   uv_close((uv_handle_t *)&shm->poll, handle_closed);
   close(shm->fd);

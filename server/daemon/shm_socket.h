@@ -10,9 +10,9 @@
 typedef struct td_shm_socket td_shm_socket;
 
 /* Listens on PATH.shm, beside the Unix socket that the daemon has at path. */
-TD_MUST_USE td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store, td_tenant *tenant,
-                                         const char *path, td_shm_socket **out_socket,
-                                         td_error *err);
+TD_MUST_USE td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store,
+                                         td_directory *directory, const char *path,
+                                         td_shm_socket **out_socket, td_error *err);
 
 /* Drops its regions and removes it. The loop must run once more to free it. Takes NULL too. */
 void td_shm_socket_close(td_shm_socket *shm);

@@ -7,10 +7,11 @@
 
 #include "server/store/store.h"
 
+/* The second is of all tenants, but one that is under its share may pass it. */
 enum { TD_MAX_SESSION_REGIONS = 64, TD_MAX_REGIONS = 4096 };
 
 /* Maps all of a memfd for the caller's session, and charges it to the host's memory. The descriptor
- * stays the caller's. The id is never given again. */
+ * stays the caller's. The tenant is never given the id again. */
 TD_MUST_USE td_status td_region_add(td_tensor_store *store, const td_caller *caller, int fd,
                                     uint64_t *out_id, td_error *err);
 

@@ -56,16 +56,19 @@ static td_status enter(td_tensor_store *store, const td_caller *caller, td_regio
                        td_error *err) {
   td_session *session;
   TD_TRY(td_session_require(store, caller, &session, err));
-  if (session->region_count == TD_MAX_SESSION_REGIONS || store->region_count == TD_MAX_REGIONS)
+  const td_tenant *tenant = caller->tenant;
+  if (session->region_count == TD_MAX_SESSION_REGIONS ||
+      !td_places_have_room(&store->region_places, tenant, 1, TD_MAX_REGIONS))
     return td_refuse(err, OUT_OF_MEMORY,
-                     "the session has %d regions and the daemon %d, and the limits are %d and %d",
-                     session->region_count, store->region_count, TD_MAX_SESSION_REGIONS,
-                     TD_MAX_REGIONS);
-  region->id = ++store->last_region;
+                     "the session has %d regions and the tenant %zu, and the limits are %d for a "
+                     "session and %d for all tenants together",
+                     session->region_count, store->region_places.held[tenant->number],
+                     TD_MAX_SESSION_REGIONS, TD_MAX_REGIONS);
+  region->id = store->first_region + ++store->regions_numbered[tenant->number];
   region->next = session->regions;
   session->regions = region;
   session->region_count++;
-  store->region_count++;
+  td_places_take(&store->region_places, tenant);
   return TD_OK;
 }
 
@@ -102,7 +105,7 @@ static void retire(td_tensor_store *store, td_session *session, td_region **link
   if (!region) return;
   *link = region->next;
   session->region_count--;
-  store->region_count--;
+  td_places_return(&store->region_places, session->key.tenant);
   region->next = store->retired.regions;
   store->retired.regions = region;
 }

@@ -9,6 +9,7 @@
 
 typedef struct td_session td_session;
 
+/* Of all tenants, but one that is under its share may pass it. */
 enum { TD_MAX_SESSIONS = 16384 };
 
 #define TD_SHORTEST_LEASE_NS ((int64_t)100 * 1000000)
@@ -21,7 +22,7 @@ typedef struct {
 } td_session_terms;
 
 /* Begins the caller's session with the terms. If it is open, its lease is set, and so is its memory
- * unless keep_memory. The terms are then the session's. */
+ * unless keep_memory. The terms are then the session's, within the tenant's max_lease. */
 TD_MUST_USE td_status td_session_open(td_tensor_store *store, const td_caller *caller,
                                       bool keep_memory, td_session_terms *terms, td_error *err);
 
@@ -31,6 +32,23 @@ TD_MUST_USE td_status td_session_renew(td_tensor_store *store, const td_caller *
 /* It is no error if the session has ended already. */
 TD_MUST_USE td_status td_session_close(td_tensor_store *store, const td_caller *caller,
                                        td_error *err);
+
+typedef struct {
+  uint64_t number; /* Random, and not 0. */
+  const td_tenant *tenant;
+  td_session_terms terms;
+  int64_t age_ns, idle_ns;
+  size_t handles, handle_bytes, region_bytes;
+} td_session_report;
+
+/* Describes up to room sessions whose numbers are above after, in order, and returns how many.
+ * They are one tenant's, or with NULL everyone's. */
+size_t td_session_list(td_tensor_store *store, const td_tenant *tenant, uint64_t after,
+                       td_session_report *out_reports, size_t room);
+
+/* Ends any tenant's session, and says whose it was. */
+TD_MUST_USE td_status td_session_evict(td_tensor_store *store, uint64_t number,
+                                       const td_tenant **out_tenant, td_error *err);
 
 /* Keeps the caller's session from expiring under a job, though it can still be closed. Gives NULL
  * if the caller has none open. Unpinning starts the lease again, and takes NULL too. */

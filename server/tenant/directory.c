@@ -76,6 +76,15 @@ static td_status enrol(td_directory *directory, const char *name, td_error *err)
   return TD_OK;
 }
 
+td_status td_directory_enrol(td_directory *directory, const char *name, td_tenant **out_tenant,
+                             td_error *err) {
+  pthread_mutex_lock(&directory->lock);
+  td_status status = enrol(directory, name, err);
+  pthread_mutex_unlock(&directory->lock);
+  *out_tenant = td_directory_find(directory, name);
+  return status;
+}
+
 static void activate(td_directory *directory, const td_tenant_policy *policies, size_t count) {
   bool active[TD_MAX_TENANTS] = {0};
   for (size_t i = 0; i < count; i++) {

@@ -28,6 +28,10 @@ td_tenant *td_directory_at(td_directory *directory, int number);
 /* NULL if no tenant has had the name. */
 td_tenant *td_directory_find(td_directory *directory, const char *name);
 
+/* Finds the tenant, or makes one of that name that is not active. */
+TD_MUST_USE td_status td_directory_enrol(td_directory *directory, const char *name,
+                                         td_tenant **out_tenant, td_error *err);
+
 /* Whether the config has the tenant now. */
 bool td_directory_is_active(td_directory *directory, const td_tenant *tenant);
 

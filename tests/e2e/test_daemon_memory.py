@@ -9,16 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness.daemon import TENSORD, Daemon
+from harness.daemon import Daemon
+from harness.marks import plain_build_only
 from harness.resident import User
 from harness.stock import CALL, MIB, Client, array_of, process_mib, refusal, request, wait_until
 
 TOO_LARGE = ("RESOURCE_EXHAUSTED", "TOO_LARGE")
 OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "OUT_OF_MEMORY")
-
-plain_build_only = pytest.mark.skipif(
-    b"__asan_init" in TENSORD.read_bytes(), reason="a sanitizer changes what the process holds"
-)
 
 
 @contextmanager

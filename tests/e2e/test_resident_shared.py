@@ -149,7 +149,7 @@ def test_a_region_needs_an_open_session_and_room(user):
     assert "is not a session id" in refused(user, memfd(64), text=user.session * 9)
     assert refused(user, memfd(129 * MIB)).startswith("error TOO_LARGE: the region: needs 129 MiB")
     regions = [Region(user, 4096) for _ in range(64)]
-    assert "the limits are 64 and 4096" in refused(user, memfd(64))
+    assert "the limits are 64 for a session and 4096" in refused(user, memfd(64))
     assert user.used() == 4096 * len(regions)
 
 

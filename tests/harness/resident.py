@@ -26,6 +26,8 @@ REPLIES = {
     "OpenSession": "Session",
     "RenewSession": "Session",
     "CloseSession": "CloseSessionReply",
+    "ListSessions": "ListSessionsReply",
+    "EvictSession": "EvictSessionReply",
 }
 
 

@@ -102,10 +102,11 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
   td_session_terms terms = {.lease_ns = TD_DEFAULT_LEASE_NS};
   td_resident tensor = {.type = {TD_F32, {.rank = 2, .extents = {2, 3}}}};
   int fd = memfd_create("fuzz", MFD_ALLOW_SEALING);
-  TD_ASSERT(td_session_open(compute.store, &caller, false, &terms, &err) == TD_OK &&
-            td_engine_alloc(compute.engine, caller.tenant, TD_HOST_MEMORY, 24, &tensor.buffer,
-                            &err) == TD_OK &&
-            td_store_publish(compute.store, &caller, &(td_ref){1, "w"}, &tensor, 1, &err) == TD_OK);
+  TD_ASSERT(
+      td_session_open(compute.store, &caller, false, &terms, &err) == TD_OK &&
+      td_engine_alloc(compute.engine, caller.tenant, TD_HOST_MEMORY, 24, &tensor.buffer, &err) ==
+          TD_OK &&
+      td_store_publish(compute.store, &caller, &(td_ref){1, "w"}, &tensor, 1, NULL, &err) == TD_OK);
   TD_ASSERT(!ftruncate(fd, 4096) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) &&
             td_region_add(compute.store, &caller, fd, &region, &err) == TD_OK);
   td_buffer_release(tensor.buffer);

@@ -32,6 +32,7 @@ static int set_up(void **state) {
   quotas[TD_HOST_MEMORY] = (td_quota){.device = "host", .flag = "--memory", .limit = TD_GIB};
   td_tenant_init(&tenant, "one", quotas);
   td_tenant_init(&other_tenant, "other", quotas);
+  other_tenant.number = 1;
   caller = (td_caller){&tenant, true, {{1}}};
   wakes = 0;
   assert_ok(td_host_pool_create(0, &pool, &err));
@@ -58,7 +59,7 @@ static td_resident make_tensor(int64_t bytes) {
 
 static void put(td_ref ref, int64_t bytes) {
   td_resident tensor = make_tensor(bytes);
-  assert_ok(td_store_publish(store, &caller, &ref, &tensor, 1, &err));
+  assert_ok(td_store_publish(store, &caller, &ref, &tensor, 1, NULL, &err));
   td_buffer_release(tensor.buffer);
 }
 
@@ -104,15 +105,17 @@ static void publishing_is_all_or_nothing(void **state) {
   td_resident tensor = make_tensor(20), tensors[] = {tensor, tensor, tensor};
   size_t before = quotas[TD_HOST_MEMORY].used;
   td_ref refs[] = {{1, "w"}, {2, ""}, {7, ""}};
-  assert_int_equal(td_store_publish(store, &caller, refs, tensors, 3, &err), TD_ALREADY_EXISTS);
+  assert_int_equal(td_store_publish(store, &caller, refs, tensors, 3, NULL, &err),
+                   TD_ALREADY_EXISTS);
   quotas[TD_HOST_MEMORY].limit = before + 3 * TD_ENTRY_BYTES - 1;
-  assert_int_equal(td_store_publish(store, &caller, refs, tensors, 2, &err), TD_RESOURCE_EXHAUSTED);
+  assert_int_equal(td_store_publish(store, &caller, refs, tensors, 2, NULL, &err),
+                   TD_RESOURCE_EXHAUSTED);
   assert_int_equal(quotas[TD_HOST_MEMORY].used, before);
   assert_int_equal(size_of(&caller, (td_ref){1, ""}), -1);
   assert_int_equal(size_of(&caller, (td_ref){0, "w"}), 10);
 
   quotas[TD_HOST_MEMORY].limit++;
-  assert_ok(td_store_publish(store, &caller, refs, tensors, 2, &err));
+  assert_ok(td_store_publish(store, &caller, refs, tensors, 2, NULL, &err));
   assert_int_equal(size_of(&caller, (td_ref){0, "w"}), 20);
   assert_int_equal(td_store_report(store).bytes[TD_HOST_MEMORY], 10 + 20);
   td_buffer_release(tensor.buffer);
