@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "kernels/base/text.h"
+#include "server/http/library.h"
+#include "server/http/tls.h"
 
 td_status td_options_load_tls(const td_options *options, td_tls **out_tls, td_error *err) {
   *out_tls = NULL;
@@ -136,11 +138,22 @@ static td_status check_state_dir(const char *path, td_error *err) {
                  strerror(failure));
 }
 
+/* HTTP has libraries of its own, which are loaded late and read the certificates again. */
+static td_status check_http(const td_tls *tls, td_error *err) {
+  TD_TRY(td_http_load(err));
+  td_http_tls *converted = NULL;
+  if (tls) TD_TRY(td_http_tls_create(tls->cert, tls->key, tls->client_ca, &converted, err));
+  td_http_tls_release(converted);
+  return TD_OK;
+}
+
 td_status td_check_start(const td_options *options, td_error *err) {
   td_tls *tls;
   int exposed;
   TD_TRY(td_options_load_tls(options, &tls, err));
+  td_status status = options->serves_http ? check_http(tls, err) : TD_OK;
   td_tls_release(tls);
+  TD_TRY(status);
   TD_TRY(td_check_exposure(options, &exposed, err));
   for (int i = 0; i < td_address_count(options); i++) TD_TRY(check_address(options, i, err));
   if (options->state_dir) TD_TRY(check_state_dir(options->state_dir, err));

@@ -79,6 +79,7 @@ static td_status lift_tls(const td_config *map, section *top, td_error *err) {
   section tls;
   list_keys(TLS_PREFIX, &tls);
   TD_TRY(td_config_fields(map, tls.keys, tls.values, err));
+  if (map && !map->count) return td_config_fail(map, err, "it needs cert and key");
   for (size_t i = 0; i < tls.row_count; i++)
     for (size_t j = 0; tls.values[i] && j < top->row_count; j++) {
       if (top->rows[j] != tls.rows[i]) continue;

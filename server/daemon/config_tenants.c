@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "kernels/base/text.h"
 
@@ -70,7 +71,7 @@ static td_status read_hash(const td_config *node, td_token_hash *out_hash, td_er
   if (digits != HASH_DIGITS)
     return td_config_fail(node, err, "a SHA-256 hash is %d hex digits, and this has %zu",
                           HASH_DIGITS, digits);
-  if (!strcmp(text, of_nothing))
+  if (!strcasecmp(text, of_nothing))
     return td_config_fail(node, err, "this is the hash of empty text, not of a token");
   for (size_t i = 0; i < sizeof out_hash->bytes; i++)
     out_hash->bytes[i] = (uint8_t)(digit_value(text[2 * i]) * 16 + digit_value(text[2 * i + 1]));

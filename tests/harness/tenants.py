@@ -4,6 +4,8 @@ import hashlib
 import json
 import secrets
 import signal
+import socket
+import ssl
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +21,16 @@ def new_token():
 
 def sha256(token):
     return hashlib.sha256(token.encode()).hexdigest()
+
+
+def served_certificate(address):
+    """The PEM text that a TLS listener shows."""
+    context = ssl.create_default_context()
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    host, port = address.rsplit(":", 1)
+    with context.wrap_socket(socket.create_connection((host, int(port)), 60)) as link:
+        return ssl.DER_cert_to_PEM_cert(link.getpeercert(binary_form=True))
 
 
 class SharedDaemon(Daemon):
