@@ -121,7 +121,9 @@ def test_prometheus_scrapes_with_the_manuals_config(tmp_path, identity):
         with (
             log.open("w") as sink,
             subprocess.Popen(
-                ["prometheus", *flags, "--web.listen-address=127.0.0.1:0"], cwd=tmp_path, stderr=sink
+                ["prometheus", *flags, "--web.listen-address=127.0.0.1:0"],
+                cwd=tmp_path,
+                stderr=sink,
             ) as prometheus,
         ):
             try:
