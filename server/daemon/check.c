@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "kernels/base/text.h"
+#include "server/durable/folder.h"
 #include "server/http/library.h"
 #include "server/http/tls.h"
 
@@ -133,9 +133,11 @@ static td_status check_state_dir(const char *path, td_error *err) {
   int failure;
   while ((failure = check_folder(nearest)) == ENOENT && strcmp(nearest, ".") != 0)
     nearest = dirname(nearest);
-  if (!failure) return TD_OK;
-  return td_fail(err, TD_FAILED_PRECONDITION, "cannot keep state in %s: %s", td_quote(path).text,
-                 strerror(failure));
+  td_status status =
+      failure ? td_fail(err, TD_FAILED_PRECONDITION, "cannot write to it: %s", strerror(failure))
+              : td_folder_check(path, err);
+  if (status != TD_OK) td_error_prefix(err, "--state-dir %s", path);
+  return status;
 }
 
 /* HTTP has libraries of its own, which are loaded late and read the certificates again. */

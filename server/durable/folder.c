@@ -89,6 +89,15 @@ static td_status check_mark(int root, bool *out_marked, td_error *err) {
                  td_quote(text).text, TD_STATE_FORMAT);
 }
 
+td_status td_folder_check(const char *path, td_error *err) {
+  int root = open_folder(AT_FDCWD, path);
+  if (root < 0) return errno == ENOENT ? TD_OK : td_disk_failed("open it", err);
+  bool marked;
+  td_status status = check_mark(root, &marked, err);
+  close(root);
+  return status;
+}
+
 static td_status write_mark(int root, td_error *err) {
   char text[64];
   ssize_t length = snprintf(text, sizeof text, MARK_WORDS "%d\n", TD_STATE_FORMAT);

@@ -18,6 +18,10 @@ typedef struct {
 /* Makes the folder if it is not there. One that is of another format, or in use, is not touched. */
 TD_MUST_USE td_status td_folder_open(const char *path, td_folder **out_folder, td_error *err);
 
+/* Refuses a folder of another format. It changes nothing, and passes one that is absent or in use.
+ */
+TD_MUST_USE td_status td_folder_check(const char *path, td_error *err);
+
 /* Takes NULL too. */
 void td_folder_close(td_folder *folder);
 

@@ -27,6 +27,7 @@ def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("config")
     for name in ("one", "two"):
         make_certificate(path, name)
+    (path / "format").write_text("tensord state format 99\n")
     return path
 
 
@@ -78,6 +79,7 @@ def test_a_check_changes_nothing_and_passes_a_port_in_use(folder):
         ("listen: unix:one.pem", 1, "is not a socket"),
         ("listen: [unix:s, unix:s]", 1, "cannot listen on unix:"),
         ("listen: unix:s\nstate_dir: one.pem/state", 1, "Not a directory"),
+        ("listen: unix:s\nstate_dir: .", 1, "from a later tensord"),
         ("listen: unix:s\ndevice: cuda:2", 1, "cuda:2 is unusable: the last GPU is cuda:1"),
     ],
 )

@@ -49,7 +49,7 @@ def test_the_guide(tmp_path, no_ambient_proxy):
             os.killpg(shell.pid, signal.SIGKILL)
     printed = (tmp_path / "out").read_text()
     assert shell.returncode == 0, printed
-    for part in ("ok tenants=3 tls=on", "[2 3]", "[2 1]", "speech", "ok tenants=4", "\n42\n"):
+    for part in ("ok tenants=3 tls=on", "[2. 3.]", "[2. 1.]", "speech", "ok tenants=4", "\n42\n"):
         assert part in printed
     assert "tdk_" not in printed
 

@@ -40,8 +40,9 @@ class Daemon:
         self.devices = fields.get("devices", "").split(",")
 
     def log(self):
-        self._log.seek(0)
-        return self._log.read()
+        """It leaves the file's position alone, since the daemon writes there."""
+        fd = self._log.fileno()
+        return os.pread(fd, os.fstat(fd).st_size, 0).decode(errors="replace")
 
     def restarts(self):
         """How often it has come back from a GPU fault. The log level must be info or debug."""
