@@ -9,6 +9,7 @@
 
 #include "kernels/base/clock.h"
 #include "server/observe/log.h"
+#include "server/rpc/connections.h"
 
 #define WARNING_PERIOD_NS INT64_C(60000000000)
 
@@ -22,6 +23,15 @@ void td_accept_prepare(void) {
   pthread_mutex_unlock(&lock);
 }
 
+static void report_shortage(void) {
+  pthread_mutex_lock(&lock);
+  bool warn = td_now_ns() >= next_warning_at;
+  if (warn) next_warning_at = td_now_ns() + WARNING_PERIOD_NS;
+  pthread_mutex_unlock(&lock);
+  if (warn) td_log(TD_LOG_WARNING, "turning connections away: too many open files (ulimit -n)");
+  td_connections_turned_away();
+}
+
 /* Closes the connection that has waited longest, so that its client hears of it. Returns false if
  * none waits, or if another thread took the spare's place. */
 static bool turn_one_away(int listener) {
@@ -30,10 +40,8 @@ static bool turn_one_away(int listener) {
   spare = -1;
   int fd = (int)syscall(SYS_accept4, listener, NULL, NULL, SOCK_CLOEXEC);
   if (fd >= 0) close(fd);
-  bool warn = fd >= 0 && td_now_ns() >= next_warning_at;
-  if (warn) next_warning_at = td_now_ns() + WARNING_PERIOD_NS;
   pthread_mutex_unlock(&lock);
-  if (warn) td_log(TD_LOG_WARNING, "turning connections away: too many open files (ulimit -n)");
+  if (fd >= 0) report_shortage();
   return fd >= 0;
 }
 
@@ -47,8 +55,14 @@ int td_accept4(int listener, struct sockaddr *address, socklen_t *length, int fl
   do {
     td_accept_prepare();
     int fd = (int)syscall(SYS_accept4, listener, address, length, flags);
-    if (fd >= 0) return fd;
-    failure = errno;
+    failure = fd < 0 ? errno : ECONNABORTED;
+    if (fd >= TD_MAX_DESCRIPTORS) {
+      close(fd);
+      report_shortage();
+    } else if (fd >= 0) {
+      td_connections_accepted(listener, fd);
+      return fd;
+    }
   } while (failure == EINTR || failure == ECONNABORTED ||
            ((failure == EMFILE || failure == ENFILE) && turn_one_away(listener)));
   td_accept_prepare();

@@ -11,8 +11,7 @@
 #define FIRST_ARENA_BYTES (6 * TD_KIB)
 #define ARENA_LIMIT (16 * TD_MIB)
 /* A reply that has been written may still lie in the socket's buffer, and closing the socket then
- * can lose it. These allow for a full buffer on a slow link. */
-#define SOCKET_BUFFER_BYTES (4 * TD_MIB)
+ * can lose it. This allows for a slow link. */
 enum { DELIVERY_NS_PER_BYTE = 200 };
 
 void *td_rpc_context(const td_rpc *rpc) { return rpc->method->context; }
@@ -21,10 +20,6 @@ void *td_rpc_state(td_rpc *rpc) { return rpc->memory; }
 td_arena *td_rpc_arena(td_rpc *rpc) { return &rpc->arena; }
 int64_t td_rpc_deadline(const td_rpc *rpc) { return rpc->deadline_ns; }
 size_t td_rpc_declared_bytes(const td_rpc *rpc) { return rpc->declared_bytes; }
-
-void td_rpc_abort(td_rpc *rpc, td_status status, const td_error *err) {
-  grpc_call_cancel_with_status(rpc->call, (grpc_status_code)status, err->text, NULL);
-}
 
 bool td_rpc_was_reset(const td_rpc *rpc) { return grpc_call_failed_before_recv_message(rpc->call); }
 
@@ -45,9 +40,10 @@ void td_rpc_start_batch(td_rpc *rpc, const grpc_op *ops, size_t count, td_event 
 
 void td_rpc_drop_request_bytes(td_rpc *rpc) { td_rpc_drop(rpc, &rpc->request); }
 
-static void release(td_rpc *rpc) {
+void td_rpc_release(td_rpc *rpc) {
   if (--rpc->references) return;
   td_rpc_server *server = rpc->server;
+  td_watchdog_remove(rpc);
   if (rpc->begun && rpc->method->end) rpc->method->end(rpc);
   td_rpc_drop_request_bytes(rpc);
   td_intake_expect(&server->intake, &rpc->intake_share, 0);
@@ -58,22 +54,33 @@ static void release(td_rpc *rpc) {
   grpc_slice_unref(rpc->trailers[1].value);
   grpc_call_unref(rpc->call);
   td_rpc_rest(rpc);
+  free(rpc->cutoff);
   free(rpc);
   server->unsettled--;
 }
 
+void td_rpc_lose_client(td_rpc *rpc) {
+  if (rpc->client_gone) return;
+  rpc->client_gone = true;
+  if (rpc->has_had_request && !td_rpc_is_finished(rpc) && rpc->method->cancelled)
+    rpc->method->cancelled(rpc);
+}
+
 static void closed(td_event *event, bool ok) {
   td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, close_event);
-  rpc->client_gone = rpc->was_cancelled || !ok;
-  if (rpc->client_gone && rpc->has_had_request && !rpc->finished && rpc->method->cancelled)
-    rpc->method->cancelled(rpc);
-  release(rpc);
+  if (rpc->was_cancelled || !ok) td_rpc_lose_client(rpc);
+  td_rpc_release(rpc);
+}
+
+/* Only the network thread writes the count. */
+static void note_moved(td_rpc *rpc, size_t bytes) {
+  atomic_store_explicit(&rpc->vigil.moved, rpc->vigil.moved + bytes, memory_order_relaxed);
 }
 
 /* Keeps a drain waiting until a large reply that has been written should have arrived. */
 static void allow_for_delivery(td_rpc *rpc, bool written) {
-  if (!written || rpc->reply.length < TD_NOTABLE_MESSAGE_BYTES) return;
-  int64_t unsent = (int64_t)TD_MIN(rpc->reply.length, SOCKET_BUFFER_BYTES);
+  if (!written || rpc->client_gone || rpc->reply.length < TD_NOTABLE_MESSAGE_BYTES) return;
+  int64_t unsent = (int64_t)TD_MIN(rpc->reply.length, TD_SOCKET_BUFFER_BYTES);
   int64_t due = td_now_ns() + unsent * DELIVERY_NS_PER_BYTE, latest = rpc->server->delivered_at;
   while (due > latest && !atomic_compare_exchange_weak(&rpc->server->delivered_at, &latest, due))
     continue;
@@ -82,23 +89,29 @@ static void allow_for_delivery(td_rpc *rpc, bool written) {
 static void sent(td_event *event, bool ok) {
   td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, send_event);
   allow_for_delivery(rpc, ok && !rpc->method->passive);
+  note_moved(rpc, rpc->reply.length);
   td_rpc_drop(rpc, &rpc->reply);
+  rpc->outlet &= ~(unsigned)TD_SENDING;
+  if (rpc->owes_status) td_rpc_send_cutoff(rpc);
+  td_error err;
+  td_status status = rpc->cutoff ? TD_OK : td_rpc_recheck(rpc, &err);
+  if (status != TD_OK) td_rpc_abort(rpc, status, &err);
   rpc->method->sent(rpc);
-  release(rpc);
+  td_rpc_release(rpc);
 }
 
 static void finished(td_event *event, bool ok) {
   td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, finish_event);
   allow_for_delivery(rpc, ok);
-  release(rpc);
+  td_rpc_release(rpc);
 }
 
 static void woken(td_event *event, bool ok) {
   (void)ok;
   const td_rpc_waker *waker = TD_CONTAINER_OF(event, td_rpc_waker, event);
   td_rpc *rpc = waker->rpc;
-  if (!rpc->finished) waker->woken(rpc);
-  release(rpc);
+  if (!td_rpc_is_finished(rpc)) waker->woken(rpc);
+  td_rpc_release(rpc);
 }
 
 static td_event *arm(td_rpc *rpc, td_rpc_waker *waker) {
@@ -150,16 +163,21 @@ static td_status hand_over(td_rpc *rpc, td_error *err) {
   return TD_OK;
 }
 
+/* Whether what a read gave, which may be the end of a stream, is to be acted on. */
+static td_status check_read(const td_rpc *rpc, bool ok, td_error *err) {
+  if (!ok || rpc->client_gone)
+    return td_refuse(err, CANCELLED, "the call ended before its request had arrived");
+  if (!rpc->request.bytes && !rpc->method->streams_requests)
+    return td_refuse(err, MALFORMED, "the call has no complete request message");
+  return td_rpc_recheck(rpc, err);
+}
+
 static void deliver(td_rpc *rpc, bool ok) {
   td_error err;
-  td_status status = TD_OK;
-  if (!ok || rpc->client_gone) {
-    status = td_refuse(&err, CANCELLED, "the call ended before its request had arrived");
-  } else if (rpc->request.bytes) {
+  td_status status = check_read(rpc, ok, &err);
+  if (status == TD_OK && rpc->request.bytes) {
     status = hand_over(rpc, &err);
     if (status == TD_OK) return;
-  } else if (!rpc->method->streams_requests) {
-    status = td_refuse(&err, MALFORMED, "the call has no complete request message");
   }
   if (rpc->method->requests_ended)
     rpc->method->requests_ended(rpc, status, &err);
@@ -172,6 +190,8 @@ static void request_arrived(td_event *event, bool ok) {
   size_t bytes = rpc->arriving ? grpc_byte_buffer_length(rpc->arriving) : 0;
   rpc->request = (td_rpc_message){.bytes = rpc->arriving, .length = bytes};
   rpc->arriving = NULL;
+  atomic_store_explicit(&rpc->vigil.reading, false, memory_order_relaxed);
+  note_moved(rpc, bytes);
   if (bytes >= TD_NOTABLE_MESSAGE_BYTES) {
     td_intake_expect(&rpc->server->intake, &rpc->intake_share, bytes);
     rpc->request.intake_share = bytes;
@@ -182,8 +202,8 @@ static void request_arrived(td_event *event, bool ok) {
   }
   /* gRPC may have buffered any amount of a request that never arrived. */
   if (!rpc->request.bytes) td_hook_fire(rpc->server->options.freed);
-  if (!rpc->finished) deliver(rpc, ok);
-  release(rpc);
+  if (!td_rpc_is_finished(rpc)) deliver(rpc, ok);
+  td_rpc_release(rpc);
 }
 
 static size_t first_arena_bytes(const td_rpc_method *method) {
@@ -196,8 +216,8 @@ void td_rpc_read(td_rpc *rpc) {
   td_arena_free(&rpc->arena);
   td_arena_init(&rpc->arena, rpc->memory + method->state_bytes, first_arena_bytes(method),
                 ARENA_LIMIT);
-  td_intake_expect(&rpc->server->intake, &rpc->intake_share,
-                   rpc->declared_bytes ? rpc->declared_bytes : method->max_message);
+  td_intake_expect(&rpc->server->intake, &rpc->intake_share, td_rpc_expected_bytes(rpc));
+  atomic_store_explicit(&rpc->vigil.reading, true, memory_order_relaxed);
   grpc_op op = {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &rpc->arriving};
   rpc->references++;
   td_rpc_start_batch(rpc, &op, 1, &rpc->read_event);
@@ -277,6 +297,8 @@ void td_rpc_begin(const td_arrival *arrival) {
   td_rpc_restart_clock(rpc);
   td_span id;
   if (td_rpc_header(rpc, "x-request-id", &id)) td_trace_offer_id(&rpc->trace, id.data, id.bytes);
+  /* Made now, since a stream's outcomes may be recorded on two threads at once. */
+  if (method->streams_requests) (void)td_trace_id(&rpc->trace);
   rpc->server->unsettled++;
   grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,
                 .data.recv_close_on_server.cancelled = &rpc->was_cancelled};
@@ -285,6 +307,7 @@ void td_rpc_begin(const td_arrival *arrival) {
   td_error err;
   td_status status = check_headers(rpc, arrival, &err);
   rpc->headers = NULL;
+  td_watchdog_add(rpc);
   if (status == TD_OK)
     td_rpc_read(rpc);
   else

@@ -60,8 +60,8 @@ typedef struct {
   void (*requests_ended)(td_rpc *rpc, td_status status, const td_error *err);
   /* For methods that use td_rpc_send(): that reply has left, or the call is cancelled. */
   void (*sent)(td_rpc *rpc);
-  /* Optional. The client is gone or the deadline has passed. Comes at most once, after request, and
-   * may cross with a finish on another thread. */
+  /* Optional. The client is gone, the deadline has passed, or the call was aborted. Comes at most
+   * once, after request, and may cross with a finish on another thread. */
   void (*cancelled)(td_rpc *rpc);
   /* Optional. The last callback of a call that was begun. */
   void (*end)(td_rpc *rpc);
@@ -169,8 +169,9 @@ void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err);
 /* From requests_ended with TD_OK: whether the stream was in fact reset, and not ended. */
 bool td_rpc_was_reset(const td_rpc *rpc);
 
-/* Cancels the call and what it has yet to send. The client may get the status, but no reason. Any
- * thread may call until end returns, and the call is still to be finished. */
+/* Ends the call with this status, and the method sees a cancellation. A client that is not reading
+ * may get no trailers. Any thread may call until end returns, and the call is still to be finished.
+ */
 void td_rpc_abort(td_rpc *rpc, td_status status, const td_error *err);
 
 #endif

@@ -5,6 +5,7 @@
 #include "server/rpc/credentials.h"
 #include "server/rpc/intake.h"
 #include "server/rpc/server.h"
+#include "server/rpc/watchdog.h"
 
 typedef struct {
   td_rpc_method method; /* Its path is NULL in the route that takes unknown methods. */
@@ -18,6 +19,7 @@ typedef struct {
   pthread_t id;
   bool started;
   td_event *yielded; /* A list that only this thread uses. */
+  td_roster roster;
 } td_network_thread;
 
 /* A call as gRPC announces it. */
@@ -38,6 +40,7 @@ struct td_rpc_server {
   td_directory *directory;
   td_credentials credentials;
   td_intake intake;
+  td_watchdog watchdog;
   td_route routes[TD_MAX_ROUTES];
   int route_count;
   td_arrival *arrivals;

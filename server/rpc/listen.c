@@ -27,6 +27,7 @@ static td_status add_port(td_rpc_server *server, td_address *address, td_error *
   grpc_server_credentials_release(credentials);
   if (port <= 0) return refuse(err, "gRPC could not bind it");
   address->port = port;
+  if (!td_connections_add_listener(address)) return refuse(err, "there are too many addresses");
   return TD_OK;
 }
 

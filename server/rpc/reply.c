@@ -75,11 +75,17 @@ static size_t reply_ops(td_rpc *rpc, bool has_reply, grpc_op *ops) {
   return count;
 }
 
-void td_rpc_send_encoded(td_rpc *rpc, td_rpc_message reply, bool more_soon) {
+static void take_reply(td_rpc *rpc, td_rpc_message reply) {
   TD_ASSERT(!rpc->reply.bytes);
   rpc->reply = reply;
+  atomic_store_explicit(&rpc->vigil.reply_bytes, reply.length, memory_order_relaxed);
+}
+
+void td_rpc_send_encoded(td_rpc *rpc, td_rpc_message reply, bool more_soon) {
+  take_reply(rpc, reply);
   grpc_op ops[2];
-  size_t count = reply_ops(rpc, true, ops);
+  bool is_cut_off = atomic_fetch_or(&rpc->outlet, TD_SENDING) & TD_CUT_OFF;
+  size_t count = is_cut_off ? 0 : reply_ops(rpc, true, ops);
   /* Not beside the headers: the batch is done only once they are written, which it would put off.
    */
   if (more_soon && count == 1) ops[0].flags = GRPC_WRITE_BUFFER_HINT;
@@ -108,10 +114,8 @@ void td_rpc_record(td_rpc *rpc, td_status status, const td_error *err) {
                   tenant ? tenant->name : NULL, status, err);
 }
 
-/* The call may be gone when this returns. */
-static void send_status(td_rpc *rpc, bool has_reply, td_status status, const td_error *err) {
-  TD_ASSERT(!rpc->finished);
-  rpc->finished = true;
+void td_rpc_send_status(td_rpc *rpc, bool has_reply, td_status status, const td_error *err,
+                        td_event *event) {
   td_rpc_record(rpc, status, err);
 
   grpc_op ops[3];
@@ -131,25 +135,36 @@ static void send_status(td_rpc *rpc, bool has_reply, td_status status, const td_
     last->data.send_status_from_server.trailing_metadata = rpc->trailers;
     last->data.send_status_from_server.trailing_metadata_count = TD_COUNTOF(rpc->trailers);
   }
-  td_rpc_start_batch(rpc, ops, count, &rpc->finish_event);
+  td_rpc_start_batch(rpc, ops, count, event);
+}
+
+/* The call may be gone when this returns. */
+static void finish(td_rpc *rpc, bool has_reply, td_status status, const td_error *err) {
+  unsigned before = atomic_fetch_or(&rpc->outlet, TD_FINISHED);
+  TD_ASSERT(!(before & TD_FINISHED));
+  if (before & TD_CUT_OFF)
+    td_rpc_start_batch(rpc, NULL, 0, &rpc->finish_event);
+  else
+    td_rpc_send_status(rpc, has_reply, status, err, &rpc->finish_event);
 }
 
 void td_rpc_finish(td_rpc *rpc, td_status status, const td_error *err) {
-  send_status(rpc, false, status, err);
+  finish(rpc, false, status, err);
 }
 
 void td_rpc_finish_with(td_rpc *rpc, td_rpc_message reply) {
-  TD_ASSERT(!rpc->reply.bytes);
-  rpc->reply = reply;
-  send_status(rpc, true, TD_OK, NULL);
+  take_reply(rpc, reply);
+  finish(rpc, true, TD_OK, NULL);
 }
 
 void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *buffers,
                   size_t buffer_count) {
   td_error err;
-  td_status status = td_rpc_encode(rpc, reply, buffers, buffer_count, &rpc->reply, &err);
+  td_rpc_message encoded;
+  td_status status = td_rpc_encode(rpc, reply, buffers, buffer_count, &encoded, &err);
+  if (status == TD_OK) take_reply(rpc, encoded);
   for (size_t i = 0; i < buffer_count; i++) td_buffer_release(buffers[i]);
-  send_status(rpc, status == TD_OK, status, &err);
+  finish(rpc, status == TD_OK, status, &err);
 }
 
 /* It lies in the memory that gRPC has for the call, and goes with it. */

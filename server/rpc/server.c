@@ -18,7 +18,8 @@ td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **ou
   grpc_init();
   td_credentials_init(&server->credentials, options->tls);
   td_intake_init(&server->intake, options->memory_limit);
-  server->grpc = td_rpc_new_grpc_server(server->intake.quota);
+  td_watchdog_init(server);
+  server->grpc = td_rpc_new_grpc_server(server->intake.quota, options->client_timeout_ns);
   for (int i = 0; i < options->threads; i++) {
     server->threads[i].server = server;
     server->threads[i].queue = grpc_completion_queue_create_for_next(NULL);
@@ -118,14 +119,14 @@ td_status td_rpc_server_start(td_rpc_server *server, td_directory *directory, td
         *next = (td_arrival){{.handle = call_arrived}, &server->threads[i], .route = route};
         await_call(next++);
       }
-  for (int i = 0; i < server->options.threads; i++) {
+  int failure = td_watchdog_start(server);
+  for (int i = 0; !failure && i < server->options.threads; i++) {
     td_network_thread *thread = &server->threads[i];
-    int failure = pthread_create(&thread->id, NULL, serve, thread);
-    if (failure)
-      return td_refuse(err, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
-    thread->started = true;
-    pthread_setname_np(thread->id, "td-network");
+    failure = pthread_create(&thread->id, NULL, serve, thread);
+    thread->started = !failure;
+    if (!failure) pthread_setname_np(thread->id, "td-network");
   }
+  if (failure) return td_refuse(err, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
   return TD_OK;
 }
 
@@ -164,6 +165,7 @@ void td_rpc_server_stop(td_rpc_server *server) {
         continue;
     nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
   }
+  td_watchdog_stop(server);
   for (int i = 0; i < server->options.threads; i++) {
     td_network_thread *thread = &server->threads[i];
     grpc_completion_queue_shutdown(thread->queue);
@@ -181,6 +183,7 @@ void td_rpc_server_destroy(td_rpc_server *server) {
     grpc_completion_queue_destroy(server->threads[i].queue);
   td_intake_destroy(&server->intake);
   grpc_shutdown_blocking();
+  td_watchdog_destroy(server);
   td_credentials_destroy(&server->credentials);
   free(server->arrivals);
   free(server);

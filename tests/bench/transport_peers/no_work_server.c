@@ -103,7 +103,7 @@ int main(int argc, char **argv) {
   can_reply(elements);
 
   grpc_init();
-  server = td_rpc_new_grpc_server(NULL);
+  server = td_rpc_new_grpc_server(NULL, 0);
   method = grpc_server_register_method(server, "/tensord.v1.Compute/Call", NULL,
                                        GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
   grpc_completion_queue *queues[MOST_THREADS];
