@@ -6,6 +6,7 @@
 #define SHORTEST_PERIOD_NS INT64_C(10000000)
 /* So long the status of a call that was cut off may wait behind a reply. */
 enum { REVIEWS_OF_GRACE = 4 };
+enum { MOST_EXTRA_TIMEOUTS = 3 };
 
 typedef struct {
   /* Time counts in whole periods, so a daemon that was stopped or starved blames no client. */
@@ -46,6 +47,13 @@ static size_t partial_progress(td_rpc *rpc) {
   return (size_t)bytes;
 }
 
+/* A client's gRPC takes several MiB of a stream ahead of its program, and asks for more only when
+ * most of that has been read. Until then a steady reader looks like one that has stopped. */
+static int64_t timeouts_allowed(const td_rpc *rpc) {
+  if (rpc->vigil.awaited != TD_AWAITS_READER || !rpc->method->sent) return 1;
+  return 1 + (int64_t)TD_MIN(rpc->vigil.moved_before / TD_MIB, MOST_EXTRA_TIMEOUTS);
+}
+
 static bool has_waited_too_long(td_rpc *rpc, const review *now) {
   td_vigil *vigil = &rpc->vigil;
   td_awaited awaited = awaited_by(rpc);
@@ -71,16 +79,16 @@ static bool has_waited_too_long(td_rpc *rpc, const review *now) {
     return false;
   }
   vigil->waited_ns += now->period_ns;
-  return vigil->waited_ns >= now->timeout_ns;
+  return vigil->waited_ns / timeouts_allowed(rpc) >= now->timeout_ns;
 }
 
 static td_status judge(td_rpc *rpc, const review *now, td_error *err) {
   TD_TRY(td_rpc_recheck(rpc, err));
   if (!now->timeout_ns || !has_waited_too_long(rpc, now)) return TD_OK;
-  return td_refuse(err, CLIENT_TIMEOUT,
-                   "the client %s less than %zu KiB in %g s (--client-timeout)",
-                   rpc->vigil.awaited == TD_AWAITS_REQUEST ? "sent" : "read",
-                   (size_t)(TD_STRIDE_BYTES / TD_KIB), (double)now->timeout_ns / 1e9);
+  return td_refuse(
+      err, CLIENT_TIMEOUT, "the client %s less than %zu KiB in %g s (--client-timeout)",
+      rpc->vigil.awaited == TD_AWAITS_REQUEST ? "sent" : "read", (size_t)(TD_STRIDE_BYTES / TD_KIB),
+      (double)now->timeout_ns / 1e9 * (double)timeouts_allowed(rpc));
 }
 
 static void review_call(td_rpc *rpc, const review *now) {

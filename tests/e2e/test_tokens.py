@@ -1,0 +1,149 @@
+"""Who gets in, and what becomes of open calls when that changes."""
+
+import numpy as np
+import pytest
+from harness.guest import Guest, OpenCall
+from harness.programs import Pipe, counting
+from harness.resident import Upload, failure, header, noise
+from harness.stock import CALL, MIB, Client, pb, refusal, request, wait_until
+from harness.tenants import SharedDaemon, new_token, sha256
+
+SERVICE = pb.CallRequest.DESCRIPTOR.file.services_by_name["Compute"]
+GUARDED = [f"/{SERVICE.full_name}/{method.name}" for method in SERVICE.methods] + [
+    "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+    "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+    "/no.such.Service/Method",
+]
+SUM = request("sum", np.arange(5))
+REVOKED = ("UNAUTHENTICATED", "BAD_TOKEN", "the token has been revoked")
+
+
+def authorization(value):
+    return [("authorization", value)]
+
+
+def start(tenants, *flags):
+    return SharedDaemon(tenants, "--device", "cpu", *flags)
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    path = tmp_path_factory.mktemp("gate") / "s"
+    with start({"ann": {}}, "--listen", "127.0.0.1:0", "--listen", f"unix:{path}") as daemon:
+        yield daemon
+
+
+@pytest.mark.parametrize("path", GUARDED)
+def test_every_method_refuses_a_stranger_who_has_sent_no_body(guarded, path):
+    for address in guarded.addresses:
+        with Client(address) as client:
+            for metadata, cause in [((), "has none"), (authorization("Bearer tdk_x"), "not one")]:
+                code, reason, text = refusal(OpenCall(client.channel, path, metadata).replies)
+                assert (code, reason) == ("UNAUTHENTICATED", "BAD_TOKEN")
+                assert cause in text
+
+
+def test_the_token_is_checked_before_any_other_header(guarded):
+    with Client(guarded.address) as client:
+        for name, value in [("tensord-bytes", "9" * 12), ("tensord-session", "x")]:
+            assert refusal(client.start(SUM, metadata=[(name, value)]))[1] == "BAD_TOKEN"
+
+
+def test_health_needs_no_token_and_ignores_a_wrong_one(guarded):
+    serving = b"\x08\x01"
+    with Client(guarded.address) as client:
+        for metadata in [(), authorization("Bearer wrong")]:
+            check = client.method("/grpc.health.v1.Health/Check")
+            assert check(b"", metadata=metadata, timeout=60) == serving
+            watch = client.channel.unary_stream("/grpc.health.v1.Health/Watch")
+            assert next(watch(b"", metadata=metadata, timeout=60)) == serving
+
+
+def test_only_the_token_itself_gets_in_and_none_is_repeated(guarded):
+    token = guarded.tokens["ann"]
+    with Client(guarded.address) as client:
+        for value in [f"Bearer {token}", f"bearer {token}", f"BEARER   {token} "]:
+            assert client.send(SUM, metadata=authorization(value)).outputs
+        near = [token[:-1], token + "A", token.swapcase(), sha256(token), f"{token} {token}"]
+        for wrong in near:
+            assert refusal(client.start(SUM, metadata=authorization(f"Bearer {wrong}")))[1:] == (
+                "BAD_TOKEN",
+                "the token is not one that this daemon knows",
+            )
+        for value in ["", "Bearer", "Bearer  ", token, f"Bearer{token}", f"Basic {token}"]:
+            assert refusal(client.start(SUM, metadata=authorization(value)))[1:] == (
+                "BAD_TOKEN",
+                "the authorization header is not of the form 'Bearer TOKEN'",
+            )
+    assert token[4:-1] not in guarded.log()
+
+
+def test_a_wrong_token_is_never_anonymous_unless_there_are_no_tenants():
+    with start({"ann": {}, "legacy": {"anonymous": True}}) as daemon, Client(daemon.address) as c:
+        assert c.send(SUM).outputs
+        for value in ["Bearer wrong", "Basic wrong", ""]:
+            assert refusal(c.start(SUM, metadata=authorization(value)))[1] == "BAD_TOKEN"
+        assert daemon.reload({})
+        for value in ["Bearer wrong", "Basic wrong", ""]:
+            assert c.send(SUM, metadata=authorization(value)).outputs
+
+
+def test_a_revoked_token_ends_its_open_calls_and_no_others():
+    old, new = new_token(), new_token()
+    tenants = {"ann": {"token_sha256": [sha256(old), sha256(new)]}, "root": {"admin": True}}
+    with (
+        start(tenants) as daemon,
+        Guest(daemon.address, authorization(f"Bearer {old}")) as going,
+        Guest(daemon.address, authorization(f"Bearer {new}")) as staying,
+        Guest(daemon.address, daemon.metadata("root")) as root,
+    ):
+
+        def used():
+            status = root.method("/tensord.v1.Compute/Status")(b"", metadata=root.metadata)
+            return pb.StatusReply.FromString(status).devices[0].memory_used
+
+        staying.put("w", noise(32 * MIB))
+        before = used()
+        unused, idle, busy, spared = Pipe(going), Pipe(going), Pipe(going), Pipe(staying)
+        for pipe in (idle, busy, spared):
+            pipe.send(counting(0, 1))
+            assert pipe.take().HasField("reply")
+        no_body = OpenCall(going.channel, CALL, going.metadata)
+        stalled, resumed = (Upload(going, header(name, 8 * MIB)) for name in "ab")
+        resumed.send(chunk=bytes(8 * MIB))
+        read, unread = going.start_get("w", chunk_bytes=4096), going.start_get("w")
+        next(read), next(unread)
+        wait_until(lambda: used() >= before + 16 * MIB, "the uploads to begin")
+
+        assert daemon.reload({**tenants, "ann": {"token_sha256": sha256(new)}})
+        busy.send(counting(0, 1))
+        assert failure(busy.take) == REVOKED
+        assert failure(resumed.end) == REVOKED
+        assert failure(list, read)[0] == "UNAUTHENTICATED"
+        assert failure(idle.take) == failure(unused.take) == REVOKED
+        assert refusal(no_body.replies) == refusal(stalled.future) == REVOKED
+        assert failure(going.listing)[1] == "BAD_TOKEN"
+
+        spared.send(counting(0, 1))
+        assert spared.take().HasField("reply")
+        assert staying.listing() == ["w"]
+        staying.free("w")
+        wait_until(lambda: used() < MIB, "the download that nobody reads to let go")
+        assert failure(list, unread)[0] == "UNAUTHENTICATED"
+
+
+@pytest.mark.parametrize("change", ["token moves", "anonymous closes", "tenants begin"])
+def test_an_open_stream_never_changes_its_tenant(change):
+    token = new_token()
+    owner, anonymous = {"token_sha256": sha256(token)}, {"anonymous": True}
+    metadata, before, after = {
+        "token moves": (authorization(f"Bearer {token}"), {"ann": owner}, {"bob": owner}),
+        "anonymous closes": ((), {"ann": anonymous}, {"ann": owner}),
+        "tenants begin": ((), {}, {"ann": owner}),
+    }[change]
+    with start(before) as daemon, Guest(daemon.address, metadata) as guest:
+        pipe = Pipe(guest)
+        pipe.send(counting(0, 1))
+        assert pipe.take().HasField("reply")
+        assert daemon.reload(after)
+        assert failure(pipe.take)[:2] == REVOKED[:2]
