@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
   int fd; /* -1 in a free slot. */
-  bool cut_off;
+  bool cut_off, replying;
   bool has_got_in; /* It has made a request as some tenant. */
   int64_t deadline_ns;
   td_http_tls *tls;
@@ -45,6 +45,7 @@ struct td_http_server {
   struct MHD_Daemon *daemon;
   td_http_tls *tls;
   int64_t accept_again_at_ns;
+  int quiet_rounds;
   /* The last few are for newcomers, while those that make way for them close. */
   td_http_connection connections[TD_HTTP_MAX_CONNECTIONS + TD_HTTP_MAX_SOCKETS];
 };

@@ -141,6 +141,7 @@ static enum MHD_Result respond(const td_http_server *server, struct MHD_Connecti
   if (connection->tls != server->tls) add_header(response, "Connection", "close");
   if (status != TD_OK) add_failure_headers(response, connection, status, err);
   connection->deadline_ns = td_now_ns() + server->timeout_ns;
+  connection->replying = true;
   enum MHD_Result queued = td_http.MHD_queue_response(link, (unsigned)reply->code, response);
   td_http.MHD_destroy_response(response);
   return queued;
@@ -178,7 +179,10 @@ enum MHD_Result td_http_handle(void *context, struct MHD_Connection *link, const
 void td_http_completed(void *context, struct MHD_Connection *link, void **state,
                        enum MHD_RequestTerminationCode how) {
   (void)link, (void)how;
-  const td_http_server *server = context;
+  td_http_server *server = context;
   td_http_connection *connection = *state;
-  if (connection) connection->deadline_ns = td_now_ns() + server->timeout_ns;
+  if (!connection) return;
+  connection->replying = false;
+  connection->deadline_ns = td_now_ns() + server->timeout_ns;
+  server->quiet_rounds = 0; /* The next request may have been read already. */
 }

@@ -16,6 +16,8 @@
 #define CONNECTION_BYTES (32 * TD_KIB) /* It bounds a request's headers. */
 #define TLS_VERSIONS "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
+enum { MOST_QUIET_ROUNDS = 32 };
+
 #define FOR_EACH_SLOT(slot, server)                      \
   for (td_http_connection *slot = (server)->connections; \
        (slot) < (server)->connections + TD_COUNTOF((server)->connections); (slot)++)
@@ -129,9 +131,23 @@ static int64_t cut_off_the_late(td_http_server *server, int64_t now) {
   return next;
 }
 
+static bool some_socket_is_ready(td_http_server *server) {
+  struct pollfd sockets[TD_COUNTOF(server->connections)];
+  nfds_t count = 0;
+  FOR_EACH_SLOT(slot, server) {
+    if (slot->fd >= 0)
+      sockets[count++] = (struct pollfd){slot->fd, .events = slot->replying ? POLLOUT : POLLIN};
+  }
+  return poll(sockets, count, 0) != 0;
+}
+
+/* libmicrohttpd 0.9.75 also says so for as long as a TLS handshake waits for its client. So it is
+ * believed while a socket is ready, and after that for enough rounds to empty its buffers. */
 static bool has_work_in_hand(td_http_server *server) {
   MHD_UNSIGNED_LONG_LONG ms;
-  return td_http.MHD_get_timeout(server->daemon, &ms) == MHD_YES;
+  if (td_http.MHD_get_timeout(server->daemon, &ms) != MHD_YES) return false;
+  if (some_socket_is_ready(server)) server->quiet_rounds = 0;
+  return server->quiet_rounds++ < MOST_QUIET_ROUNDS;
 }
 
 static int wait_ms(int64_t now, int64_t until) {
@@ -154,7 +170,9 @@ static void *serve(void *context) {
     if (paused) until = TD_MIN(until, server->accept_again_at_ns);
     if (has_work_in_hand(server)) until = now;
     nfds_t count = LISTENERS + (paused ? 0 : (nfds_t)server->listener.count);
-    if (poll(watched, count, wait_ms(now, until)) < 0) continue;
+    int ready = poll(watched, count, wait_ms(now, until));
+    if (ready < 0) continue;
+    if (ready) server->quiet_rounds = 0;
     adopt_next_tls(server);
     for (nfds_t i = LISTENERS; i < count; i++)
       if (watched[i].revents) accept_one(server, watched[i].fd);

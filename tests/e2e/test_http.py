@@ -238,6 +238,26 @@ def test_tls_reloads_without_dropping_a_connection(tmp_path):
             get(daemon, tls=old)
 
 
+def test_a_stalled_handshake_holds_up_no_large_or_pipelined_reply(identity):
+    tenants = {f"team{i}": {"admin": True} for i in range(1000)}
+    config = {"tls": {"cert": identity[0], "key": identity[1]}}
+    with (
+        SharedDaemon(tenants, *HTTP, config=config) as daemon,
+        raw_socket(daemon) as half_shaken,
+        trusting(identity[0]).wrap_socket(raw_socket(daemon), server_hostname="localhost") as sock,
+    ):
+        half_shaken.send(b"\x16\x03\x01")
+        last = f"Authorization: Bearer {daemon.tokens['team0']}\r\nConnection: close\r\n"
+        requests = [(LIVE, "")] * 200 + [("/metrics", last + f"Padding: {'a' * 12000}\r\n")]
+        heads = (f"GET {path} HTTP/1.1\r\nHost: a\r\n{more}\r\n" for path, more in requests)
+        sock.sendall("".join(heads).encode())
+        with sock.makefile("rb") as stream:
+            replies = stream.read().decode()
+        assert replies.count("HTTP/1.1 200 OK") == len(requests)
+        assert replies.count("tensord_resident_bytes{") == len(tenants)
+        assert_sleeps(daemon)
+
+
 def test_mutual_tls_admits_only_the_current_ca(tmp_path, identity):
     first, second = (make_certificate(tmp_path, name) for name in ("first", "second"))
     tls = {"cert": identity[0], "key": identity[1], "client_ca": first[0]}
