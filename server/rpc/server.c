@@ -5,6 +5,7 @@
 #include "server/observe/meter.h"
 #include "server/rpc/accept.h"
 #include "server/rpc/internal.h"
+#include "server/rpc/library_log.h"
 #include "server/rpc/settings.h"
 
 td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **out_server,
@@ -15,6 +16,7 @@ td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **ou
   server->options = *options;
   server->route_count = 1; /* The first takes unknown methods. */
   td_accept_prepare();
+  td_capture_grpc_log();
   grpc_init();
   td_credentials_init(&server->credentials, options->tls);
   td_intake_init(&server->intake, options->memory_limit);

@@ -1,0 +1,8 @@
+/* gRPC's own log lines. A stranger can cause some, such as one for each failed handshake. */
+#ifndef TD_RPC_LIBRARY_LOG_H
+#define TD_RPC_LIBRARY_LOG_H
+
+/* Sends them through the daemon's log. Does nothing with a newer gRPC, which has no hook for it. */
+void td_capture_grpc_log(void);
+
+#endif
