@@ -112,7 +112,7 @@ const td_command td_evict_command = {
     .summary = "End a session and free what it holds",
     .details = "For admins only. 'tensorctl top' lists the sessions with their numbers.\n",
     .examples =
-        "  tensorctl evict 17\n"
+        "  tensorctl evict 564442803\n"
         "  tensorctl top --json | jq '.sessions[0].number' | xargs tensorctl evict\n",
     .flags = td_query_flags,
     .min_words = 1,
