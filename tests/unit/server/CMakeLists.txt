@@ -1,5 +1,6 @@
 td_add_test(config_file_test td_daemon)
 td_add_test(options_test td_daemon)
+td_add_test(place_test td_engine)
 td_add_test(plan_cache_test td_engine)
 td_add_test(quota_test td_tenant)
 td_add_test(sched_test td_sched)
