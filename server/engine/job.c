@@ -120,6 +120,8 @@ static void leave_scheduler(td_job *job, bool completed) {
   td_account *account = td_job_account(job);
   td_compiler_leave(job);
   pthread_mutex_lock(&device->lock);
+  if (job->run_ns && !job->launch.on_caller)
+    td_sched_note_end(&job->ticket, job->launch.cancelled, job->started_at + job->run_ns);
   td_sched_finish(&device->sched, &job->ticket);
   device->completed += completed;
   account->completed += completed;

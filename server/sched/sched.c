@@ -7,6 +7,11 @@ enum { SHORT_NS = 1000000, MEDIUM_NS = 30000000 };
 #define MOST_COST_NS INT64_C(1000000000000)
 /* A job that only just fits is likely to be stopped near its end, which wastes the most. */
 #define ADMISSION_MARGIN 1.25
+#define CAUTION_STEP 0.25
+#define MOST_CAUTION 2.75
+#define CAUTION_DECAY 0.995
+/* A job that ends after this part of its time may well be late by when its client hears of it. */
+#define CLOSE_CALL 0.9
 
 static int lane_of(const td_ticket *ticket) {
   return (ticket->cost_ns > SHORT_NS) + (ticket->cost_ns > MEDIUM_NS);
@@ -100,8 +105,12 @@ static bool is_hopeless(const td_sched *sched, const td_ticket *ticket, int64_t 
 td_admission td_sched_admit(td_sched *sched, td_ticket *ticket, int64_t now_ns) {
   td_admission room = td_sched_room(sched, ticket->queue);
   if (room != TD_ADMITTED) return room;
-  int64_t ahead_ns = ticket->queue->lanes[lane_of(ticket)].waiting_ns;
-  if (is_hopeless(sched, ticket, ahead_ns, ADMISSION_MARGIN, now_ns)) return TD_TOO_LATE;
+  td_queue *queue = ticket->queue;
+  if (!is_busy(queue)) queue->caution = 0;
+  int64_t ahead_ns = queue->lanes[lane_of(ticket)].waiting_ns;
+  if (is_hopeless(sched, ticket, ahead_ns, ADMISSION_MARGIN + queue->caution, now_ns))
+    return TD_TOO_LATE;
+  ticket->admitted_ns = now_ns;
   ticket->state = TD_TICKET_ADMITTED;
   count(sched, ticket, 1);
   return TD_ADMITTED;
@@ -134,6 +143,17 @@ bool td_sched_start_if_idle(td_sched *sched, td_ticket *ticket) {
   if (!has_slot(sched, ticket->queue, lane_of(ticket))) return false;
   start(sched, ticket);
   return true;
+}
+
+void td_sched_note_end(const td_ticket *ticket, bool cancelled, int64_t now_ns) {
+  if (ticket->state != TD_TICKET_RUNNING || !ticket->measured || ticket->deadline_ns == INT64_MAX)
+    return;
+  double taken = (double)(now_ns - ticket->admitted_ns);
+  double allowed = (double)(ticket->deadline_ns - ticket->admitted_ns);
+  /* A client's timer runs ahead of ours, so a missed deadline often shows as a cancellation. */
+  bool late = taken > (cancelled ? allowed / 2 : allowed * CLOSE_CALL);
+  double *caution = &ticket->queue->caution;
+  *caution = late ? TD_MIN(*caution + CAUTION_STEP, MOST_CAUTION) : *caution * CAUTION_DECAY;
 }
 
 void td_sched_finish(td_sched *sched, td_ticket *ticket) {

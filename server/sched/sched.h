@@ -28,6 +28,7 @@ typedef struct td_ticket {
 
   enum { TD_TICKET_OUT, TD_TICKET_ADMITTED, TD_TICKET_READY, TD_TICKET_RUNNING } state;
   uint64_t arrival;
+  int64_t admitted_ns;
   TAILQ_ENTRY(td_ticket) link;
 } td_ticket;
 
@@ -39,6 +40,7 @@ struct td_queue {
 
   int waiting; /* Admitted or ready. */
   int running;
+  double caution; /* Added to the margin of admission, while jobs miss their deadlines. */
   struct td_lane {
     TAILQ_HEAD(, td_ticket) ready;
     int running;
@@ -88,6 +90,10 @@ TD_MUST_USE bool td_sched_start_if_idle(td_sched *sched, td_ticket *ticket);
 static inline bool td_sched_is_contended(const td_sched *sched, const td_queue *queue) {
   return sched->running > queue->running;
 }
+
+/* Learns from a job that has run, before its finish. Where forecasts prove too hopeful the queue is
+ * kept shorter, until jobs are on time again or the tenant has none left. */
+void td_sched_note_end(const td_ticket *ticket, bool cancelled, int64_t now_ns);
 
 /* Takes a job out, whatever its state. */
 void td_sched_finish(td_sched *sched, td_ticket *ticket);

@@ -169,6 +169,23 @@ static void a_job_that_has_waited_too_long_to_finish_does_not_start(void **state
   assert_int_equal(td_sched_next(&sched, &ann, 8 * MEDIUM)->state, TD_TICKET_RUNNING);
 }
 
+static void late_jobs_shorten_the_queue_until_it_has_emptied(void **state) {
+  (void)state;
+  td_sched sched;
+  set_up(&sched, 4, 20);
+  td_ticket all[MOST_TICKETS], ticket = {&ann, MEDIUM, 10 * MEDIUM, .measured = true};
+  assert_int_equal(fill(&sched, ticket, all, TD_TOO_LATE), 8);
+  for (int i = 0; i < 4; i++) {
+    td_ticket *running = td_sched_next(&sched, &ann, 0);
+    td_sched_note_end(running, i == 1,
+                      i < 2 ? 6 * MEDIUM : 10 * MEDIUM); /* The first is on time. */
+    td_sched_finish(&sched, running);
+  }
+  assert_int_equal(fill(&sched, ticket, all + 8, TD_TOO_LATE), 1);
+  for (int i = 0; i < 9; i++) td_sched_finish(&sched, &all[i]);
+  assert_int_equal(fill(&sched, ticket, all, TD_TOO_LATE), 8);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(the_oldest_goes_first_whatever_its_length),
@@ -179,6 +196,7 @@ int main(void) {
       cmocka_unit_test(a_tenant_cannot_take_the_places_or_the_slots_of_another),
       cmocka_unit_test(work_that_cannot_meet_its_deadline_is_shed),
       cmocka_unit_test(a_job_that_has_waited_too_long_to_finish_does_not_start),
+      cmocka_unit_test(late_jobs_shorten_the_queue_until_it_has_emptied),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
