@@ -36,7 +36,9 @@ typedef struct {
   uv_timer_t trim_timer, lease_timer, drain_timer;
   /* Memory has been freed since the trim timer last fired, or since the last trim. */
   atomic_bool freed_lately;
-  int64_t drain_began_at; /* 0 until a signal comes. */
+  size_t peaks[TD_MAX_MEMORIES]; /* Since the last trim, */
+  int busy_periods;              /* as this is. */
+  int64_t drain_began_at;        /* 0 until a signal comes. */
 
   uv_async_t gpu_faulted;
   uv_timer_t restart_timer;

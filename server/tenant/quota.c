@@ -20,6 +20,7 @@ td_status td_quota_reserve(td_quota *quota, size_t held, size_t wanted, td_error
                        td_format_size(wanted).text, quota->device, td_format_size(used - held).text,
                        td_format_size(quota->limit).text, quota->flag);
   } while (!atomic_compare_exchange_weak(&quota->used, &used, used + extra));
+  if (used + extra > quota->peak) quota->peak = used + extra;
   return TD_OK;
 }
 

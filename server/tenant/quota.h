@@ -14,6 +14,7 @@ typedef struct {
   const char *device, *flag; /* For messages: "cuda:0" and "--gpu-memory". */
   size_t limit;
   atomic_size_t used;
+  atomic_size_t peak; /* About the most that was used since its reader last set it. */
   /* Fires on each refund of at least notable_bytes, which leaves idle memory in some pool, and
    * whenever smaller ones take the use below a multiple of TD_QUOTA_STEP_BYTES. */
   td_hook freed;
