@@ -97,6 +97,10 @@ class User(Client):
             "metadata": [("tensord-session", self.session)] * bool(self.session),
         }
 
+    def packet(self):
+        """What it sends to the shared-memory socket."""
+        return self.session
+
     def ask(self, method, /, **fields):
         return self._invoke("unary_unary", method)(fields, **self._options())
 
@@ -180,7 +184,7 @@ class Region:
 
     def __init__(self, user, size):
         with memfd(size) as file:
-            self.link, answer = offer(user.address, user.session, file)
+            self.link, answer = offer(user.address, user.packet(), file)
             self.memory = mmap.mmap(file.fileno(), size)
         assert answer.startswith("ok "), answer
         self.id = int(answer[3:])

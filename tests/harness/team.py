@@ -2,12 +2,12 @@
 
 import hashlib
 
-from harness.resident import User
+from harness.programs import Runner
 from harness.stock import pb
 
 
-class Member(User):
-    """A User with a tenant's token."""
+class Member(Runner):
+    """A Runner with a tenant's token."""
 
     def __init__(self, daemon, tenant, lease=600, session=None):
         self.name, self.token = tenant, daemon.tokens[tenant]
@@ -17,6 +17,9 @@ class Member(User):
         options = super()._options()
         options["metadata"].append(("authorization", f"Bearer {self.token}"))
         return options
+
+    def packet(self):
+        return f"{self.session} Bearer {self.token}"
 
     def status(self):
         reply = self.method("/tensord.v1.Compute/Status")(b"", **self._options())

@@ -1,6 +1,7 @@
 /* The store: its ordered set, publishing, tenants, leases under a clock that the test moves, and
  * its bounds. */
 #include <stdio.h>
+#include <string.h>
 
 #include "kernels/backend/host_pool.h"
 #include "kernels/base/clock.h"
@@ -238,6 +239,38 @@ static void handles_and_names_are_bounded(void **state) {
 
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void a_full_table_has_room_for_a_tenant_under_its_share(void **state) {
+  (void)state;
+  td_caller first = caller, second = {&other_tenant, true, {{0}}};
+  td_caller *callers[] = {&first, &second};
+  for (size_t i = 0; i < TD_COUNTOF(callers); i++) {
+    uint32_t id = 1;
+    do memcpy(callers[i]->session.bytes + 4, &id, sizeof id);
+    while (open_for(callers[i], HOUR_NS) == TD_OK && id++);
+    assert_int_equal(err.reason, TD_REASON_OUT_OF_MEMORY);
+  }
+  assert_int_equal(tenant.sessions, TD_MAX_SESSIONS);
+  assert_int_equal(other_tenant.sessions, TD_MAX_SESSIONS / 2);
+}
+
+static td_status close_session_meanwhile(td_disk_step *step, td_error *step_err) {
+  (void)step;
+  return td_session_close(store, &caller, step_err);
+}
+
+static void a_name_follows_the_disk_though_its_session_ends(void **state) {
+  (void)state;
+  td_resident tensor = make_tensor(10);
+  tensor.disk_bytes = 74;
+  td_ref ref = {1, "w"}, name = {0, "w"};
+  td_disk_step step = {close_session_meanwhile};
+  assert_int_equal(td_store_publish(store, &caller, &ref, &tensor, 1, &step, &err), TD_NOT_FOUND);
+  td_buffer_release(tensor.buffer);
+  assert_int_equal(td_store_free(store, &caller, &name, 1, false, NULL, &err), TD_NEEDS_DISK);
+  assert_int_equal(size_of(&caller, name), 10);
+  assert_int_equal(tenant.durable_bytes, 74);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(the_tree_agrees_with_an_array),
@@ -249,6 +282,8 @@ int main(void) {
       STORE_TEST(only_an_earlier_deadline_wakes_the_loop),
       STORE_TEST(a_transfer_with_no_session_has_a_lease_of_its_own),
       STORE_TEST(sessions_are_bounded),
+      STORE_TEST(a_full_table_has_room_for_a_tenant_under_its_share),
+      STORE_TEST(a_name_follows_the_disk_though_its_session_ends),
       STORE_TEST(handles_and_names_are_bounded),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
