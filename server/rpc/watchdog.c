@@ -92,7 +92,8 @@ static td_status judge(td_rpc *rpc, const review *now, td_error *err) {
 }
 
 static void review_call(td_rpc *rpc, const review *now) {
-  if (now->evict) td_connections_keep(link_of(rpc));
+  /* Anyone may watch health, and so could hold every descriptor. */
+  if (now->evict && rpc->credential.tenant) td_connections_keep(link_of(rpc));
   const td_cutoff *cutoff = rpc->cutoff;
   if (cutoff) {
     if (++rpc->vigil.reviews_since_cut == REVIEWS_OF_GRACE)

@@ -102,7 +102,7 @@ def test_a_revoked_token_ends_its_open_calls_and_no_others():
             status = root.method("/tensord.v1.Compute/Status")(b"", metadata=root.metadata)
             return pb.StatusReply.FromString(status).devices[0].memory_used
 
-        staying.put("w", noise(32 * MIB))
+        staying.put("w", noise(64 * MIB))
         before = used()
         unused, idle, busy, spared = Pipe(going), Pipe(going), Pipe(going), Pipe(staying)
         for pipe in (idle, busy, spared):
@@ -111,15 +111,15 @@ def test_a_revoked_token_ends_its_open_calls_and_no_others():
         no_body = OpenCall(going.channel, CALL, going.metadata)
         stalled, resumed = (Upload(going, header(name, 8 * MIB)) for name in "ab")
         resumed.send(chunk=bytes(8 * MIB))
-        read, unread = going.start_get("w", chunk_bytes=4096), going.start_get("w")
+        read, unread = going.start_get("w", chunk_bytes=65536), going.start_get("w")
         next(read), next(unread)
         wait_until(lambda: used() >= before + 16 * MIB, "the uploads to begin")
 
         assert daemon.reload({**tenants, "ann": {"token_sha256": sha256(new)}})
         busy.send(counting(0, 1))
+        assert failure(list, read) == REVOKED
         assert failure(busy.take) == REVOKED
         assert failure(resumed.end) == REVOKED
-        assert failure(list, read)[0] == "UNAUTHENTICATED"
         assert failure(idle.take) == failure(unused.take) == REVOKED
         assert refusal(no_body.replies) == refusal(stalled.future) == REVOKED
         assert failure(going.listing)[1] == "BAD_TOKEN"
