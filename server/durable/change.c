@@ -90,11 +90,26 @@ static td_status commit(td_change *change, td_error *err) {
   return status;
 }
 
+/* Each of many copies of one tensor fits max_durable until the first is done. Together they could
+ * fill the disk. */
+static td_status reserve_disk(td_change *change, td_error *err) {
+  const td_tenant *tenant = change->caller->tenant;
+  size_t bytes = change->tensors->disk_bytes, limit = tenant->max_durable_bytes;
+  size_t others = atomic_fetch_add(&change->durable->drafted[tenant->number], bytes);
+  if (!others || td_add_saturating(others, bytes) <= limit) return TD_OK;
+  return td_refuse(err, QUOTA,
+                   "%s needs %s on disk; the tenant is writing %s already, and its limit is %s "
+                   "(max_durable)",
+                   td_format_ref(*change->refs).text, td_format_size(bytes).text,
+                   td_format_size(others).text, td_format_size(limit).text);
+}
+
 static td_status begin_draft(td_change *change, td_error *err) {
   td_draft *draft = malloc(sizeof *draft);
   if (!draft) return td_out_of_memory(err, sizeof *draft);
   *draft = (td_draft){.file.fd = -1};
   change->draft = draft;
+  TD_TRY(reserve_disk(change, err));
   TD_TRY(td_folder_draft(change->durable->folder, &draft->name, &draft->file.fd, err));
   td_label label =
       label_of(change->durable, change->caller->tenant, change->refs->name, change->tensors);
@@ -134,6 +149,7 @@ static void conclude(td_change *change, td_status status, td_error *err) {
     if (status != TD_OK && draft->file.fd >= 0) td_folder_discard(durable->folder, &draft->name);
     td_file_close(&draft->file);
     free(draft);
+    durable->drafted[change->caller->tenant->number] -= change->tensors->disk_bytes;
   }
   if (status != TD_OK && err->reason == TD_REASON_DISK) {
     if (change->count == 1) td_error_prefix(err, "%s", td_format_ref(*change->refs).text);

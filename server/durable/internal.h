@@ -19,6 +19,7 @@ struct td_durable {
   /* Held from a change's last checks until both the folder and the store have it. Files are
    * written and read without it. */
   pthread_mutex_t commit;
+  atomic_size_t drafted[TD_MAX_TENANTS]; /* The sizes of each tenant's unfinished files. */
 
   td_task retry;
   atomic_int retries_wanted;

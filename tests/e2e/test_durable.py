@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 from harness.daemon import ROOT, Daemon
 from harness.marks import plain_build_only
+from harness.programs import Pipe, Runner, at, keep, node, program
 from harness.puppet import Puppet
 from harness.resident import Upload, User, failure, header, noise, ref
-from harness.stock import MIB, process_mib, tensor, wait_until
+from harness.stock import MIB, array_of, process_mib, tensor, wait_until
 from harness.team import Member, file_of
 from harness.tenants import SharedDaemon
 from safetensors import safe_open
@@ -31,7 +32,7 @@ def state(tmp_path):
 @contextmanager
 def serving(state, *flags, **options):
     flags = flags if "env" in options else ("--device", "cpu", *flags)
-    with Daemon("--state-dir", state, *flags, **options) as daemon, User(daemon.address) as user:
+    with Daemon("--state-dir", state, *flags, **options) as daemon, Runner(daemon.address) as user:
         yield daemon, user
 
 
@@ -106,6 +107,19 @@ def test_every_way_to_replace_or_free_a_name_reaches_the_disk(state):
     with serving(state) as (_, user):
         assert user.listing() == ["again", "made", "stays"]
         assert [user.get(name).size for name in user.listing()] == [9, 9, 8]
+
+
+def test_a_stream_goes_on_in_order_after_replacing_a_durable_name(state):
+    with serving(state) as (_, user):
+        user.put("w", np.arange(3), durable=True)
+        pipe = Pipe(user)
+        step = program([at("w"), 1], node("add", 0, 1), outputs=[keep(2, "w"), 2])
+        pipe.send(step, step)
+        assert [array_of(each.reply.outputs[1]).tolist() for each in pipe.end()] == [
+            [1, 2, 3],
+            [2, 3, 4],
+        ]
+        assert files(state) == set()
 
 
 def test_disk_and_memory_agree_after_races_over_one_name(state):

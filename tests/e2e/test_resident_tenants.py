@@ -101,7 +101,7 @@ def test_a_name_for_a_shared_tensor_is_a_copy_of_its_own(ann, bob):
 
 def test_lists_page_through_own_names_shared_ones_and_handles():
     longest = "z" * 63
-    tenants = dict.fromkeys(("a", "b", "b0", longest), {})
+    tenants = {name: {} for name in ("a", "b", "b0", longest)}
     with SharedDaemon(tenants, "--device", "cpu", "--max-message", "2K") as daemon:
         names = [letter * 255 for letter in "pqrst"]
         for tenant in tenants:

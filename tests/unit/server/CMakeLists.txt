@@ -1,3 +1,4 @@
+td_add_test(durable_test td_durable)
 td_add_test(config_file_test td_daemon)
 td_add_test(directory_test td_tenant)
 td_add_test(options_test td_daemon)
