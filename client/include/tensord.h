@@ -92,7 +92,7 @@ typedef struct tensord_connect_options {
 #define TENSORD_CONNECT_NO_RETRY UINT64_C(4)
 
 /* Checks the options and makes a client. The connection opens with the first call, and again after
- * it is lost; while the daemon is not there, calls fail at once with TENSORD_UNAVAILABLE.
+ * it is lost. Calls to a daemon that has never answered fail at once with TENSORD_UNAVAILABLE.
  *
  * It uses TLS, except to loopback or a Unix socket with no CA, or when told to be insecure. It
  * never falls back to plain text. */
@@ -185,7 +185,10 @@ TENSORD_API void tensord_request_set_ints(tensord_request *request, const char *
 TENSORD_API void tensord_request_set_floats(tensord_request *request, const char *name,
                                             const double *values, size_t count);
 
-/* Calls. None that may have had an effect is ever retried. */
+/* Calls
+ *
+ * While the daemon is busy or restarting, a call is sent again for up to 15 s, within its timeout.
+ * None takes effect twice, so one that changes a name fails if its reply is lost. */
 
 typedef struct tensord_reply tensord_reply;
 

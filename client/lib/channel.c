@@ -9,7 +9,6 @@
 #include <strings.h>
 
 #include "client/lib/channel_internal.h"
-#include "client/lib/thread.h"
 
 /* Deferred work waits for no more events than this, however busy the queue is. */
 enum { MAX_DEFERRAL = 64 };
@@ -67,7 +66,7 @@ static target make_target(const td_address *address) {
   return out;
 }
 
-static grpc_channel *dial(const td_channel_settings *settings) {
+static grpc_channel *dial(const td_channel_settings *settings, td_watchdog *watchdog) {
   td_address_text authority = settings->address.is_unix ? (td_address_text){"localhost"}
                                                         : td_format_address(&settings->address);
   grpc_arg args[] = {
@@ -83,10 +82,12 @@ static grpc_channel *dial(const td_channel_settings *settings) {
       INTEGER_ARG(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
       INTEGER_ARG(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
       INTEGER_ARG(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
-      /* Servers punish pings that are under five minutes apart. Turning them on also makes gRPC set
-       * TCP_USER_TIMEOUT, which ends a write to a dead peer. */
-      INTEGER_ARG(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * 60 * 1000),
+      /* Pings find a dead link under a call that waits. The daemon takes one every five seconds.
+       * Turning them on also makes gRPC set TCP_USER_TIMEOUT. */
+      INTEGER_ARG(GRPC_ARG_KEEPALIVE_TIME_MS, 10 * 1000),
+      INTEGER_ARG(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
       INTEGER_ARG(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20 * 1000),
+      td_watchdog_arg(watchdog),
       {GRPC_ARG_STRING, GRPC_ARG_PRIMARY_USER_AGENT_STRING, {.string = "libtensord/" TD_VERSION}},
       {GRPC_ARG_STRING, GRPC_ARG_DEFAULT_AUTHORITY, {.string = authority.text}},
       /* The last three are for loopback only. gRPC takes a busy machine for a long link, and then
@@ -108,6 +109,7 @@ static grpc_channel *dial(const td_channel_settings *settings) {
 }
 
 static void destroy(td_channel *channel) {
+  td_watchdog_close(channel->watchdog);
   grpc_channel_destroy(channel->grpc);
   grpc_completion_queue_destroy(channel->queue);
   grpc_slice_unref(channel->authorization);
@@ -127,7 +129,7 @@ static int set_up(td_channel *channel, const td_channel_settings *settings) {
   static pthread_once_t started = PTHREAD_ONCE_INIT;
   pthread_once(&started, grpc_init);
 
-  channel->grpc = dial(settings);
+  channel->grpc = dial(settings, channel->watchdog);
   channel->queue = grpc_completion_queue_create_for_next(NULL);
   for (int i = 0; i < TD_METHOD_COUNT; i++)
     channel->methods[i] = grpc_channel_register_call(channel->grpc, paths[i], NULL, NULL);
@@ -141,12 +143,25 @@ static int set_up(td_channel *channel, const td_channel_settings *settings) {
   return pthread_create(&channel->thread, NULL, run_queue, channel);
 }
 
+static bool looks_like_hash(const char *token) {
+  return token && strlen(token) == 64 && strspn(token, "0123456789abcdefABCDEF") == 64;
+}
+
 td_status td_channel_open(const td_channel_settings *settings, td_channel **out_channel,
                           td_error *err) {
   td_channel *channel = malloc(sizeof *channel);
-  if (!channel) return td_out_of_memory(err, sizeof *channel);
+  td_watchdog *watchdog = channel ? td_watchdog_new(channel) : NULL;
+  if (!watchdog) {
+    free(channel);
+    return td_out_of_memory(err, sizeof *channel);
+  }
   *channel = (td_channel){.address = td_format_address(&settings->address),
                           .tls = settings->tls,
+                          .is_unix = settings->address.is_unix,
+                          .has_ca = settings->ca_pem != NULL,
+                          .has_cert = settings->cert_pem != NULL,
+                          .token_is_hash = looks_like_hash(settings->token),
+                          .watchdog = watchdog,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .drained = PTHREAD_COND_INITIALIZER};
 
@@ -179,5 +194,7 @@ void td_channel_close(td_channel *channel) {
   pthread_join(channel->thread, NULL);
   destroy(channel);
 }
+
+void td_channel_give_up(td_channel *channel) { channel->reached = false; }
 
 bool td_channel_is_own_thread(const td_channel *channel) { return channel == own_channel; }

@@ -1,5 +1,5 @@
 /* One connection to a daemon, and the thread on which its calls end. This module (channel.c,
- * exchange.c and duplex.c) alone uses gRPC. Any thread may call. */
+ * exchange.c, duplex.c, failure.c and watchdog.c) alone uses gRPC. Any thread may call. */
 #ifndef TD_CLIENT_CHANNEL_H
 #define TD_CLIENT_CHANNEL_H
 
@@ -31,10 +31,19 @@ typedef enum {
   TD_METHOD_COUNT
 } td_method;
 
+/* What became of a request that failed. */
+typedef enum {
+  TD_FATE_FINAL,  /* Sending it again would not help. */
+  TD_FATE_UNSENT, /* There is no connection, to a daemon that has been there. */
+  TD_FATE_BUSY,   /* The daemon has refused it for now, and it had no effect. */
+  TD_FATE_LOST,   /* The link broke, and it may have had its effect. */
+} td_fate;
+
 typedef struct {
   td_status code;
   td_received *received; /* With TD_OK, except of a duplex. It passes to whoever gets this. */
   const char *reason, *message; /* Otherwise. Only the daemon's own errors have a reason. */
+  td_fate fate;
 } td_outcome;
 
 typedef struct {
@@ -58,11 +67,18 @@ void td_channel_close(td_channel *channel);
 /* Safe after the channel is closed. */
 bool td_channel_is_own_thread(const td_channel *channel);
 
+/* Takes the daemon for one that was never there, until it is heard from again. */
+void td_channel_give_up(td_channel *channel);
+
 /* Sends one message and takes one. On TD_OK done runs exactly once, and otherwise never. If
  * out_exchange is not NULL, it gets a reference before done can run. */
 TD_MUST_USE td_status td_exchange_start(td_channel *channel, const td_exchange_spec *spec,
                                         const td_wire_encoding *request, td_exchange **out_exchange,
                                         td_error *err);
+
+/* The same, but it sends nothing. So it ends with DEADLINE_EXCEEDED, unless it is cancelled. */
+TD_MUST_USE td_status td_pause_start(td_channel *channel, const td_exchange_spec *spec,
+                                     td_exchange **out_exchange, td_error *err);
 
 /* These, and the td_duplex functions, are safe after the exchange is done and its channel closed.
  */

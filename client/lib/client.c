@@ -54,6 +54,7 @@ static td_status set_up(tensord_client *client, const tensord_connect_options *g
 
   td_session_init(&client->session, client->channel, options.lease);
   pthread_rwlock_init(&client->waiters, NULL);
+  client->may_retry = !(options.flags & TENSORD_CONNECT_NO_RETRY);
   client->may_share =
       settings.address.is_unix && !(options.flags & TENSORD_CONNECT_NO_SHARED_MEMORY);
   client->pool = td_pool_new(&settings, client->may_share, &client->session);

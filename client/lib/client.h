@@ -8,6 +8,7 @@ struct tensord_client {
   td_channel *channel;
   td_session session;
   td_pool *pool;
+  bool may_retry;
   bool may_share;            /* The link and the options allow shared memory. */
   atomic_bool large_replies; /* The latest call had a large output, so the next one may too. */
   _Atomic uint64_t shared_traffic;

@@ -75,7 +75,10 @@ static void stop_sending(duplex *call) {
 
 static void on_sent(td_event *event, bool succeeded) {
   duplex *call = TD_CONTAINER_OF(event, duplex, sent);
-  if (!succeeded) stop_sending(call);
+  if (succeeded)
+    atomic_store_explicit(&call->exchange.channel->heard, true, memory_order_relaxed);
+  else
+    stop_sending(call);
   pthread_mutex_lock(&call->exchange.lock);
   grpc_byte_buffer *buffer = call->exchange.request;
   call->exchange.request = NULL;
@@ -100,6 +103,7 @@ static void on_received(td_event *event, bool succeeded) {
   duplex *call = TD_CONTAINER_OF(event, duplex, received);
   grpc_byte_buffer *message = call->exchange.reply;
   call->exchange.reply = NULL;
+  if (message) td_channel_note_life(call->exchange.channel);
   if (message)
     call->arrived(call->exchange.spec.context, (td_received *)message);
   else
@@ -192,6 +196,13 @@ void td_duplex_flush(td_exchange *exchange) {
     call->idle.next_deferred = exchange->channel->deferred;
     exchange->channel->deferred = &call->idle;
   }
+}
+
+bool td_duplex_is_sending(td_exchange *exchange) {
+  pthread_mutex_lock(&exchange->lock);
+  bool sending = ((duplex *)exchange)->sending;
+  pthread_mutex_unlock(&exchange->lock);
+  return sending;
 }
 
 void td_duplex_end(td_exchange *exchange) {

@@ -7,9 +7,11 @@
 struct tensord_error {
   td_status code;
   const char *reason, *message;
+  td_fate fate;
 };
 
-static const tensord_error no_memory = {TD_RESOURCE_EXHAUSTED, "OUT_OF_MEMORY", "out of memory"};
+static const tensord_error no_memory = {TD_RESOURCE_EXHAUSTED, "OUT_OF_MEMORY", "out of memory",
+                                        TD_FATE_FINAL};
 
 static const char *general_reason(td_status code) {
   td_reason reason = td_general_reason(code);
@@ -23,9 +25,22 @@ tensord_error *td_client_error_new(td_status code, const char *reason, const cha
   if (!error) return (tensord_error *)&no_memory;
   char *text = (char *)(error + 1);
   error->code = code;
+  error->fate = TD_FATE_FINAL;
   error->reason = memcpy(text, reason, reason_bytes);
   error->message = memcpy(text + reason_bytes, message, message_bytes);
   return error;
+}
+
+tensord_error *td_outcome_error(const td_outcome *outcome) {
+  tensord_error *error = td_client_error_new(outcome->code, outcome->reason, outcome->message);
+  td_error_set_fate(error, outcome->fate);
+  return error;
+}
+
+td_fate td_error_fate(const tensord_error *error) { return error ? error->fate : TD_FATE_FINAL; }
+
+void td_error_set_fate(tensord_error *error, td_fate fate) {
+  if (error != &no_memory) error->fate = fate;
 }
 
 tensord_error *td_client_error(td_status status, const td_error *err) {

@@ -11,32 +11,10 @@
  */
 #define ANNOUNCED_BYTES (64 * TD_KIB)
 
-static void copy_text(char *out, size_t capacity, grpc_slice slice) {
+void td_copy_slice_text(char *out, size_t capacity, grpc_slice slice) {
   size_t length = TD_MIN(GRPC_SLICE_LENGTH(slice), capacity - 1);
   memcpy(out, GRPC_SLICE_START_PTR(slice), length);
   out[length] = '\0';
-}
-
-/* gRPC's own errors do not say where the call was going. */
-static void explain(const td_channel *channel, const td_exchange *exchange, td_error *out) {
-  static const char last_error[] = "last error: ";
-  char details[sizeof out->text];
-  copy_text(details, sizeof details, exchange->details);
-  const char *address = channel->address.text, *cause = strstr(details, last_error);
-  cause = cause ? cause + strlen(last_error) : details;
-  if (exchange->reason[0])
-    td_error_set(out, 0, "%s", details);
-  else if (exchange->code == GRPC_STATUS_OK)
-    td_error_set(out, 0, "the server at %s sent no reply", address);
-  else if (exchange->code == GRPC_STATUS_DEADLINE_EXCEEDED)
-    td_error_set(out, 0, "no reply from %s within the timeout", address);
-  else if (exchange->code == GRPC_STATUS_CANCELLED)
-    td_error_set(out, 0, "the call to %s was cancelled", address);
-  else if (exchange->code == GRPC_STATUS_UNAVAILABLE)
-    td_error_set(out, 0, "cannot reach the daemon at %s%s: %s", address,
-                 channel->tls ? " over TLS" : "", cause);
-  else
-    td_error_set(out, 0, "the call to %s failed: %s", address, details);
 }
 
 /* Lets go of everything that might hold the request's slices. */
@@ -44,7 +22,7 @@ void td_exchange_end(td_exchange *exchange) {
   for (size_t i = 0; i < exchange->trailers.count; i++) {
     const grpc_metadata *trailer = &exchange->trailers.metadata[i];
     if (!grpc_slice_str_cmp(trailer->key, "tensord-reason"))
-      copy_text(exchange->reason, sizeof exchange->reason, trailer->value);
+      td_copy_slice_text(exchange->reason, sizeof exchange->reason, trailer->value);
   }
   grpc_metadata_array_destroy(&exchange->reply_headers);
   grpc_metadata_array_destroy(&exchange->trailers);
@@ -61,12 +39,10 @@ void td_exchange_end(td_exchange *exchange) {
 static void deliver(td_channel *channel, td_exchange *exchange) {
   td_outcome outcome = {.code = TD_OK, .received = (td_received *)exchange->reply};
   td_error err;
+  if (exchange->code == GRPC_STATUS_OK || exchange->reason[0]) td_channel_note_life(channel);
   if (exchange->code != GRPC_STATUS_OK || (!exchange->reply && !exchange->is_duplex)) {
-    explain(channel, exchange, &err);
     td_received_free(outcome.received);
-    bool known = exchange->code > GRPC_STATUS_OK && exchange->code <= GRPC_STATUS_UNAUTHENTICATED;
-    outcome = (td_outcome){known ? (td_status)exchange->code : TD_UNKNOWN, NULL, exchange->reason,
-                           err.text};
+    outcome = td_exchange_failure(exchange, &err);
   }
   exchange->spec.done(exchange->spec.context, &outcome);
   grpc_slice_unref(exchange->details);
@@ -163,6 +139,7 @@ td_status td_exchange_new(td_channel *channel, const td_exchange_spec *spec, siz
         channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, channel->queue,
         channel->methods[spec->method], grpc_deadline(spec->deadline), NULL);
     LIST_INSERT_HEAD(&channel->exchanges, exchange, in_flight);
+    if (!channel->watched) td_watchdog_wake(channel->watchdog);
   }
   pthread_mutex_unlock(&channel->lock);
   if (refused) {
@@ -201,7 +178,19 @@ td_status td_exchange_start(td_channel *channel, const td_exchange_spec *spec,
   return TD_OK;
 }
 
+td_status td_pause_start(td_channel *channel, const td_exchange_spec *spec,
+                         td_exchange **out_exchange, td_error *err) {
+  TD_TRY(td_exchange_new(channel, spec, sizeof **out_exchange, out_exchange, err));
+  td_exchange *exchange = *out_exchange;
+  exchange->references++;
+  exchange->ended.run = answered;
+  const grpc_op status = td_exchange_status_op(exchange);
+  td_exchange_start_batch(exchange, &status, 1, &exchange->ended);
+  return TD_OK;
+}
+
 void td_exchange_cancel(td_exchange *exchange) {
+  exchange->cancelled = true;
   pthread_mutex_lock(&exchange->lock);
   if (exchange->call) grpc_call_cancel(exchange->call, NULL);
   pthread_mutex_unlock(&exchange->lock);

@@ -6,6 +6,7 @@
 #include "client/lib/invocation.h"
 #include "client/lib/options.h"
 #include "client/lib/pipe.h"
+#include "client/lib/retry.h"
 #include "client/lib/sharing.h"
 #include "proto/wire/decode.h"
 
@@ -50,7 +51,7 @@ static tensord_error *fetch_shared(download *get) {
   tensord_error *error = td_share_waiting(client, &sharing, get->deadline);
   if (!error && sharing.bytes) {
     const td_invocation what = {
-        .method = TD_METHOD_GET, &get->request.base, TD_SESSION_READS, get->deadline};
+        .method = TD_METHOD_GET, &get->request.base, TD_SESSION_READS, get->deadline, .once = true};
     error = td_invoke(client, &what, &get->first);
   }
   if (get->first && !(error = take_info(get))) {
@@ -113,6 +114,23 @@ static tensord_error *fetch_chunks(download *get) {
   return td_pipe_close(&pipe, error);
 }
 
+/* What a writer has been given cannot be taken back, so from then on a failure is final. */
+static tensord_error *fetch_with_retries(download *get) {
+  td_retry retry = {0};
+  tensord_error *error;
+  for (;;) {
+    error = get->capacity >= TD_SHARED_MIN_BYTES ? fetch_shared(get) : NULL;
+    if (!error && !get->first) error = fetch_chunks(get);
+    if (!error || (get->writer && get->first)) break;
+    if ((error = td_retry_wait(&retry, get->client, TD_EFFECT_NONE, get->deadline, error))) break;
+    tensord_reply_free(get->first);
+    get->first = NULL;
+    get->received = 0;
+  }
+  td_retry_end(&retry);
+  return error;
+}
+
 static tensord_error *fetch(download *get, tensord_ref tensor, const tensord_call_options *given,
                             tensord_info **out_info) {
   td_error err;
@@ -126,8 +144,7 @@ static tensord_error *fetch(download *get, tensord_ref tensor, const tensord_cal
   get->deadline = td_deadline_of(&options);
   tensord__v1__get_request__init(&get->request);
   get->request.tensor = &ref;
-  if (get->capacity >= TD_SHARED_MIN_BYTES) error = fetch_shared(get);
-  if (!error && !get->first) error = fetch_chunks(get);
+  error = fetch_with_retries(get);
   get->request.tensor = NULL;
   const Tensord__V1__TensorInfo *info = get->first ? message_of(get->first)->info : NULL;
   if (!error && info && get->received == info->bytes)

@@ -4,6 +4,7 @@
 
 #include "client/lib/error.h"
 #include "client/lib/reply.h"
+#include "client/lib/retry.h"
 
 /* It takes what it is given, and returns an error if it has started nothing more. */
 typedef tensord_error *next_step(tensord_pending *call, tensord_reply *reply, tensord_error *error);
@@ -24,6 +25,8 @@ struct tensord_pending {
   bool opened;      /* It has opened the session, which it does once at most. */
   bool may_share;   /* It computes, and shared memory has not failed it. */
   bool plans_first; /* Its outputs may be large. */
+  bool fresh;       /* The handles that it keeps were unused before it. */
+  td_retry retry;
   td_sharing sharing;
   tensord_error *shared_error; /* Why it went inline. */
   td_arena arena;
@@ -47,6 +50,7 @@ void tensord_pending_free(tensord_pending *pending) {
 
 static void clean_up(tensord_pending *call, bool succeeded) {
   td_sharing_end(&call->sharing, succeeded);
+  td_retry_end(&call->retry);
   tensord_error_free(call->shared_error);
   tensord_request_free((tensord_request *)call->what.request);
   td_arena_free(&call->arena);
@@ -58,6 +62,8 @@ static void finish(tensord_pending *call, tensord_reply *reply, tensord_error *e
   tensord_pending_free(call);
 }
 
+static tensord_error *retry(tensord_pending *call, tensord_error *error);
+
 static void arrived(void *context, const td_outcome *outcome) {
   tensord_pending *call = context;
   /* Whoever started the exchange has finished with the call once it lets go of the lock. */
@@ -66,18 +72,21 @@ static void arrived(void *context, const td_outcome *outcome) {
   tensord_reply *reply;
   tensord_error *error = td_reply_from(call->awaited, outcome, &reply);
   error = call->next(call, reply, error);
+  if (error && !call->what.once) error = retry(call, error);
   if (error) finish(call, NULL, error);
 }
 
+/* With no encoding it is a pause. */
 static td_status start_exchange(tensord_pending *call, const td_wire_encoding *encoding,
-                                td_error *err) {
-  const td_exchange_spec spec = {call->awaited, call->what.deadline, arrived, call};
+                                int64_t deadline, td_error *err) {
+  const td_exchange_spec spec = {call->awaited, deadline, arrived, call};
+  td_channel *channel = call->client->channel;
   pthread_mutex_lock(&call->lock);
   if (call->exchange) td_exchange_release(call->exchange);
   call->exchange = NULL;
   td_status status = call->cancelled ? td_fail(err, TD_CANCELLED, "the call was cancelled")
-                                     : td_exchange_start(call->client->channel, &spec, encoding,
-                                                         &call->exchange, err);
+                     : encoding ? td_exchange_start(channel, &spec, encoding, &call->exchange, err)
+                                : td_pause_start(channel, &spec, &call->exchange, err);
   pthread_mutex_unlock(&call->lock);
   return status;
 }
@@ -93,7 +102,7 @@ static tensord_error *send_message(tensord_pending *call, td_method method,
   td_error err;
   td_wire_encoding encoding;
   td_status status = td_wire_encode(message, &arena, &encoding, &err);
-  if (status == TD_OK) status = start_exchange(call, &encoding, &err);
+  if (status == TD_OK) status = start_exchange(call, &encoding, call->what.deadline, &err);
   td_arena_free(&arena);
   return td_client_error(status, &err);
 }
@@ -111,12 +120,62 @@ static tensord_error *after_opening(tensord_pending *call, tensord_reply *reply,
   return begin(call);
 }
 
+static tensord_error *after_pause(tensord_pending *call, tensord_reply *reply,
+                                  tensord_error *error) {
+  (void)reply;
+  if (tensord_error_code(error) != TENSORD_DEADLINE_EXCEEDED) return error;
+  tensord_error_free(error);
+  call->opened = false; /* The daemon may have restarted. */
+  return begin(call);
+}
+
+static tensord_error *after_answer(tensord_pending *call, tensord_reply *reply,
+                                   tensord_error *error);
+
+static tensord_error *retry(tensord_pending *call, tensord_error *error) {
+  td_effect effect = td_effect_of(call->what.method, call->what.message);
+  /* Only a step that prepares for the request was lost. */
+  if (call->next != after_answer && td_error_fate(error) == TD_FATE_LOST)
+    td_error_set_fate(error, TD_FATE_UNSENT);
+  int64_t time;
+  error = td_retry_plan(&call->retry, call->client, effect, call->what.deadline, error, &time);
+  if (error) return error;
+  call->next = after_pause;
+  td_error err;
+  return td_client_error(start_exchange(call, NULL, time, &err), &err);
+}
+
+static tensord_error *after_receipt(tensord_pending *call, tensord_reply *reply,
+                                    tensord_error *error) {
+  if (error)
+    return td_error_fate(error) == TD_FATE_FINAL ? td_retry_doubt(&call->retry, error) : error;
+  if (call->awaited == TD_METHOD_RUN) {
+    ((Tensord__V1__CallReply *)reply->message)->plan = "";
+    ((Tensord__V1__CallReply *)reply->message)->peak_bytes = 0;
+  }
+  finish(call, reply, NULL);
+  return NULL;
+}
+
+/* A try whose reply was lost has taken effect, unless the handle was in use before it. */
+static tensord_error *ask_for_receipt(tensord_pending *call, tensord_error *error) {
+  td_method method;
+  const ProtobufCMessage *request =
+      call->fresh ? td_receipt_request(call->what.method, call->what.message, &call->arena, &method)
+                  : NULL;
+  if (!request) return td_retry_doubt(&call->retry, error);
+  tensord_error_free(error);
+  return send_message(call, method, request, after_receipt);
+}
+
 /* Begins again if the daemon has refused the request for a cause that the client can remove. */
 static tensord_error *recover(tensord_pending *call, tensord_error *error) {
   tensord_client *client = call->client;
   bool shared = call->sharing.bytes != 0, too_large = td_error_is(error, TD_REASON_TOO_LARGE);
   bool expired = td_session_expired(&client->session, error);
   td_sharing_end(&call->sharing, false);
+  if (td_retry_met_itself(&call->retry, call->what.method, call->what.message, error))
+    return ask_for_receipt(call, error);
   if (expired && call->what.session_use == TD_SESSION_READS) return error;
   if (expired && !call->opened && (shared || call->what.session_use == TD_SESSION_STORES)) {
     tensord_error_free(error);
@@ -236,6 +295,8 @@ tensord_error *td_invoke_async(tensord_client *client, const td_invocation *what
   if (out_pending) *out_pending = call;
   tensord_error *error =
       what->message ? NULL : td_client_error(take_request(call, what->request, &err), &err);
+  if (!error && call->what.session_use != TD_SESSION_UNUSED)
+    call->fresh = td_claim_handles(call->what.method, call->what.message);
   if (!error) error = begin(call);
   if (!error) return NULL;
   if (out_pending) *out_pending = NULL;

@@ -1,6 +1,6 @@
 /* A method of one message each way, with what must come before it: opening the session, sharing
- * memory, and a dry run that tells the size of the outputs. Each step starts the next, so nothing
- * here waits but where it says so. Any thread may call. */
+ * memory, and a dry run that tells the size of the outputs. It is retried where that is safe. Each
+ * step starts the next, so nothing here waits but where it says so. Any thread may call. */
 #ifndef TD_CLIENT_INVOCATION_H
 #define TD_CLIENT_INVOCATION_H
 
@@ -17,6 +17,7 @@ typedef struct {
   ProtobufCMessage *message;
   td_session_use session_use;
   int64_t deadline;
+  bool once; /* It is a step of something that is retried as a whole. */
 } td_invocation;
 
 /* As tensord_call_async(). */

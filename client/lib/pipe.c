@@ -11,8 +11,7 @@ static void arrived(void *context, td_received *message) {
 
 static void done(void *context, const td_outcome *outcome) {
   td_pipe *pipe = context;
-  if (outcome->code != TD_OK)
-    pipe->error = td_client_error_new(outcome->code, outcome->reason, outcome->message);
+  if (outcome->code != TD_OK) pipe->error = td_outcome_error(outcome);
   arrived(pipe, NULL);
 }
 

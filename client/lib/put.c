@@ -7,6 +7,7 @@
 #include "client/lib/invocation.h"
 #include "client/lib/options.h"
 #include "client/lib/pipe.h"
+#include "client/lib/retry.h"
 #include "client/lib/sharing.h"
 #include "kernels/base/shape.h"
 
@@ -22,6 +23,9 @@ typedef struct {
   const char *data; /* Or else: */
   tensord_reader *reader;
   void *context;
+  char *buffers; /* The latest chunks that the reader gave. */
+  size_t chunk_bytes;
+  uint64_t read;
 } upload;
 
 /* Spares the upload of what would be refused at its end. The daemon judges types that this library
@@ -72,7 +76,8 @@ static tensord_error *send_whole(upload *put, tensord_reply **out_reply) {
     td_session_use use = sharing.bytes      ? TD_SESSION_READS
                          : put->keep.handle ? TD_SESSION_STORES
                                             : TD_SESSION_UNUSED;
-    const td_invocation what = {.method = TD_METHOD_PUT, &put->first.base, use, put->deadline};
+    const td_invocation what = {
+        .method = TD_METHOD_PUT, &put->first.base, use, put->deadline, .once = true};
     error = td_invoke(client, &what, out_reply);
   }
   if (!error) client->shared_traffic += sharing.bytes;
@@ -84,48 +89,91 @@ static tensord_error *send_whole(upload *put, tensord_reply **out_reply) {
 }
 
 /* Stops without an error if the call has ended, which then has its own. */
-static tensord_error *send_chunks(const upload *put, td_pipe *pipe, size_t chunk_bytes,
-                                  char *buffers, sem_t returned[CHUNKS_IN_FLIGHT]) {
-  bool ended;
-  tensord_error *error = td_pipe_send(pipe, &put->first.base, NULL, &ended);
+static tensord_error *send_chunks(upload *put, td_pipe *pipe, sem_t returned[CHUNKS_IN_FLIGHT],
+                                  bool *out_ended) {
+  tensord_error *error = td_pipe_send(pipe, &put->first.base, NULL, out_ended);
   Tensord__V1__PutRequest message = TENSORD__V1__PUT_REQUEST__INIT;
-  for (uint64_t sent = 0; sent < put->bytes && !ended; sent += chunk_bytes) {
-    size_t slot = sent / chunk_bytes % CHUNKS_IN_FLIGHT;
+  for (uint64_t sent = 0; sent < put->bytes && !*out_ended; sent += put->chunk_bytes) {
+    size_t slot = sent / put->chunk_bytes % CHUNKS_IN_FLIGHT;
     td_sem_wait(&returned[slot]);
-    message.chunk.len = TD_MIN(chunk_bytes, put->bytes - sent);
-    message.chunk.data = (uint8_t *)(buffers ? buffers + slot * chunk_bytes : put->data + sent);
-    if (buffers && !put->reader(put->context, message.chunk.data, message.chunk.len)) {
-      sem_post(&returned[slot]);
-      return td_client_error_new(TD_CANCELLED, "", "the reader gave up the put");
+    message.chunk.len = TD_MIN(put->chunk_bytes, put->bytes - sent);
+    message.chunk.data =
+        (uint8_t *)(put->reader ? put->buffers + slot * put->chunk_bytes : put->data + sent);
+    if (put->reader && sent == put->read) {
+      if (!put->reader(put->context, message.chunk.data, message.chunk.len)) {
+        sem_post(&returned[slot]);
+        return td_client_error_new(TD_CANCELLED, "", "the reader gave up the put");
+      }
+      put->read += message.chunk.len;
     }
-    error = td_pipe_send(pipe, &message.base, &returned[slot], &ended);
+    error = td_pipe_send(pipe, &message.base, &returned[slot], out_ended);
   }
   if (!error) td_duplex_end(pipe->exchange);
   return error;
 }
 
-static tensord_error *send_in_chunks(const upload *put, tensord_reply **out_reply) {
-  /* What has been read cannot be sent again, so the session must be there. It also has the limits.
+static tensord_error *send_in_chunks(upload *put, tensord_reply **out_reply) {
+  /* What has been read cannot be read again, so the session must be there. It also has the limits.
    */
   tensord_error *error = td_open_session(put->client, put->deadline);
   if (error) return error;
-  size_t chunk_bytes = put->client->session.chunk_bytes;
-  char *buffers = put->reader ? malloc(CHUNKS_IN_FLIGHT * chunk_bytes) : NULL;
-  if (put->reader && !buffers) return td_memory_error(CHUNKS_IN_FLIGHT * chunk_bytes);
+  if (!put->buffers) put->chunk_bytes = put->client->session.chunk_bytes;
+  size_t buffer_bytes = CHUNKS_IN_FLIGHT * put->chunk_bytes;
+  if (put->reader && !put->buffers && !(put->buffers = malloc(buffer_bytes)))
+    return td_memory_error(buffer_bytes);
   td_pipe pipe;
-  error = td_pipe_open(&pipe, put->client, TD_METHOD_PUT, put->deadline);
-  if (!error) {
-    sem_t returned[CHUNKS_IN_FLIGHT];
-    for (int i = 0; i < CHUNKS_IN_FLIGHT; i++) sem_init(&returned[i], 0, 1);
-    error = send_chunks(put, &pipe, chunk_bytes, buffers, returned);
-    if (!error) error = td_pipe_receive(&pipe, out_reply);
-    error = td_pipe_close(&pipe, error);
-    for (int i = 0; i < CHUNKS_IN_FLIGHT; i++) {
-      td_sem_wait(&returned[i]);
-      sem_destroy(&returned[i]);
-    }
+  if ((error = td_pipe_open(&pipe, put->client, TD_METHOD_PUT, put->deadline))) return error;
+  sem_t returned[CHUNKS_IN_FLIGHT];
+  for (int i = 0; i < CHUNKS_IN_FLIGHT; i++) sem_init(&returned[i], 0, 1);
+  bool cut_short;
+  error = send_chunks(put, &pipe, returned, &cut_short);
+  if (!error) error = td_pipe_receive(&pipe, out_reply);
+  error = td_pipe_close(&pipe, error);
+  for (int i = 0; i < CHUNKS_IN_FLIGHT; i++) {
+    td_sem_wait(&returned[i]);
+    sem_destroy(&returned[i]);
   }
-  free(buffers);
+  /* The daemon stores nothing before it has the last byte. */
+  if (cut_short && td_error_fate(error) == TD_FATE_LOST) td_error_set_fate(error, TD_FATE_UNSENT);
+  return error;
+}
+
+static tensord_error *ask_for_receipt(upload *put, tensord_reply **out_reply) {
+  td_arena arena;
+  td_arena_init(&arena, NULL, 0, SIZE_MAX);
+  td_invocation what = {.session_use = TD_SESSION_READS, .deadline = put->deadline};
+  what.message = td_receipt_request(TD_METHOD_PUT, &put->first.base, &arena, &what.method);
+  tensord_error *error =
+      what.message ? td_invoke(put->client, &what, out_reply) : td_memory_error(sizeof what);
+  td_arena_free(&arena);
+  return error;
+}
+
+static tensord_error *send_with_retries(upload *put, tensord_reply **out_reply) {
+  const ProtobufCMessage *request = &put->first.base;
+  bool fresh = td_claim_handles(TD_METHOD_PUT, request);
+  td_retry retry = {0};
+  tensord_error *error;
+  do {
+    tensord_reply_free(*out_reply);
+    *out_reply = NULL;
+    error = put->reader ? NULL : send_whole(put, out_reply);
+    if (!error && !*out_reply) error = send_in_chunks(put, out_reply);
+    if (td_retry_met_itself(&retry, TD_METHOD_PUT, request, error)) {
+      if (fresh) {
+        tensord_error_free(error);
+        error = ask_for_receipt(put, out_reply);
+      }
+      if (error) error = td_retry_doubt(&retry, error);
+    }
+    if (!error) break;
+    bool first_chunks_gone = put->read > CHUNKS_IN_FLIGHT * put->chunk_bytes;
+    td_effect effect =
+        first_chunks_gone ? TD_EFFECT_UNREPEATABLE : td_effect_of(TD_METHOD_PUT, request);
+    error = td_retry_wait(&retry, put->client, effect, put->deadline, error);
+  } while (!error);
+  td_retry_end(&retry);
+  free(put->buffers);
   return error;
 }
 
@@ -138,8 +186,7 @@ static tensord_error *store(upload *put, tensord_ref as, const char *dtype, cons
       status == TD_OK ? td_client_enter(put->client) : td_client_error(status, &err);
   if (error) return error;
   tensord_reply *reply = NULL;
-  if (!put->reader) error = send_whole(put, &reply);
-  if (!error && !reply) error = send_in_chunks(put, &reply);
+  error = send_with_retries(put, &reply);
   if (!error && reply)
     return td_client_leave(put->client, td_info_wrap(reply, reply->message, out_info));
   tensord_reply_free(reply);

@@ -104,7 +104,7 @@ tensord_error *td_reply_from(td_method method, const td_outcome *outcome,
                              tensord_reply **out_reply) {
   if (outcome->code == TD_OK) return td_reply_decode(method, outcome->received, out_reply);
   *out_reply = NULL;
-  return td_client_error_new(outcome->code, outcome->reason, outcome->message);
+  return td_outcome_error(outcome);
 }
 
 tensord_error *td_reply_unwrap(tensord_reply **reply) {

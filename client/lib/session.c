@@ -33,7 +33,7 @@ static void send_empty(td_session *session, td_method method, int64_t timeout_ns
   const td_exchange_spec spec = {method, td_now_ns() + timeout_ns, done, session};
   td_error err;
   if (td_exchange_start(session->channel, &spec, &(td_wire_encoding){0}, NULL, &err) != TD_OK)
-    done(session, &(td_outcome){TD_UNAVAILABLE, NULL, "", err.text});
+    done(session, &(td_outcome){TD_UNAVAILABLE, NULL, "", err.text, TD_FATE_FINAL});
 }
 
 static void renewed(void *context, const td_outcome *outcome) {

@@ -2,6 +2,7 @@
  * unanswered, and its size is what bounds the memory. */
 #include <stdlib.h>
 
+#include "client/lib/effect.h"
 #include "client/lib/error.h"
 #include "client/lib/invocation.h"
 #include "client/lib/options.h"
@@ -102,7 +103,7 @@ static void done(void *context, const td_outcome *outcome) {
   tensord_stream *stream = context;
   fail(stream, outcome->code == TD_OK
                    ? td_client_error_new(TD_UNAVAILABLE, "", "the daemon has ended the stream")
-                   : td_client_error_new(outcome->code, outcome->reason, outcome->message));
+                   : td_outcome_error(outcome));
   for (unanswered request; take_oldest(stream, NULL, &request);)
     answer(stream, &request, NULL, repeat(stream->failure));
   pthread_mutex_lock(&stream->lock);
@@ -190,6 +191,7 @@ tensord_error *tensord_stream_send(tensord_stream *stream, const tensord_request
   td_wire_encoding encoding;
   ProtobufCMessage *run = NULL;
   td_status status = td_request_message(request, &stream->options, false, &arena, &run, &err);
+  if (status == TD_OK) td_claim_handles(TD_METHOD_RUN, run);
   Tensord__V1__StreamRequest message = TENSORD__V1__STREAM_REQUEST__INIT;
   message.id = ++stream->last_id;
   message.run = (Tensord__V1__RunRequest *)run;

@@ -1,5 +1,4 @@
 #include <malloc.h>
-#include <unistd.h>
 
 #include "client/cli/bench/flags.h"
 #include "client/cli/bench/series.h"
@@ -76,7 +75,6 @@ static td_exit perform(const td_command_line *line, td_attributes *attributes,
   td_series series = {line, .scenario = scenario};
   td_exit outcome = measure(&series, &files);
   td_series_free(&series);
-  if (series.stuck) _exit(fflush(stdout) || ferror(stdout) ? TD_EXIT_FAILED : (int)outcome);
   return outcome;
 }
 

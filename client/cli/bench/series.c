@@ -1,7 +1,6 @@
 #include "client/cli/bench/series.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -12,7 +11,7 @@
 #include "client/cli/terminal.h"
 #include "proto/wire/address.h"
 
-enum { SINGLE_SECONDS = 10, SERIES_SECONDS = 5, CLOSE_SECONDS = 5 };
+enum { SINGLE_SECONDS = 10, SERIES_SECONDS = 5 };
 
 /* By default a stall does not overflow a daemon's queue, which takes 1,024, nor fill its memory. */
 enum { MOST_IN_FLIGHT = 1000, LEAST_IN_FLIGHT = 8 };
@@ -35,35 +34,14 @@ static void free_run(td_run_results *run) {
   free(run->verdicts);
 }
 
-static void *close_on_thread(void *mix) {
-  td_mix_close(mix);
-  return NULL;
-}
-
-/* gRPC cannot cancel a call whose bytes are stuck in a full socket, so with a daemon that has
- * stopped reading the close never returns. */
 static void close_mix(td_series *series) {
-  td_mix *mix = series->mix;
+  td_mix_close(series->mix);
   series->mix = NULL;
-  pthread_t thread;
-  if (!mix || pthread_create(&thread, NULL, close_on_thread, mix) != 0) {
-    td_mix_close(mix);
-    return;
-  }
-  struct timespec until;
-  clock_gettime(CLOCK_REALTIME, &until);
-  until.tv_sec += CLOSE_SECONDS;
-  series->stuck = pthread_timedjoin_np(thread, NULL, &until) != 0;
 }
 
 /* No call of one run may be in flight in the next. Closing the mix cancels those that linger. */
 static td_exit make_ready(td_series *series, const td_shape *shape) {
   if (series->generator && (!td_generator_settle(series->generator) || shape)) close_mix(series);
-  if (series->stuck) {
-    td_error err;
-    td_status status = td_fail(&err, TD_UNAVAILABLE, "the daemon has stopped reading requests");
-    return td_report_failure(series->line, status, &err);
-  }
   td_generator_free(series->generator);
   series->generator = NULL;
   bool first = !series->results.run_count;
@@ -229,7 +207,6 @@ td_exit td_series_run(td_series *series) {
 
 void td_series_free(td_series *series) {
   close_mix(series);
-  if (series->stuck) return;
   td_generator_free(series->generator);
   for (size_t i = 0; i < series->results.run_count; i++) free_run(&series->results.runs[i]);
   free(series->results.runs);

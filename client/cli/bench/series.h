@@ -12,14 +12,12 @@ typedef struct {
   td_generator *generator; /* Of the latest run. */
   td_type inputs[TD_MAX_OP_INPUTS];
   td_results results;
-  bool stuck; /* Calls could not be cancelled, and still use the line and the scenario. */
 } td_series;
 
 /* Fills in the results, which last until the series is freed. It fails, and reports that, if a run
  * could not be made. The results then have the runs before it, which may be none. */
 TD_MUST_USE td_exit td_series_run(td_series *series);
 
-/* If the series is stuck afterwards, nothing was freed, and the process must end at once. */
 void td_series_free(td_series *series);
 
 #endif
