@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -11,6 +12,11 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGTERM):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("TENSORD_SLOW_TESTS"):
+        pytest.skip("it waits out real timeouts; TENSORD_SLOW_TESTS=1 runs it")
 
 
 @pytest.fixture(scope="session")

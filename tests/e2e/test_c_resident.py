@@ -12,6 +12,7 @@ import time
 import pytest
 from bench.resident import COMPARISONS, drive
 from harness.daemon import BUILD, Daemon
+from harness.flaky import Flaky
 from harness.mock import Mock, Stall, stock_messages
 
 
@@ -25,9 +26,15 @@ class Stage:
         self.daemon = stack.enter_context(Daemon(*self.flags))
         self.refused = 0
 
-    def restart(self):
+    def end(self):
         assert self.daemon.stop() == 0
+
+    def start(self):
         self.daemon = self.stack.enter_context(Daemon(*self.flags))
+
+    def restart(self):
+        self.end()
+        self.start()
 
     def refuse_regions(self):
         os.unlink(f"{self.path}.shm")
@@ -46,7 +53,7 @@ class Stage:
         threading.Thread(target=serve).start()
         self.stack.callback(listener.shutdown, socket.SHUT_RDWR)
 
-    def run(self, program, *arguments):
+    def run(self, program, *arguments, relay=None):
         def stop_the_client():
             test.send_signal(signal.SIGSTOP)
             time.sleep(1.3)
@@ -58,6 +65,8 @@ class Stage:
 
         deeds = {
             "restart the daemon": self.restart,
+            "end the daemon": self.end,
+            "start the daemon": self.start,
             "stop the daemon": stop_the_daemon,
             "continue the daemon": lambda: self.daemon.process.send_signal(signal.SIGCONT),
             "stop the client for 1.3 s": stop_the_client,
@@ -71,8 +80,11 @@ class Stage:
             self.stack.callback(watchdog.cancel)
             for line in map(bytes.decode, test.stdout):
                 print(line, end="")
-                if line.startswith("order: "):
+                if line.startswith("order: fail "):
+                    relay.fail(*line.split()[2:])
+                elif line.startswith("order: "):
                     deeds[line.removeprefix("order: ").strip()]()
+                if line.startswith("order: "):
                     os.write(test.stdin.fileno(), b"\n")
         assert test.returncode == 0
 
@@ -117,6 +129,16 @@ def test_shared_memory(stack):
     stage = Stage(stack, "--listen", "127.0.0.1:0", "--max-message", "4M")
     stage.run("shared_api_test", stage.daemon.addresses[1])
     assert stage.refused
+
+
+@pytest.mark.parametrize("group", ["quick", pytest.param("slow", marks=pytest.mark.slow)])
+def test_retries_and_a_frozen_daemon(stack, daemon, group):
+    stage, relay = (
+        Stage(stack, "--listen", "127.0.0.1:0"),
+        stack.enter_context(Flaky(daemon.address)),
+    )
+    stack.callback(lambda: stage.daemon.process.send_signal(signal.SIGCONT))
+    stage.run("retry_api_test", stage.daemon.addresses[1], relay.address, group, relay=relay)
 
 
 def test_the_benchmarks_loads_get_right_answers(stack):

@@ -12,6 +12,7 @@ from harness.mock import Mock, Stall, stock_messages
 from harness.tensorctl import Tensorctl
 
 COMMANDS = ["status", "ops", "run", "eval", "put", "get", "ls", "move", "rm", "bench", "fuzz"]
+COMMANDS += ["token", "cert"]
 
 
 @pytest.fixture

@@ -145,7 +145,7 @@ def test_an_error_keeps_its_parts_through_pickle():
         context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "the queue is full: 100% é")
 
     with Mock(refuse) as mock:
-        error = refusal(mock.address)
+        error = refusal(mock.address, retry=False)
     for each in (error, pickle.loads(pickle.dumps(error))):
         assert type(each) is tensord.Error
         assert (each.code, each.reason) == ("RESOURCE_EXHAUSTED", "QUEUE_FULL")

@@ -142,14 +142,14 @@ def test_a_call_that_fails_leaves_nothing(td, daemon, monkeypatch):
     assert calls.take() == []
 
 
-@pytest.mark.parametrize("method", ["put", "request", "get"])
+@pytest.mark.parametrize("method", ["put", "send", "get"])
 def test_ctrl_c_at_each_stage_of_a_call_leaves_nothing(td, daemon, monkeypatch, method):
     td.put(0)
     original = getattr(Channel, method)
 
     def interrupted(channel, first, *rest, **options):
         reply = original(channel, first, *rest, **options)
-        if method != "request" or first == "Run":
+        if method != "send" or first == "Run":
             raise KeyboardInterrupt  # The daemon has acted, and the client never learns of it.
         return reply
 

@@ -111,7 +111,10 @@ def test_a_client_that_is_dropped_lasts_as_long_as_its_arrays(daemon):
 
 
 def test_the_lease_is_renewed_across_a_dropped_link(daemon):
-    with link_to(daemon.address) as (address, up), tensord.connect(address, lease=2.4) as td:
+    with (
+        link_to(daemon.address) as (address, up),
+        tensord.connect(address, lease=2.4, retry=False) as td,
+    ):
         x, y = td.put([1, 2]), td.put([3])
         time.sleep(0.6)
         up.clear()

@@ -17,7 +17,7 @@ class Calls:
 
     def __init__(self, monkeypatch):
         self.sent = []
-        request, put, get = Channel.request, Channel.put, Channel.get
+        request, put, get = Channel.send, Channel.put, Channel.get
 
         def noting(original, describe):
             def method(channel, *arguments, **options):
@@ -27,7 +27,7 @@ class Calls:
 
             return method
 
-        monkeypatch.setattr(Channel, "request", noting(request, lambda name, m, *_: (name, m)))
+        monkeypatch.setattr(Channel, "send", noting(request, lambda name, m, *_: (name, m)))
         monkeypatch.setattr(Channel, "put", noting(put, lambda *_: ("Put", None)))
         monkeypatch.setattr(Channel, "get", noting(get, lambda m, *_: ("Get", m)))
 

@@ -9,7 +9,8 @@ td_add_test(recorder_test td_cli)
 # These need servers, so tests/e2e/test_c_*.py run them.
 add_library(td_client_calls STATIC calls.c)
 target_link_libraries(td_client_calls PUBLIC libtensord PkgConfig::CMOCKA Threads::Threads)
-foreach(name api_test resident_api_test program_api_test stream_api_test shared_api_test)
+foreach(name api_test resident_api_test program_api_test stream_api_test shared_api_test
+             retry_api_test)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE td_client_calls)
 endforeach()

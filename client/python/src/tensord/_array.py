@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _arguments, _dtypes, _indexing, _transfer
 from ._builder import Builder, Holder
-from ._channel import Deadline
+from ._deadline import Deadline
 from ._error import invalid
 from ._graph import Node, Value
 from ._replies import DryRun

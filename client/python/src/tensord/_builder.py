@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _arguments, _call, _graph, _replies, _schema, _transfer, _wire
-from ._channel import Deadline
+from ._deadline import Deadline
 from ._error import Error, invalid
 from ._evaluation import Evaluation
 from ._graph import SMALL_BYTES, Node, Operand, Value
@@ -45,7 +45,7 @@ class Builder:
     def list_ops(self, name: str | None, deadline: Deadline) -> list[Op]:
         """Asks the daemon for one op, or for all."""
         request = _schema.ListOpsRequest(name=name).SerializeToString()
-        reply = self.session.channel.request("ListOps", request, deadline.left())
+        reply = self.session.channel.request("ListOps", request, deadline)
         return [_replies.op_from(op) for op in _wire.parse(_schema.ListOpsReply, reply).ops]
 
     def learn_ops(self, deadline: Deadline) -> None:
@@ -124,7 +124,7 @@ class Builder:
             for x in operands
         ]
         request = _wire.join(_call.encode_request(op, blanks, attrs, None, None, True))
-        trial = _call.decode_dry_run(self.session.channel.request("Call", request, deadline.left()))
+        trial = _call.decode_dry_run(self.session.channel.request("Call", request, deadline))
         return trial.dtype, trial.shape
 
 

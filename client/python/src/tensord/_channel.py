@@ -2,28 +2,29 @@
 
 import contextlib
 import functools
-import math
-import numbers
 import os
 import secrets
 import threading
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import grpc
 
-from . import _credentials, _interrupts
+from . import _credentials, _interrupts, _retry
 from ._address import parse_address
 from ._credentials import Credentials
-from ._error import Error, invalid
+from ._deadline import Deadline, time_left
+from ._error import Error, Fate
+from ._failure import Peer
+from ._retry import Effect
 
 # A longer request says its length in a header, so that the daemon can set memory aside for it, or
 # refuse it, before it reads the bytes.
 ANNOUNCE_ABOVE_BYTES = 64 * 1024
 
-# A deadline much further off overflows gRPC's clock, and the call then expires at once.
-_LONGEST_TIMEOUT_SECONDS = 1e8
+# A longer request may fill the socket to a frozen daemon, and a unary call then outlasts its
+# timeout. As a stream of one message it ends in time, at the price of a few threads.
+_STREAM_ABOVE_BYTES = 128 * 1024
 
 _CLOSING_SECONDS = 1.0
 
@@ -35,16 +36,18 @@ _METHODS = (
 )
 
 _Result = TypeVar("_Result")
+_Metadata = tuple[tuple[str, str], ...]
 
 _OPTIONS: dict[str, int | str] = {
     "grpc.max_receive_message_length": -1,
     # A restarted daemon is found again within a second, where the default is two minutes.
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
-    # With these, a link that has gone silent is given up and dialled again while the lease lasts.
-    # The pings themselves are rarer than any server minds.
-    "grpc.keepalive_time_ms": 360_000,
+    # Pings find a dead link under a call that waits. The daemon takes one every five seconds.
+    "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.ping_timeout_ms": 20_000,
+    "grpc.http2.max_pings_without_data": 0,
     # Clients would otherwise share one connection, and a new one would inherit its back-off.
     "grpc.use_local_subchannel_pool": 1,
     "grpc.service_config_disable_resolution": 1,
@@ -54,7 +57,7 @@ _OPTIONS: dict[str, int | str] = {
 class Channel:
     """Sends requests as bytes and gives replies as bytes. Any thread may call."""
 
-    def __init__(self, address: str, given: Credentials, insecure: bool) -> None:
+    def __init__(self, address: str, given: Credentials, insecure: bool, retry: bool) -> None:
         target = parse_address(address)
         self.address = address
         self._metadata = (
@@ -62,7 +65,9 @@ class Channel:
             ("tensord-session", secrets.token_hex(16)),
         )
         self._process = os.getpid()
-        self._tls = not insecure and (given.ca is not None or not target.local)
+        tls = not insecure and (given.ca is not None or not target.local)
+        self._peer = Peer(address, tls, given)
+        self._may_retry = retry
         self._closed = False
 
         options = dict(_OPTIONS)
@@ -70,7 +75,7 @@ class Channel:
             options["grpc.enable_http_proxy"] = 0
         if target.uri.startswith("unix:"):
             options["grpc.default_authority"] = "localhost"
-        if self._tls:
+        if tls:
             credentials = grpc.ssl_channel_credentials(*_credentials.tls_texts(given))
             self._channel = grpc.secure_channel(target.uri, credentials, list(options.items()))
         else:
@@ -78,9 +83,6 @@ class Channel:
         self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
             name: self._channel.unary_unary(_SERVICE + name) for name in _METHODS
         }
-        self._put: grpc.StreamUnaryMultiCallable[bytes, bytes] = self._channel.stream_unary(
-            _SERVICE + "Put"
-        )
         self._get: grpc.UnaryStreamMultiCallable[bytes, bytes] = self._channel.unary_stream(
             _SERVICE + "Get"
         )
@@ -101,16 +103,64 @@ class Channel:
             raise Error(f"the client of {self.address} is closed", "FAILED_PRECONDITION")
 
     def request(
+        self, method: str, message: bytes, deadline: Deadline, effect: Effect = Effect.NONE
+    ) -> bytes:
+        """Makes a call, and makes it again while that is safe and may help."""
+        return self.retrying(lambda: self.send(method, message, deadline.left()), deadline, effect)
+
+    def retrying(
+        self, work: Callable[[], _Result], deadline: Deadline, effect: Effect = Effect.NONE
+    ) -> _Result:
+        """The same for work that calls `send`, `put` or `get`, which each try once."""
+        retry = None
+        while True:
+            try:
+                return work()
+            except Error as error:
+                retry = retry or _retry.Retry(self._peer, self._may_retry)
+                resume_at = retry.plan(error, effect, deadline)
+                if resume_at is None:
+                    raise
+            if not _retry.sleep_until(resume_at, lambda: self._closed):
+                raise Error(f"the client of {self.address} was closed", "CANCELLED")
+
+    def send(
         self, method: str, message: bytes, timeout: float | None, wait_for_link: bool = False
     ) -> bytes:
         """Makes one call. grpcio cancels it if an exception, such as Ctrl-C's, ends the wait."""
         metadata = self._metadata
         if len(message) > ANNOUNCE_ABOVE_BYTES:
             metadata += (("tensord-bytes", str(len(message))),)
+        if len(message) > _STREAM_ABOVE_BYTES and timeout is not None:
+            reply = self._upload(method, iter((message,)), timeout, metadata)
+        else:
+            reply = self._unary(method, message, timeout, metadata, wait_for_link)
+        self._peer.reached = True
+        return reply
+
+    def _upload(
+        self, method: str, messages: Iterator[bytes], timeout: float | None, metadata: _Metadata
+    ) -> bytes:
+        def start() -> Any:
+            stub: Any = self._channel.stream_unary(_SERVICE + method)
+            return stub.future(messages, seconds, metadata)
+
+        seconds = time_left(timeout)
+        reply: bytes = self._stream(start, lambda call: call.result())
+        return reply
+
+    def _unary(
+        self,
+        method: str,
+        message: bytes,
+        timeout: float | None,
+        metadata: _Metadata,
+        wait_for_link: bool,
+    ) -> bytes:
         send = functools.partial(
             self._methods[method],
             message,
-            _time_left(timeout),
+            time_left(timeout),
             metadata,
             wait_for_ready=wait_for_link or None,
         )
@@ -118,18 +168,33 @@ class Channel:
 
     def put(self, messages: Iterator[bytes], timeout: float | None) -> bytes:
         """Makes a Put. Another thread draws the messages, as fast as the daemon takes them."""
-        start = functools.partial(self._put.future, messages, _time_left(timeout), self._metadata)
-        reply: bytes = self._stream(start, lambda call: call.result())
-        return reply
+        complete = False
+
+        def draw() -> Iterator[bytes]:
+            nonlocal complete
+            message = next(messages)
+            for following in messages:
+                yield message
+                message = following
+            complete = True
+            yield message
+
+        try:
+            return self._upload("Put", draw(), timeout, self._metadata)
+        except Error as error:
+            if error._fate is Fate.LOST and not complete:
+                error._fate = Fate.UNSENT  # The daemon stores nothing before it has the last byte.
+            raise
 
     def get(self, message: bytes, take: Callable[[bytes], None], timeout: float | None) -> None:
         """Makes a Get, and hands each of its replies to take."""
 
         def receive(call: Iterator[bytes]) -> None:
             for reply in call:
+                self._peer.reached = True
                 take(reply)
 
-        start = functools.partial(self._get, message, _time_left(timeout), self._metadata)
+        start = functools.partial(self._get, message, time_left(timeout), self._metadata)
         self._stream(start, receive)
 
     def close(self) -> None:
@@ -171,41 +236,4 @@ class Channel:
         message = failure.details() or code
         trailers: Any = failure.trailing_metadata()  # Pairs, or None; grpcio's stubs say otherwise.
         reason = dict(trailers or ()).get("tensord-reason")
-        if reason:
-            return Error(message, code, reason)
-        # With no reason, the error comes from gRPC or from something that is not the daemon.
-        if code == "UNAVAILABLE":
-            over = " over TLS" if self._tls else ""
-            return Error(f"cannot reach tensord at {self.address}{over}: {message}", code)
-        return Error(f"the call to {self.address} failed: {message}", code)
-
-
-class Deadline:
-    """One timeout for several calls."""
-
-    __slots__ = ("_end",)
-
-    def __init__(self, timeout: float | None) -> None:
-        seconds = _seconds(timeout)
-        self._end = None if seconds is None else time.monotonic() + seconds
-
-    def left(self) -> float | None:
-        """The timeout of the next call."""
-        return None if self._end is None else self._end - time.monotonic()
-
-
-def _seconds(timeout: object) -> float | None:
-    if timeout is None:
-        return None
-    if not isinstance(timeout, numbers.Real) or math.isnan(timeout):
-        raise invalid(f"timeout must be a number of seconds or None, not {timeout!r}")
-    seconds = float(timeout)
-    return None if seconds > _LONGEST_TIMEOUT_SECONDS else max(seconds, 0.0)
-
-
-def _time_left(timeout: float | None) -> float | None:
-    """grpcio would send a call whose time is up, and it might then take effect."""
-    seconds = _seconds(timeout)
-    if seconds == 0:
-        raise Error("the timeout ran out before the request was sent", "DEADLINE_EXCEEDED")
-    return seconds
+        return self._peer.explain(code, reason, message)

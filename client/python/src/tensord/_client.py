@@ -11,12 +11,14 @@ from . import _arguments, _call, _dtypes, _replies, _schema, _transfer, _wire
 from ._address import DEFAULT_ADDRESS
 from ._array import Array
 from ._builder import Builder
-from ._channel import Channel, Deadline
+from ._channel import Channel
 from ._credentials import Credentials
+from ._deadline import Deadline
 from ._error import Error, invalid
 from ._evaluation import Goal
 from ._graph import Value
 from ._replies import DryRun, Op, SessionInfo, Status, TensorInfo
+from ._retry import Effect
 from ._session import Handle, Session
 
 _OPTIONS_OF_A_RUN = frozenset(("device", "require", "dry_run", "timeout"))
@@ -112,7 +114,7 @@ class Client:
 
     def _call_inline(self, parts: list[_wire.Encoded], dry_run: bool, deadline: Deadline) -> Any:
         # No name holds the request, so its memory is free again before the result is allocated.
-        reply = self._channel.request("Call", _wire.join(parts), deadline.left())
+        reply = self._channel.request("Call", _wire.join(parts), deadline)
         if dry_run:
             return _call.decode_dry_run(reply)
         results = _call.decode_results(reply)
@@ -282,7 +284,7 @@ class Client:
 
     def _pages(self, method: str, request: Any, kind: Any, deadline: Deadline) -> Iterator[Any]:
         while True:
-            reply = self._channel.request(method, request.SerializeToString(), deadline.left())
+            reply = self._channel.request(method, request.SerializeToString(), deadline)
             yield (page := _wire.parse(kind, reply))
             if not page.next_page_token:
                 return
@@ -299,7 +301,7 @@ class Client:
         values = self._values([each for each in tensors if not isinstance(each, str)])
         if refs := [{"name": _name(each)} for each in tensors if isinstance(each, str)]:
             request = _schema.FreeRequest(tensors=refs, missing_ok=bool(missing_ok))
-            self._channel.request("Free", request.SerializeToString(), deadline.left())
+            self._channel.request("Free", request.SerializeToString(), deadline, Effect.NAMES)
         for value in values:
             if isinstance(state := value.state, Handle):
                 state.free()
@@ -322,7 +324,7 @@ class Client:
         """Gives the daemon's version, devices, limits and use."""
         deadline = Deadline(timeout)
         self._session.try_flush(deadline)
-        reply = self._channel.request("Status", b"", deadline.left())
+        reply = self._channel.request("Status", b"", deadline)
         return _replies.status_from(_wire.parse(_schema.StatusReply, reply))
 
     def sessions(self, *, timeout: float | None = None) -> list[SessionInfo]:
@@ -337,8 +339,9 @@ class Client:
         whole = isinstance(number, numbers.Integral) and not isinstance(number, bool)
         if not whole or not 0 <= int(number) < 1 << 64:
             raise invalid(f"expected one of sessions() or its number, got {session!r}")
-        request = _schema.EvictSessionRequest(number=int(number))
-        self._channel.request("EvictSession", request.SerializeToString(), timeout)
+        request = _schema.EvictSessionRequest(number=int(number)).SerializeToString()
+        # After a restart, the number could be that of another session.
+        self._channel.request("EvictSession", request, Deadline(timeout), Effect.UNREPEATABLE)
 
     def close(self) -> None:
         """Frees this client's arrays, cancels its calls and drops the connection. Names stay.
@@ -374,6 +377,7 @@ def connect(
     insecure: bool = False,
     device: str | None = None,
     lease: float | None = None,
+    retry: bool = True,
 ) -> Client:
     """Makes a client. It connects at its first call, and again after the link is lost.
 
@@ -390,6 +394,8 @@ def connect(
         device: The device of the calls that name none. None leaves the choice to the daemon.
         lease: Seconds for which the daemon keeps this client's arrays when it hears nothing from
             it. The client renews it in the background. The default is 10 minutes.
+        retry: While the daemon is busy or restarting, a call is sent again for up to 15 s, within
+            its timeout, unless it might then take effect twice. False raises at once.
     """
     if device is not None:
         _arguments.text(device, "device")
@@ -404,5 +410,5 @@ def connect(
         key or os.environ.get("TENSORD_KEY") or None,
     )
     address = address or os.environ.get("TENSORD_ADDR") or DEFAULT_ADDRESS
-    channel = Channel(address, credentials, insecure)
+    channel = Channel(address, credentials, insecure, bool(retry))
     return Client(channel, device, lease)

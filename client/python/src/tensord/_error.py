@@ -1,5 +1,7 @@
 """The one exception that the package raises."""
 
+import enum
+
 # The reason of an error that the daemon gave none for, where it is not the code itself.
 _GENERAL_REASONS = {
     "INVALID_ARGUMENT": "BAD_REQUEST",
@@ -7,6 +9,15 @@ _GENERAL_REASONS = {
     "RESOURCE_EXHAUSTED": "TOO_LARGE",
     "DEADLINE_EXCEEDED": "DEADLINE",
 }
+
+
+class Fate(enum.Enum):
+    """What became of a request that failed."""
+
+    FINAL = enum.auto()  # Sending it again would not help.
+    UNSENT = enum.auto()  # There is no connection, to a daemon that has been there.
+    BUSY = enum.auto()  # The daemon has refused it for now, and it had no effect.
+    LOST = enum.auto()  # The link broke, and it may have had its effect.
 
 
 class Error(Exception):
@@ -19,6 +30,7 @@ class Error(Exception):
     """
 
     __module__ = "tensord"  # The name that tracebacks and pickles use.
+    _fate = Fate.FINAL
 
     def __init__(self, message: str, code: str = "UNKNOWN", reason: str | None = None) -> None:
         super().__init__(message)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _arguments, _call, _graph, _program, _transfer, _wire
-from ._channel import Deadline
+from ._deadline import Deadline
 from ._error import invalid
 from ._graph import SMALL_BYTES, Node, Value
 from ._program import Program
@@ -64,11 +64,11 @@ class Evaluation:
             wanted = dict.fromkeys(value for value in values if value in order)
             outputs = [{"value": program.number_of(value)} for value in wanted]
             request = program.encode({"outputs": outputs, **self._options})
-            return self._session.channel.request("Run", request, self._deadline.left())
+            return self._session.channel.send("Run", request, self._deadline.left())
 
         if any(isinstance(leaf.state, Handle) for leaf in leaves):
             return _call.decode_dry_run(self._session.within(send, self._deadline))
-        return _call.decode_dry_run(send())
+        return _call.decode_dry_run(self._session.channel.retrying(send, self._deadline))
 
     def _fetch(self, value: Value) -> NDArray[Any]:
         if value in self._arrived:
@@ -136,7 +136,7 @@ class Evaluation:
                 )
             fields = {"outputs": outputs, "free": garbage, **self._options}
             reply, tensors = _call.split_reply(
-                self._session.channel.request("Run", program.encode(fields), self._deadline.left())
+                self._session.channel.send("Run", program.encode(fields), self._deadline.left())
             )
             if len(tensors) != len(outputs):
                 raise _wire.malformed(f"{len(tensors)} outputs for {len(outputs)}")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 # A signal that lands on one of gRPC's threads does not end the main thread's wait.
-_SIGNAL_POLL_SECONDS = 0.1
+SIGNAL_POLL_SECONDS = 0.1
 
 _Result = TypeVar("_Result")
 
@@ -76,7 +76,7 @@ def stream(start: Callable[[], Any], finish: Callable[[Any], _Result]) -> _Resul
         _thread.start_new_thread(threading.Thread(target=report, daemon=True).start, ())
         while True:
             with contextlib.suppress(queue.Empty):
-                outcome = outcomes.get(timeout=_SIGNAL_POLL_SECONDS)
+                outcome = outcomes.get(timeout=SIGNAL_POLL_SECONDS)
                 break
     except BaseException:
         given_up = True

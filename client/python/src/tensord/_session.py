@@ -12,8 +12,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from . import _schema, _wire
-from ._channel import Channel, Deadline
+from ._channel import Channel
+from ._deadline import Deadline
 from ._error import Error
+from ._retry import Effect
 
 # Within this time a program may take collected handles along, which saves a call.
 _FREE_AFTER_SECONDS = 0.1
@@ -92,11 +94,17 @@ class Session:
         self._garbage_announced = False
         self._doubtful: deque[tuple[float, list[int]]] = deque()
 
-    def within(self, work: Callable[[], _Result], deadline: Deadline) -> _Result:
-        """Does work in an open session, and once more if a new session or freed memory may help.
+    def within(
+        self, work: Callable[[], _Result], deadline: Deadline, effect: Effect = Effect.NONE
+    ) -> _Result:
+        """Does work in an open session, with retries, and once more if a new session or freed
+        memory may help.
 
         If it uses a handle that the expiry took, the second attempt fails with that handle's error.
         """
+        return self.channel.retrying(lambda: self._within(work, deadline), deadline, effect)
+
+    def _within(self, work: Callable[[], _Result], deadline: Deadline) -> _Result:
         epoch = self.open(deadline)
         try:
             return work()
@@ -116,12 +124,15 @@ class Session:
         self.channel.check_usable()
         if self._is_open:
             return self.epoch
-        return _holding(self._opening, deadline, lambda: self._open(deadline))
+        # No lock is held during a pause, so that it costs other threads none of their time.
+        return self.channel.retrying(
+            lambda: _holding(self._opening, deadline, lambda: self._open(deadline)), deadline
+        )
 
     def _open(self, deadline: Deadline) -> int:
         if not self._is_open:
             request = _schema.OpenSessionRequest(**self._wishes).SerializeToString()
-            self._granted(self.channel.request("OpenSession", request, deadline.left()))
+            self._granted(self.channel.send("OpenSession", request, deadline.left()))
             if self._thread is None:
                 self._thread = threading.Thread(target=self._tend, name="tensord", daemon=True)
                 self._thread.start()
@@ -170,6 +181,9 @@ class Session:
 
     def flush(self, deadline: Deadline) -> None:
         """Frees now what has been collected."""
+        self.channel.retrying(lambda: self._flush_once(deadline), deadline)
+
+    def _flush_once(self, deadline: Deadline) -> None:
         if self._thread is None:
             return
         self.channel.check_usable()
@@ -182,7 +196,7 @@ class Session:
                 refs = [{"handle": number} for number in numbers]
                 request = _schema.FreeRequest(tensors=refs, missing_ok=True)
                 try:
-                    self.channel.request("Free", request.SerializeToString(), deadline.left())
+                    self.channel.send("Free", request.SerializeToString(), deadline.left())
                 except Error as error:
                     if error.reason != "SESSION_EXPIRED":
                         raise
@@ -192,7 +206,9 @@ class Session:
         """The same, but what cannot be freed soon is left to the thread."""
         left = None if deadline is None else deadline.left()
         try:
-            self.flush(Deadline(_CHORE_SECONDS if left is None else min(left, _CHORE_SECONDS)))
+            self._flush_once(
+                Deadline(_CHORE_SECONDS if left is None else min(left, _CHORE_SECONDS))
+            )
         except Error:
             return False
         return True
@@ -209,7 +225,7 @@ class Session:
             return
         atexit.unregister(self.close)
         with contextlib.suppress(Error):
-            self.channel.request("CloseSession", b"", _CHORE_SECONDS)
+            self.channel.send("CloseSession", b"", _CHORE_SECONDS)
         self.channel.close()
         self.abandon()
         if threading.current_thread() is not self._thread:
@@ -255,7 +271,7 @@ class Session:
     def _renew(self) -> None:
         epoch = self.epoch
         try:
-            reply = self.channel.request("RenewSession", b"", _CHORE_SECONDS, wait_for_link=True)
+            reply = self.channel.send("RenewSession", b"", _CHORE_SECONDS, wait_for_link=True)
             self._granted(reply)
         except Error as error:
             if error.reason == "SESSION_EXPIRED":

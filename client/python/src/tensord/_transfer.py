@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _replies, _schema, _wire
-from ._channel import ANNOUNCE_ABOVE_BYTES, Channel, Deadline
+from ._channel import ANNOUNCE_ABOVE_BYTES, Channel
+from ._deadline import Deadline
 from ._replies import TensorInfo
+from ._retry import Effect
 from ._session import Handle, Session
 
 _CHUNK_BYTES = 1 << 20
@@ -48,7 +50,7 @@ def put(
             request = _schema.PutRequest(device=device, **_destination(handle, name))
             head = _wire.Encoded(request.SerializeToString())
             if _wire.size_of([head, whole]) <= min(ANNOUNCE_ABOVE_BYTES, session.max_message):
-                reply = session.channel.request("Put", _wire.join([head, whole]), deadline.left())
+                reply = session.channel.send("Put", _wire.join([head, whole]), deadline.left())
             else:
                 first = _wire.join([head, _wire.encode_tensor(array, False).as_field(tensor_field)])
                 chunk_bytes = min(_CHUNK_BYTES, session.max_message - _CHUNK_HEAD_BYTES)
@@ -56,7 +58,7 @@ def put(
             handle.device = _wire.parse(_schema.TensorInfo, reply).device
             return handle
 
-    return session.within(send, deadline)
+    return session.within(send, deadline, Effect.NAMES if name else Effect.NONE)
 
 
 def _messages(first: bytes, array: NDArray[Any], chunk_bytes: int) -> Iterator[bytes]:
@@ -69,7 +71,9 @@ def _messages(first: bytes, array: NDArray[Any], chunk_bytes: int) -> Iterator[b
 def get(session: Session, source: Handle | str, deadline: Deadline) -> NDArray[Any]:
     """Fetches a resident tensor. One that has a name needs no session."""
     fetch = functools.partial(_fetch, session.channel, source, deadline)
-    return fetch() if isinstance(source, str) else session.within(fetch, deadline)
+    if isinstance(source, str):
+        return session.channel.retrying(fetch, deadline)
+    return session.within(fetch, deadline)
 
 
 def _fetch(channel: Channel, source: Handle | str, deadline: Deadline) -> NDArray[Any]:
@@ -125,14 +129,14 @@ def copy(
             handle.device = info.device
             return handle, info
 
-    return session.within(send, deadline)
+    return session.within(send, deadline, Effect.NAMES if name else Effect.NONE)
 
 
 def move(session: Session, source: Handle | str, device: str, deadline: Deadline) -> None:
     """Has a handle or a name lead to another device."""
     send = functools.partial(_send_copy, session.channel, source, {}, device, deadline)
     if isinstance(source, str):
-        send()
+        session.channel.retrying(send, deadline, Effect.NAMES)
     else:
         source.device = session.within(send, deadline).device
 
@@ -145,7 +149,7 @@ def _send_copy(
     deadline: Deadline,
 ) -> TensorInfo:
     request = _schema.CopyRequest(tensor=_ref(source), device=device, **to)
-    reply = channel.request("Copy", request.SerializeToString(), deadline.left())
+    reply = channel.send("Copy", request.SerializeToString(), deadline.left())
     return _replies.tensor_info_from(_wire.parse(_schema.TensorInfo, reply))
 
 
