@@ -12,7 +12,8 @@ from harness.mock import Mock, Stall, stock_messages
 from harness.tensorctl import Tensorctl
 
 COMMANDS = ["status", "ops", "run", "eval", "put", "get", "ls", "move", "rm", "bench", "fuzz"]
-COMMANDS += ["token", "cert"]
+COMMANDS += ["top", "evict", "token", "cert"]
+PAGES = {"top": "monitoring", "evict": "monitoring"}
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def test_help_has_examples_and_the_manual_has_every_flag(ctl, command):
     text = ctl(*command.split(), "--help")
     assert text.startswith(f"Usage: tensorctl {command}")
     assert re.search(rf"Examples:\n  tensorctl {command}", text)
-    pages = [ROOT / "docs" / f"{name}.md" for name in ("cli", command)]
+    pages = [ROOT / "docs" / f"{name}.md" for name in ("cli", PAGES.get(command, command))]
     manual = "".join(page.read_text() for page in pages if page.exists())
     assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
     if not command:

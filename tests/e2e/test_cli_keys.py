@@ -8,7 +8,6 @@ import shutil
 import subprocess
 
 import pytest
-import yaml
 from harness.daemon import Daemon
 from harness.tenants import sha256
 from harness.tensorctl import Tensorctl
@@ -38,11 +37,10 @@ def test_a_token_comes_with_its_hash_and_its_config(ctl):
     text, made = ctl("token"), ctl.json("token", "007", "--admin")
     token = re.search(r"tdk_\S*", text)[0]
     assert token != made["token"] and re.fullmatch(r"tdk_[\w-]{43}", token, re.ASCII)
-    tenant = {"name": "default", "token_sha256": sha256(token)}
-    assert yaml.safe_load(text[text.index("tenants:") :]) == {"tenants": [tenant]}
-    tenant = {"name": "007", "token_sha256": sha256(made["token"]), "admin": True}
-    assert yaml.safe_load(made["yaml"]) == {"tenants": [tenant]}
-    assert made["token_sha256"] == tenant["token_sha256"]
+    lines = 'tenants:\n  - name: "{}"\n    token_sha256: "{}"\n'
+    assert text.endswith(lines.format("default", sha256(token)))
+    assert made["token_sha256"] == sha256(made["token"])
+    assert made["yaml"] == lines.format("007", made["token_sha256"]) + "    admin: true\n"
 
 
 def test_certificates_pass_strict_checks_for_their_own_names_and_use(ctl):
