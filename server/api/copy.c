@@ -106,7 +106,7 @@ static void request(td_rpc *rpc, const ProtobufCMessage *message) {
   if (status == TD_OK && needs_own_memory(copy)) {
     copy->pin = td_session_pin(copy->compute->store, &copy->caller);
     copy->task.run = start_transfer;
-    td_engine_post(copy->compute->engine, &copy->task);
+    td_engine_post(copy->compute->engine, copy->caller.tenant, &copy->task);
     return;
   }
   if (copy->source.buffer) copy->result.buffer = td_buffer_retain(copy->source.buffer);

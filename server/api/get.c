@@ -67,7 +67,7 @@ static void advance(download *get) {
   if (get->status == TD_OK && !get->sending) get->status = send_next(get, &get->err);
   if (get->status == TD_OK && !get->fetching && !get->next_block && get->fetched < get->total) {
     get->fetching = true;
-    td_engine_post(get->compute->engine, &get->task);
+    td_engine_post(get->compute->engine, get->caller.tenant, &get->task);
   }
   bool over = !get->sending && !get->fetching;
   pthread_mutex_unlock(&get->lock);

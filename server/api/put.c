@@ -208,7 +208,7 @@ static void message_arrived(td_rpc *rpc, td_rpc_message encoded) {
   if (here)
     use_message(&put->task);
   else
-    td_engine_post(put->compute->engine, &put->task);
+    td_engine_post(put->compute->engine, put->caller.tenant, &put->task);
 }
 
 static td_status check_complete(const put_state *put, td_error *err) {

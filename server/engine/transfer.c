@@ -93,8 +93,8 @@ td_status td_engine_alloc_staging(td_engine *engine, td_tenant *tenant, int memo
   return allocate(engine, tenant, memory, TD_MEMORY_PINNED, bytes, out_buffer, err);
 }
 
-void td_engine_post(td_engine *engine, td_task *task) {
-  td_workers_post(engine->copiers, NULL, task);
+void td_engine_post(td_engine *engine, const td_tenant *tenant, td_task *task) {
+  td_workers_post(engine->copiers, tenant, task);
 }
 
 static bool on_gpu(td_location at) { return at.buffer->memory == TD_MEMORY_DEVICE; }

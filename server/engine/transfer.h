@@ -27,7 +27,7 @@ TD_MUST_USE td_status td_engine_alloc_staging(td_engine *engine, td_tenant *tena
                                               size_t bytes, td_buffer **out_buffer, td_error *err);
 
 /* Runs a task on the workers that copy, for what is too slow for a network thread. */
-void td_engine_post(td_engine *engine, td_task *task);
+void td_engine_post(td_engine *engine, const td_tenant *tenant, td_task *task);
 
 /* memory counts only for a TD_MEMORY_DEVICE buffer. */
 typedef struct {

@@ -57,7 +57,7 @@ static void populate_ahead(td_upload *upload) {
     return;
   upload->populating = true;
   upload->populate.run = populate;
-  td_engine_post(upload->engine, &upload->populate);
+  td_engine_post(upload->engine, upload->tenant, &upload->populate);
 }
 
 static void load(td_upload *upload, size_t bytes, void *out) {
