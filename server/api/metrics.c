@@ -1,5 +1,7 @@
 #include "server/api/metrics.h"
 
+#include <string.h>
+
 #include "kernels/base/clock.h"
 #include "server/observe/exposition.h"
 #include "server/observe/log.h"
@@ -12,7 +14,7 @@ typedef struct {
   bool admin;
   td_tenant *tenants[TD_MAX_TENANTS + 1]; /* NULL stands for requests that had none. */
   size_t tenant_count;
-  td_device_report devices[TD_MAX_DEVICES];
+  td_device_report devices[TD_MAX_DEVICES + 1];
   size_t device_count;
 } scope;
 
@@ -132,13 +134,27 @@ static void write_accounts(const scope *s, const td_tenant *viewer) {
   }
 }
 
-static void write_devices(const scope *s) {
-  const td_device_report *end = s->devices + s->device_count;
+/* Tenants hold host memory even where the CPU is not served. */
+static void add_host(scope *s, const td_tenant *viewer) {
+  for (size_t i = 0; i < s->device_count; i++)
+    if (!strcmp(s->devices[i].name, "cpu")) return;
+  s->devices[s->device_count++] =
+      (td_device_report){.name = "cpu",
+                         .memory = TD_HOST_MEMORY,
+                         .memory_limit = viewer->accounts[TD_HOST_MEMORY].quota->limit};
+}
+
+static void write_device_health(const scope *s) {
   const char *name = "tensord_device_up";
   td_expose_family(s->out, name, "1 for a device that is served, and 0 for one that is unusable.");
-  for (const td_device_report *d = s->devices; d < end; d++)
-    td_expose_sample(s->out, name, TD_LABELS("device", d->name), !d->unusable);
-  name = "tensord_device_memory_limit_bytes";
+  for (size_t i = 0; i < s->device_count; i++)
+    td_expose_sample(s->out, name, TD_LABELS("device", s->devices[i].name),
+                     !s->devices[i].unusable);
+}
+
+static void write_device_limits(const scope *s) {
+  const td_device_report *end = s->devices + s->device_count;
+  const char *name = "tensord_device_memory_limit_bytes";
   td_expose_family(s->out, name, "The most memory that all tenants together may use.");
   for (const td_device_report *d = s->devices; d < end; d++)
     if (!d->unusable)
@@ -179,7 +195,9 @@ void td_write_metrics(td_compute *compute, bool serving, td_tenant *viewer, td_t
   td_expose_family(out, "tensord_build_info", "Always 1.");
   td_expose_sample(out, "tensord_build_info", TD_LABELS("version", TD_VERSION), 1);
   td_expose_one(out, "tensord_serving", "0 while the daemon drains or recovers.", serving);
-  write_devices(&s);
+  write_device_health(&s);
+  add_host(&s, viewer);
+  write_device_limits(&s);
   write_tenants(&s, viewer);
   write_accounts(&s, viewer);
   write_requests(&s);

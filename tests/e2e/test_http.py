@@ -160,13 +160,16 @@ def test_silent_connections_make_way_and_cost_no_time(shared):
     assert_sleeps(shared)
 
 
-def test_silent_and_trickling_clients_time_out():
+def test_silent_trickling_and_deaf_clients_time_out():
     with Daemon(*HTTP, "--client-timeout", "1s") as daemon, raw_socket(daemon) as silent:
         with raw_socket(daemon) as slow, pytest.raises(ConnectionError):
             for byte in b"GET /metrics HTTP/1.1\r\nA: " + b"a" * 600:
                 slow.send(bytes([byte]))
                 time.sleep(0.05)
         assert is_closed(silent)
+        with raw_socket(daemon) as deaf, pytest.raises(ConnectionError):
+            deaf.sendall(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1_000_000)
+        assert get(daemon).code == 200
 
 
 def test_a_drain_is_live_but_not_ready(tmp_path):

@@ -94,6 +94,14 @@ def test_queues_are_counted_on_their_device(tmp_path):
         assert all(call.result().device == "cuda:0" for call in calls)
 
 
+def test_host_memory_is_shown_where_only_a_gpu_is_served(tmp_path):
+    flags = ("--device", "cuda:0", "--http", "127.0.0.1:0", "--memory", "64M")
+    with Puppet(tmp_path).serving(*flags) as (daemon, _):
+        metrics = Metrics(daemon)
+        assert metrics("tensord_device_up") == metrics("tensord_device_up", device="cuda:0") == 1
+        assert metrics("tensord_memory_limit_bytes", device="cpu") == 64 << 20
+
+
 @needs_prometheus
 @pytest.mark.parametrize("viewer", ["ops", "ann"])
 def test_promtool_finds_no_fault(used, viewer):
