@@ -20,7 +20,7 @@ int td_compare_names(const void *key, const td_tree_node *node) {
 }
 
 int td_compare_shared(const void *key, const td_tree_node *node) {
-  return strcmp(key, td_shared_entry_at(node)->text);
+  return strcmp(key, TD_CONTAINER_OF(node, td_entry, shared_node)->text);
 }
 
 td_ref_text td_format_ref(td_ref ref) {

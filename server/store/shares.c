@@ -53,6 +53,7 @@ static void begin_loan(td_entry *entry) {
 }
 
 static void end_loan(td_entry *entry) {
+  TD_ASSERT(entry->loan_link);
   if ((*entry->loan_link = entry->next_loan)) entry->next_loan->loan_link = entry->loan_link;
   entry->loan_link = NULL;
 }
