@@ -157,6 +157,16 @@ def test_a_reload_takes_the_log_level_and_names_what_needs_a_restart():
         wait_until(lambda: "no_such_op" in daemon.log(), "the failed call's line")
 
 
+def test_a_tenant_without_a_token_is_shut_out_and_keeps_its_tensors():
+    with SharedDaemon({"ann": {}}, *CPU) as daemon:
+        with tensord.connect(daemon.address, token=daemon.tokens["ann"]) as ann:
+            ann.put(np.ones(3), name="w")
+        assert daemon.reload({"ann": {"token_sha256": []}})
+        assert failure(status, daemon, "ann")[1] == "BAD_TOKEN"
+        assert daemon.reload({"ann": {}})
+        assert status(daemon, "ann").devices[0].resident_tensors == 1
+
+
 def test_a_pasted_token_stays_out_of_the_log():
     token = new_token()
     with SharedDaemon({"ann": {}}, *CPU) as daemon:

@@ -16,6 +16,7 @@ from harness.puppet import Puppet
 from harness.resident import Upload, User, failure, header, noise
 from harness.stock import MIB, Client, refusal, request, wait_until
 from harness.tenants import SharedDaemon, served_certificate
+from harness.tensorctl import Tensorctl
 
 ON_FIRST = request("relu", np.ones(4, "f4"), device="cuda:0")
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
@@ -129,3 +130,13 @@ def test_sigterm_is_not_lost_in_a_restart(puppet, delay):
         time.sleep(delay)
         daemon.process.send_signal(signal.SIGHUP)
         assert daemon.stop() == 0
+
+
+def test_clients_still_need_their_certificates(puppet, tmp_path, identity, no_ambient_proxy):
+    cert, key = make_certificate(tmp_path, "client")
+    flags = ("--listen", f"unix:{tmp_path}/s", "--listen", "127.0.0.1:0", "--tls-client-ca", cert)
+    with puppet.serving(*flags, "--tls-cert", identity[0], "--tls-key", identity[1]) as (daemon, _):
+        puppet.cause_restart(daemon)
+        ctl = Tensorctl(daemon.addresses[1], TENSORD_CA=str(identity[0]))
+        assert "cuda:0" in ctl("--cert", cert, "--key", key, "status")
+        ctl.fails("--no-retry", "status")

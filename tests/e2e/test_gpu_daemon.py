@@ -8,7 +8,8 @@ import pytest
 import tensord
 from harness.daemon import BUILD, Daemon
 from harness.puppet import RESTARTS
-from harness.stock import Client, request, wait_until
+from harness.resident import User
+from harness.stock import request, wait_until
 
 STANDIN = BUILD / "lib" / "tensord" / "libtensord_cuda_standin.so"
 SELF_CHECK_KERNELS = 3
@@ -126,13 +127,16 @@ def test_without_a_usable_gpu_the_cpu_serves_and_the_reason_is_given(env, words)
         Daemon("--device", "cuda", env=env)
 
 
-def test_a_fault_restarts_the_daemon_until_the_gpu_has_failed_too_often():
+def test_a_fault_restarts_the_daemon_until_the_gpu_has_failed_too_often(tmp_path):
     """In each life of the process, the second kernel after the self-checks faults."""
     env = standin(devices=2, fault_at_kernel=2 * SELF_CHECK_KERNELS + 2)
-    with Daemon(env=env) as daemon:
+    with Daemon("--state-dir", tmp_path, env=env) as daemon:
+        with tensord.connect(daemon.address, token="") as client:
+            client.put(MATRIX, name="w", device="cuda:0", durable=True)
         for life in range(RESTARTS + 1):
             wait_until(lambda life=life: daemon.restarts() == life, "the restart")
-            with Client(daemon.address) as client:
+            with User(daemon.address) as client:
+                assert np.array_equal(client.get("w"), MATRIX)
                 assert client.call("relu", ONE, device="cuda:0") == 1
                 call = client.start(request("relu", ONE, device="cuda:0"))
                 assert call.exception().code().name == "UNAVAILABLE"
