@@ -67,6 +67,14 @@ static td_status parse(const td_tls_files *files, parsed_files *parsed, td_error
                  files->client_ca, err);
 }
 
+static void discard(td_tls *tls) {
+  if (tls->key) OPENSSL_cleanse(tls->key, strlen(tls->key));
+  free(tls->cert);
+  free(tls->key);
+  free(tls->client_ca);
+  free(tls);
+}
+
 static td_status write_texts(const parsed_files *parsed, td_tls **out_tls, td_error *err) {
   td_tls *tls = malloc(sizeof *tls);
   if (!tls) return td_out_of_memory(err, sizeof *tls);
@@ -79,7 +87,7 @@ static td_status write_texts(const parsed_files *parsed, td_tls **out_tls, td_er
     *out_tls = tls;
     return TD_OK;
   }
-  td_tls_release(tls);
+  discard(tls);
   return td_refuse(err, OUT_OF_MEMORY, "out of memory for the TLS certificates");
 }
 
@@ -101,12 +109,7 @@ td_tls *td_tls_retain(td_tls *tls) {
 }
 
 void td_tls_release(td_tls *tls) {
-  if (!tls || --tls->references) return;
-  if (tls->key) OPENSSL_cleanse(tls->key, strlen(tls->key));
-  free(tls->cert);
-  free(tls->key);
-  free(tls->client_ca);
-  free(tls);
+  if (tls && !--tls->references) discard(tls);
 }
 
 td_status td_tls_check_successor(const td_tls *current, const td_tls *next, td_error *err) {

@@ -1,9 +1,15 @@
 """Who gets in, and what becomes of open calls when that changes."""
 
+import contextlib
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
 import numpy as np
 import pytest
 from harness.guest import Guest, OpenCall
-from harness.programs import Pipe, counting
+from harness.programs import Pipe, counting, node
 from harness.resident import Upload, failure, header, noise
 from harness.stock import CALL, MIB, Client, pb, refusal, request, wait_until
 from harness.tenants import SharedDaemon, new_token, sha256
@@ -90,20 +96,14 @@ def test_a_wrong_token_is_never_anonymous_unless_there_are_no_tenants():
 
 def test_a_revoked_token_ends_its_open_calls_and_no_others():
     old, new = new_token(), new_token()
-    tenants = {"ann": {"token_sha256": [sha256(old), sha256(new)]}, "root": {"admin": True}}
+    tenants = {"ann": {"token_sha256": [sha256(old), sha256(new)]}}
     with (
         start(tenants) as daemon,
         Guest(daemon.address, authorization(f"Bearer {old}")) as going,
         Guest(daemon.address, authorization(f"Bearer {new}")) as staying,
-        Guest(daemon.address, daemon.metadata("root")) as root,
     ):
-
-        def used():
-            status = root.method("/tensord.v1.Compute/Status")(b"", metadata=root.metadata)
-            return pb.StatusReply.FromString(status).devices[0].memory_used
-
         staying.put("w", noise(64 * MIB))
-        before = used()
+        before = staying.used()
         unused, idle, busy, spared = Pipe(going), Pipe(going), Pipe(going), Pipe(staying)
         for pipe in (idle, busy, spared):
             pipe.send(counting(0, 1))
@@ -113,9 +113,9 @@ def test_a_revoked_token_ends_its_open_calls_and_no_others():
         resumed.send(chunk=bytes(8 * MIB))
         read, unread = going.start_get("w", chunk_bytes=65536), going.start_get("w")
         next(read), next(unread)
-        wait_until(lambda: used() >= before + 16 * MIB, "the uploads to begin")
+        wait_until(lambda: staying.used() >= before + 16 * MIB, "the uploads to begin")
 
-        assert daemon.reload({**tenants, "ann": {"token_sha256": sha256(new)}})
+        assert daemon.reload({"ann": {"token_sha256": sha256(new)}})
         busy.send(counting(0, 1))
         assert failure(list, read) == REVOKED
         assert failure(busy.take) == REVOKED
@@ -128,8 +128,55 @@ def test_a_revoked_token_ends_its_open_calls_and_no_others():
         assert spared.take().HasField("reply")
         assert staying.listing() == ["w"]
         staying.free("w")
-        wait_until(lambda: used() < MIB, "the download that nobody reads to let go")
+        wait_until(lambda: staying.used() < MIB, "the download that nobody reads to let go")
         assert failure(list, unread)[0] == "UNAUTHENTICATED"
+
+
+def test_calls_cut_off_at_any_moment_leave_nothing_behind():
+    tokens, stop, data = [new_token(), new_token()], threading.Event(), noise(2 * MIB)
+
+    def with_tokens(count):
+        return {"ann": {"token_sha256": [sha256(token) for token in tokens[:count]]}}
+
+    def stream(guest):
+        for _ in guest.stream({"run": counting(0, 40)} for _ in range(2000)):
+            pass
+
+    def repeat(guest, work):
+        codes = set()
+        while not stop.is_set():
+            try:
+                work(guest)
+            except grpc.RpcError as error:
+                codes.add(error.code().name)
+        return codes
+
+    loads = [
+        stream,
+        lambda guest: guest.put("p", data, chunk=16384),
+        lambda guest: guest.get("w", chunk_bytes=16384),
+        lambda guest: guest.value([data], node("add", 0, 0)),
+    ]
+    with start(with_tokens(2)) as daemon, contextlib.ExitStack() as stack:
+        steady, guest = (
+            stack.enter_context(Guest(daemon.address, authorization(f"Bearer {token}")))
+            for token in tokens
+        )
+        steady.put("w", data)
+        with ThreadPoolExecutor(len(loads)) as pool:
+            running = [pool.submit(repeat, guest, work) for work in loads]
+            try:
+                for turn in range(25):
+                    time.sleep(0.03)
+                    assert daemon.reload(with_tokens(1 + turn % 2))
+            finally:
+                stop.set()
+        assert set().union(*(load.result() for load in running)) == {"UNAUTHENTICATED"}
+        steady.free(*steady.listing())
+        steady.ask("CloseSession")
+        guest.metadata = steady.metadata
+        guest.ask("CloseSession")
+        wait_until(lambda: not steady.used(), "the daemon to hold nothing")
 
 
 @pytest.mark.parametrize("change", ["token moves", "anonymous closes", "tenants begin"])

@@ -5,6 +5,7 @@ import queue
 import grpc
 
 from harness.programs import Runner
+from harness.stock import pb
 
 
 class Guest(Runner):
@@ -17,6 +18,10 @@ class Guest(Runner):
     def _options(self):
         options = super()._options()
         return {**options, "metadata": [*options["metadata"], *self.metadata]}
+
+    def status(self):
+        method = self.method("/tensord.v1.Compute/Status")
+        return pb.StatusReply.FromString(method(b"", **self._options()))
 
 
 def secure_channel(address, ca, identity=None):
