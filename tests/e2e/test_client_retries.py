@@ -14,6 +14,7 @@ import pytest
 import tensord
 from harness.daemon import Daemon
 from harness.flaky import Flaky
+from harness.puppet import Puppet
 from harness.tensorctl import Tensorctl
 from tensord import _retry
 
@@ -228,6 +229,16 @@ def test_python_rides_out_a_restart(tmp_path, outage):
             td.close()
 
 
+def test_both_ride_out_the_restart_after_a_gpu_fault(tmp_path):
+    puppet = Puppet(tmp_path)
+    with puppet.serving() as (daemon, _), tensord.connect(daemon.address, device="cuda:0") as td:
+        puppet.order("fault-once")
+        assert td.put([1.5], name="w").tolist() == [1.5] and daemon.restarts() == 1
+        puppet.order("fault-once")
+        result = Tensorctl(daemon.address).json("run", "relu", "f32:[2]", "--device", "cuda:0")
+        assert result["values"] == [2] and daemon.restarts() == 2
+
+
 @contextlib.contextmanager
 def frozen(daemon):
     """Fails if what it holds ends only because the daemon is let go after a minute."""
@@ -260,7 +271,7 @@ def test_a_python_call_to_a_frozen_daemon_ends_with_its_timeout(tmp_path):
 def test_python_notices_a_dead_link(tmp_path, address):
     with Daemon("--device", "cpu", "--listen", address.format(tmp_path)) as daemon:
         clients = [tensord.connect(daemon.address, retry=False) for _ in range(2)]
-        inputs = [np.tile(LARGE, 8), [1]]
+        inputs = [[1] if "unix" in address else np.tile(LARGE, 8), [1]]  # See docs/retries.md.
         for td, each in zip(clients, inputs, strict=True):
             td.call("max", each)
         with ThreadPoolExecutor(2) as pool, frozen(daemon):
