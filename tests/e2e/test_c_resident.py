@@ -14,6 +14,7 @@ from bench.resident import COMPARISONS, drive
 from harness.daemon import BUILD, Daemon
 from harness.flaky import Flaky
 from harness.mock import Mock, Stall, stock_messages
+from harness.tenants import new_token, sha256
 
 
 class Stage:
@@ -125,8 +126,12 @@ def test_streams(stack):
     Stage(stack).run("stream_api_test", stack.enter_context(Mock(answer)).address)
 
 
-def test_shared_memory(stack):
-    stage = Stage(stack, "--listen", "127.0.0.1:0", "--max-message", "4M")
+def test_shared_memory(stack, tmp_path, monkeypatch):
+    """As a tenant, whose token must also reach the shared-memory socket."""
+    token, config = new_token(), tmp_path / "tensord.yaml"
+    config.write_text(f"tenants: [{{name: ann, token_sha256: {sha256(token)}}}]")
+    monkeypatch.setenv("TENSORD_TOKEN", token)
+    stage = Stage(stack, "--listen", "127.0.0.1:0", "--max-message", "4M", "--config", config)
     stage.run("shared_api_test", stage.daemon.addresses[1])
     assert stage.refused
 
