@@ -122,6 +122,7 @@ def test_a_client_that_never_reads_gives_all_back(daemon):
             calls += [user.start_get("w"), Pipe(user)]
             next(calls[-2])
             calls[-1].send(*[program(LARGE_SUM, node("add", 0, 1))] * 3)
+        for address in daemon.addresses:
             # This one reads nothing from its socket, after a download has opened its windows.
             relay = stack.enter_context(Relay(address))
             frozen = stack.enter_context(User(relay.address))
