@@ -48,9 +48,8 @@ td_status td_device_pool_take(td_device_pool *pool, size_t bytes, cudaStream_t s
   size_t used = atomic_load(&pool->used);
   do {
     if (bytes > pool->limit - used)
-      return td_refuse(err, OUT_OF_MEMORY,
-                       "cuda:%d needs %s more, and %s of its limit of %s is in use",
-                       pool->device->index, td_format_size(bytes).text, td_format_size(used).text,
+      return td_refuse(err, OUT_OF_MEMORY, "cuda:%d needs %s, and less of its limit of %s is free",
+                       pool->device->index, td_format_size(bytes).text,
                        td_format_size(pool->limit).text);
   } while (!atomic_compare_exchange_weak(&pool->used, &used, used + bytes));
 
@@ -64,9 +63,8 @@ td_status td_device_pool_take(td_device_pool *pool, size_t bytes, cudaStream_t s
   td_device_pool_refund(pool, bytes);
   if (code == cudaErrorMemoryAllocation)
     return td_refuse(err, OUT_OF_MEMORY,
-                     "cuda:%d has no room for %s with %s in use here; another program may be using "
-                     "the GPU",
-                     pool->device->index, td_format_size(bytes).text, td_format_size(used).text);
+                     "cuda:%d has no room for %s; another program may be using the GPU",
+                     pool->device->index, td_format_size(bytes).text);
   return td_cuda_check(pool->device, code, "allocating memory", err);
 }
 

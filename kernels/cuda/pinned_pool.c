@@ -94,9 +94,8 @@ td_status td_pinned_pool_alloc(td_pinned_pool *pool, size_t bytes, td_buffer **o
   }
   pthread_mutex_unlock(&pool->lock);
   if (!fits)
-    return td_refuse(err, OUT_OF_MEMORY, "cannot pin %s: %s of the limit of %s is in use",
-                     td_format_size(bytes).text, td_format_size(used).text,
-                     td_format_size(pool->limit).text);
+    return td_refuse(err, OUT_OF_MEMORY, "cannot pin %s: less of the limit of %s is free",
+                     td_format_size(bytes).text, td_format_size(pool->limit).text);
 
   unpin(evicted);
   td_status status = own ? TD_OK : pin(pool, capacity, &own, err);
