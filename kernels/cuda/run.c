@@ -81,7 +81,8 @@ static td_status acquire_kernels(td_cuda_run *run, td_text *text, td_error *err)
     for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass); run->kernel_count++) {
       text->length = 0;
       td_cuda_emit(passes.group, &pass.variant, TD_CUDA_KERNEL_NAME, text);
-      if (text->failed) return td_out_of_memory(err, text->capacity);
+      if (text->failed)
+        return td_refuse(err, OUT_OF_MEMORY, "out of memory while writing a GPU kernel");
       TD_TRY(
           td_kernel_cache_acquire(run->cache, text->data, &run->kernels[run->kernel_count], err));
     }

@@ -1,5 +1,6 @@
 /* One request: who may make it, which route takes it, and its reply. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/base/clock.h"
@@ -126,10 +127,10 @@ static enum MHD_Result respond(const td_http_server *server, struct MHD_Connecti
   td_trace_record(&connection->trace, tenant ? tenant->number : TD_METER_NO_TENANT,
                   tenant ? tenant->name : NULL, status, err);
   if (status != TD_OK) describe_failure(reply, status, err);
-  struct MHD_Response *response =
-      reply->body.failed ? NULL
-                         : td_http.MHD_create_response_from_buffer(
-                               reply->body.length, reply->body.data, MHD_RESPMEM_MUST_FREE);
+  struct MHD_Response *response = reply->body.failed
+                                      ? NULL
+                                      : td_http.MHD_create_response_from_buffer_with_free_callback(
+                                            reply->body.length, reply->body.data, free);
   if (!response) {
     td_text_free(&reply->body);
     return MHD_NO;
@@ -162,7 +163,8 @@ enum MHD_Result td_http_handle(void *context, struct MHD_Connection *link, const
   if (connection) {
     const td_http_route *route = &connection->entry->route;
     status = route->answer(route->context, connection->tenant, &reply, &err);
-    if (status == TD_OK && reply.body.failed) status = td_out_of_memory(&err, reply.body.length);
+    if (status == TD_OK && reply.body.failed)
+      status = td_refuse(&err, OUT_OF_MEMORY, "out of memory while writing the reply");
   } else {
     *state = connection =
         td_http.MHD_get_connection_info(link, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
