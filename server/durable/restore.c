@@ -20,6 +20,7 @@ typedef struct td_unloaded {
 typedef struct {
   td_durable *durable;
   td_unloaded **end;
+  bool starved; /* A file that may be sound was passed over for want of memory. */
 } scan;
 
 static td_status open_file(td_durable *durable, const char *name, td_file *file,
@@ -55,9 +56,11 @@ static void visit(void *context, const char *file_name) {
   scan *at = context;
   td_file file = {.fd = -1};
   td_error err;
-  if (enter(at, file_name, &file, &err) != TD_OK)
+  if (enter(at, file_name, &file, &err) != TD_OK) {
+    at->starved |= err.reason == TD_REASON_OUT_OF_MEMORY;
     td_log(TD_LOG_WARNING, "%s/%s is not loaded, and is left as it is: %s",
            td_folder_path(at->durable->folder), file_name, err.text);
+  }
   td_file_close(&file);
 }
 
@@ -171,7 +174,9 @@ void td_restore_unloaded(td_durable *durable) {
 }
 
 td_status td_restore_all(td_durable *durable, td_error *err) {
-  TD_TRY(td_folder_scan(durable->folder, visit, &(scan){durable, &durable->unloaded}, err));
+  scan all = {durable, &durable->unloaded, false};
+  TD_TRY(td_folder_scan(durable->folder, visit, &all, err));
+  if (all.starved) return td_refuse(err, OUT_OF_MEMORY, "out of memory while listing its tensors");
   td_store_follow(durable->store, td_engine_directory(durable->engine));
   td_restore_unloaded(durable);
   return TD_OK;
