@@ -70,8 +70,10 @@ static td_status check_mark(int root, bool *out_marked, td_error *err) {
   *out_marked = fd >= 0;
   if (fd < 0 && errno == ENOENT) return TD_OK;
   char text[64] = "";
-  ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-  td_status status = length < 0 ? td_disk_failed("read its file '" MARK_FILE "'", err) : TD_OK;
+  ssize_t got = fd < 0 ? -1 : 1;
+  for (size_t length = 0; got > 0; length += (size_t)got)
+    got = read(fd, text + length, sizeof text - 1 - length);
+  td_status status = got < 0 ? td_disk_failed("read its file '" MARK_FILE "'", err) : TD_OK;
   if (fd >= 0) close(fd);
   TD_TRY(status);
   char *end = text;

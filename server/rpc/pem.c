@@ -49,8 +49,9 @@ static td_status read_open_file(int fd, contents *file, td_error *err) {
   file->block_bytes = 3 * size + 1;
   file->bytes = malloc(file->block_bytes);
   if (!file->bytes) return td_out_of_memory(err, file->block_bytes);
-  file->length = read(fd, file->bytes, size);
-  if (file->length < 0) return refuse(err, "%s", strerror(errno));
+  for (ssize_t got = 1; got && (size_t)file->length < size; file->length += got)
+    if ((got = read(fd, file->bytes + file->length, size - (size_t)file->length)) < 0)
+      return refuse(err, "%s", strerror(errno));
   file->text = (char *)file->bytes + size;
   tidy(file->bytes, file->length, file->text);
   return TD_OK;
