@@ -199,9 +199,10 @@ td_status td_http_server_start(td_http_server *server, td_directory *directory, 
   if (server->stop_event >= 0)
     server->daemon = td_http.MHD_start_daemon(flags, 0, NULL, NULL, td_http_handle, server,
                                               MHD_OPTION_ARRAY, settings, MHD_OPTION_END);
-  if (server->daemon) errno = pthread_create(&server->thread, NULL, serve, server);
-  if (!server->daemon || errno)
+  if (!server->daemon)
     return td_fail(err, TD_UNAVAILABLE, "cannot start the HTTP server: %s", strerror(errno));
+  int failure = pthread_create(&server->thread, NULL, serve, server);
+  if (failure) return td_refuse(err, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
   server->started = true;
   pthread_setname_np(server->thread, "td-http");
   return TD_OK;
