@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "kernels/cpu/cpu.h"
@@ -68,7 +69,15 @@ int td_cpu_count(void) {
   return (int)fmax(1, fmin(usable, TD_CPU_MAX_THREADS));
 }
 
+/* Half is left for stacks and malloc's arenas, which take far more of it than they fill. */
+static double share_of_limit(int resource) {
+  struct rlimit limit;
+  if (getrlimit(resource, &limit) || limit.rlim_cur == RLIM_INFINITY) return INFINITY;
+  return (double)limit.rlim_cur / 2;
+}
+
 size_t td_host_memory_bytes(void) {
   double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-  return (size_t)fmin(installed, own_limits().memory_bytes);
+  double mappable = fmin(share_of_limit(RLIMIT_AS), share_of_limit(RLIMIT_DATA));
+  return (size_t)fmin(fmin(installed, mappable), own_limits().memory_bytes);
 }

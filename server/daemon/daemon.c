@@ -155,7 +155,12 @@ static void allow_many_connections(void) {
 static td_status start(td_daemon *d, td_error *err) {
   td_options *options = d->options;
   if (!options->threads) options->threads = TD_MIN(td_cpu_count(), TD_CPU_MAX_THREADS);
-  if (!options->memory) options->memory = td_host_memory_bytes() / 2 / TD_MIB * TD_MIB;
+  size_t available = td_host_memory_bytes();
+  if (!options->memory) options->memory = available / 2 / TD_MIB * TD_MIB;
+  if (options->memory > available)
+    td_log(TD_LOG_WARNING,
+           "--memory is over the %s that this process can count on, and past that it may crash",
+           td_format_size(available).text);
   int network_threads = td_network_thread_count(options->threads);
   td_tune_malloc(network_threads);
   allow_many_connections();
