@@ -6,6 +6,7 @@
 #   test      the optimised build, its C and Python tests, and the quickstart
 #   lint      clang-format, clang-tidy, ruff, mypy and shellcheck
 #   sanitize  the tests again under ASan and UBSan, and a short run of each fuzzer
+#   races     the daemon under ThreadSanitizer, with mixed load
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source deploy/packages.sh
@@ -47,10 +48,11 @@ unpack_prometheus() (
   rm -rf ./*.deb ./*.bin lists
 )
 
-# Builds in a folder, with more flags for CMake.
+# Builds $target, or all, in a folder, with more flags for CMake.
 build() {
   cmake -S . -B "$@" "${cmake_flags[@]}"
-  cmake --build "$1" --parallel "$jobs" | { grep -vE '^\[ *[0-9]+[%/]' || true; }
+  cmake --build "$1" --parallel "$jobs" --target "${target:-all}" |
+    { grep -vE '^\[ *[0-9]+[%/]' || true; }
 }
 
 run_tests() {
@@ -82,9 +84,17 @@ stage_sanitize() {
   run_tests build/sanitize
 }
 
-(($#)) || set -- test lint sanitize
+# Only the daemon is built with the sanitizer. Its clients are those of the optimised build.
+stage_races() {
+  build build
+  target=races build build/races -DCMAKE_C_COMPILER=clang -DTD_SANITIZE=thread
+  TENSORD_BUILD=build python tests/fault/soak.py --daemon build/races/testbin/tensord_annotated \
+    --minutes 0.3 --rounds 2 --share 0
+}
+
+(($#)) || set -- test lint sanitize races
 for stage; do
-  declare -F "stage_$stage" >/dev/null || { echo "usage: tests/run.sh [test|lint|sanitize]..." >&2 && exit 2; }
+  declare -F "stage_$stage" >/dev/null || { echo "usage: tests/run.sh [test|lint|sanitize|races]..." >&2 && exit 2; }
 done
 install_tools
 for stage; do

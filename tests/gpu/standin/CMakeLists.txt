@@ -1,5 +1,6 @@
 add_library(td_standin OBJECT devices.c libraries.c memory.c nvrtc.c streams.c threads.c)
 target_link_libraries(td_standin PUBLIC td_cuda)
+set_target_properties(td_standin PROPERTIES C_VISIBILITY_PRESET default)
 target_compile_definitions(td_standin PRIVATE STANDIN_CACHE="${PROJECT_BINARY_DIR}/standin-cache")
 # A tail call would give up the frame that a fiber comes back to.
 set_source_files_properties(threads.c PROPERTIES

@@ -1,0 +1,25 @@
+# Sends the calls that target's own code makes to each function to __wrap_NAME.
+function(td_wrap target)
+  list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
+  target_link_options(${target} PRIVATE ${ARGN})
+endfunction()
+
+# Gives the functions that the sources, from the current folder, define wrappers for.
+function(td_wrappers_in out)
+  set(names)
+  foreach(source ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    file(STRINGS ${source} lines REGEX "^WRAP[A-Z_]*\\(")
+    foreach(line IN LISTS lines)
+      string(REGEX REPLACE "^[^,]*, ([A-Za-z0-9_]+),.*" "\\1" name "${line}")
+      list(APPEND names ${name})
+    endforeach()
+  endforeach()
+  set(${out} ${names} PARENT_SCOPE)
+endfunction()
+
+if(TD_SANITIZE MATCHES thread)
+  add_subdirectory(races)
+else()
+  add_subdirectory(injector)
+endif()
