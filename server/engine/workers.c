@@ -82,8 +82,9 @@ void td_workers_post(td_workers *workers, const td_tenant *tenant, td_task *task
   if (share) share->weight = tenant->weight;
   td_fair_push(&workers->tasks, share, &task->turn);
   task->queued = true;
-  pthread_mutex_unlock(&workers->lock);
+  /* Under the lock, since the workers may be destroyed as soon as the task has run. */
   pthread_cond_signal(&workers->changed);
+  pthread_mutex_unlock(&workers->lock);
 }
 
 typedef struct {
