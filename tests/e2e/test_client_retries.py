@@ -19,7 +19,7 @@ from harness.tensorctl import Tensorctl
 from tensord import _retry
 
 DOUBT = "may or may not have taken effect"
-BUSY = ["QUEUE_FULL"] * 100
+BUSY = ["QUEUE_FULL", "always"]
 LARGE = np.arange(3 << 18, dtype="f4")
 
 
@@ -163,7 +163,7 @@ def test_retries_can_be_turned_off_and_bench_and_fuzz_have_none(ctl, flaky):
     assert flaky.tries["Call"] == 2
     for command in ("bench add --duration 1s", "fuzz --count 1"):
         for method in ("Status", "ListOps", "Call", "Run"):
-            flaky.fail(method, *["DRAINING"] * 100)
+            flaky.fail(method, "DRAINING", "always")
         assert "refused" in ctl.finish(ctl.start(*command.split()), 1)[1]
         assert max(flaky.tries[each] for each in ("Status", "ListOps", "Call", "Run")) == 1
 

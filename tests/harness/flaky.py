@@ -14,7 +14,8 @@ class Flaky(grpc.GenericRpcHandler):
     """After fail("Put", "DRAINING", "lose") the next two Puts fail so, and later ones pass.
 
     A reason refuses the call as the daemon would. The others end it as a broken link does: "drop"
-    before the daemon has it, "lose" after it has answered, and "cut" after its first reply.
+    before the daemon has it, "lose" after it has answered, and "cut" after its first reply. A last
+    "always" repeats the ways before it for longer than a client retries.
     """
 
     def __init__(self, address):
@@ -29,7 +30,7 @@ class Flaky(grpc.GenericRpcHandler):
         self._server.start()
 
     def fail(self, method, *ways):
-        self._plans[method] = list(ways)
+        self._plans[method] = list(ways[:-1] * 100 if "always" in ways else ways)
         self.tries[method] = 0
         self.failed.clear()
 

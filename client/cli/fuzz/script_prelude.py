@@ -420,7 +420,7 @@ def main(case: Case, rows: dict[str, Row]) -> int:
     if case.note:
         print(f"tensorctl fuzz found: {case.note!a}")
     try:
-        with tensord.connect(arguments.address, device=arguments.device) as td:
+        with tensord.connect(arguments.address, device=arguments.device, retry=False) as td:
             return 0 if check(td, case, rows) else 1
     except NotImplementedError as error:
         print(f"cannot check: {error}", file=sys.stderr)

@@ -108,7 +108,7 @@ static void cancel_and_close_end_a_pause(void **state) {
   tensord_client *client = connect_to(relay_address);
   outcome seen[2] = {0};
   tensord_pending *pending;
-  order("fail Call DEVICE_FAULT DEVICE_FAULT");
+  order("fail Call QUEUE_FULL always");
   start(client, addition(1, 2), &seen[0], &pending);
   start(client, addition(1, 2), &seen[1], NULL);
   pause_ms(50);
@@ -118,8 +118,7 @@ static void cancel_and_close_end_a_pause(void **state) {
   for (int i = 0; i < 2; i++) {
     sem_wait(&ended);
     assert_int_equal(seen[i].calls, 1);
-    /* On a slow machine the pause may be over first. */
-    if (seen[i].value != 3) expect(seen[i].error, TENSORD_CANCELLED, "");
+    expect(seen[i].error, TENSORD_CANCELLED, "");
   }
   order("fail Call");
 }
