@@ -54,11 +54,11 @@ static void warn_of_exposure(const td_options *options, const char *address) {
     td_log(TD_LOG_WARNING, "tokens and tensors travel to %s unencrypted", address);
 }
 
-td_status td_check_exposure(const td_options *options, int *out_exposed, td_error *err) {
+td_status td_check_exposure(const td_options *options, bool *out_exposed, td_error *err) {
   const char *missing = !options->tenant_count ? options->tls_cert ? "tenants" : "TLS and tenants"
                         : options->tls_cert    ? NULL
                                                : "TLS";
-  *out_exposed = -1;
+  *out_exposed = false;
   for (int i = 0; i < td_address_count(options); i++) {
     td_address_text address = td_format_address(td_address_at(options, i));
     bool exposed;
@@ -70,7 +70,7 @@ td_status td_check_exposure(const td_options *options, int *out_exposed, td_erro
                      "of --config; or use a loopback address, or allow it with --insecure",
                      address.text, missing);
     warn_of_exposure(options, address.text);
-    if (*out_exposed < 0) *out_exposed = i;
+    *out_exposed = true;
   }
   return TD_OK;
 }
@@ -151,7 +151,7 @@ static td_status check_http(const td_tls *tls, td_error *err) {
 
 td_status td_check_start(const td_options *options, td_error *err) {
   td_tls *tls;
-  int exposed;
+  bool exposed;
   TD_TRY(td_options_load_tls(options, &tls, err));
   td_status status = options->serves_http ? check_http(tls, err) : TD_OK;
   td_tls_release(tls);

@@ -18,9 +18,10 @@ static inline const td_address *td_address_at(const td_options *options, int ind
 TD_MUST_USE td_status td_options_load_tls(const td_options *options, td_tls **out_tls,
                                           td_error *err);
 
-/* An address that other hosts can reach needs TLS and tenants, or --insecure. Gives the index of
- * the first such address, or -1, and logs what is left open. */
-TD_MUST_USE td_status td_check_exposure(const td_options *options, int *out_exposed, td_error *err);
+/* An address that other hosts can reach needs TLS and tenants, or --insecure. Tells whether
+ * there is one, and logs what is left open. */
+TD_MUST_USE td_status td_check_exposure(const td_options *options, bool *out_exposed,
+                                        td_error *err);
 
 /* For --check-config: those two, and what a start finds out by trying. A port in use passes, since
  * the daemon that is to take the settings has it. */

@@ -69,7 +69,7 @@ static td_status open_listeners(td_daemon *d, int network_threads, td_error *err
   td_options *options = d->options;
   td_rpc_options rpc_options = {.threads = network_threads,
                                 .memory_limit = TD_MAX(options->memory, options->max_message),
-                                .insecure = d->exposed >= 0,
+                                .insecure = d->exposed,
                                 .tls = d->tls,
                                 .client_timeout_ns = options->client_timeout_ns,
                                 .freed = {td_upkeep_note_freed, d}};

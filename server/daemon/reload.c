@@ -15,11 +15,11 @@ static td_status read_again(const td_options *first, td_options *fresh, td_error
 }
 
 static td_status adopt(td_daemon *d, const td_options *fresh, td_tls *tls, td_error *err) {
-  bool opens_up = d->latest->tenant_count && !fresh->tenant_count;
-  if (opens_up && d->exposed >= 0)
+  /* A file that was cut short looks the same, and a proxy may bring anyone to loopback. */
+  if (d->latest->tenant_count && !fresh->tenant_count)
     return td_fail(err, TD_FAILED_PRECONDITION,
-                   "other hosts can reach %s, so doing without tenants needs a restart",
-                   td_format_address(td_address_at(d->options, d->exposed)).text);
+                   "the file has no tenants, which would make every client an admin; doing without "
+                   "tenants needs a restart");
   TD_TRY(td_tls_check_successor(d->tls, tls, err));
   td_http_tls *http_tls;
   TD_TRY(td_daemon_convert_tls(d, tls, &http_tls, err));
@@ -36,7 +36,6 @@ static td_status adopt(td_daemon *d, const td_options *fresh, td_tls *tls, td_er
   if (tls) td_rpc_server_set_tls(d->server, tls);
   td_tls_release(d->tls);
   d->tls = td_tls_retain(tls);
-  if (opens_up) td_log(TD_LOG_WARNING, "there are no tenants now, so every client is an admin");
   for (size_t i = 0; i < td_setting_count; i++)
     if (!td_settings[i].reloads && fresh->marks[i] != d->options->marks[i])
       td_log(TD_LOG_WARNING, "%s has changed, which needs a restart",

@@ -16,7 +16,7 @@ typedef struct {
   const td_options *latest; /* Those or reloaded: the tenants and the log level in force. */
   td_options reloaded;
   td_tls *tls;
-  int exposed; /* From td_check_exposure(). */
+  bool exposed; /* From td_check_exposure(). */
   td_status outcome;
   td_error failure;
 

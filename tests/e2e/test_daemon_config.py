@@ -175,13 +175,12 @@ def test_a_pasted_token_stays_out_of_the_log():
         assert token[4:] not in daemon.log()
 
 
-def test_a_reload_never_opens_a_public_address_to_everyone():
-    """The daemon has a network of its own, so nothing can reach it."""
-    alone = ["unshare", "--map-root-user", "--net"]
-    if subprocess.run([*alone, "true"], capture_output=True).returncode:
-        pytest.skip("network namespaces are not allowed")
-    flags = ("--listen", "0.0.0.0:0", "--insecure", *CPU)
-    with SharedDaemon({"ann": {}}, *flags, program=[*alone, TENSORD]) as daemon:
+@pytest.mark.parametrize("text", ["", "# tenants:\n", "log_level: info\n"])
+def test_a_file_that_was_cut_short_does_not_let_everyone_in(text):
+    with SharedDaemon({"ann": {}}, *CPU) as daemon, Client(daemon.address) as stranger:
+        assert not daemon.reload(text=text)
+        assert failure(stranger.status)[1] == "BAD_TOKEN"
+        assert status(daemon, "ann").tenant == "ann"
         assert not daemon.reload({})
         assert "doing without tenants needs a restart" in daemon.log()
 

@@ -89,7 +89,7 @@ def test_a_wrong_token_is_never_anonymous_unless_there_are_no_tenants():
         assert c.send(SUM).outputs
         for value in ["Bearer wrong", "Basic wrong", ""]:
             assert refusal(c.start(SUM, metadata=authorization(value)))[1] == "BAD_TOKEN"
-        assert daemon.reload({})
+    with start({}) as daemon, Client(daemon.address) as c:
         for value in ["Bearer wrong", "Basic wrong", ""]:
             assert c.send(SUM, metadata=authorization(value)).outputs
 
