@@ -10,12 +10,15 @@ typedef Grpc__Health__V1__HealthCheckResponse response;
 typedef Grpc__Health__V1__HealthCheckResponse__ServingStatus serving_status;
 #define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 
+/* A watch needs no token and never ends, so past this many the oldest makes room. */
+enum { MOST_WATCHERS = 1024 };
+
 /* The state of a Watch call, which the health's lock guards. */
 typedef struct td_watcher {
   td_rpc *rpc; /* NULL once it is finished. */
   bool known, sending;
   serving_status told;
-  LIST_ENTRY(td_watcher) link;
+  TAILQ_ENTRY(td_watcher) link;
 } watcher;
 
 static const char *service_of(const ProtobufCMessage *request) {
@@ -48,22 +51,30 @@ static void check(td_rpc *rpc, const ProtobufCMessage *request) {
   td_rpc_reply(rpc, &out.base, NULL, 0);
 }
 
-static void dismiss(watcher *w, td_status status, const td_error *err) {
+static void dismiss(td_health *health, watcher *w, td_status status, const td_error *err) {
   td_rpc *rpc = w->rpc;
   if (!rpc) return;
   w->rpc = NULL;
-  LIST_REMOVE(w, link);
+  TAILQ_REMOVE(&health->watchers, w, link);
+  health->watcher_count--;
   td_rpc_finish(rpc, status, err);
 }
 
-static void tell_news(const td_health *health, watcher *w) {
+static void tell_news(td_health *health, watcher *w) {
   response out = respond(health, w->known);
   if (!w->rpc || w->sending || w->told == out.status) return;
   w->told = out.status;
   w->sending = true;
   td_error err;
   td_status status = td_rpc_send(w->rpc, &out.base, NULL, &err);
-  if (status != TD_OK) dismiss(w, status, &err);
+  if (status != TD_OK) dismiss(health, w, status, &err);
+}
+
+static void dismiss_oldest(td_health *health) {
+  td_error err;
+  td_status status = td_refuse(&err, UNAVAILABLE, "%d newer calls watch health, which is the limit",
+                               MOST_WATCHERS);
+  dismiss(health, TAILQ_FIRST(&health->watchers), status, &err);
 }
 
 static void watch(td_rpc *rpc, const ProtobufCMessage *request) {
@@ -71,7 +82,8 @@ static void watch(td_rpc *rpc, const ProtobufCMessage *request) {
   watcher *w = td_rpc_state(rpc);
   *w = (watcher){.rpc = rpc, .known = is_known(service_of(request)), .told = STATUS(UNKNOWN)};
   pthread_mutex_lock(&health->lock);
-  LIST_INSERT_HEAD(&health->watchers, w, link);
+  TAILQ_INSERT_TAIL(&health->watchers, w, link);
+  if (++health->watcher_count > MOST_WATCHERS) dismiss_oldest(health);
   tell_news(health, w);
   pthread_mutex_unlock(&health->lock);
 }
@@ -90,15 +102,15 @@ static void watch_cancelled(td_rpc *rpc) {
   td_error err;
   td_status status = td_refuse(&err, CANCELLED, "the watch was cancelled");
   pthread_mutex_lock(&health->lock);
-  dismiss(td_rpc_state(rpc), status, &err);
+  dismiss(health, td_rpc_state(rpc), status, &err);
   pthread_mutex_unlock(&health->lock);
 }
 
 void td_health_stop_serving(td_health *health) {
   pthread_mutex_lock(&health->lock);
   health->stopped = true;
-  for (watcher *w = LIST_FIRST(&health->watchers), *next; w; w = next) {
-    next = LIST_NEXT(w, link);
+  for (watcher *w = TAILQ_FIRST(&health->watchers), *next; w; w = next) {
+    next = TAILQ_NEXT(w, link);
     tell_news(health, w);
   }
   pthread_mutex_unlock(&health->lock);

@@ -7,15 +7,16 @@
 
 #include "server/rpc/server.h"
 
-/* Starts from TD_HEALTH_INIT, as serving. It must outlive the server's calls. */
+/* Starts from TD_HEALTH_INIT(), as serving. It must outlive the server's calls. */
 typedef struct {
   pthread_mutex_t lock;
   bool stopped;
-  LIST_HEAD(, td_watcher) watchers;
+  TAILQ_HEAD(, td_watcher) watchers; /* The oldest first. */
+  int watcher_count;
 } td_health;
 
-#define TD_HEALTH_INIT \
-  { .lock = PTHREAD_MUTEX_INITIALIZER }
+#define TD_HEALTH_INIT(health) \
+  { .lock = PTHREAD_MUTEX_INITIALIZER, .watchers = TAILQ_HEAD_INITIALIZER((health).watchers) }
 
 void td_health_serve(td_rpc_server *server, td_health *health);
 

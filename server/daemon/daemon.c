@@ -229,7 +229,7 @@ td_status td_daemon_run(td_options *options, char *const *argv, const td_handove
   td_daemon d = {.options = options,
                  .latest = options,
                  .argv = argv,
-                 .health = TD_HEALTH_INIT,
+                 .health = TD_HEALTH_INIT(d.health),
                  .handover_fd = -1};
   if (handover) resume(&d, handover);
   td_daemon_hold_signals(true);

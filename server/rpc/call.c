@@ -133,14 +133,14 @@ void td_rpc_yield(td_rpc *rpc, td_rpc_waker *waker) {
 
 void td_rpc_rest(td_rpc *rpc) {
   if (rpc->in_flight) rpc->server->in_flight--;
-  rpc->in_flight = false;
+  atomic_store_explicit(&rpc->in_flight, false, memory_order_relaxed);
 }
 
 td_status td_rpc_resume(td_rpc *rpc, td_error *err) {
   /* Counted first, so that a drain which sees no call in flight refuses this one. */
   bool rested = !rpc->in_flight;
   if (rested) rpc->server->in_flight++;
-  rpc->in_flight = true;
+  atomic_store_explicit(&rpc->in_flight, true, memory_order_relaxed);
   if (!rpc->server->draining) return TD_OK;
   if (rested) td_rpc_rest(rpc);
   return td_refuse(err, DRAINING, "the daemon is shutting down");
@@ -217,7 +217,7 @@ void td_rpc_read(td_rpc *rpc) {
   td_arena_init(&rpc->arena, rpc->memory + method->state_bytes, first_arena_bytes(method),
                 ARENA_LIMIT);
   td_intake_expect(&rpc->server->intake, &rpc->intake_share, td_rpc_expected_bytes(rpc));
-  atomic_store_explicit(&rpc->vigil.reading, true, memory_order_relaxed);
+  td_watchdog_note_read(rpc);
   grpc_op op = {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &rpc->arriving};
   rpc->references++;
   td_rpc_start_batch(rpc, &op, 1, &rpc->read_event);

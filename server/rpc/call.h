@@ -40,7 +40,7 @@ typedef struct {
   bool frequent; /* Its calls are small and many, so more are awaited at once. */
   /* The client sends any number of requests. Otherwise it is an error if it sends none. */
   bool streams_requests;
-  /* It holds nothing while it waits for a request, so the client may take any time to send one. */
+  /* It holds nothing while it waits for a request, so the client need not send one. */
   bool may_idle;
   bool needs_no_token;
 

@@ -200,6 +200,10 @@ td_link td_connections_find(const char *peer) {
   return link;
 }
 
+uint64_t td_connections_received(td_link link) {
+  return link.inode ? connections[link.fd].received : 0;
+}
+
 /* What has been written and no longer waits in the socket. */
 static uint64_t taken_from(int fd) {
   uint64_t sent = connections[fd].sent;

@@ -1,6 +1,7 @@
 /* What gRPC does not tell about its connections: how many bytes each has moved, and whether its
  * client has stopped reading. To count them, connections.c stands in for libc's sendmsg() and
- * recvmsg() in the whole process. Any thread may call, but only one those that take a td_link. */
+ * recvmsg() in the whole process. Any thread may call, but only the watchdog measures and reviews.
+ */
 #ifndef TD_RPC_CONNECTIONS_H
 #define TD_RPC_CONNECTIONS_H
 
@@ -31,6 +32,9 @@ void td_connections_turned_away(void);
 
 /* From the name that gRPC gives a call's peer. The clients of a Unix socket have none. */
 td_link td_connections_find(const char *peer);
+
+/* A count that grows by what the client sends. Any thread may call, and it takes no lock. */
+uint64_t td_connections_received(td_link link);
 
 typedef struct {
   uint64_t bytes; /* That the client has sent, or has taken. */

@@ -7,6 +7,10 @@
 /* So long the status of a call that was cut off may wait behind a reply. */
 enum { REVIEWS_OF_GRACE = 4 };
 enum { MOST_EXTRA_TIMEOUTS = 3 };
+/* gRPC does not tell a stream with part of a message from an idle one. So a stream may idle only
+ * until its connection has brought this much. That may be other calls', hence the patience. */
+#define MOST_IDLE_BYTES TD_MIB
+enum { TIMEOUTS_IN_DOUBT = 10 };
 
 typedef struct {
   /* Time counts in whole periods, so a daemon that was stopped or starved blames no client. */
@@ -26,7 +30,12 @@ static td_link link_of(td_rpc *rpc) {
 
 static td_awaited awaited_by(const td_rpc *rpc) {
   if (rpc->outlet & (TD_SENDING | TD_FINISHED)) return TD_AWAITS_READER;
-  return rpc->vigil.reading && !rpc->method->may_idle ? TD_AWAITS_REQUEST : TD_AWAITS_NOTHING;
+  const td_vigil *vigil = &rpc->vigil;
+  if (!vigil->reading) return TD_AWAITS_NOTHING;
+  if (!rpc->method->may_idle) return TD_AWAITS_REQUEST;
+  uint64_t before = vigil->received_before; /* First, so that it is never the larger. */
+  bool in_doubt = td_connections_received(vigil->link) - before >= MOST_IDLE_BYTES;
+  return in_doubt && !rpc->in_flight ? TD_AWAITS_REQUEST : TD_AWAITS_NOTHING;
 }
 
 /* gRPC tells nothing of a message until all of it has moved, so the traffic of the connection
@@ -50,7 +59,8 @@ static size_t partial_progress(td_rpc *rpc) {
 /* A client's gRPC takes several MiB of a stream ahead of its program, and asks for more only when
  * most of that has been read. Until then a steady reader looks like one that has stopped. */
 static int64_t timeouts_allowed(const td_rpc *rpc) {
-  if (rpc->vigil.awaited != TD_AWAITS_READER || !rpc->method->sent) return 1;
+  if (rpc->vigil.awaited == TD_AWAITS_REQUEST) return rpc->method->may_idle ? TIMEOUTS_IN_DOUBT : 1;
+  if (!rpc->method->sent) return 1;
   return 1 + (int64_t)TD_MIN(rpc->vigil.moved_before / TD_MIB, MOST_EXTRA_TIMEOUTS);
 }
 
@@ -160,11 +170,20 @@ static void rouse(void *context) {
 }
 
 void td_watchdog_add(td_rpc *rpc) {
+  if (rpc->begun && rpc->method->may_idle) (void)link_of(rpc);
   td_roster *roster = &rpc->thread->roster;
   pthread_mutex_lock(&roster->lock);
   LIST_INSERT_HEAD(&roster->calls, rpc, vigil.entry);
   pthread_mutex_unlock(&roster->lock);
   rouse(&rpc->server->watchdog);
+}
+
+void td_watchdog_note_read(td_rpc *rpc) {
+  td_vigil *vigil = &rpc->vigil;
+  if (rpc->method->may_idle)
+    atomic_store_explicit(&vigil->received_before, td_connections_received(vigil->link),
+                          memory_order_release);
+  atomic_store_explicit(&vigil->reading, true, memory_order_relaxed);
 }
 
 void td_watchdog_remove(td_rpc *rpc) {

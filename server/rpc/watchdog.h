@@ -15,6 +15,8 @@ typedef enum { TD_AWAITS_NOTHING, TD_AWAITS_REQUEST, TD_AWAITS_READER } td_await
 typedef struct {
   /* The call tells it these. */
   atomic_bool reading;
+  _Atomic uint64_t
+      received_before;       /* By its connection, when a call that may idle asked to read. */
   atomic_size_t moved;       /* The bytes of all messages that have come or left. */
   atomic_size_t reply_bytes; /* Of the latest. */
 
@@ -55,5 +57,8 @@ void td_watchdog_stop(td_rpc_server *server);
 /* From the call's network thread. */
 void td_watchdog_add(td_rpc *rpc);
 void td_watchdog_remove(td_rpc *rpc);
+
+/* The call is about to ask for a request. Any thread may call. */
+void td_watchdog_note_read(td_rpc *rpc);
 
 #endif

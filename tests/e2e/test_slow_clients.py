@@ -188,6 +188,53 @@ def test_slow_but_steady_and_idle_clients_live_on(daemon):
     )
 
 
+class BreakingRelay(Relay):
+    """It passes on the client's first 3 MiB, and no more."""
+
+    left = 3 * MIB
+
+    def _pass_on(self, data, sink, direction):
+        if direction == "up":
+            data = data[: self.left]
+            self.left -= len(data)
+        super()._pass_on(data, sink, direction)
+
+
+def test_half_a_message_on_a_stream_times_out_and_a_whole_one_does_not():
+    large = program([noise(8 * MIB)], node("max", 0))
+    with (
+        Daemon("--device", "cpu", "--client-timeout", "500ms") as daemon,
+        BreakingRelay(daemon.address) as relay,
+        Runner(relay.address) as broken,
+        Runner(daemon.address) as sound,
+    ):
+        whole, half = Pipe(sound), Pipe(broken)
+        for pipe, first in ((whole, large), (half, counting(0, 1))):
+            pipe.send(first)
+            assert pipe.take().HasField("reply")
+        half.send(large)
+        message = "the client sent less than 64 KiB in 5 s (--client-timeout)"
+        assert failure(half.take) == (*TOO_SLOW[:2], message)
+        whole.send(counting(0, 1))
+        assert whole.take().HasField("reply")
+
+
+def test_watchers_of_health_cannot_pile_up(daemon):
+    def watch(client):
+        call = client.channel.unary_stream("/grpc.health.v1.Health/Watch")(b"", timeout=120)
+        next(call)
+        return call
+
+    with Client(daemon.address) as early, Client(daemon.address) as crowd:
+        oldest, second = watch(early), watch(early)
+        calls = [watch(crowd) for _ in range(1023)]
+        assert failure(next, oldest)[::2] == (
+            "UNAVAILABLE",
+            "1024 newer calls watch health, which is the limit",
+        )
+        assert not any(call.done() for call in [second, *calls])
+
+
 def test_idle_connections_make_room_once_descriptors_run_out(daemon):
     def is_greeted(link):
         assert select.select([link], [], [], 30)[0], "it was neither greeted nor closed"
