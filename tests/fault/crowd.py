@@ -90,6 +90,7 @@ class Crowd:
                 error.add_note(f"{tenant} met this in {name} on {device}")
                 raise
             self._count(f"refused: {reason or code}")
+            time.sleep(0.02)
 
     def _work(self, tenant, rng):
         """Takes all that the tenant may do in a random order, on new connections each time."""
