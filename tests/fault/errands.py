@@ -332,6 +332,12 @@ def scrape(visit):
     assert "tensord_" in page and page.endswith("\n")
 
 
+@errand("/v2/health/live", "/v2/health/ready")
+def health_over_http(visit):
+    for state in ("live", "ready"):
+        visit.attempt(lambda state=state: visit.member.fetch(f"/v2/health/{state}"))
+
+
 CHECK, WATCH = (f"/grpc.health.v1.Health/{name}" for name in ("Check", "Watch"))
 REFLECTIONS = [
     f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"
