@@ -166,6 +166,17 @@ def test_it_starts_small_and_gives_memory_back():
         wait_until(lambda: process_mib(pid) < fresh + 24, "idle memory to be given back")
 
 
+@plain_build_only
+def test_each_network_thread_gives_memory_back():
+    with Daemon("--device", "cpu", "--threads", 16) as daemon:
+        pid = daemon.process.pid
+        fresh = process_mib(pid)
+        for _ in range(8):
+            with Client(daemon.address) as client:
+                client.call("max", ones(40 * MIB))
+        wait_until(lambda: process_mib(pid) < fresh + 24, "idle memory to be given back")
+
+
 def cpu_ticks(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return int(fields[11]) + int(fields[12])
