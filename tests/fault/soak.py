@@ -7,6 +7,7 @@ first round warms the daemon up, and the last must leave no more memory, threads
 """
 
 import argparse
+import contextlib
 import sys
 import tempfile
 import time
@@ -27,6 +28,15 @@ TRIM_SECONDS = 4.5
 Figures = namedtuple("Figures", "requests mib threads descriptors")
 
 
+def threads(pid):
+    """gRPC's two executors are left out. They grow with the load, to twice the processors each."""
+    count = 0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            count += "-execut" not in (task / "comm").read_text()
+    return count
+
+
 def rest(crowd, *, trims):
     with crowd.member("root") as admin:
         try:
@@ -37,8 +47,7 @@ def rest(crowd, *, trims):
         requests = admin.status().requests
     time.sleep(TRIM_SECONDS if trims else 0.5)
     pid = crowd.daemon.process.pid
-    threads = len(list(Path(f"/proc/{pid}/task").iterdir()))
-    return Figures(requests, process_mib(pid, "RssAnon"), threads, descriptors(pid))
+    return Figures(requests, process_mib(pid, "RssAnon"), threads(pid), descriptors(pid))
 
 
 def complaints(first, last, *, memory):
