@@ -32,6 +32,7 @@ static td_status adopt(td_daemon *d, const td_options *fresh, td_tls *tls, td_er
 
   td_http_server_use_tls(d->http, http_tls);
   td_store_follow(d->store, td_engine_directory(d->engine));
+  for (int i = 0; i < TD_MAX_LISTENERS; i++) td_shm_socket_drop_revoked(d->shm_sockets[i]);
   td_durable_retry(d->compute.durable);
   if (tls) td_rpc_server_set_tls(d->server, tls);
   td_tls_release(d->tls);

@@ -20,6 +20,7 @@ typedef struct connection {
   td_shm_socket *shm;
   int fd;
   uint64_t connected_ms;
+  td_credential credential;
   td_caller caller;
   uint64_t region; /* 0 while it is silent. */
   td_watch watch;
@@ -86,10 +87,9 @@ static void receive(int fd, packet *out) {
  */
 static td_status identify(connection *peer, const packet *in, td_error *err) {
   const char *end = in->text + in->length, *space = memchr(in->text, ' ', (size_t)in->length);
-  td_credential credential;
   TD_TRY(td_directory_authenticate(peer->shm->directory, space ? space + 1 : NULL,
-                                   space ? (size_t)(end - space - 1) : 0, &credential, err));
-  peer->caller = (td_caller){.tenant = credential.tenant, .has_session = true};
+                                   space ? (size_t)(end - space - 1) : 0, &peer->credential, err));
+  peer->caller = (td_caller){.tenant = peer->credential.tenant, .has_session = true};
   return td_session_id_parse(in->text, (size_t)((space ? space : end) - in->text),
                              &peer->caller.session, err);
 }
@@ -227,6 +227,15 @@ td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store, td_directo
   resume_accepting(&shm->pause);
   *out_socket = shm;
   return TD_OK;
+}
+
+void td_shm_socket_drop_revoked(td_shm_socket *shm) {
+  if (!shm) return;
+  for (connection *peer = TAILQ_FIRST(&shm->sharing), *next; peer; peer = next) {
+    next = TAILQ_NEXT(peer, link);
+    td_error ignored;
+    if (td_directory_recheck(shm->directory, &peer->credential, &ignored) != TD_OK) hang_up(peer);
+  }
 }
 
 static void handle_closed(uv_handle_t *handle) {

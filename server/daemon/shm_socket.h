@@ -14,6 +14,9 @@ TD_MUST_USE td_status td_shm_socket_open(uv_loop_t *loop, td_tensor_store *store
                                          td_directory *directory, const char *path,
                                          td_shm_socket **out_socket, td_error *err);
 
+/* After a reload: drops the regions that came with a token that is gone. Takes NULL too. */
+void td_shm_socket_drop_revoked(td_shm_socket *shm);
+
 /* Drops its regions and removes it. The loop must run once more to free it. Takes NULL too. */
 void td_shm_socket_close(td_shm_socket *shm);
 

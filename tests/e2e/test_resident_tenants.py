@@ -168,6 +168,15 @@ def test_an_admin_lists_and_evicts_any_session(server, ann, bob):
     assert bob.ask("RenewSession").lease_seconds == 600
 
 
+def test_a_region_goes_with_the_token_that_it_came_with(server, ann, bob):
+    going, staying = Region(ann, 4096), Region(bob, 4096)
+    del server.tokens["ann"]
+    assert server.reload()
+    assert going.link.recv(1) == b""
+    assert Member(server, "ann").held()[0] == 0
+    assert bob.held()[0] == staying.array.size
+
+
 def test_a_region_belongs_to_the_tenant_whose_token_came_with_it(server, ann, bob):
     first, second = Region(ann, 4096), Region(ann, 4096)
     second.array[:] = 7
