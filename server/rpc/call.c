@@ -13,6 +13,8 @@
 /* A reply that has been written may still lie in the socket's buffer, and closing the socket then
  * can lose it. This allows for a slow link. */
 enum { DELIVERY_NS_PER_BYTE = 200 };
+/* They need never end, and each holds memory that no quota counts, and maybe a descriptor. */
+enum { MOST_STREAMS_OF_A_TENANT = 4096 };
 
 void *td_rpc_context(const td_rpc *rpc) { return rpc->method->context; }
 td_tenant *td_rpc_tenant(const td_rpc *rpc) { return rpc->credential.tenant; }
@@ -44,6 +46,7 @@ void td_rpc_release(td_rpc *rpc) {
   if (--rpc->references) return;
   td_rpc_server *server = rpc->server;
   td_watchdog_remove(rpc);
+  if (rpc->is_counted_stream) td_rpc_tenant(rpc)->streams--;
   if (rpc->begun && rpc->method->end) rpc->method->end(rpc);
   td_rpc_drop_request_bytes(rpc);
   td_intake_expect(&server->intake, &rpc->intake_share, 0);
@@ -248,6 +251,15 @@ static td_status authenticate(td_rpc *rpc, td_error *err) {
                                    &rpc->credential, err);
 }
 
+static td_status count_stream(td_rpc *rpc, td_error *err) {
+  td_tenant *tenant = td_rpc_tenant(rpc);
+  rpc->is_counted_stream = tenant->streams++ < MOST_STREAMS_OF_A_TENANT || tenant->admin;
+  if (rpc->is_counted_stream) return TD_OK;
+  tenant->streams--;
+  return td_refuse(err, QUOTA, "the tenant %s has %d open streams, which is the limit",
+                   tenant->name, MOST_STREAMS_OF_A_TENANT);
+}
+
 /* All that can be refused before a byte of the request is read. */
 static td_status check_headers(td_rpc *rpc, const td_arrival *arrival, td_error *err) {
   const td_rpc_method *method = rpc->method;
@@ -262,6 +274,7 @@ static td_status check_headers(td_rpc *rpc, const td_arrival *arrival, td_error 
   if (td_rpc_header(rpc, "tensord-bytes", &length))
     TD_TRY(parse_length(length, &rpc->declared_bytes, err));
   TD_TRY(td_rpc_check_length(method, rpc->declared_bytes, err));
+  if (method->may_idle) TD_TRY(count_stream(rpc, err));
   rpc->begun = true;
   return method->begin ? method->begin(rpc, err) : TD_OK;
 }

@@ -28,7 +28,7 @@ struct td_rpc {
   /* One for each batch that gRPC has, and one that passes to the batch with the status. All are
    * dropped on the network thread, so that is where the call ends. */
   atomic_int references;
-  bool begun, has_had_request, client_gone, headers_sent;
+  bool begun, is_counted_stream, has_had_request, client_gone, headers_sent;
   atomic_bool in_flight; /* Only the network thread writes it. */
   atomic_uint outlet;
   td_cutoff *_Atomic cutoff;

@@ -43,6 +43,7 @@ struct td_tenant {
   _Atomic uint64_t requests, errors;
   atomic_int awaiting_planner;
   atomic_size_t sessions, durable_bytes;
+  atomic_int streams; /* Open calls that may idle. */
   td_account accounts[TD_MAX_MEMORIES];
 };
 

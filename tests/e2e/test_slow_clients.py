@@ -18,6 +18,8 @@ from harness.programs import Pipe, Runner, counting, node, program
 from harness.relay import Relay, dial
 from harness.resident import Upload, User, failure, header, noise
 from harness.stock import CALL, MIB, Client, array_of, refusal, request, wait_until
+from harness.team import Member
+from harness.tenants import SharedDaemon
 
 TIMEOUT = 1
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
@@ -233,6 +235,48 @@ def test_watchers_of_health_cannot_pile_up(daemon):
             "1024 newer calls watch health, which is the limit",
         )
         assert not any(call.done() for call in [second, *calls])
+
+
+def open_idle_streams(link, token):
+    """All that a connection may have, in raw HTTP/2: gRPC would take a thread for each."""
+    fields = {
+        ":method": "POST",
+        ":scheme": "http",
+        ":authority": "localhost",
+        ":path": "/tensord.v1.Compute/Stream",
+        "te": "trailers",
+        "content-type": "application/grpc",
+        "authorization": f"Bearer {token}",
+    }
+    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in fields.items()).encode()
+    start = len(block).to_bytes(3, "big") + bytes([1, 4])  # HEADERS, and all of them.
+    link.sendall(
+        PREFACE + b"".join(start + n.to_bytes(4, "big") + block for n in range(1, 2048, 2))
+    )
+
+
+def test_a_tenant_cannot_pile_up_idle_streams():
+    def refusal_of_a_stream(member):
+        call = member.stream(iter(()))
+        return refusal(call) if call.exception() else None
+
+    with (
+        SharedDaemon({"ann": {}, "bob": {}}, "--device", "cpu") as daemon,
+        Member(daemon, "ann") as ann,
+        Member(daemon, "bob") as bob,
+        ExitStack() as stack,
+    ):
+        links = [stack.enter_context(dial(daemon.address)) for _ in range(5)]
+        for link in links:
+            open_idle_streams(link, ann.token)
+        wait_until(lambda: ann.own().errors == 1024, "those past the limit to be refused")
+        assert refusal_of_a_stream(ann)[1:] == (
+            "QUOTA",
+            "the tenant ann has 4096 open streams, which is the limit",
+        )
+        assert not refusal_of_a_stream(bob)
+        stack.close()
+        wait_until(lambda: not refusal_of_a_stream(ann), "the streams to be given back")
 
 
 def test_idle_connections_make_room_once_descriptors_run_out(daemon):
