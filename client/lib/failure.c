@@ -87,6 +87,8 @@ static td_fate explain_refusal(const td_exchange *exchange, const char *details,
                ? "; it looks like a token_sha256, so send the token itself, which begins with tdk_"
                : "; check --token-file or TENSORD_TOKEN, or ask its admin for a new one";
   td_error_set(out, 0, "%s%s", details, cure);
+  /* The call may be the cause, and each fault costs every tenant its tensors. */
+  if (!strcmp(exchange->reason, td_reason_name(TD_REASON_DEVICE_FAULT))) return TD_FATE_FINAL;
   bool busy = exchange->code == GRPC_STATUS_UNAVAILABLE ||
               !strcmp(exchange->reason, td_reason_name(TD_REASON_QUEUE_FULL));
   return busy ? TD_FATE_BUSY : TD_FATE_FINAL;

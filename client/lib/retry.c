@@ -32,12 +32,6 @@ static int64_t next_time(td_retry *retry, tensord_client *client, const tensord_
   if (!retry->give_up_at) retry->give_up_at = now + PATIENCE_NS;
   retry->pause_ns =
       retry->pause_ns ? TD_MIN(2 * retry->pause_ns, LONGEST_PAUSE_NS) : FIRST_PAUSE_NS;
-  if (td_error_is(error, TD_REASON_DEVICE_FAULT)) {
-    /* This call may be the cause, and a GPU that keeps failing is taken from everyone. */
-    if (retry->met_fault) return 0;
-    retry->met_fault = true;
-    retry->pause_ns = TD_MAX(retry->pause_ns, LONGEST_PAUSE_NS / 2);
-  }
   if (now < retry->give_up_at) return now + jitter(retry->pause_ns, now);
   if (td_error_fate(error) != TD_FATE_BUSY) td_channel_give_up(client->channel);
   return 0;

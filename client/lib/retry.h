@@ -8,7 +8,6 @@
 /* Start from {0}. */
 typedef struct {
   int64_t give_up_at, pause_ns;
-  bool met_fault;
   tensord_error *doubt; /* Of a try that may have stored or retired handles. */
 } td_retry;
 

@@ -15,6 +15,7 @@ import tensord
 from harness.daemon import Daemon
 from harness.flaky import Flaky
 from harness.puppet import Puppet
+from harness.stock import wait_until
 from harness.tensorctl import Tensorctl
 from tensord import _retry
 
@@ -98,16 +99,11 @@ def test_a_call_that_was_refused_for_now_is_sent_again(attempt, flaky, direct):
 
 
 def test_what_a_pause_would_not_mend_is_reported_at_once(attempt, flaky):
-    for way in ("QUOTA", "OUT_OF_MEMORY", "DISK"):
+    for way in ("QUOTA", "OUT_OF_MEMORY", "DISK", "DEVICE_FAULT"):
         flaky.fail("Call", way)
         assert way in attempt("Call") and flaky.tries["Call"] == 1
     flaky.fail("EvictSession", "DRAINING")
     assert "DRAINING" in attempt("EvictSession") and flaky.tries["EvictSession"] == 1
-
-
-def test_a_call_that_meets_two_gpu_faults_causes_no_third(attempt, flaky):
-    flaky.fail("Call", "DEVICE_FAULT", "DEVICE_FAULT")
-    assert "DEVICE_FAULT" in attempt("Call") and flaky.tries["Call"] == 2
 
 
 def test_a_call_that_changes_nothing_outlasts_a_lost_reply(attempt, flaky, direct):
@@ -229,14 +225,19 @@ def test_python_rides_out_a_restart(tmp_path, outage):
             td.close()
 
 
-def test_both_ride_out_the_restart_after_a_gpu_fault(tmp_path):
+def test_a_call_that_faults_the_gpu_costs_one_restart_and_the_next_rides_it_out(tmp_path):
     puppet = Puppet(tmp_path)
     with puppet.serving() as (daemon, _), tensord.connect(daemon.address, device="cuda:0") as td:
         puppet.order("fault-once")
-        assert td.put([1.5], name="w").tolist() == [1.5] and daemon.restarts() == 1
+        with pytest.raises(tensord.Error) as caught:
+            td.call("relu", np.float32([2]))
+        assert caught.value.reason == "DEVICE_FAULT"
+        wait_until(lambda: "restarting" in daemon.log(), "the drain")
+        assert td.call("relu", np.float32([2])) == 2 and daemon.restarts() == 1
         puppet.order("fault-once")
-        result = Tensorctl(daemon.address).json("run", "relu", "f32:[2]", "--device", "cuda:0")
-        assert result["values"] == [2] and daemon.restarts() == 2
+        ctl = Tensorctl(daemon.address)
+        assert "DEVICE_FAULT" in ctl.fails("run", "relu", "f32:[2]", "--device", "cuda:0")
+        wait_until(lambda: daemon.restarts() == 2, "the restart")
 
 
 @contextlib.contextmanager

@@ -40,7 +40,8 @@ class Peer:
         if reason:
             self.reached = True
             message = details + (self._token_cure() if code == "UNAUTHENTICATED" else "")
-            if code == "UNAVAILABLE" or reason == "QUEUE_FULL":
+            # A call may have caused its GPU fault, and each costs every tenant its tensors.
+            if (code == "UNAVAILABLE" and reason != "DEVICE_FAULT") or reason == "QUEUE_FULL":
                 fate = Fate.BUSY
         elif code != "UNAVAILABLE":
             message = f"the call to {self._address} failed: {details}"

@@ -34,7 +34,6 @@ class Retry:
         self._enabled = enabled
         self._give_up_at = time.monotonic() + _PATIENCE_SECONDS
         self._pause = _FIRST_PAUSE_SECONDS / 2
-        self._met_fault = False
 
     def plan(self, error: Error, effect: Effect, deadline: Deadline) -> float | None:
         """The time of the next try, or None to raise the error, which nothing will then retry."""
@@ -46,12 +45,6 @@ class Retry:
         if fate is Fate.FINAL or effect is Effect.UNREPEATABLE or not self._enabled:
             return None
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
-        if error.reason == "DEVICE_FAULT":
-            # This call may be the cause, and a GPU that keeps failing is taken from everyone.
-            if self._met_fault:
-                return None
-            self._met_fault = True
-            self._pause = max(self._pause, _LONGEST_PAUSE_SECONDS / 2)
         now, left = time.monotonic(), deadline.left()
         if now >= self._give_up_at:
             self._peer.reached = fate is Fate.BUSY
