@@ -3,7 +3,6 @@
  * may be the caller's own memory, so such a call cannot just be left behind. Shutting the socket
  * down fails the write, and gRPC then tidies up and dials again as after any lost link. */
 #include <fcntl.h>
-#include <grpc/support/sync.h>
 #include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "client/lib/channel_internal.h"
+#include "client/lib/mutator.h"
 #include "kernels/base/clock.h"
 
 #define CHECK_NS (TD_SECOND_NS / 4)
@@ -21,21 +21,6 @@ enum {
   OVERDUE_CHECKS = 3, /* In a row, with a full socket and a call that should have ended. */
   SILENT_CHECKS = 80, /* In a row, with a full socket in which nothing has moved. */
   MAX_SOCKETS = 16,   /* One that is in use, beside those that are being dialled or drained. */
-};
-
-/* gRPC's public headers name this type and the argument that takes it, and give no layout. This is
- * that of src/core/lib/iomgr/socket_mutator.h. With no second mutate function, the first is used.
- */
-typedef struct {
-  bool (*mutate)(int fd, grpc_socket_mutator *mutator);
-  int (*compare)(grpc_socket_mutator *a, grpc_socket_mutator *b);
-  void (*destroy)(grpc_socket_mutator *mutator);
-  void (*mutate_with_usage)(void);
-} mutator_vtable;
-
-struct grpc_socket_mutator {
-  const mutator_vtable *vtable;
-  gpr_refcount references;
 };
 
 /* gRPC may close the descriptor at any time, so the inode says whether it is still that socket. */
@@ -156,7 +141,7 @@ static void release(void *mutator) {
 }
 
 td_watchdog *td_watchdog_new(td_channel *channel) {
-  static const mutator_vtable vtable = {note_socket, compare_mutators, destroy, NULL};
+  static const td_mutator_vtable vtable = {note_socket, compare_mutators, destroy, NULL};
   td_watchdog *watchdog = malloc(sizeof *watchdog);
   if (!watchdog) return NULL;
   *watchdog = (td_watchdog){{.vtable = &vtable}, channel, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -167,7 +152,9 @@ td_watchdog *td_watchdog_new(td_channel *channel) {
 
 grpc_arg td_watchdog_arg(td_watchdog *watchdog) {
   static const grpc_arg_pointer_vtable vtable = {retain, release, compare};
-  return (grpc_arg){GRPC_ARG_POINTER, GRPC_ARG_SOCKET_MUTATOR, {.pointer = {watchdog, &vtable}}};
+  /* gRPC ignores a key that it does not know, and the watchdog then has no socket to watch. */
+  char *key = td_mutator_fits(grpc_version_string()) ? GRPC_ARG_SOCKET_MUTATOR : "tensord.unused";
+  return (grpc_arg){GRPC_ARG_POINTER, key, {.pointer = {watchdog, &vtable}}};
 }
 
 void td_watchdog_close(td_watchdog *watchdog) {

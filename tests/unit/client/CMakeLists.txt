@@ -5,6 +5,7 @@ td_add_test(model_test td_cli)
 td_add_test(histogram_test td_cli)
 td_add_test(schedule_test td_cli)
 td_add_test(recorder_test td_cli)
+td_add_test(mutator_test td_cli)
 
 # These need servers, so tests/e2e/test_c_*.py run them.
 add_library(td_client_calls STATIC calls.c)
