@@ -39,8 +39,11 @@ static void print_tenants(const tensord_info *status) {
   for (size_t i = 0; (tenant = tensord_info_child(status, "tenants", i)); i++) {
     putchar('\n');
     td_put_text(stdout, tensord_info_string(tenant, "name", 0), 9);
-    printf(" %s of weight %g\n", tensord_info_bool(tenant, "admin", 0) ? "admin" : "tenant",
-           tensord_info_float(tenant, "weight", 0));
+    if (tensord_info_bool(tenant, "removed", 0))
+      puts(" not configured, and still holds tensors");
+    else
+      printf(" %s of weight %g\n", tensord_info_bool(tenant, "admin", 0) ? "admin" : "tenant",
+             tensord_info_float(tenant, "weight", 0));
     printf("  use     %" PRIu64 " requests, %" PRIu64 " failed, %" PRIu64 " sessions, %s durable\n",
            number(tenant, "requests"), number(tenant, "errors"), number(tenant, "sessions"),
            td_rough_size(number(tenant, "durable_bytes")).text);

@@ -26,7 +26,8 @@ typedef struct {
 
 static bool describe_tenant(const survey *s, td_tenant *tenant, Tensord__V1__Tenant *out) {
   out->name = tenant->name;
-  out->admin = tenant->admin;
+  out->removed = !td_directory_is_active(s->directory, tenant);
+  out->admin = tenant->admin && !out->removed;
   out->weight = tenant->weight;
   out->errors = tenant->errors; /* First, so that it is never the larger. */
   out->requests = tenant->requests;

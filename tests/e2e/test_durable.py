@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+import tensord
 from harness.daemon import ROOT, Daemon
 from harness.marks import plain_build_only
 from harness.programs import Pipe, Runner, at, keep, node, program
@@ -19,6 +20,7 @@ from harness.resident import Upload, User, failure, header, noise, ref
 from harness.stock import MIB, array_of, process_mib, tensor, wait_until
 from harness.team import Member, file_of
 from harness.tenants import SharedDaemon
+from harness.tensorctl import NUMPY_DTYPES, Tensorctl
 from safetensors import safe_open
 
 MISSING = ("NOT_FOUND", "UNKNOWN_TENSOR")
@@ -76,6 +78,43 @@ def test_any_name_and_shape_comes_back_and_opens_as_safetensors(state):
             kept, True
         )
         assert all(same(user.get(name), array) for name, array in kept.items())
+
+
+def test_every_dtype_comes_back_from_a_moved_or_partly_restored_folder(state, tmp_path):
+    kept = {
+        f"{name} {shape}": np.ones(shape, dtype)
+        for name, dtype in NUMPY_DTYPES.items()
+        for shape in [(), (2, 0), (3,)]
+    }
+    with serving(state) as (daemon, _), tensord.connect(daemon.address) as td:
+        for name, array in kept.items():
+            td.put(array, name, durable=True)
+    moved = state.rename(tmp_path / "moved")
+    with serving(moved) as (daemon, _), tensord.connect(daemon.address) as td:
+        assert all(same(td.get(name), array) for name, array in kept.items())
+    (state / "tensors").mkdir(parents=True)
+    shutil.copy(file_of(moved, "bf16 ()"), state / "tensors")
+    with serving(state) as (_, user):
+        assert user.listing() == ["bf16 ()"]
+
+
+def test_a_former_tenant_is_shown_as_such_and_its_tensors_can_be_handed_on(state):
+    with serving(state) as (_, user):
+        user.put("w", noise(5), durable=True)
+    flags = ("--device", "cpu", "--state-dir", state)
+    with SharedDaemon({"ann": {"admin": True}}, *flags) as daemon:
+        ann, ctl = (
+            Member(daemon, "ann"),
+            Tensorctl(daemon.address, TENSORD_TOKEN=daemon.tokens["ann"]),
+        )
+        shown = {each.name: (each.removed, each.admin) for each in ann.status().tenants}
+        assert shown == {"anonymous": (True, False), "ann": (False, True)}
+        assert "anonymous not configured" in ctl("status")
+        assert ann.listing() == []
+        ctl("put", "w", file_of(state, "w"), "--durable")
+        assert same(ann.get("w"), noise(5))
+        assert daemon.reload({"ann": {"admin": True}, "anonymous": {}})
+        assert not any(each.removed for each in ann.status().tenants)
 
 
 def test_the_sample_of_format_1_loads(state):

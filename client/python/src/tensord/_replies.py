@@ -144,7 +144,10 @@ class TenantDevice:
 
 @dataclass(frozen=True)
 class Tenant:
-    """What a tenant uses. ``durable_bytes`` is what its durable tensors take on disk."""
+    """What a tenant uses. ``durable_bytes`` is what its durable tensors take on disk.
+
+    One that is ``removed`` is not configured, and is listed while it still holds tensors.
+    """
 
     name: str
     admin: bool
@@ -154,6 +157,7 @@ class Tenant:
     sessions: int
     durable_bytes: int
     devices: tuple[TenantDevice, ...]
+    removed: bool = False
 
 
 @dataclass(frozen=True)
