@@ -81,6 +81,8 @@ static td_status prepare(copy_state *copy, td_error *err) {
   const char *device = request->device;
   bool stays = !*device || !strcmp(device, "auto") ||
                (!strcmp(device, "cuda") && copy->source.memory != TD_HOST_MEMORY);
+  if (!stays && !request->keep)
+    TD_TRY(td_store_check_own(compute->store, &copy->caller, copy->ref, err));
   if (!stays) TD_TRY(td_engine_find_memory(compute->engine, device, &copy->result.memory, err));
   TD_TRY(td_resident_qualify(compute, &copy->caller, keep, request->durable, request->shared,
                              &copy->result, err));

@@ -216,6 +216,15 @@ static td_status look_up_own(td_tensor_store *store, const td_caller *caller, td
                    td_quote(ref.name).text, td_quote((*out_entry)->name).text);
 }
 
+td_status td_store_check_own(td_tensor_store *store, const td_caller *caller, td_ref ref,
+                             td_error *err) {
+  td_entry *entry;
+  td_store_lock(store);
+  td_status status = look_up_own(store, caller, ref, &entry, err);
+  td_store_unlock(store);
+  return status;
+}
+
 td_status td_store_relocate(td_tensor_store *store, const td_caller *caller, td_ref ref,
                             const td_resident *old, const td_resident *moved, td_error *err) {
   td_entry *made = NULL, *entry;

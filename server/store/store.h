@@ -104,6 +104,10 @@ TD_MUST_USE td_status td_store_publish(td_tensor_store *store, const td_caller *
 TD_MUST_USE td_status td_store_check_disk(td_tensor_store *store, const td_tenant *tenant,
                                           const char *name, size_t disk_bytes, td_error *err);
 
+/* Says whether the caller may free or move it. */
+TD_MUST_USE td_status td_store_check_own(td_tensor_store *store, const td_caller *caller,
+                                         td_ref ref, td_error *err);
+
 /* Makes ref, which gave old, lead to moved: the same elements in another memory. If ref has been
  * given a newer tensor since, that one stays. */
 TD_MUST_USE td_status td_store_relocate(td_tensor_store *store, const td_caller *caller, td_ref ref,

@@ -67,6 +67,7 @@ def test_a_shared_tensor_is_read_only_and_its_owners_to_pay_for(server, ann, bob
     assert ann.held() == (4 * MIB + ENTRY, 4 * MIB)
     wait_until(lambda: bob.held() == (ENTRY, 0), "the replies to be let go")
     assert failure(bob.free, "ann/emb", missing_ok=True)[:2] == FORBIDDEN
+    assert failure(bob.copy, "ann/emb", device="cpu")[:2] == FORBIDDEN
     assert failure(bob.put, "ann/emb", noise(1))[0] == "INVALID_ARGUMENT"
     assert failure(bob.copy, 1, "mine")[1] == "TOO_LARGE"
     assert "needs a name" in failure(ann.put, 1, noise(1), shared=True)[2]
