@@ -190,6 +190,8 @@ def test_status():
         max_message_bytes=2_000_000, max_rank=16, max_queued=7, max_nodes=65536
     )
     assert (status.requests, status.errors) == (2, 1)
+    assert 0 < status.devices[0].busy_seconds < status.uptime_seconds
+    status.devices[0].ClearField("busy_seconds")
     assert list(status.devices) == [
         pb.Device(
             name="cpu", description="baseline, 3 threads", memory_limit=1536 * MIB, completed=1
