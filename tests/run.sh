@@ -74,7 +74,7 @@ stage_lint() {
   ruff check .
   ruff format --check .
   mypy --strict client/python/src client/cli/fuzz/script_prelude.py
-  build build
+  [[ ${lint_log:-} ]] || build build
   sources -name '*.c' | xargs -0 -n 4 -P "$jobs" clang-tidy-14 -p build --quiet 2>&1 |
     { grep -v ' generated\.$' || true; }
 }
@@ -92,13 +92,37 @@ stage_races() {
     --minutes 0.3 --rounds 2 --share 0
 }
 
-(($#)) || set -- test lint sanitize races
+# Many tests wait out timeouts, so a whole run lints meanwhile, at the lowest priority.
+lint_meanwhile() {
+  build build
+  lint_log=build/lint.log
+  set -m # It gets a process group of its own, which can be ended as one.
+  (
+    renice -n 19 -p $BASHPID >/dev/null
+    stage_lint
+  ) >"$lint_log" 2>&1 </dev/null &
+  linting=$!
+  set +m
+  trap 'kill -- -$linting 2>/dev/null || true' EXIT
+}
+
+await_lint() {
+  local status=0
+  wait "$linting" || status=$?
+  trap - EXIT
+  cat "$lint_log"
+  return $status
+}
+
+whole=$(($# == 0))
+((!whole)) || set -- test sanitize races lint
 for stage; do
   declare -F "stage_$stage" >/dev/null || { echo "usage: tests/run.sh [test|lint|sanitize|races]..." >&2 && exit 2; }
 done
 install_tools
+((!whole)) || lint_meanwhile
 for stage; do
   echo "== $stage (at ${SECONDS}s)"
-  "stage_$stage"
+  if ((whole)) && [[ $stage == lint ]]; then await_lint; else "stage_$stage"; fi
 done
 echo "== all passed in ${SECONDS}s"

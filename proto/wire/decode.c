@@ -56,12 +56,19 @@ static td_status malformed(decoder *d, place at, const char *problem) {
                    at.message->descriptor->short_name, at.field->name, problem);
 }
 
+static void explain_full(const td_arena *arena, td_error *err) {
+  if (arena->starved)
+    td_error_set(err, TD_REASON_OUT_OF_MEMORY, "out of memory while decoding the message");
+  else
+    td_error_set(err, TD_REASON_TOO_LARGE,
+                 "the message has too many parts: decoding it takes more than the limit of %s",
+                 td_format_size(arena->limit).text);
+}
+
+/* It has no branch, so that static analysis sees which code comes back. */
 static td_status arena_full(decoder *d) {
-  if (d->arena->starved)
-    return td_refuse(d->err, OUT_OF_MEMORY, "out of memory while decoding the message");
-  return td_refuse(d->err, TOO_LARGE,
-                   "the message has too many parts: decoding it takes more than the limit of %s",
-                   td_format_size(d->arena->limit).text);
+  explain_full(d->arena, d->err);
+  return TD_RESOURCE_EXHAUSTED;
 }
 
 /* Counts bytes that are not bulk, before any work is spent on them. */
