@@ -78,6 +78,7 @@ struct td_backend {
   int threads;          /* A share is charged busy_ns divided by this. 0 counts as 1. */
   int bus_bytes_per_ns; /* The speed at which an estimate has host memory copied; 0 for none. */
   size_t run_step_bytes; /* The most host memory that a run takes for each step, if notable. */
+  int panel_width;       /* In which it likes constant f32 weights to lie, or 0. */
   bool runs_on_caller;
   bool slow_prepare; /* prepare may take many milliseconds, so keep it off a network thread. */
 };

@@ -1,6 +1,7 @@
 /* Makes a plan from what layout.c, fuse.c and slots.c decide. Every pass is linear in the nodes. */
 #include "kernels/program/plan.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "kernels/program/fuse.h"
@@ -185,5 +186,14 @@ td_status td_plan_fault(const td_plan *plan, const td_instr *instr, td_error *er
   td_status status =
       td_refuse(err, ARITHMETIC, "%s: %s", plan->node_names[instr->node], instr->op->fault);
   if (plan->node_count > 1) td_error_prefix(err, "node %u", instr->node);
+  return status;
+}
+
+td_status td_plan_index_fault(const td_plan *plan, const td_routine *routine, int64_t index,
+                              td_error *err) {
+  td_status status = td_fail(err, TD_INVALID_ARGUMENT,
+                             "%s: index %" PRId64 " is outside an axis of extent %" PRId64,
+                             plan->node_names[routine->node], index, routine->indexed.extent);
+  if (plan->node_count > 1) td_error_prefix(err, "node %u", routine->node);
   return status;
 }

@@ -6,6 +6,7 @@
 #define TD_PROGRAM_PLAN_H
 
 #include "kernels/base/text.h"
+#include "kernels/program/routine.h"
 #include "kernels/program/validate.h"
 
 /* Hard limits of one group, so that backends can use fixed arrays. */
@@ -79,9 +80,10 @@ typedef struct {
 td_split td_group_split(const td_group *group);
 
 typedef struct {
-  enum { TD_STEP_GROUP } kind;
+  enum { TD_STEP_GROUP, TD_STEP_ROUTINE } kind;
   union {
     td_group group;
+    const td_routine *routine;
   };
 } td_step;
 
@@ -136,6 +138,10 @@ size_t td_plan_bytes(const td_plan *plan, size_t first, size_t end);
 
 /* Reports that instr, which applies a row with a fault text, raised its fault. */
 TD_MUST_USE td_status td_plan_fault(const td_plan *plan, const td_instr *instr, td_error *err);
+
+/* Reports an index that a gather or a scatter found outside its axis. */
+TD_MUST_USE td_status td_plan_index_fault(const td_plan *plan, const td_routine *routine,
+                                          int64_t index, td_error *err);
 
 /* For people: a dry run shows it. */
 void td_plan_print(const td_plan *plan, td_text *out_text);

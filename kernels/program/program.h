@@ -20,6 +20,9 @@ typedef struct {
    * row-major. Strides may be zero or negative. */
   const int64_t *strides;
   int64_t offset;
+  /* If not 0, the buffer holds f32 weights in panels of this width (kernels/base/panels.h). They
+   * may then be only the second input of matmul, with rank 2, or of a conv with one group. */
+  int panel_width;
 } td_program_input;
 
 typedef struct {
