@@ -16,11 +16,11 @@ CALL = "/tensord.v1.Compute/Call"
 MIB = 1 << 20
 
 
-def _generate_messages():
-    """The classes go in a pool of their own, so the tensord package can be imported beside them."""
+def generate_messages(path):
+    """The classes go in a pool of their own, so other stubs can be imported beside them."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "set"
-        arguments = [f"-I{ROOT}/proto", f"--descriptor_set_out={out}", "tensord/v1/compute.proto"]
+        arguments = [f"-I{ROOT}/proto", f"--descriptor_set_out={out}", path]
         assert protoc.main(["protoc", *arguments]) == 0
         (file,) = descriptor_pb2.FileDescriptorSet.FromString(out.read_bytes()).file
     pool = descriptor_pool.DescriptorPool()
@@ -29,7 +29,7 @@ def _generate_messages():
     return SimpleNamespace(**{n: message_factory.GetMessageClass(t) for n, t in types.items()})
 
 
-pb = _generate_messages()
+pb = generate_messages("tensord/v1/compute.proto")
 
 
 def tensor(array):
