@@ -17,6 +17,11 @@
 #define TD_FLOAT(name, ...) \
   (sizeof(T) == 4 ? (T)name##_f32(__VA_ARGS__) : (T)name##_f64(__VA_ARGS__))
 
+/* The same for a function of <math.h>. */
+#define TD_LIBM(name, x) (sizeof(T) == 4 ? (T)name##f((float)(x)) : (T)name((double)(x)))
+
+#define TD_BITS ((U)(8 * sizeof(T)))
+
 /* x / y, truncated, where y is not 0 and the quotient fits. SIMD units cannot divide integers, and
  * a float with more bits than T never rounds a quotient up to the next whole number. */
 #define TD_QUOTIENT(x, y)                                   \

@@ -32,6 +32,13 @@ static const td_input_spec selection_inputs[] = {
     {0},
 };
 
+static const td_input_spec clip_inputs[] = {
+    {.name = "x", .description = "Any tensor."},
+    {.name = "min", .description = "A tensor or a weak scalar. All three broadcast together."},
+    {.name = "max", .description = "A tensor or a weak scalar."},
+    {0},
+};
+
 static const td_input_spec reduction_inputs[] = {
     {.name = "x", .description = "Any tensor."},
     {"axis", "Inline integers, in place of the attribute.", .optional = true, .fixes_shape = true},
@@ -50,6 +57,7 @@ static const td_input_spec reduction_inputs[] = {
 #define INTEGER_RECIPE(...) .integer_recipe = (const td_term[]){__VA_ARGS__, {TD_TERM_END, 0}}
 #define A {TD_TERM_INPUT, 0}
 #define B {TD_TERM_INPUT, 1}
+#define C {TD_TERM_INPUT, 2}
 #define ATTR(index) {TD_TERM_ATTR, index}
 #define OP(name) {TD_TERM_OP, TD_OP_##name}
 
@@ -70,6 +78,9 @@ static const td_input_spec reduction_inputs[] = {
   .inputs = broadcast_inputs, RULES(compare, broadcast), NEVER_ROUNDS, .true_if = orders, \
   .clamped_recipe = (const td_term[]){first, second, ATTR(0), OP(clamped), {TD_TERM_END, 0}}
 #define SELECTION .category = "comparison", .inputs = selection_inputs, RULES(select, broadcast)
+#define TO_WHOLE UNARY("unary", arithmetic), INTEGER_RECIPE(A), NEVER_ROUNDS
+#define CLASSIFICATION UNARY("comparison", compare), NEVER_ROUNDS
+#define LOGIC(specs, types) .category = "logic", .inputs = specs, RULES(types, broadcast), NEVER_ROUNDS
 #define FUSED .category = "fused", .inputs = broadcast_inputs, RULES(arithmetic, broadcast)
 #define TENSOR_WITH_SCALAR .category = "tensor with scalar", .inputs = tensor_scalar_inputs, \
   RULES(arithmetic, tensor_scalar), ROUNDS_CORRECTLY
@@ -99,7 +110,8 @@ const td_op td_ops[TD_OP_COUNT] = {
       .source = {[TD_KIND_FLOAT] = #real}, __VA_ARGS__)
 #define TD_INTEGER_EXPRESSION(name, operands, sign, no_sign, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_EXPRESSION, .arity = operands, \
-      .source = {[TD_KIND_SIGNED] = #sign, [TD_KIND_UNSIGNED] = #no_sign}, __VA_ARGS__)
+      .source = {[TD_KIND_SIGNED] = #sign, [TD_KIND_UNSIGNED] = #no_sign, \
+                 [TD_KIND_BOOL] = #no_sign}, __VA_ARGS__)
 #define TD_MATH(name, operands, accuracy, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_MATH, .arity = operands, .math = #name, __VA_ARGS__)
 #define TD_RECIPE(name, ...) ROW(#name, TD_OP_##name, TD_FORM_RECIPE, __VA_ARGS__)

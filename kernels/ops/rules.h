@@ -29,7 +29,8 @@ typedef struct td_shape_rule {
 
 extern const td_type_rule td_type_rule_promote, td_type_rule_arithmetic, td_type_rule_float,
     td_type_rule_cast, td_type_rule_accumulate, td_type_rule_average, td_type_rule_index,
-    td_type_rule_truth, td_type_rule_compare, td_type_rule_select;
+    td_type_rule_truth, td_type_rule_compare, td_type_rule_select, td_type_rule_bitwise,
+    td_type_rule_integer;
 
 extern const td_shape_rule td_shape_rule_broadcast, td_shape_rule_tensor_scalar,
     td_shape_rule_scalars, td_shape_rule_reduce, td_shape_rule_reduce_one, td_shape_rule_reshape,

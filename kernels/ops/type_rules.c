@@ -54,6 +54,19 @@ static td_status arithmetic(const td_use *use, td_signature *signature, td_error
   return refuse_bool(signature->result.dtype, err);
 }
 
+static td_status bitwise(const td_use *use, td_signature *signature, td_error *err) {
+  TD_TRY(promote(use, signature, err));
+  if (!td_is_float(signature->result.dtype)) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "the result would be %s, which has no bit operations; use an integer dtype",
+                 td_dtype_name(signature->result.dtype));
+}
+
+static td_status integer(const td_use *use, td_signature *signature, td_error *err) {
+  TD_TRY(bitwise(use, signature, err));
+  return refuse_bool(signature->result.dtype, err);
+}
+
 static td_status to_float(const td_use *use, td_signature *signature, td_error *err) {
   td_dtype dtype;
   TD_TRY(promote_operands(use, &dtype, err));
@@ -128,11 +141,13 @@ static td_status truth(const td_use *use, td_signature *signature, td_error *err
 
 const td_type_rule td_type_rule_promote = {"promote", .apply = promote};
 const td_type_rule td_type_rule_arithmetic = {"arithmetic", .apply = arithmetic};
+const td_type_rule td_type_rule_bitwise = {"bitwise", .apply = bitwise};
+const td_type_rule td_type_rule_integer = {"integer", .apply = integer};
 const td_type_rule td_type_rule_float = {"float", .apply = to_float};
 const td_type_rule td_type_rule_cast = {"cast", .apply = cast};
 const td_type_rule td_type_rule_accumulate = {"accumulate", .apply = accumulate};
 const td_type_rule td_type_rule_average = {"average", .apply = average};
 const td_type_rule td_type_rule_index = {"index", .apply = position};
-const td_type_rule td_type_rule_truth = {"truth", .apply = truth};
+const td_type_rule td_type_rule_truth = {"truth", truth, .narrows_scalars = true};
 const td_type_rule td_type_rule_compare = {"compare", compare, .narrows_scalars = true};
 const td_type_rule td_type_rule_select = {"select", choose, .narrows_scalars = true};

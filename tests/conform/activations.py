@@ -61,7 +61,7 @@ FUNCTIONS = {function.__name__: function for function in (sigmoid, tanh, silu, g
 def promised_ulp(op, dtype):
     if dtype.itemsize == 2:
         return 1
-    return 16 if op.startswith("gelu") else 4
+    return 16 if op.startswith("gelu") else 5 if op in ("tan", "acosh") else 4
 
 
 def expect(op, x, dtype, max_ulp=None):

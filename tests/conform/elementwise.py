@@ -1,12 +1,14 @@
 """The oracle of the elementwise ops."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import mpmath
 import numpy as np
 
 from conform import activations, dtypes
-from conform.dtypes import BOOL, F64, is_float
+from conform.dtypes import BOOL, F32, F64, WIDE, is_float
 from conform.expected import Expected
 from conform.promotion import Refused, convert, is_weak, promote, typed_alone
 
@@ -39,15 +41,40 @@ def power(a, b):
     return result.astype(a.dtype).reshape(a.shape)
 
 
+def erf(a):
+    """NumPy has none. The C library's, in f64, is ample for values that f32 holds."""
+    x = a.astype(F64).ravel()
+    result = np.array([math.erf(each) for each in x.tolist()], WIDE)
+    with mpmath.workprec(80):
+        for i in np.flatnonzero((x != x.astype(F32)) & (np.abs(x) < 7)):
+            result[i] = WIDE(mpmath.nstr(mpmath.erf(x[i]), 24))
+    return result.reshape(a.shape)
+
+
+def to_whole(function):
+    return lambda a: function(a) if a.dtype.kind == "f" else a
+
+
+def shift(a, count, left):
+    """In Python's integers, since NumPy documents nothing for counts out of range."""
+    width = 8 * a.itemsize
+    count = np.where((count < 0) | (count > width), width, count).astype(object)
+    result = a.astype(object) << count if left else a.astype(object) >> count
+    return np.asarray(result & (2**64 - 1), np.uint64).astype(a.dtype)
+
+
 @dataclass(frozen=True)
 class Formula:
     compute: Callable | None  # None for an activation.
     arity: int = 2
     needs_float: bool = False
-    selects: bool = False  # Gives one of its operands, so it never rounds and may give bool.
+    selects: bool = False  # Never rounds, and may give bool.
     exact: bool = False  # Never rounds, though it is arithmetic.
     approximate: bool = False  # A float result may be a few ULP off.
     compares: bool = False
+    classifies: bool = False  # Gives bool, of one operand.
+    logical: bool = False  # Each operand is first cast to bool.
+    bitwise: bool = False  # Refuses floats.
     conditional: bool = False  # The first input is a condition, which does not promote.
     divides: bool = False
     rank_0: tuple[int, ...] = ()  # The inputs that must be rank 0 or weak.
@@ -55,6 +82,12 @@ class Formula:
 
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+MATH = {
+    "erf": erf,
+    **{op: getattr(np, op) for op in ("exp", "expm1", "log", "log1p", "log2", "log10")},
+    **{op: getattr(np, op) for op in ("sin", "cos", "tan", "sinh", "cosh")},
+    **{f"a{op}": getattr(np, f"arc{op}") for op in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+}
 
 FORMULAS = {
     "add": Formula(np.add),
@@ -70,8 +103,33 @@ FORMULAS = {
     "abs": Formula(np.abs, arity=1, exact=True),
     "negative": Formula(np.negative, arity=1, exact=True),
     "sqrt": Formula(np.sqrt, arity=1, needs_float=True),
-    "exp": Formula(np.exp, arity=1, needs_float=True, approximate=True),
-    "log": Formula(np.log, arity=1, needs_float=True, approximate=True),
+    **{op: Formula(f, arity=1, needs_float=True, approximate=True) for op, f in MATH.items()},
+    "atan2": Formula(np.arctan2, needs_float=True, approximate=True),
+    "fmod": Formula(np.fmod, exact=True, divides=True),
+    "square": Formula(np.square, arity=1),
+    "reciprocal": Formula(np.reciprocal, arity=1, needs_float=True),
+    "sign": Formula(np.sign, arity=1, exact=True),
+    **{
+        op: Formula(to_whole(getattr(np, op)), arity=1, exact=True)
+        for op in ("floor", "ceil", "trunc", "round")
+    },
+    **{
+        op: Formula(getattr(np, op), arity=1, classifies=True)
+        for op in ("isnan", "isinf", "isfinite")
+    },
+    **{
+        f"logical_{op}": Formula(getattr(np, f"logical_{op}"), logical=True, selects=True)
+        for op in ("and", "or", "xor")
+    },
+    "logical_not": Formula(np.logical_not, arity=1, logical=True, selects=True),
+    **{
+        f"bitwise_{op}": Formula(getattr(np, f"bitwise_{op}"), bitwise=True, selects=True)
+        for op in ("and", "or", "xor")
+    },
+    "bitwise_invert": Formula(np.invert, arity=1, bitwise=True, selects=True),
+    "bitwise_left_shift": Formula(lambda a, b: shift(a, b, left=True), bitwise=True),
+    "bitwise_right_shift": Formula(lambda a, b: shift(a, b, left=False), bitwise=True),
+    "clip": Formula(lambda x, low, high: minimum(maximum(x, low), high), arity=3, selects=True),
     **{op: Formula(getattr(np, op), compares=True) for op in COMPARISONS},
     "where": Formula(np.where, arity=3, selects=True, conditional=True),
     "relu": Formula(relu, arity=1, selects=True),
@@ -98,7 +156,8 @@ def _condition(operand):
 def _convert(formula, operand, dtype):
     if is_weak(operand) and formula.compares and dtype in dtypes.INTEGERS:
         return dtypes.widen(typed_alone(operand))
-    if is_weak(operand) and (formula.compares or formula.conditional) and is_float(dtype):
+    narrows = formula.compares or formula.classifies or formula.conditional
+    if is_weak(operand) and narrows and is_float(dtype):
         operand = typed_alone(operand)  # So it rounds to f16 or bf16 too.
     return convert(operand, dtype)
 
@@ -110,9 +169,13 @@ def _operands(op, inputs, attrs):
         raise Refused("not a scalar")
     operands = [*inputs, *(attrs.get(name, 1) for name in formula.coefficients)]
     conditions = [_condition(operands.pop(0))] if formula.conditional else []
+    if formula.logical:
+        operands = [dtypes.cast(typed_alone(x) if is_weak(x) else x, BOOL) for x in operands]
     dtype = promote(operands, formula.needs_float)
-    if dtype == BOOL and not (formula.selects or formula.compares):
+    if dtype == BOOL and not (formula.selects or formula.compares or formula.classifies):
         raise Refused("arithmetic on bool")
+    if formula.bitwise and is_float(dtype):
+        raise Refused("the bits of a float")
     operands = [*conditions, *(_convert(formula, operand, dtype) for operand in operands)]
     try:
         return dtype, np.broadcast_arrays(*operands)
@@ -131,7 +194,8 @@ def expect(op, inputs, attrs):
         raise Refused("a negative exponent")
     if formula.approximate and is_float(dtype):
         return expect_within(op, inputs, activations.promised_ulp(op, dtype))
-    return Expected(dtypes.cast(formula.compute(*operands), BOOL if formula.compares else dtype))
+    result = BOOL if formula.compares or formula.classifies else dtype
+    return Expected(dtypes.cast(formula.compute(*operands), result))
 
 
 def expect_within(op, inputs, max_ulp):
@@ -155,7 +219,7 @@ def is_exact(op, inputs):
     dtype, _ = _operands(op, inputs, {})
     lossless = not is_float(dtype) or all(dtypes.holds(dtype, each.dtype) for each in inputs)
     formula = FORMULAS[op]
-    never_rounds = formula.selects or formula.exact or formula.compares
+    never_rounds = formula.selects or formula.exact or formula.compares or formula.classifies
     return lossless and (never_rounds or not is_float(dtype))
 
 

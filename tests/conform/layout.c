@@ -38,7 +38,7 @@ td_buffer *conform_lay_out(const td_type *type, const void *elements, layout how
     span *= shape->extents[axis] + (how == LAYOUT_PADDED && i == 0 ? 3 : 0);
   }
   if (how == LAYOUT_REVERSED && span) offset = span - 1;
-  *out_input = (td_program_input){{.type = *type}, strides, offset};
+  *out_input = (td_program_input){{.type = *type}, strides, .offset = offset};
 
   size_t size = td_dtype_size(type->dtype);
   td_buffer *buffer = conform_buffer((size_t)(span + (how == LAYOUT_OFFSET)) * size);

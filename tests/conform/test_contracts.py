@@ -145,7 +145,7 @@ def dense(dtype, count):
 @functools.cache
 def unary_within(op, dtype, max_ulp):
     """Kept for the next ISA level, because long double is slow and mpmath slower."""
-    x = dense(dtype, 500 if (op, dtype) == ("gelu_erf", F64) else 16_000)
+    x = dense(dtype, 500 if op.endswith("erf") and dtype == F64 else 16_000)
     return x, elementwise.expect_within(op, [x], max_ulp)
 
 
@@ -183,6 +183,29 @@ def test_exp_is_finite_up_to_the_last_input_that_allows_it(judge, dtype):
     edge = dtype.type(np.log(WIDE(FINFO[dtype].max)))
     steps = np.spacing(edge) * 2 ** np.arange(FINFO[dtype].nmant - 8, dtype=dtype)
     judge.check("exp", np.concatenate([edge - steps, [edge], edge + steps]))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_math_holds_where_a_library_changes_its_method(judge, dtype):
+    """Beside overflow and underflow, the ends of a domain, and the zeros and poles of tan."""
+    info = FINFO[dtype]
+    top = np.log(WIDE(info.max))
+    edges = np.array([top, top + np.log(2), np.sqrt(info.max), info.max, info.tiny, 1], dtype)
+    steps = 2.0 ** np.arange(-info.nmant, 3)
+    near = np.outer(edges, np.concatenate([1 - steps, [1], 1 + steps]))
+    turns = np.arccos(WIDE(0)) * np.unique(np.geomspace(1, 1e15, 400).round())
+    x = np.concatenate([near.ravel(), turns]).astype(dtype)
+    for op in elementwise.MATH:
+        if op != "erf":
+            judge.check(op, np.concatenate([x, -x]))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_a_large_angle_does_not_change_its_neighbours(td, dtype):
+    x = samples.generator(dtype).uniform(-10, 10, 4096).astype(dtype)
+    for op, large in itertools.product(("sin", "cos", "tan"), (1e3, 1e20)):
+        mixed = np.where(np.arange(x.size) % 2, dtype.type(large), x)
+        Expected(td.call(op, x)[::2]).check(td.call(op, mixed)[::2], op, [x[::2]])
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=dtypes.name)

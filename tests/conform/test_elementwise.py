@@ -139,8 +139,21 @@ def test_coefficients_of_fused_scale_add(judge, attrs):
         judge.check_both("fused_scale_add", values[:, None], values, **attrs)
 
 
+def test_clip_of_every_three_special_values(judge):
+    for dtype in ALL:
+        values = samples.special(dtype)
+        judge.check_both("clip", values[:, None, None], values[:, None], values)
+        judge.check_both("clip", values, 0, 2.5)
+
+
+@pytest.mark.parametrize("op", ["bitwise_left_shift", "bitwise_right_shift"])
+def test_every_count_of_a_shift(judge, op):
+    for dtype in INTEGERS:
+        judge.check(op, samples.special(dtype)[:, None], np.arange(-2, 67).astype(dtype))
+
+
 def test_integer_division_by_zero_is_found_wherever_it_is(judge):
-    for op, dtype in itertools.product(("div", "floor_div", "remainder"), INTEGERS):
+    for op, dtype in itertools.product(("div", "floor_div", "remainder", "fmod"), INTEGERS):
         judge.check(op, np.ones(3, dtype), 0)
         judge.check(op, np.ones(3, dtype), np.array([1, 0, 1], BOOL))
         for size, index in [(1, 0), (67, 66), (100_003, 70_001)]:

@@ -16,6 +16,7 @@ static sample made;
 typedef struct {
   td_text source, seen;
   int count;
+  bool may_use_local;
   sample_coverage coverage;
 } batch;
 
@@ -58,7 +59,8 @@ static char *compile(batch *all, const char *name) {
       keep(name, architectures[i], "cu", all->source.data, all->source.length);
     }
     free(cubin.bytes);
-    if (strstr(ptx, ".local")) fail_msg("%s: a kernel uses local memory", name);
+    if (!all->may_use_local && strstr(ptx, ".local"))
+      fail_msg("%s: a kernel uses local memory", name);
     /* Without a rounding mode, the assembler may fuse these. */
     static const char *const fusable[] = {"\tadd.f32", "\tmul.f32", "\tadd.f64", "\tmul.f64"};
     for (size_t k = 0; k < TD_COUNTOF(fusable); k++)
@@ -103,30 +105,45 @@ static bool computes_in(const td_op *op, td_dtype dtype) {
   return op->form == TD_FORM_EXPRESSION && op->source[td_dtype_kind(dtype)];
 }
 
-/* For each dtype, one kernel chains every row that computes in it and every cast from it. */
+/* libdevice reduces a huge angle in an array, which is local memory. */
+static bool takes_angle(td_op_id op) {
+  return op == TD_OP_sin || op == TD_OP_cos || op == TD_OP_tan;
+}
+
+/* For each dtype, a few kernels chain every row that computes in it and every cast from it. */
+static void compile_rows(bool of_angles, bool *applied) {
+  static const sample_layout layout = {"small", {1, {100}}, .offset = 0};
+  batch all = {.may_use_local = of_angles};
+  for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
+    if (of_angles && !computes_in(&td_ops[TD_OP_sin], dtype)) continue;
+    for (td_op_id op = 0; op < TD_OP_COUNT;) {
+      sample_begin(&made, &layout);
+      uint8_t value = sample_load(&made, &layout, dtype),
+              other = sample_load(&made, &layout, dtype);
+      for (; op < TD_OP_COUNT; op++) {
+        if (!computes_in(&td_ops[op], dtype) || takes_angle(op) != of_angles) continue;
+        if (made.builder.group.instr_count + 2 * TD_DTYPE_COUNT >= TD_GROUP_MAX_INSTRS) break;
+        value = sample_apply(&made, op, value, other);
+        applied[op] = true;
+      }
+      for (td_dtype to = 0; !of_angles && op == TD_OP_COUNT && to < TD_DTYPE_COUNT; to++)
+        value = td_group_cast(&made.builder, td_group_cast(&made.builder, value, to), dtype);
+      sample_store(&made, value);
+      sample_finish(&made);
+      add(&all, TD_CUDA_THRESHOLDS);
+    }
+  }
+  free(compile(&all, of_angles ? "angles" : "rows"));
+}
+
 static void every_row_compiles_in_every_dtype(void **state) {
   (void)state;
-  static const sample_layout layout = {"small", {1, {100}}, .offset = 0};
-  batch all = {0};
   bool applied[TD_OP_COUNT] = {0};
-  for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
-    sample_begin(&made, &layout);
-    uint8_t value = sample_load(&made, &layout, dtype), other = sample_load(&made, &layout, dtype);
-    for (td_op_id op = 0; op < TD_OP_COUNT; op++) {
-      if (!computes_in(&td_ops[op], dtype)) continue;
-      value = sample_apply(&made, op, value, other);
-      applied[op] = true;
-    }
-    for (td_dtype to = 0; to < TD_DTYPE_COUNT; to++)
-      value = td_group_cast(&made.builder, td_group_cast(&made.builder, value, to), dtype);
-    sample_store(&made, value);
-    sample_finish(&made);
-    add(&all, TD_CUDA_THRESHOLDS);
-  }
+  compile_rows(false, applied);
+  compile_rows(true, applied);
   for (td_op_id op = 0; op < TD_OP_COUNT; op++)
     assert_true(applied[op] || td_ops[op].form == TD_FORM_RECIPE ||
                 td_ops[op].kind != TD_OP_ELEMENTWISE);
-  free(compile(&all, "rows"));
 }
 
 static void every_reduction_compiles_in_every_kind(void **state) {

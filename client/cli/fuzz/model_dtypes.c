@@ -70,13 +70,13 @@ static td_dtype named_or(const td_ref_call *call, td_dtype otherwise) {
 }
 
 td_dtype td_model_operand_dtype(const td_op *op, const td_ref_call *call) {
-  static const char *const plain[] = {"promote", "arithmetic", "float", "select",
-                                      "compare", "cast",       "index"};
+  static const char *const plain[] = {"promote", "arithmetic", "float",   "select", "compare",
+                                      "cast",    "index",      "bitwise", "integer"};
+  if (has_rule(op, "truth")) return TD_BOOL;
   td_dtype dtype = promoted(op, call);
   if (dtype == NONE) return NONE;
   for (size_t i = 0; i < TD_COUNTOF(plain); i++)
     if (has_rule(op, plain[i])) return dtype;
-  if (has_rule(op, "truth")) return TD_BOOL;
   if (has_rule(op, "average")) return named_or(call, dtype == TD_BOOL ? TD_F32 : dtype);
   if (!has_rule(op, "accumulate")) return NONE;
   if (td_is_float(dtype)) return named_or(call, dtype);
@@ -85,7 +85,7 @@ td_dtype td_model_operand_dtype(const td_op *op, const td_ref_call *call) {
 
 td_status td_model_check_dtype(const td_op *op, const td_ref_call *call, td_dtype got,
                                td_error *err) {
-  if (promoted(op, call) == NONE)
+  if (!has_rule(op, "truth") && promoted(op, call) == NONE)
     return td_fail(err, TD_INTERNAL, "it is %s, and by the rules no dtype holds its inputs",
                    td_dtype_name(got));
   td_dtype want = td_model_operand_dtype(op, call);

@@ -75,6 +75,19 @@ static bool apply_to_any(int id, number a, number b, number c, number *out) {
     case TD_OP_minimum: return *out = extreme(a, b, false), true;
     case TD_OP_relu: return *out = extreme(a, 0, true), true;
     case TD_OP_where: return *out = a != 0 ? b : c, true;
+    case TD_OP_clip: return *out = extreme(extreme(a, b, true), c, false), true;
+    case TD_OP_sign: return *out = isnan(a) ? a : (a > 0) - (a < 0), true;
+    case TD_OP_floor: return *out = floorl(a), true;
+    case TD_OP_ceil: return *out = ceill(a), true;
+    case TD_OP_trunc: return *out = truncl(a), true;
+    case TD_OP_round: return *out = rintl(a), true;
+    case TD_OP_isnan: return *out = isnan(a) != 0, true;
+    case TD_OP_isinf: return *out = isinf(a) != 0, true;
+    case TD_OP_isfinite: return *out = isfinite(a) != 0, true;
+    case TD_OP_logical_and: return *out = a != 0 && b != 0, true;
+    case TD_OP_logical_or: return *out = a != 0 || b != 0, true;
+    case TD_OP_logical_xor: return *out = (a != 0) != (b != 0), true;
+    case TD_OP_logical_not: return *out = a == 0, true;
     case TD_OP_equal: return *out = a == b, true;
     case TD_OP_not_equal: return *out = a != b, true;
     case TD_OP_less: return *out = a < b, true;
@@ -93,6 +106,8 @@ static bool apply_to_floats(int id, number a, number b, number *out) {
     case TD_OP_div: return *out = a / b, true;
     case TD_OP_abs: return *out = fabsl(a), true;
     case TD_OP_negative: return *out = -a, true;
+    case TD_OP_square: return *out = a * a, true;
+    case TD_OP_reciprocal: return *out = 1 / a, true;
     case TD_OP_sqrt: return *out = sqrtl(a), true;
     case TD_OP_fused_add_relu: return *out = extreme(a + b, 0, true), true;
     case TD_OP_sigmoid: return *out = logistic(a), true;
@@ -121,6 +136,7 @@ static bool apply_to_integers(int id, __int128 a, __int128 b, __int128 *out) {
     case TD_OP_abs: return *out = a < 0 ? -a : a, true;
     case TD_OP_negative: return *out = -a, true;
     case TD_OP_div: return b && (*out = a / b, true);
+    case TD_OP_fmod: return b && (*out = a % b, true);
     case TD_OP_floor_div: return b && (*out = floor_quotient(a, b), true);
     case TD_OP_remainder: return b && (*out = a - floor_quotient(a, b) * b, true);
     default: return false;
@@ -152,7 +168,8 @@ static number operand(const model *m, size_t i, int64_t at) {
   }
   td_scalar x = element_of(input, index);
   if (op->id == TD_OP_where && i == 0) return number_of(x);
-  if (!input->weak || op->id == TD_OP_where) return converted(x, m->operands);
+  bool narrows = op->id == TD_OP_where || (m->result == TD_BOOL && !op->true_if);
+  if (!input->weak || narrows) return converted(x, m->operands);
   if (!op->true_if) return converted(x, td_working_dtype(m->operands));
   return td_is_float(m->operands) ? converted(x, m->operands) : number_of(x);
 }

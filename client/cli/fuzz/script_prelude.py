@@ -156,6 +156,7 @@ def sigmoid(x: Array) -> Any:
 
 
 ERFC = np.vectorize(lambda x: math.erfc(float(x)), otypes=[WIDE])
+ERF = np.vectorize(lambda x: math.erf(float(x)), otypes=[WIDE])
 
 # An op that is not here is looked for in NumPy, under its own name.
 FORMULAS: dict[str, Callable[..., Any]] = {
@@ -168,6 +169,11 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "pow": power,
     "maximum": larger,
     "minimum": smaller,
+    "clip": lambda x, low, high: smaller(larger(x, low), high),
+    "floor": lambda x: np.floor(x) if is_float(x.dtype) else x,
+    "ceil": lambda x: np.ceil(x) if is_float(x.dtype) else x,
+    "trunc": lambda x: np.trunc(x) if is_float(x.dtype) else x,
+    "erf": ERF,
     "relu": lambda x: larger(x, np.zeros_like(x)),
     "sigmoid": sigmoid,
     "silu": lambda x: gated(x, sigmoid(x)),
@@ -185,10 +191,12 @@ def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expecte
         raise NotImplementedError(f"NumPy has no {name}")
     if name == "fused_scale_add":
         inputs = [*inputs, attrs.get("alpha", 1), attrs.get("beta", 1)]
+    if row.type_rule == "truth":
+        inputs = [cast(each, BOOL) for each in inputs]
     conditions = inputs[: row.type_rule == "select"]
     inputs = inputs[len(conditions) :]
     dtype = promote(inputs, row.type_rule == "float")
-    if row.type_rule == "compare" and not is_float(dtype):
+    if row.type_rule == "compare" and len(inputs) == 2 and not is_float(dtype):
         exact = (np.asarray(each).astype(object) for each in inputs)
         return Expected(np.asarray(formula(*exact), BOOL))
 
@@ -197,7 +205,7 @@ def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expecte
     typed = (cast(each, dtype if isinstance(each, np.ndarray) else weak) for each in inputs)
     operands = [each.astype(working(dtype)) for each in typed]
     if not is_float(dtype) and np.broadcast(*operands, 0).size:
-        if name in ("div", "floor_div", "remainder") and not operands[1].all():
+        if name in ("div", "floor_div", "remainder", "fmod") and not operands[1].all():
             raise ArithmeticError("an integer divisor is zero")
         if name == "pow" and (operands[1] < 0).any():
             raise ArithmeticError("an integer exponent is negative")

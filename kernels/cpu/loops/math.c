@@ -8,23 +8,24 @@
 #include "kernels/ops/exp.h"
 #include "kernels/ops/pow.h"
 
-/* Sleef_exp f8 _u10 avx2, and the like. */
+/* Sleef_finz_exp f8 _u10 avx2, and the like. Without finz or cinz, sin, cos and tan choose their
+ * method by the whole vector, so an element's bits would depend on its neighbours. */
 #if defined(__AVX512F__)
 enum { VECTOR_BYTES = 64 };
-#define SLEEF_f32(name, accuracy) Sleef_##name##f16_##accuracy##avx512f
-#define SLEEF_f64(name, accuracy) Sleef_##name##d8_##accuracy##avx512f
+#define SLEEF_f32(name, accuracy) Sleef_finz_##name##f16_##accuracy##avx512f
+#define SLEEF_f64(name, accuracy) Sleef_finz_##name##d8_##accuracy##avx512f
 #elif defined(__AVX2__)
 enum { VECTOR_BYTES = 32 };
-#define SLEEF_f32(name, accuracy) Sleef_##name##f8_##accuracy##avx2
-#define SLEEF_f64(name, accuracy) Sleef_##name##d4_##accuracy##avx2
+#define SLEEF_f32(name, accuracy) Sleef_finz_##name##f8_##accuracy##avx2
+#define SLEEF_f64(name, accuracy) Sleef_finz_##name##d4_##accuracy##avx2
 #elif defined(__SSE2__)
 enum { VECTOR_BYTES = 16 };
-#define SLEEF_f32(name, accuracy) Sleef_##name##f4_##accuracy##sse2
-#define SLEEF_f64(name, accuracy) Sleef_##name##d2_##accuracy##sse2
+#define SLEEF_f32(name, accuracy) Sleef_cinz_##name##f4_##accuracy##sse2
+#define SLEEF_f64(name, accuracy) Sleef_cinz_##name##d2_##accuracy##sse2
 #elif defined(__aarch64__)
 enum { VECTOR_BYTES = 16 };
-#define SLEEF_f32(name, accuracy) Sleef_##name##f4_##accuracy##advsimd
-#define SLEEF_f64(name, accuracy) Sleef_##name##d2_##accuracy##advsimd
+#define SLEEF_f32(name, accuracy) Sleef_finz_##name##f4_##accuracy##advsimd
+#define SLEEF_f64(name, accuracy) Sleef_finz_##name##d2_##accuracy##advsimd
 #else
 #error "tensord runs on x86-64 and aarch64"
 #endif
@@ -77,6 +78,34 @@ enum { VECTOR_BYTES = 16 };
 
 DEFINE_WHOLE_FMOD(_f32, float, fabsf, fmodf, 1e30f, 1e-25f)
 DEFINE_WHOLE_FMOD(_f64, double, fabs, fmod, 1e280, 1e-270)
+
+/* These overflow early in SLEEF, or lose subnormals. The C library's takes such operands again. */
+#define DEFINE_WHOLE(name, suffix, T, fabs, libm, tiny, huge)                                \
+  static int whole_##name##suffix(void *restrict out, const void *restrict a, const void *b, \
+                                  const void *c, size_t count) {                             \
+    const T *x = a;                                                                          \
+    loop_##name##suffix(out, a, b, c, count);                                                \
+    int any = 0;                                                                             \
+    for (size_t i = 0; i < count; i++) any |= IS_OUTSIDE(fabs(x[i]), tiny, huge);            \
+    for (size_t i = 0; any && i < count; i++)                                                \
+      if (IS_OUTSIDE(fabs(x[i]), tiny, huge)) ((T *)out)[i] = libm(x[i]);                    \
+    return 0;                                                                                \
+  }
+#define IS_OUTSIDE(size, tiny, huge) ((((size) < (tiny)) & ((size) > 0)) | ((size) > (huge)))
+
+/* The name, and the largest magnitude that SLEEF takes in f32 and in f64. */
+#define EACH_LIMITED(X)  \
+  X(sinh, 88.0f, 709.0)  \
+  X(cosh, 88.0f, 709.0)  \
+  X(expm1, 88.0f, 709.0) \
+  X(asinh, 1e19f, 1e154) \
+  X(acosh, 1e19f, 1e154) \
+  X(log1p, 1e37f, 1e306)
+
+#define DEFINE_LIMITED(name, huge_f32, huge_f64)                    \
+  DEFINE_WHOLE(name, _f32, float, fabsf, name##f, 1e-36f, huge_f32) \
+  DEFINE_WHOLE(name, _f64, double, fabs, name, 1e-305, huge_f64)
+EACH_LIMITED(DEFINE_LIMITED)
 
 static void any_pow_f32(float *restrict out, const float *restrict x, const float *restrict y,
                         size_t count) {
@@ -173,6 +202,10 @@ TD_DEFINE_FILL(math) {
   loops->apply[TD_OP_##name][TD_F32] = loop_##name##_f32; \
   loops->apply[TD_OP_##name][TD_F64] = loop_##name##_f64;
 #include "kernels/ops/rows.h"
+#define USE_WHOLE(name, ...)                               \
+  loops->apply[TD_OP_##name][TD_F32] = whole_##name##_f32; \
+  loops->apply[TD_OP_##name][TD_F64] = whole_##name##_f64;
+  EACH_LIMITED(USE_WHOLE)
   loops->apply[TD_OP_fmod][TD_F32] = whole_fmod_f32;
   loops->apply[TD_OP_fmod][TD_F64] = whole_fmod_f64;
   loops->apply[TD_OP_pow][TD_F32] = whole_pow_f32;

@@ -69,6 +69,21 @@ def _arithmetic(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | 
     return dtype, dtype
 
 
+def _bitwise(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    dtype = promote(kinds)
+    if _dtypes.is_float(dtype):
+        raise invalid(
+            f"the result would be {_dtypes.name_of(dtype)}, which has no bit operations; use an"
+            " integer dtype"
+        )
+    return dtype, dtype
+
+
+def _integer(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    dtype = _not_bool(_bitwise(kinds, named)[1])
+    return dtype, dtype
+
+
 def _float(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
     # A weak integer takes the float that is computed in, so it does not widen bool to i64 first.
     only_bool = {kind for kind in kinds if not isinstance(kind, str)} == {BOOL}
@@ -76,8 +91,8 @@ def _float(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None,
 
 
 def _compare(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
-    promote(kinds)
-    return None, BOOL
+    dtype = promote(kinds)
+    return dtype if len(kinds) == 1 else None, BOOL
 
 
 def _select(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
@@ -119,6 +134,8 @@ def _truth(_kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None,
 RULES: dict[str, Rule] = {
     "promote": _promoted,
     "arithmetic": _arithmetic,
+    "bitwise": _bitwise,
+    "integer": _integer,
     "float": _float,
     "compare": _compare,
     "select": _select,
