@@ -1,6 +1,6 @@
-add_library(td_ops STATIC attrs.c contract.c promote.c registry.c resolve.c shape_rules.c
-  type_rules.c view_rules.c)
-target_link_libraries(td_ops PUBLIC td_base)
+add_library(td_ops STATIC attrs.c contract.c index_rules.c network_rules.c promote.c registry.c
+  resolve.c shape_rules.c type_rules.c view_rules.c)
+target_link_libraries(td_ops PUBLIC td_base m)
 
 add_executable(op_reference reference.c)
 target_link_libraries(op_reference PRIVATE td_ops)

@@ -76,6 +76,10 @@ td_status td_axes_from_input(const td_operand *input, td_attr_value *out_value, 
   return TD_OK;
 }
 
+static bool fits_i64(td_scalar number) {
+  return number.kind == TD_KIND_SIGNED || (number.kind == TD_KIND_UNSIGNED && number.i >= 0);
+}
+
 static td_status read_integers(const td_attr *attr, td_attr_value *value, td_error *err) {
   bool is_list = attr->form == TD_VALUE_LIST;
   size_t count = is_list ? attr->list_count : 1;
@@ -87,18 +91,33 @@ static td_status read_integers(const td_attr *attr, td_attr_value *value, td_err
     td_attr item = *attr;
     if (is_list) item = (td_attr){attr->name, TD_VALUE_SCALAR, .scalar = attr->list[i]};
     td_scalar number = item.scalar;
-    if (item.form != TD_VALUE_SCALAR ||
-        (number.kind != TD_KIND_SIGNED && (number.kind != TD_KIND_UNSIGNED || number.i < 0)))
+    if (item.form != TD_VALUE_SCALAR || !fits_i64(number))
       return refuse_value(&item, "integers that fit i64", err);
     value->axes.items[i] = number.i;
   }
   return TD_OK;
 }
 
-static td_status read_value(const td_attr *attr, td_attr_type type, td_attr_value *value,
+static td_status read_choice(const td_attr *attr, const char *const *choices, td_attr_value *value,
+                             td_error *err) {
+  for (value->integer = 0; attr->form == TD_VALUE_STRING && choices[value->integer];
+       value->integer++)
+    if (!strcmp(attr->string, choices[value->integer])) return TD_OK;
+  char wanted[128] = "";
+  size_t used = 0;
+  for (int i = 0; choices[i] && used < sizeof wanted; i++)
+    used += (size_t)snprintf(wanted + used, sizeof wanted - used, "%s%s",
+                             !i               ? ""
+                             : choices[i + 1] ? ", "
+                                              : " or ",
+                             choices[i]);
+  return refuse_value(attr, wanted, err);
+}
+
+static td_status read_value(const td_attr *attr, const td_attr_spec *spec, td_attr_value *value,
                             td_error *err) {
   bool is_scalar = attr->form == TD_VALUE_SCALAR;
-  switch (type) {
+  switch (spec->type) {
     case TD_ATTR_NUMBER:
       if (!is_scalar) return refuse_value(attr, "a number", err);
       value->number = attr->scalar;
@@ -112,6 +131,12 @@ static td_status read_value(const td_attr *attr, td_attr_type type, td_attr_valu
       if (attr->form != TD_VALUE_STRING) return refuse_value(attr, "the name of a dtype", err);
       return td_dtype_parse(attr->string, &value->dtype, err);
     case TD_ATTR_INTEGERS: return read_integers(attr, value, err);
+    case TD_ATTR_INTEGER:
+      if (!is_scalar || !fits_i64(attr->scalar))
+        return refuse_value(attr, "one integer that fits i64", err);
+      value->integer = attr->scalar.i;
+      break;
+    case TD_ATTR_CHOICE: return read_choice(attr, spec->choices, value, err);
     case TD_ATTR_AXES:
       if (attr->form == TD_VALUE_STRING)
         return refuse_value(attr, "an integer or a list of integers", err);
@@ -130,15 +155,18 @@ td_status td_attrs_read(const td_op *op, const td_attr *attrs, size_t attr_count
     if (out_values[index].given)
       return td_fail(err, TD_INVALID_ARGUMENT, "attribute %s is given twice", attrs[i].name);
     out_values[index].given = true;
-    TD_TRY(read_value(&attrs[i], op->attrs[index].type, &out_values[index], err));
+    TD_TRY(read_value(&attrs[i], &op->attrs[index], &out_values[index], err));
   }
   for (int i = 0; op->attrs && op->attrs[i].name; i++) {
     const td_attr_spec *spec = &op->attrs[i];
     if (out_values[i].given) continue;
     if (spec->required)
       return td_fail(err, TD_INVALID_ARGUMENT, "attribute %s is required", spec->name);
-    if (spec->type == TD_ATTR_NUMBER)
-      out_values[i].number = td_scalar_int((int64_t)spec->default_number);
+    if (spec->type != TD_ATTR_NUMBER) continue;
+    int64_t whole = (int64_t)spec->default_number;
+    out_values[i].number = (double)whole == spec->default_number
+                               ? td_scalar_int(whole)
+                               : td_scalar_float(spec->default_number);
   }
   return TD_OK;
 }

@@ -10,6 +10,7 @@ typedef struct {
     td_scalar number; /* The default, if not given. */
     bool flag;
     td_dtype dtype;
+    int64_t integer; /* Or the place of a choice. */
     struct {
       int count;
       int64_t items[TD_MAX_RANK]; /* As written: maybe negative, repeated or out of range. */

@@ -9,7 +9,7 @@
 
 typedef struct td_op td_op;
 
-typedef enum { TD_OP_ELEMENTWISE, TD_OP_REDUCTION, TD_OP_VIEW } td_op_kind;
+typedef enum { TD_OP_ELEMENTWISE, TD_OP_REDUCTION, TD_OP_VIEW, TD_OP_ROUTINE } td_op_kind;
 
 /* How an op's arithmetic is given. Backends see only the first two and TD_FORM_REDUCE. */
 typedef enum {
@@ -18,13 +18,21 @@ typedef enum {
   TD_FORM_RECIPE,     /* recipe: other rows, composed in the working precision. */
   TD_FORM_REDUCE,     /* combine, folded over the reduced axes. */
   TD_FORM_VIEW,       /* None: its shape rule says which elements it shows. */
+  TD_FORM_ROUTINE,    /* Each backend's own; see kernels/program/routine.h. */
 } td_op_form;
+
+/* Only data is promoted. */
+typedef enum { TD_ROLE_DATA, TD_ROLE_INDICES, TD_ROLE_MASK } td_input_role;
 
 typedef struct {
   const char *name, *description;
   bool optional;
   /* Its values decide the result's shape, so they are read when the program is validated. */
   bool fixes_shape;
+  /* The rest is for routine ops. */
+  bool may_be_weak;
+  bool variadic; /* It is the row's only input, and stands for one or more. */
+  td_input_role role;
 } td_input_spec;
 
 typedef enum {
@@ -32,15 +40,18 @@ typedef enum {
   TD_ATTR_BOOL,
   TD_ATTR_DTYPE,
   TD_ATTR_AXES,
-  TD_ATTR_INTEGERS
+  TD_ATTR_INTEGERS,
+  TD_ATTR_INTEGER,
+  TD_ATTR_CHOICE,
 } td_attr_type;
 
 typedef struct {
   const char *name, *description;
   td_attr_type type;
   bool required;
-  const char *default_text; /* For people. NULL if there is no plain default. */
-  double default_number;    /* A whole number, for TD_ATTR_NUMBER. */
+  const char *default_text;   /* For people. NULL if there is no plain default. */
+  double default_number;      /* For TD_ATTR_NUMBER. A whole one is a weak integer. */
+  const char *const *choices; /* For TD_ATTR_CHOICE: the default first, and NULL last. */
 } td_attr_spec;
 
 /* A recipe is a postfix list that ends with TD_TERM_END. */
@@ -70,6 +81,7 @@ struct td_op {
   const struct td_shape_rule *shape_rule;
 
   td_exactness exactness;
+  bool floats_vary;     /* In floats it is not even deterministic. */
   float max_ulp;        /* In f32 and f64; 0 if no bound is stated. 0.5 is correctly rounded. */
   const char *accuracy; /* What max_ulp leaves unsaid, or NULL. */
 
@@ -92,5 +104,10 @@ struct td_op {
   bool needs_element; /* Has no value over nothing. */
   int over_nothing;   /* Otherwise, that value. */
 };
+
+/* What describes input index of a use of op, which takes so many. */
+static inline const td_input_spec *td_op_input(const td_op *op, size_t index) {
+  return &op->inputs[op->inputs->variadic ? 0 : index];
+}
 
 #endif

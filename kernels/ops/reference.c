@@ -11,7 +11,7 @@ static const char introduction[] =
     "[Semantics](semantics.md) has the rules for types, shapes and contracts. Each table here is "
     "for\n"
     "inputs of one dtype, with the attributes left out (`cast` is to that same dtype).\n"
-    "Every op is deterministic.\n";
+    "Every op is deterministic, except where it says otherwise.\n";
 
 /* The cells after the first in a dtype's row of the table. */
 typedef struct {
@@ -64,11 +64,16 @@ static void print_op(const td_op *op) {
   for (const char *const *alias = op->aliases; alias && *alias; alias++)
     printf("- Alias: `%s`\n", *alias);
   for (const td_input_spec *input = op->inputs; input->name; input++)
-    printf("- Input `%s`%s: %s\n", input->name, input->optional ? " (optional)" : "",
+    printf("- Input `%s`%s: %s\n", input->name,
+           input->optional   ? " (optional)"
+           : input->variadic ? " (one or more)"
+                             : "",
            input->description);
   for (const td_attr_spec *attr = op->attrs; attr && attr->name; attr++) {
-    printf("- Attribute `%s` (%s%s", attr->name, td_attr_type_name(attr->type),
-           attr->required ? ", required" : "");
+    printf("- Attribute `%s` (%s", attr->name, td_attr_type_name(attr->type));
+    for (int i = 0; attr->choices && attr->choices[i]; i++)
+      printf("%s`%s`", i ? ", " : " of ", attr->choices[i]);
+    if (attr->required) printf(", required");
     if (attr->default_text) printf(", default %s", attr->default_text);
     printf("): %s\n", attr->description);
   }

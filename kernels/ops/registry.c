@@ -98,6 +98,53 @@ static const td_input_spec reduction_inputs[] = {
 #define TRUTH REDUCTION(truth, reduce), NEVER_ROUNDS, \
   ATTRS(AXIS, KEEPDIMS, {"dtype", "Give 0 and 1 in this dtype.", TD_ATTR_DTYPE, .default_text = "bool"})
 
+#define INPUTS(...) .inputs = (const td_input_spec[]){__VA_ARGS__, {0}}
+#define INPUT(input, text) {.name = input, .description = text}
+#define OPTIONAL(input, text) {input, text, .optional = true}
+#define FLAG(name, text) {name, text, TD_ATTR_BOOL, .default_text = "false"}
+#define CHOICE(name, text, first, ...) {name, text, TD_ATTR_CHOICE, .default_text = first, \
+  .choices = (const char *const[]){first, __VA_ARGS__, NULL}}
+#define ALONG(absent) {"axis", "Negative counts from the end.", TD_ATTR_INTEGER, .default_text = absent}
+
+#define IMAGE INPUT("x", "[N, C, ...] with 1 to 3 spatial axes, or [N, ..., C] with channels_last.")
+#define RESIDUAL OPTIONAL("residual", "Broadcasts to the result.")
+#define ADDED_FIRST OPTIONAL("residual", "Broadcasts to x, and is added to it first.")
+#define THEN_ACTIVATE CHOICE("activation", "The op to apply last.", "none", "relu", "gelu", "gelu_erf", "silu")
+#define TF32 FLAG("tf32", "Let a GPU round f32 factors to 11 significant bits, for speed.")
+#define PADDING {"padding", "One number, one for each spatial axis, or those before and then those " \
+                 "after.", TD_ATTR_INTEGERS, .default_text = "0"}
+#define DILATION {"dilation", "The step within a window: one number, or one for each spatial axis.", \
+                  TD_ATTR_INTEGERS, .default_text = "1"}
+#define CHANNELS_LAST FLAG("channels_last", "The channels are the last axis, in the result too.")
+#define POOL_ATTRS \
+  {"window", "One extent, or one for each spatial axis.", TD_ATTR_INTEGERS, .required = true}, \
+  {"stride", "One number, or one for each spatial axis. Absent means the window.", \
+   .type = TD_ATTR_INTEGERS}, PADDING, DILATION, \
+  FLAG("ceil_mode", "Keep a last window that reaches past the padding, unless it starts after x."), \
+  CHANNELS_LAST
+#define EPS {"eps", "Not negative.", TD_ATTR_NUMBER, DEFAULT_NUMBER(1e-5)}
+#define FLOATS_IN_ANY_ORDER .floats_vary = true, \
+  .accuracy = "Floats are summed in any order, so they are not deterministic. f16 and bf16 " \
+              "accumulate in f32."
+
+#define ANY_X INPUT("x", "Any tensor.")
+#define INDICES(ranks) {"indices", "Integers " ranks ". A negative one counts from the end, and one " \
+                        "outside the axis is an error.", .may_be_weak = true, .role = TD_ROLE_INDICES}
+#define UPDATES {"updates", "A tensor or a weak scalar that broadcasts to what would be read. It " \
+                 "promotes with x.", .may_be_weak = true}
+#define OR_FLAT {"axis", "Negative counts from the end. Absent means x flattened.", .type = TD_ATTR_INTEGER}
+#define COMBINE CHOICE("combine", "How an update meets what is there.", "replace", "add", "mul", \
+                       "maximum", "minimum")
+#define SCATTER_ACCURACY NEVER_ROUNDS, .accuracy = "With add and mul, floats round after each update."
+#define SCAN_ATTRS {"axis", "Negative counts from the end. Only a vector needs none.", \
+                    .type = TD_ATTR_INTEGER}, \
+  FLAG("include_initial", "Begin with the result over nothing, so that the axis grows by 1."), CAST_FIRST
+#define SORTING .inputs = one_input, NEVER_ROUNDS, \
+  ATTRS(ALONG("-1"), FLAG("descending", "The largest first. Equals still keep their order."))
+#define TOP_K .inputs = one_input, NEVER_ROUNDS, \
+  ATTRS({"k", "From 0 to the axis's extent.", TD_ATTR_INTEGER, .required = true}, ALONG("-1"), \
+        {"largest", "False gives the smallest.", TD_ATTR_BOOL, .default_text = "true"})
+
 #define ROW(row_name, row_id, row_form, ...) {.name = row_name, .id = row_id, .form = row_form, __VA_ARGS__},
 
 const td_op td_ops[TD_OP_COUNT] = {
@@ -121,6 +168,9 @@ const td_op td_ops[TD_OP_COUNT] = {
 #define TD_VIEW(name, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_VIEW, .kind = TD_OP_VIEW, .category = "view", \
       .inputs = one_input, RULES(promote, name), NEVER_ROUNDS, __VA_ARGS__)
+#define TD_ROUTINE(name, family, types, shapes, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_ROUTINE, .kind = TD_OP_ROUTINE, .category = family, \
+      RULES(types, shapes), __VA_ARGS__)
 #include "kernels/ops/rows.h"
 };
 /* clang-format on */
@@ -164,10 +214,9 @@ td_status td_op_find(const char *name, const td_op **out_op, td_error *err) {
 }
 
 const char *td_attr_type_name(td_attr_type type) {
-  static const char *const names[] = {[TD_ATTR_NUMBER] = "number",
-                                      [TD_ATTR_BOOL] = "bool",
-                                      [TD_ATTR_DTYPE] = "dtype",
-                                      [TD_ATTR_AXES] = "axes",
-                                      [TD_ATTR_INTEGERS] = "integers"};
+  static const char *const names[] = {
+      [TD_ATTR_NUMBER] = "number", [TD_ATTR_BOOL] = "bool",         [TD_ATTR_DTYPE] = "dtype",
+      [TD_ATTR_AXES] = "axes",     [TD_ATTR_INTEGERS] = "integers", [TD_ATTR_INTEGER] = "integer",
+      [TD_ATTR_CHOICE] = "choice"};
   return names[type];
 }

@@ -16,7 +16,7 @@ extern const td_op td_ops[TD_OP_COUNT];
 /* Finds a public op by its name or an alias. The error suggests the nearest name. */
 TD_MUST_USE td_status td_op_find(const char *name, const td_op **out_op, td_error *err);
 
-/* "number", "bool", "dtype", "axes" or "integers". */
+/* "number", "bool", "dtype", "axes", "integers", "integer" or "choice". */
 const char *td_attr_type_name(td_attr_type type);
 
 #endif

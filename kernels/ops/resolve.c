@@ -8,6 +8,7 @@
 static td_status check_arity(const td_op *op, size_t count, td_error *err) {
   size_t least = 0, most = 0;
   for (; op->inputs[most].name; most++) least += !op->inputs[most].optional;
+  if (op->inputs->variadic) most = TD_MAX_VARIADIC;
   if (count >= least && count <= most) return TD_OK;
   if (least == most)
     return td_fail(err, TD_INVALID_ARGUMENT, "takes %zu input%s, got %zu", most,
@@ -15,12 +16,13 @@ static td_status check_arity(const td_op *op, size_t count, td_error *err) {
   return td_fail(err, TD_INVALID_ARGUMENT, "takes %zu to %zu inputs, got %zu", least, most, count);
 }
 
-/* An input that fixes a shape becomes the attribute of the same name, and the rest are operands. */
+/* An input that fixes a shape is the row's last, and becomes the attribute of the same name. */
 static td_status take_inputs(td_use *use, const td_operand *const *inputs, size_t count,
                              td_error *err) {
+  use->operands = inputs;
   use->operand_count = 0;
   for (size_t i = 0; i < count; i++) {
-    const td_input_spec *spec = &use->op->inputs[i];
+    const td_input_spec *spec = td_op_input(use->op, i);
     if (!inputs[i]) {
       if (!spec->optional)
         return td_fail(err, TD_INVALID_ARGUMENT, "input %s is required", spec->name);
@@ -30,8 +32,11 @@ static td_status take_inputs(td_use *use, const td_operand *const *inputs, size_
         return td_fail(err, TD_INVALID_ARGUMENT, "%s is given both as an input and as an attribute",
                        spec->name);
       TD_TRY(td_axes_from_input(inputs[i], value, err));
+    } else if (inputs[i]->weak && use->op->kind == TD_OP_ROUTINE && !spec->may_be_weak) {
+      return td_fail(err, TD_INVALID_ARGUMENT, "input %s must be a tensor, got the number %s",
+                     spec->name, td_format_scalar(inputs[i]->scalar).text);
     } else {
-      use->operands[use->operand_count++] = inputs[i];
+      use->operand_count = (int)i + 1;
     }
   }
   return TD_OK;
@@ -58,8 +63,22 @@ static void bind_clamped(const td_use *use, td_signature *signature) {
   signature->number_attrs[0] = td_scalar_cast(td_scalar_bool(use->op->true_if & order), dtype);
 }
 
+/* A number attribute with no plain default has been set by the shape rule. */
+static td_status bind_for_routine(const td_use *use, td_signature *signature, td_error *err) {
+  for (int i = 0; i < use->operand_count; i++) {
+    if (!use->operands[i] || !use->operands[i]->weak) continue;
+    td_dtype dtype = td_use_data(use, i) ? signature->result.dtype : TD_I64;
+    TD_TRY(td_scalar_fit(use->operands[i]->scalar, dtype, &signature->weak_inputs[i], err));
+  }
+  const td_attr_spec *first = use->op->attrs;
+  if (first->type == TD_ATTR_NUMBER && (first->default_text || use->attrs[0].given))
+    signature->number_attrs[0] = td_scalar_cast(use->attrs[0].number, signature->compute_dtype);
+  return TD_OK;
+}
+
 static td_status bind_scalars(const td_use *use, td_signature *signature, td_error *err) {
   const td_op *op = use->op;
+  if (op->kind == TD_OP_ROUTINE) return bind_for_routine(use, signature, err);
   if (op->clamped_recipe && td_is_integer(signature->compute_dtype)) {
     bind_clamped(use, signature);
     return TD_OK;
@@ -112,6 +131,7 @@ static bool rounds(const td_use *use, const td_signature *signature) {
   if (!td_is_float(signature->compute_dtype)) return false;
   if (use->op->exactness == TD_EXACT_UNLESS_FLOAT) return true;
   for (int i = 0; i < use->operand_count; i++) {
+    if (!td_use_data(use, i)) continue;
     /* In x < 0.1, the number names a value of x's dtype, and none of it reaches the result. */
     if (use->op->true_if && use->operands[i]->weak) continue;
     if (operand_rounds(signature->operand_dtype, use->operands[i])) return true;
@@ -122,8 +142,12 @@ static bool rounds(const td_use *use, const td_signature *signature) {
 static td_contracts contracts_of(const td_use *use, const td_signature *signature) {
   const td_op *op = use->op;
   unsigned given = TD_CONTRACT_DETERMINISTIC;
+  if (op->kind == TD_OP_ROUTINE && td_is_float(signature->compute_dtype) &&
+      td_use_combines_arithmetically(use))
+    return (td_contracts){given, 0};
   if (!rounds(use, signature))
     return (td_contracts){given | TD_CONTRACT_EXACT | TD_CONTRACT_MAX_ULP, 0};
+  if (op->floats_vary) return (td_contracts){0};
   /* A comparison is right for its operands once they have rounded. */
   if (op->true_if) return (td_contracts){given | TD_CONTRACT_MAX_ULP, 0};
   /* An op that never rounds has only the rounding of its operands. */
@@ -163,6 +187,18 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
     inputs[input_count++] = &operand;
   if (op->type_rule == &td_type_rule_select) inputs[0] = &condition;
 
+  td_signature signature = {0};
+  td_error err;
+  if (op->kind == TD_OP_ROUTINE) { /* No one shape suits them all, and none changes the dtypes. */
+    td_operand indices = {.type = {.dtype = TD_I64}};
+    if (op->type_rule == &td_type_rule_indexed) inputs[1] = &indices;
+    td_use use = {op, inputs, .operand_count = (int)input_count};
+    if (op->type_rule->apply(&use, &signature, &err) != TD_OK) return false;
+    *out_result = signature.result.dtype;
+    *out_contracts = contracts_of(&use, &signature);
+    return true;
+  }
+
   td_attr attrs[TD_MAX_OP_ATTRS];
   size_t attr_count = 0;
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
@@ -171,8 +207,6 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
           (td_attr){spec->name, spec->type == TD_ATTR_DTYPE ? TD_VALUE_STRING : TD_VALUE_LIST,
                     .string = td_dtype_name(dtype)};
 
-  td_signature signature;
-  td_error err;
   if (td_op_resolve(op, inputs, input_count, attrs, attr_count, &signature, &err) != TD_OK)
     return false;
   *out_result = signature.result.dtype;

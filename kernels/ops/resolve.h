@@ -5,6 +5,7 @@
 
 #include "kernels/ops/contract.h"
 #include "kernels/ops/op.h"
+#include "kernels/ops/settings.h"
 
 /* What is known about a value before anything runs. */
 typedef struct {
@@ -26,7 +27,12 @@ typedef struct {
   size_t list_count;
 } td_attr;
 
-enum { TD_MAX_OP_INPUTS = 3, TD_MAX_OP_ATTRS = 4 };
+enum {
+  TD_MAX_OP_INPUTS = 4, /* Of a row. One that is variadic stands for up to TD_MAX_VARIADIC. */
+  TD_MAX_VARIADIC = 65536,
+  TD_MAX_OP_ATTRS = 7,
+  TD_MAX_NUMBER_ATTRS = 2, /* They come first in a row. */
+};
 
 /* Which elements of its input a view shows. A reshape shows them all in order, and leaves this 0.
  */
@@ -42,9 +48,13 @@ typedef struct {
   td_dtype compute_dtype; /* and then to this, in which the arithmetic is done. */
   td_contracts contracts;
   uint32_t reduced_axes; /* Bit i is axis i of the first input. */
-  td_selection selection;
-  /* Weak inputs and number attributes in compute_dtype, by their place in the row. */
-  td_element weak_inputs[TD_MAX_OP_INPUTS], number_attrs[TD_MAX_OP_ATTRS];
+  union {
+    td_selection selection; /* Of a view. */
+    td_settings settings;   /* Of a routine op. */
+  };
+  /* Weak inputs and number attributes in compute_dtype, by their place in the row. A routine op
+   * has its weak data in the result's dtype, and weak indices in i64. */
+  td_element weak_inputs[TD_MAX_OP_INPUTS], number_attrs[TD_MAX_NUMBER_ATTRS];
 } td_signature;
 
 /* An input that was left out is NULL. Messages do not begin with the op's name: the caller knows
@@ -53,8 +63,8 @@ TD_MUST_USE td_status td_op_resolve(const td_op *op, const td_operand *const *in
                                     size_t input_count, const td_attr *attrs, size_t attr_count,
                                     td_signature *out_signature, td_error *err);
 
-/* What op gives when every input but a condition has this dtype and attributes are left out
- * (required ones change nothing). Returns false if the op refuses the dtype. */
+/* What op gives when every input but a condition or indices has this dtype and attributes are left
+ * out (required ones change nothing). Returns false if the op refuses the dtype. */
 bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
                     td_contracts *out_contracts);
 

@@ -45,6 +45,9 @@
 #ifndef TD_VIEW
 #define TD_VIEW(name, ...) TD_ROW(name)
 #endif
+#ifndef TD_ROUTINE
+#define TD_ROUTINE(name, ...) TD_ROW(name)
+#endif
 
 #include "kernels/ops/ops.def"
 
@@ -57,3 +60,4 @@
 #undef TD_RECIPE
 #undef TD_REDUCTION
 #undef TD_VIEW
+#undef TD_ROUTINE

@@ -28,6 +28,17 @@ static td_status scalars(const td_use *use, td_signature *signature, td_error *e
   return tensor_scalar(use, signature, err);
 }
 
+td_status td_check_broadcasts(const td_use *use, int input, const td_shape *shape, td_error *err) {
+  if (input >= use->operand_count || !use->operands[input]) return TD_OK;
+  const td_shape *given = &use->operands[input]->type.shape;
+  td_shape both;
+  if (td_shape_broadcast(shape, given, &both, err) == TD_OK && td_shape_equal(&both, shape))
+    return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "input %s has shape %s, which does not broadcast to %s",
+                 use->op->inputs[input].name, td_format_shape(given).text,
+                 td_format_shape(shape).text);
+}
+
 td_status td_axis_take(int64_t *axis, const td_shape *shape, uint32_t *mask, td_error *err) {
   if (*axis < -shape->rank || *axis >= shape->rank)
     return td_fail(err, TD_INVALID_ARGUMENT,

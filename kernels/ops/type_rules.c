@@ -2,15 +2,18 @@
 #include "kernels/ops/rules.h"
 
 static td_status promote_from(const td_use *use, int first, td_dtype *out_dtype, td_error *err) {
-  td_dtype dtypes[TD_MAX_OP_INPUTS];
+  td_dtype dtypes[TD_DTYPE_COUNT];
   size_t count = 0;
-  unsigned weak_kinds = 0;
+  unsigned weak_kinds = 0, seen = 0;
   for (int i = first; i < use->operand_count; i++) {
-    const td_operand *operand = use->operands[i];
-    if (operand->weak)
+    const td_operand *operand = td_use_data(use, i);
+    if (!operand) continue;
+    if (operand->weak) {
       weak_kinds |= 1u << operand->scalar.kind;
-    else
+    } else if (!(seen >> operand->type.dtype & 1)) {
+      seen |= 1u << operand->type.dtype;
       dtypes[count++] = operand->type.dtype;
+    }
   }
   for (int i = 0; use->op->attrs && use->op->attrs[i].name; i++)
     if (use->op->attrs[i].type == TD_ATTR_NUMBER) weak_kinds |= 1u << use->attrs[i].number.kind;
@@ -73,7 +76,7 @@ static td_status to_float(const td_use *use, td_signature *signature, td_error *
   /* A weak integer takes the float that is computed in, so it does not widen bool to i64 first. */
   bool typed = false, only_bool = true;
   for (int i = 0; i < use->operand_count; i++) {
-    if (use->operands[i]->weak) continue;
+    if (!td_use_data(use, i) || use->operands[i]->weak) continue;
     typed = true;
     only_bool &= use->operands[i]->type.dtype == TD_BOOL;
   }
@@ -139,6 +142,28 @@ static td_status truth(const td_use *use, td_signature *signature, td_error *err
   return set_dtypes(signature, TD_BOOL, named_dtype(use, TD_BOOL));
 }
 
+static td_status attend(const td_use *use, td_signature *signature, td_error *err) {
+  const td_operand *mask = use->operand_count > 3 ? use->operands[3] : NULL;
+  if (mask && td_is_integer(mask->type.dtype))
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "the mask must be bool or floats, got %s; cast it to bool if 0 hides a key",
+                   td_dtype_name(mask->type.dtype));
+  return to_float(use, signature, err);
+}
+
+static td_status indexed(const td_use *use, td_signature *signature, td_error *err) {
+  const td_operand *indices = use->operands[1];
+  td_kind kind = indices->weak ? indices->scalar.kind : td_dtype_kind(indices->type.dtype);
+  if (kind != TD_KIND_SIGNED && kind != TD_KIND_UNSIGNED)
+    return td_fail(err, TD_INVALID_ARGUMENT, "the indices must be integers, got %s",
+                   indices->weak ? td_format_scalar(indices->scalar).text
+                                 : td_dtype_name(indices->type.dtype));
+  return td_use_combines_arithmetically(use) ? arithmetic(use, signature, err)
+                                             : promote(use, signature, err);
+}
+
+const td_type_rule td_type_rule_attention = {"attention", .apply = attend};
+const td_type_rule td_type_rule_indexed = {"indexed", .apply = indexed};
 const td_type_rule td_type_rule_promote = {"promote", .apply = promote};
 const td_type_rule td_type_rule_arithmetic = {"arithmetic", .apply = arithmetic};
 const td_type_rule td_type_rule_bitwise = {"bitwise", .apply = bitwise};

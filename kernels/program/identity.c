@@ -35,9 +35,14 @@ size_t td_node_identity(const td_typed_node *node, bool with_scalars, uint64_t *
     at = put_integers(at, selection->steps, rank);
     for (int axis = 0; axis < rank; axis++) *at++ = (uint64_t)selection->axes[axis];
   }
+  if (node->op->kind == TD_OP_ROUTINE) {
+    *at++ = node->read_count;
+    memcpy(at, &signature->settings, sizeof signature->settings);
+    at += sizeof signature->settings / sizeof *at;
+  }
   if (with_scalars) {
     at = put_elements(at, signature->weak_inputs, TD_MAX_OP_INPUTS);
-    at = put_elements(at, signature->number_attrs, TD_MAX_OP_ATTRS);
+    at = put_elements(at, signature->number_attrs, TD_MAX_NUMBER_ATTRS);
   }
   return (size_t)(at - out_words);
 }
@@ -57,7 +62,7 @@ uint64_t td_hash_words(const uint64_t *words, size_t count) {
 
 static size_t input_identity(const td_program_input *input, uint64_t *out_words) {
   uint64_t *at = out_words;
-  *at++ = input->operand.weak ? 0 : input->strides ? 2 : 1;
+  *at++ = input->operand.weak ? 0 : (uint64_t)input->panel_width << 2 | (input->strides ? 2 : 1);
   if (input->operand.weak) return 1;
   at = put_type(at, &input->operand.type);
   *at++ = (uint64_t)input->offset;
@@ -79,6 +84,8 @@ static size_t write_key(const td_graph *graph, uint64_t *out) {
   for (size_t i = 0; i < program->node_count; i++) {
     PUT(graph->nodes[i].needed);
     count += td_node_identity(&graph->nodes[i], false, NEXT);
+    for (size_t k = TD_MAX_OP_INPUTS; k < graph->nodes[i].read_count; k++)
+      PUT(graph->nodes[i].reads[k]);
   }
   for (size_t i = 0; i < program->output_count; i++) PUT(graph->outputs[i]);
 #undef PUT

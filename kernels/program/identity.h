@@ -5,10 +5,10 @@
 
 #include "kernels/program/validate.h"
 
-enum { TD_MAX_IDENTITY_WORDS = 3 + 2 * TD_MAX_OP_INPUTS + TD_MAX_OP_ATTRS + 3 * TD_MAX_RANK };
+enum { TD_MAX_IDENTITY_WORDS = 3 + 2 * TD_MAX_OP_INPUTS + TD_MAX_NUMBER_ATTRS + 3 * TD_MAX_RANK };
 
 /* Writes all that decides a node's result, with or without the values of its scalars, and returns
- * how many words that took. */
+ * how many words that took. Reads past the first TD_MAX_OP_INPUTS are left out. */
 size_t td_node_identity(const td_typed_node *node, bool with_scalars, uint64_t *out_words);
 
 /* Differs from process to process, so that no client can choose words that collide. */

@@ -8,9 +8,9 @@
 #ifndef TD_PROGRAM_ROUTINE_H
 #define TD_PROGRAM_ROUTINE_H
 
-#include "kernels/base/shape.h"
+#include "kernels/ops/settings.h"
 
-enum { TD_ROUTINE_MAX_OPERANDS = 4, TD_SPATIAL_AXES = 3 };
+enum { TD_ROUTINE_MAX_OPERANDS = 4 };
 
 /* Element (i, j, ...) is at offset + i * strides[0] + j * strides[1] + ..., counted in elements.
  * "Dense" below means row-major, at any offset. */
@@ -79,30 +79,6 @@ typedef enum {
   TD_ROUTINE_SORT,
   TD_ROUTINE_COUNT
 } td_routine_kind;
-
-/* Each means what the op of that name does. */
-typedef enum {
-  TD_ACTIVATION_NONE,
-  TD_ACTIVATION_RELU,
-  TD_ACTIVATION_GELU,
-  TD_ACTIVATION_GELU_ERF,
-  TD_ACTIVATION_SILU,
-} td_activation;
-
-typedef struct {
-  int64_t extents[TD_SPATIAL_AXES], strides[TD_SPATIAL_AXES], dilations[TD_SPATIAL_AXES];
-  int64_t before[TD_SPATIAL_AXES], after[TD_SPATIAL_AXES]; /* Padding, not negative. */
-} td_window;
-
-typedef enum {
-  TD_COMBINE_REPLACE,
-  TD_COMBINE_ADD,
-  TD_COMBINE_MUL,
-  TD_COMBINE_MAXIMUM,
-  TD_COMBINE_MINIMUM,
-} td_combine;
-
-typedef enum { TD_PAD_CONSTANT, TD_PAD_EDGE, TD_PAD_REFLECT, TD_PAD_WRAP } td_pad_mode;
 
 typedef struct {
   td_routine_kind kind;

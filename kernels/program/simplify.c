@@ -16,10 +16,10 @@ static void find_reads(const td_graph *graph, size_t index, const td_value_id *f
                        td_typed_node *typed) {
   const td_node *node = &graph->program->nodes[index];
   bool constant = td_reduces_to_constant(typed->op, td_reduced_count(graph, index));
-  for (size_t i = 0; i < TD_MAX_OP_INPUTS; i++) {
+  for (size_t i = 0; i < typed->read_count; i++) {
     td_value_id id = i < node->input_count ? node->inputs[i] : TD_NO_VALUE;
     bool read = id != TD_NO_VALUE && !constant && !graph->values[id].weak &&
-                !typed->op->inputs[i].fixes_shape;
+                !td_op_input(typed->op, i)->fixes_shape;
     typed->reads[i] = read ? first_of[id] : TD_NO_VALUE;
   }
 }
@@ -64,14 +64,15 @@ td_status td_simplify(td_graph *graph, td_typed_node *nodes, td_arena *arena, td
   for (size_t i = 0; i < program->node_count; i++) {
     td_typed_node *node = &nodes[i];
     find_reads(graph, i, first_of, node);
-    first_of[node->first_output] = (shares ? find_first(&set, node) : node)->first_output;
+    bool has_identity = shares && node->read_count == TD_MAX_OP_INPUTS;
+    first_of[node->first_output] = (has_identity ? find_first(&set, node) : node)->first_output;
   }
   for (size_t i = 0; i < program->output_count; i++) {
     outputs[i] = first_of[program->outputs[i]];
     need(graph, nodes, outputs[i]);
   }
   for (size_t i = program->node_count; i-- > 0;)
-    for (int k = 0; nodes[i].needed && k < TD_MAX_OP_INPUTS; k++)
+    for (size_t k = 0; nodes[i].needed && k < nodes[i].read_count; k++)
       need(graph, nodes, nodes[i].reads[k]);
   graph->outputs = outputs;
   return TD_OK;

@@ -14,12 +14,45 @@ static td_status check_contracts(unsigned required, const td_signature *signatur
                    td_dtype_name(signature->result.dtype));
 }
 
+static bool is_in_panels(const td_program *program, td_value_id id) {
+  return id < program->input_count && program->inputs[id].panel_width;
+}
+
+static td_status check_panels(const td_program *program, const td_node *node,
+                              const td_typed_node *typed, td_error *err) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (!is_in_panels(program, node->inputs[i])) continue;
+    const td_program_input *input = &program->inputs[node->inputs[i]];
+    const td_type *type = &input->operand.type;
+    bool multiplies = typed->op->id == TD_OP_matmul
+                          ? type->shape.rank == 2
+                          : typed->op->id == TD_OP_conv && typed->signature.settings.groups == 1;
+    if (i != 1 || !multiplies || type->dtype != TD_F32 || typed->signature.result.dtype != TD_F32 ||
+        input->panel_width < 0 || input->strides)
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "input %zu lies in panels, which only the f32 weights of matmul, with rank 2, "
+                     "or of a conv with one group may",
+                     i);
+  }
+  return TD_OK;
+}
+
 /* values holds the value_count values before this node. */
 static td_status type_node(const td_program *program, const td_node *node, const td_operand *values,
-                           size_t value_count, td_typed_node *typed, td_error *err) {
-  /* With more inputs than this the arity is refused before any of them is looked at. */
-  const td_operand *inputs[TD_MAX_OP_INPUTS] = {0};
-  for (size_t i = 0; i < TD_MIN(node->input_count, TD_COUNTOF(inputs)); i++) {
+                           size_t value_count, td_arena *arena, td_typed_node *typed,
+                           td_error *err) {
+  const td_operand *few[TD_MAX_OP_INPUTS] = {0}, **inputs = few;
+  typed->reads = typed->few_reads;
+  typed->read_count = TD_MAX_OP_INPUTS;
+  /* With any more inputs than these the arity is refused before one of them is looked at. */
+  if (node->input_count > TD_MAX_OP_INPUTS && node->input_count <= TD_MAX_VARIADIC) {
+    typed->read_count = (uint32_t)node->input_count;
+    typed->reads = TD_ARENA_NEW(arena, td_value_id, node->input_count);
+    inputs = TD_ARENA_NEW(arena, const td_operand *, node->input_count);
+    if (!typed->reads || !inputs) return td_out_of_memory(err, node->input_count * sizeof(void *));
+  }
+  bool has_panels = false;
+  for (size_t i = 0; i < TD_MIN(node->input_count, typed->read_count); i++) {
     td_value_id id = node->inputs[i];
     if (id == TD_NO_VALUE) continue;
     if (id >= value_count)
@@ -29,9 +62,11 @@ static td_status type_node(const td_program *program, const td_node *node, const
           ", but only %zu values come before this node; a node cannot use itself or a later one",
           i, id, value_count);
     inputs[i] = &values[id];
+    has_panels |= is_in_panels(program, id);
   }
   TD_TRY(td_op_resolve(typed->op, inputs, node->input_count, node->attrs, node->attr_count,
                        &typed->signature, err));
+  if (has_panels) TD_TRY(check_panels(program, node, typed, err));
   return check_contracts(program->require, &typed->signature, err);
 }
 
@@ -43,6 +78,9 @@ static td_status check_outputs(const td_program *program, const td_operand *valu
       return td_fail(err, TD_INVALID_ARGUMENT,
                      "output %zu is value %" PRIu32 ", but the program has only %zu values", i, id,
                      value_count);
+    if (is_in_panels(program, id))
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "output %zu is value %" PRIu32 ", which lies in panels", i, id);
     if (values[id].weak)
       return td_fail(err, TD_INVALID_ARGUMENT,
                      "output %zu is value %" PRIu32 ", a weak scalar, which has no dtype", i, id);
@@ -75,7 +113,7 @@ td_status td_program_validate(const td_program *program, td_arena *arena, td_gra
     const td_node *node = &program->nodes[i];
     td_status status = td_op_find(node->op, &nodes[i].op, err);
     if (status == TD_OK) {
-      status = type_node(program, node, values, count, &nodes[i], err);
+      status = type_node(program, node, values, count, arena, &nodes[i], err);
       if (status != TD_OK) td_error_prefix(err, "%s", node->op);
     }
     if (status != TD_OK) {

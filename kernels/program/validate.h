@@ -11,7 +11,9 @@ typedef struct {
   td_value_id first_output;
   /* The tensors whose elements it uses, by input; TD_NO_VALUE for the others. Of values that are
    * the same, these name the first. */
-  td_value_id reads[TD_MAX_OP_INPUTS];
+  td_value_id *reads;
+  uint32_t read_count;                     /* At least TD_MAX_OP_INPUTS. */
+  td_value_id few_reads[TD_MAX_OP_INPUTS]; /* Where reads points, unless there are more. */
   bool needed; /* It has elements that an output depends on, and no earlier node has the same. */
 } td_typed_node;
 

@@ -18,6 +18,7 @@ static bool describe_inputs(const td_op *op, td_arena *arena, Tensord__V1__Op *o
     out->inputs[i]->name = text(op->inputs[i].name);
     out->inputs[i]->description = text(op->inputs[i].description);
     out->inputs[i]->optional = op->inputs[i].optional;
+    out->inputs[i]->variadic = op->inputs[i].variadic;
   }
   return out->inputs;
 }
@@ -32,6 +33,9 @@ static bool describe_attrs(const td_op *op, td_arena *arena, Tensord__V1__Op *ou
     out->attrs[i]->type = text(td_attr_type_name(op->attrs[i].type));
     out->attrs[i]->required = op->attrs[i].required;
     out->attrs[i]->default_value = text(op->attrs[i].default_text);
+    const char *const *choices = op->attrs[i].choices;
+    out->attrs[i]->choices = (char **)choices;
+    while (choices && choices[out->attrs[i]->n_choices]) out->attrs[i]->n_choices++;
   }
   return out->attrs;
 }
