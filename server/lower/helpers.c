@@ -53,6 +53,14 @@ int td_choice_attribute(td_builder *b, const char *name, const char *const *choi
   return 0;
 }
 
+td_integers td_moved_list(td_builder *b, const char *attribute, size_t input, int since) {
+  td_symbol given = td_optional(b, input);
+  bool moved = td_opset(b) >= since;
+  if (moved ? td_has_attribute(b, attribute) : given != TD_NO_SYMBOL)
+    td_reject(b, "%s is an %s in opset %d", attribute, moved ? "input" : "attribute", td_opset(b));
+  return given ? td_read_integers(b, given) : td_ints_attribute(b, attribute);
+}
+
 td_axis_set td_axis_set_of(td_builder *b, td_integers axes, int rank) {
   td_axis_set set = 0;
   for (size_t i = 0; i < axes.count && td_ok(b); i++) {
@@ -61,6 +69,11 @@ td_axis_set td_axis_set_of(td_builder *b, td_integers axes, int rank) {
     set |= 1u << axis;
   }
   return td_ok(b) ? set : 0;
+}
+
+bool td_can_unroll(td_builder *b, int64_t steps) {
+  if (steps > TD_MAX_UNROLLED) td_decline(b, "it takes more than %d steps", TD_MAX_UNROLLED);
+  return td_ok(b);
 }
 
 int64_t td_extent_of(td_builder *b, td_symbol symbol, int64_t axis) {
@@ -116,6 +129,10 @@ bool td_expect_shape(td_builder *b, td_symbol symbol, const char *name, const in
   td_reject(b, "%s must have shape %s, and is %s", name, td_format_shape(&wanted).text,
             td_format_type(td_type_of(b, symbol)).text);
   return false;
+}
+
+bool td_expect_like(td_builder *b, td_symbol symbol, const char *name, const td_shape *shape) {
+  return td_expect_shape(b, symbol, name, shape->extents, (size_t)shape->rank);
 }
 
 bool td_expect_float(td_builder *b, td_symbol symbol, const char *name) {
@@ -247,6 +264,14 @@ td_symbol td_iota(td_builder *b, int64_t count) {
   return td_constant(b, TD_I64, &count, 1, items);
 }
 
+td_symbol td_with_float(td_builder *b, const char *op, td_symbol x, double number) {
+  return TD_APPLY(b, op, x, td_weak_float(b, number));
+}
+
+td_symbol td_with_int(td_builder *b, const char *op, td_symbol x, int64_t number) {
+  return TD_APPLY(b, op, x, td_weak_int(b, number));
+}
+
 td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set axes, bool keep) {
   int64_t list[TD_MAX_RANK] = {0};
   size_t count = 0;
@@ -258,6 +283,17 @@ td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set
 
 td_symbol td_take(td_builder *b, td_symbol x, td_symbol indices, int axis) {
   return TD_APPLY_WITH(b, "take", TD_ATTRS(td_int_attr("axis", axis)), x, indices);
+}
+
+td_symbol td_checked_indices(td_builder *b, td_symbol indices, int64_t extent) {
+  return td_take(b, td_iota(b, extent), indices, 0);
+}
+
+td_symbol td_never_negative(td_builder *b, td_symbol indices) {
+  td_expect_integer(b, indices, "indices");
+  indices = td_cast(b, indices, TD_I64);
+  return TD_APPLY(b, "where", td_with_int(b, "less", indices, 0), td_weak_int(b, INT64_MIN),
+                  indices);
 }
 
 td_symbol td_concat(td_builder *b, const td_symbol *parts, size_t count, int axis) {

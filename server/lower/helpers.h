@@ -20,6 +20,9 @@ int td_choice_attribute(td_builder *b, const char *name, const char *const *choi
 #define TD_CHOICE(b, name, ...) \
   td_choice_attribute((b), (name), (const char *[]){__VA_ARGS__, NULL})
 
+/* A list that became an input at opset since, and was the attribute before. Absent is empty. */
+td_integers td_moved_list(td_builder *b, const char *attribute, size_t input, int since);
+
 /* Bit i stands for axis i. */
 typedef uint32_t td_axis_set;
 /* Rejects a repeat. */
@@ -28,6 +31,11 @@ td_axis_set td_axis_set_of(td_builder *b, td_integers axes, int rank);
 static inline td_axis_set td_axis_range(int from, int to) {
   return from < to ? (1u << to) - (1u << from) : 0;
 }
+
+/* The most steps of a loop or a recurrence, each of which becomes nodes of its own. */
+enum { TD_MAX_UNROLLED = 4096 };
+/* Declines more, and gives td_ok(). */
+bool td_can_unroll(td_builder *b, int64_t steps);
 
 /* Shapes. */
 
@@ -53,6 +61,7 @@ bool td_expect_shape(td_builder *b, td_symbol symbol, const char *name, const in
                      size_t rank);
 #define TD_EXPECT_SHAPE(b, symbol, name, ...) \
   td_expect_shape((b), (symbol), (name), TD_LIST_OF(int64_t, __VA_ARGS__))
+bool td_expect_like(td_builder *b, td_symbol symbol, const char *name, const td_shape *shape);
 bool td_expect_float(td_builder *b, td_symbol symbol, const char *name);
 bool td_expect_integer(td_builder *b, td_symbol symbol, const char *name);
 
@@ -89,9 +98,16 @@ td_symbol td_iota(td_builder *b, int64_t count);
 
 /* Ops. */
 
+/* A binary op whose second operand is a weak scalar. */
+td_symbol td_with_float(td_builder *b, const char *op, td_symbol x, double number);
+td_symbol td_with_int(td_builder *b, const char *op, td_symbol x, int64_t number);
 /* A reduction of the registry, with its rules for the dtype. */
 td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set axes, bool keep);
 td_symbol td_take(td_builder *b, td_symbol x, td_symbol indices, int axis);
+/* Indices in [-extent, extent), counted from the front, in i64. Any other fails the run. */
+td_symbol td_checked_indices(td_builder *b, td_symbol indices, int64_t extent);
+/* Makes a negative index one that fails its check, where it would have counted from the end. */
+td_symbol td_never_negative(td_builder *b, td_symbol indices);
 /* Any number of parts above 0. */
 td_symbol td_concat(td_builder *b, const td_symbol *parts, size_t count, int axis);
 /* before and after have an item for each axis, and a negative one crops. value may be
