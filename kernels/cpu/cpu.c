@@ -1,23 +1,29 @@
 #include "kernels/cpu/cpu.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "kernels/cpu/map.h"
 #include "kernels/cpu/pool.h"
 #include "kernels/cpu/reduce.h"
+#include "kernels/cpu/routines.h"
 
 typedef struct {
   td_backend base;
   td_host_pool *memory;
   td_pool *pool;
+  pthread_mutex_t fault_lock;
   td_loops loops;
 } cpu_backend;
 
 typedef struct {
-  bool reduces;
+  enum { STEP_MAP, STEP_REDUCTION, STEP_ROUTINE } kind;
+  int64_t pass_count;
+  size_t workspace_bytes;
   union {
+    td_cut cut;
     td_map map;
     td_reduction reduction;
   };
@@ -30,7 +36,7 @@ struct td_run {
   cpu_step steps[];
 };
 
-/* A launch on its way through the passes of its steps: two for each, though some are empty. */
+/* A launch on its way through the passes of its steps, some of which are empty. */
 typedef struct {
   td_pool_task task;
   cpu_backend *cpu;
@@ -38,36 +44,51 @@ typedef struct {
   td_launch *launch;
   td_bindings bindings;
   td_buffer *workspace;
-  size_t pass;
+  size_t step;
+  int64_t pass;
   _Atomic(const td_instr *) fault;
   atomic_bool abandoned;
+  /* The first chunk that met a bad index, or -1, and that index. Under the backend's fault_lock. */
+  int64_t bad_chunk, bad_index;
 } cpu_job;
 
-static void init_step(const cpu_backend *cpu, const td_group *group, td_walk *walks,
-                      cpu_step *step) {
-  step->reduces = group->reduce_at >= 0;
-  if (step->reduces)
-    td_reduction_init(&step->reduction, group, &cpu->loops, walks);
-  else
-    td_map_init(&step->map, group, &cpu->loops, walks);
+static size_t walk_count(const td_step *step) {
+  return step->kind == TD_STEP_GROUP ? (size_t)step->group.load_count : 0;
+}
+
+static void init_step(const cpu_backend *cpu, const td_step *from, td_walk *walks, cpu_step *step) {
+  if (from->kind == TD_STEP_ROUTINE) {
+    td_routine_cut(from->routine, &cpu->loops, &step->cut);
+    step->kind = STEP_ROUTINE;
+    step->pass_count = step->cut.pass_count;
+    step->workspace_bytes = step->cut.workspace_bytes;
+  } else if (from->group.reduce_at >= 0) {
+    td_reduction_init(&step->reduction, &from->group, &cpu->loops, walks);
+    step->kind = STEP_REDUCTION;
+    step->pass_count = 2;
+    step->workspace_bytes = step->reduction.workspace_bytes;
+  } else {
+    td_map_init(&step->map, &from->group, &cpu->loops, walks);
+    step->kind = STEP_MAP;
+    step->pass_count = 1;
+    step->workspace_bytes = 0;
+  }
 }
 
 static td_status prepare(td_backend *backend, const td_plan *plan, td_run **out_run,
                          td_error *err) {
   size_t bytes = sizeof(td_run) + plan->step_count * sizeof(cpu_step);
   for (size_t i = 0; i < plan->step_count; i++)
-    bytes += (size_t)plan->steps[i].group.load_count * sizeof(td_walk);
+    bytes += walk_count(&plan->steps[i]) * sizeof(td_walk);
   td_run *run = malloc(bytes);
   if (!run) return td_out_of_memory(err, bytes);
   run->plan = plan;
   run->workspace_bytes = 0;
   td_walk *walks = (td_walk *)&run->steps[plan->step_count];
   for (size_t i = 0; i < plan->step_count; i++) {
-    cpu_step *step = &run->steps[i];
-    init_step((cpu_backend *)backend, &plan->steps[i].group, walks, step);
-    walks += plan->steps[i].group.load_count;
-    if (step->reduces)
-      run->workspace_bytes = TD_MAX(run->workspace_bytes, step->reduction.workspace_bytes);
+    init_step((cpu_backend *)backend, &plan->steps[i], walks, &run->steps[i]);
+    walks += walk_count(&plan->steps[i]);
+    run->workspace_bytes = TD_MAX(run->workspace_bytes, run->steps[i].workspace_bytes);
   }
   *out_run = run;
   return TD_OK;
@@ -78,39 +99,61 @@ static void discard(td_backend *backend, td_run *run) {
   free(run);
 }
 
+/* Chunks start in order, so the index that is reported does not depend on timing. */
+static bool run_routine_chunk(cpu_job *job, const td_cut *cut, char *workspace, int64_t chunk) {
+  int64_t index;
+  if (td_routine_run(job->run->plan->steps[job->step].routine, &job->cpu->loops, cut,
+                     &job->bindings, workspace, job->pass, chunk, &index))
+    return true;
+  pthread_mutex_lock(&job->cpu->fault_lock);
+  if (job->bad_chunk < 0 || chunk < job->bad_chunk) job->bad_chunk = chunk, job->bad_index = index;
+  pthread_mutex_unlock(&job->cpu->fault_lock);
+  return false;
+}
+
 static bool run_chunk(td_pool_task *task, int64_t chunk) {
   cpu_job *job = TD_CONTAINER_OF(task, cpu_job, task);
   if (atomic_load_explicit(&job->launch->cancelled, memory_order_relaxed)) {
     atomic_store(&job->abandoned, true);
     return false;
   }
-  const cpu_step *step = &job->run->steps[job->pass / 2];
+  const cpu_step *step = &job->run->steps[job->step];
   char *workspace = job->workspace ? job->workspace->data : NULL;
-  const td_instr *fault = step->reduces ? td_reduction_run(&step->reduction, &job->bindings,
-                                                           workspace, job->pass % 2, chunk)
-                                        : td_map_run(&step->map, &job->bindings, chunk);
+  if (step->kind == STEP_ROUTINE) return run_routine_chunk(job, &step->cut, workspace, chunk);
+  const td_instr *fault =
+      step->kind == STEP_MAP
+          ? td_map_run(&step->map, &job->bindings, chunk)
+          : td_reduction_run(&step->reduction, &job->bindings, workspace, (int)job->pass, chunk);
   if (fault) atomic_store(&job->fault, fault);
   return !fault;
 }
 
 /* Moves to the first pass from job->pass on that has chunks. Returns false when the job is over. */
 static bool find_work(cpu_job *job) {
-  if (job->fault || job->abandoned) return false;
-  for (; job->pass < 2 * job->run->plan->step_count; job->pass++) {
-    const cpu_step *step = &job->run->steps[job->pass / 2];
-    job->task.chunk_count = step->reduces   ? step->reduction.chunk_counts[job->pass % 2]
-                            : job->pass % 2 ? 0
-                                            : step->map.chunk_count;
-    if (job->task.chunk_count) return true;
+  if (job->fault || job->abandoned || job->bad_chunk >= 0) return false;
+  for (; job->step < job->run->plan->step_count; job->step++, job->pass = 0) {
+    const cpu_step *step = &job->run->steps[job->step];
+    for (; job->pass < step->pass_count; job->pass++) {
+      job->task.chunk_count = step->kind == STEP_ROUTINE ? step->cut.chunk_count
+                              : step->kind == STEP_MAP   ? step->map.chunk_count
+                                                         : step->reduction.chunk_counts[job->pass];
+      if (job->task.chunk_count) return true;
+    }
   }
   return false;
 }
 
+static td_status outcome(const cpu_job *job, td_error *err) {
+  const td_plan *plan = job->run->plan;
+  if (job->fault) return td_plan_fault(plan, job->fault, err);
+  if (job->bad_chunk >= 0)
+    return td_plan_index_fault(plan, plan->steps[job->step].routine, job->bad_index, err);
+  return job->abandoned ? td_fail(err, TD_CANCELLED, "cancelled") : TD_OK;
+}
+
 static void complete(cpu_job *job) {
   td_error err;
-  td_status status = job->fault       ? td_plan_fault(job->run->plan, job->fault, &err)
-                     : job->abandoned ? td_fail(&err, TD_CANCELLED, "cancelled")
-                                      : TD_OK;
+  td_status status = outcome(job, &err);
   td_launch *launch = job->launch;
   launch->busy_ns = job->task.busy_ns;
   td_buffer_release(job->workspace);
@@ -146,7 +189,8 @@ static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_
                    .cpu = cpu,
                    .run = run,
                    .launch = launch,
-                   .bindings.scalars = launch->scalars};
+                   .bindings.scalars = launch->scalars,
+                   .bad_chunk = -1};
   td_status status = td_host_slots_bind(run->plan, launch, cpu->memory, &job->bindings.slots, err);
   if (status == TD_OK && run->workspace_bytes)
     status = td_host_pool_alloc(cpu->memory, run->workspace_bytes, &job->workspace, err);
@@ -181,14 +225,19 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
   double total = 0;
   size_t workspace = 0;
   for (size_t i = 0; i < plan->step_count; i++) {
-    const td_group *group = &plan->steps[i].group;
-    double ns = (double)td_shape_count(&group->shape) * element_ns(group);
-    total += ns <= SHARED_FROM_NS ? ns : SHARED_FROM_NS + (ns - SHARED_FROM_NS) / backend->threads;
-    if (group->reduce_at < 0) continue;
+    const td_step *from = &plan->steps[i];
     td_walk walks[TD_GROUP_MAX_LOADS];
     cpu_step step;
-    init_step(cpu, group, walks, &step);
-    workspace = TD_MAX(workspace, step.reduction.workspace_bytes);
+    if (from->kind == TD_STEP_ROUTINE || from->group.reduce_at >= 0) {
+      init_step(cpu, from, walks, &step);
+      workspace = TD_MAX(workspace, step.workspace_bytes);
+    }
+    if (from->kind == TD_STEP_ROUTINE) {
+      total += step.cut.ns / (double)TD_MIN(step.cut.chunk_count, backend->threads);
+      continue;
+    }
+    double ns = (double)td_shape_count(&from->group.shape) * element_ns(&from->group);
+    total += ns <= SHARED_FROM_NS ? ns : SHARED_FROM_NS + (ns - SHARED_FROM_NS) / backend->threads;
   }
   return (td_cost){(int64_t)fmin(total, 1e18),
                    td_add_saturating(workspace, td_host_slots_bytes(plan))};
@@ -204,6 +253,7 @@ static void trim(td_backend *backend) { td_host_pool_trim(((cpu_backend *)backen
 
 static void destroy(td_backend *backend) {
   td_pool_destroy(((cpu_backend *)backend)->pool);
+  pthread_mutex_destroy(&((cpu_backend *)backend)->fault_lock);
   free(backend);
 }
 
@@ -229,6 +279,8 @@ td_status td_cpu_open(const td_cpu_options *options, td_host_pool *memory, td_ba
            threads, threads == 1 ? "" : "s");
   cpu->base.run_step_bytes = sizeof(cpu_step) + TD_GROUP_MAX_LOADS * sizeof(td_walk);
   cpu->base.threads = threads;
+  cpu->base.panel_width = cpu->loops.panel_bytes / (int)sizeof(float);
+  pthread_mutex_init(&cpu->fault_lock, NULL);
   cpu->memory = memory;
   *out_backend = &cpu->base;
   return TD_OK;

@@ -35,8 +35,61 @@ typedef struct {
   int64_t row_stride, column_stride;
 } td_block;
 
+/* A tile of a matrix product, which is summed in registers. It has at most TD_PRODUCT_ROWS rows of
+ * td_loops.panel_bytes. Rows of b are read, and rows of out written, up to a whole vector. */
+enum { TD_PRODUCT_ROWS = 6, TD_MAX_PANEL_BYTES = 256 };
+
+typedef struct {
+  char *out;
+  const char *const *a; /* Each row, which is contiguous. */
+  const char *b;
+  int64_t out_pitch, b_pitch; /* In elements. */
+  int64_t rows, columns, depth;
+  bool accumulates;  /* Adds to what out holds. */
+  const char *ahead; /* A cache line from here on is fetched with each row of b. */
+} td_multiply;
+
+/* out = sums + bias + residual, over a tile. The last two may be NULL, and out may be sums. */
+typedef struct {
+  char *out;
+  const char *sums, *bias, *residual;
+  int64_t out_pitch, sums_pitch, residual_pitch, rows, columns;
+  bool rectifies; /* Applies relu, to floats. */
+} td_finish;
+
+/* For f32, f64, u32 and u64. */
+typedef struct {
+  void (*multiply)(const td_multiply *tile);
+  void (*finish)(const td_finish *tile);
+  /* Adds the sum of a[i] * b[i] to out[0]. */
+  void (*dot)(void *out, const void *a, const void *b, int64_t count);
+  /* Adds x[t][i] * b[t * b_pitch + i] to out[i], for each tap t. A NULL x is zeros. */
+  void (*weigh)(void *out, const char *const *x, const void *b, int64_t b_pitch, int64_t taps,
+                int64_t count);
+} td_product_loops;
+
+/* For f32 and f64. The order of a sum depends on count alone. */
+typedef struct {
+  double (*largest)(const void *x, int64_t count); /* Passes over NaN. */
+  double (*sum)(const void *x, int64_t count);
+  double (*sum_squares)(const void *x, double centre, int64_t count); /* Of x - centre. */
+  /* out = exp(x - top), where no x is above top. Returns their sum. exp is that row's loop. */
+  double (*exponentiate)(void *out, const void *x, double top, int64_t count, td_apply_loop *exp);
+  /* out = (x - centre) * factor * weight + bias. The last two may be NULL, and out may be x. */
+  void (*rescale)(void *out, const void *x, double centre, double factor, const void *weight,
+                  const void *bias, int64_t count);
+  /* x = x * factor + added, or -inf where shown is 0. Either may be NULL. */
+  void (*mask)(void *x, double factor, const void *added, const uint8_t *shown, int64_t count);
+} td_row_loops;
+
 typedef struct {
   const char *isa;
+  int vector_bytes, panel_bytes;
+  td_product_loops product[TD_DTYPE_COUNT];
+  td_row_loops row[TD_DTYPE_COUNT];
+  /* out[i * out_pitch + j] = from[j * pitch + i], for elements of 4 bytes. */
+  void (*transpose)(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,
+                    int64_t columns);
   td_apply_loop *apply[TD_OP_COUNT][TD_DTYPE_COUNT];
   td_cast_loop *cast[TD_DTYPE_COUNT];                 /* By the dtype that it reads. */
   td_reducer reduce[TD_OP_COUNT][TD_DTYPE_COUNT];     /* By the row that combines. */

@@ -1,0 +1,113 @@
+/* What softmax, the norms and attention do along a row. */
+#include "kernels/cpu/loops.h"
+#include "kernels/cpu/loops/vector.h"
+#include "kernels/ops/exp.h"
+
+/* Vectors that are summed lane by lane, before their total goes into an f64. */
+enum { RUN = 32 };
+
+#if defined(__FMA__) || defined(__aarch64__)
+/* Hidden scores lie far down, and are 0 at no cost. Only NaN and subnormal results are hard. */
+#define DEFINE_EXP(s, T, Bits)                                                             \
+  TD_INLINE void exp_below_##s(T *restrict out, const T *restrict x, T top, int64_t count, \
+                               td_apply_loop *exp) {                                       \
+    (void)exp;                                                                             \
+    Bits hard = 0;                                                                         \
+    for (int64_t i = 0; i < count; i++) {                                                  \
+      T power = x[i] - top, normal = td_exp_normal_##s(power);                             \
+      out[i] = power >= -TD_EXP_NORMAL_##s ? normal : 0;                                   \
+      hard |= (power >= -TD_EXP_NORMAL_##s) | (power <= TD_EXP_ZERO_##s) ? 0 : ~(Bits)0;   \
+    }                                                                                      \
+    for (int64_t i = 0; hard && i < count; i++) out[i] = td_exp_##s(x[i] - top);           \
+  }
+#else
+#define DEFINE_EXP(s, T, Bits)                                                             \
+  TD_INLINE void exp_below_##s(T *restrict out, const T *restrict x, T top, int64_t count, \
+                               td_apply_loop *exp) {                                       \
+    T powers[256];                                                                         \
+    for (int64_t done = 0; done < count; done += (int64_t)TD_COUNTOF(powers)) {            \
+      int64_t piece = TD_MIN(count - done, (int64_t)TD_COUNTOF(powers));                   \
+      for (int64_t i = 0; i < piece; i++) powers[i] = x[done + i] - top;                   \
+      exp(out + done, powers, NULL, NULL, (size_t)piece);                                  \
+    }                                                                                      \
+  }
+#endif
+
+#define DEFINE_ROW(s, T, Bits)                                                              \
+  DEFINE_EXP(s, T, Bits)                                                                    \
+  /* A float's bits, changed so that they compare as integers. It is its own inverse. */    \
+  TD_INLINE Bits ordered_##s(Bits bits) {                                                   \
+    return bits < 0 ? bits ^ (Bits)(~0ull >> (65 - 8 * sizeof(T))) : bits;                  \
+  }                                                                                         \
+  static double largest_##s(const void *elements, int64_t count) {                          \
+    const T *x = elements;                                                                  \
+    Bits top = ordered_##s((Bits)td_bits_##s(-INFINITY));                                   \
+    for (int64_t i = 0; i < count; i++) {                                                   \
+      Bits key = ordered_##s((Bits)td_bits_##s(x[i] > -INFINITY ? x[i] : -INFINITY));       \
+      top = key > top ? key : top;                                                          \
+    }                                                                                       \
+    return td_from_bits_##s(ordered_##s(top));                                              \
+  }                                                                                         \
+  TD_INLINE double sum_terms_##s(const T *x, bool squares, T centre, int64_t count) {       \
+    double total = 0;                                                                       \
+    int64_t i = 0, whole = count - count % LANES_##s;                                       \
+    while (i < whole) {                                                                     \
+      vector_##s sum = {0};                                                                 \
+      for (int64_t end = TD_MIN(whole, i + RUN * LANES_##s); i < end; i += LANES_##s) {     \
+        vector_##s term = load_##s(x + i) - centre;                                         \
+        sum += squares ? term * term : term;                                                \
+      }                                                                                     \
+      total += total_##s(sum);                                                              \
+    }                                                                                       \
+    for (; i < count; i++) total += squares ? (x[i] - centre) * (x[i] - centre) : x[i];     \
+    return total;                                                                           \
+  }                                                                                         \
+  static double sum_##s(const void *x, int64_t count) {                                     \
+    return sum_terms_##s(x, false, 0, count);                                               \
+  }                                                                                         \
+  static double sum_squares_##s(const void *x, double centre, int64_t count) {              \
+    return sum_terms_##s(x, true, (T)centre, count);                                        \
+  }                                                                                         \
+  static double exponentiate_##s(void *out, const void *x, double top, int64_t count,       \
+                                 td_apply_loop *exp) {                                      \
+    exp_below_##s(out, x, (T)top, count, exp);                                              \
+    return sum_##s(out, count);                                                             \
+  }                                                                                         \
+  static void rescale_##s(void *result, const void *elements, double centre, double factor, \
+                          const void *weights, const void *biases, int64_t count) {         \
+    const T *x = elements, *weight = weights, *bias = biases;                               \
+    T *out = result, shift = (T)centre, scale = (T)factor;                                  \
+    int64_t i = 0;                                                                          \
+    for (; i + LANES_##s <= count; i += LANES_##s) {                                        \
+      vector_##s y = (load_##s(x + i) - shift) * scale;                                     \
+      if (weight) y *= load_##s(weight + i);                                                \
+      store_##s(out + i, bias ? y + load_##s(bias + i) : y);                                \
+    }                                                                                       \
+    for (; i < count; i++) {                                                                \
+      T y = (x[i] - shift) * scale;                                                         \
+      if (weight) y *= weight[i];                                                           \
+      out[i] = bias ? y + bias[i] : y;                                                      \
+    }                                                                                       \
+  }                                                                                         \
+  static void mask_##s(void *restrict scores, double factor, const void *restrict added,    \
+                       const uint8_t *restrict shown, int64_t count) {                      \
+    T *x = scores, scale = (T)factor;                                                       \
+    if (shown)                                                                              \
+      for (int64_t i = 0; i < count; i++) {                                                 \
+        T scaled = x[i] * scale;                                                            \
+        x[i] = shown[i] ? scaled : -INFINITY;                                               \
+      }                                                                                     \
+    else                                                                                    \
+      rescale_##s(x, x, 0, factor, NULL, added, count);                                     \
+  }
+
+DEFINE_ROW(f32, float, int32_t)
+DEFINE_ROW(f64, double, int64_t)
+
+#define ROW_LOOPS(s) \
+  (td_row_loops) { largest_##s, sum_##s, sum_squares_##s, exponentiate_##s, rescale_##s, mask_##s }
+
+TD_DEFINE_FILL(row) {
+  loops->row[TD_F32] = ROW_LOOPS(f32);
+  loops->row[TD_F64] = ROW_LOOPS(f64);
+}

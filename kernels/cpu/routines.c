@@ -1,0 +1,108 @@
+#include "kernels/cpu/routines.h"
+
+#include <math.h>
+#include <string.h>
+
+static const struct {
+  td_cutter *cut;
+  td_runner *run;
+} kinds[TD_ROUTINE_COUNT] = {
+    [TD_ROUTINE_MATMUL] = {td_cut_product, td_run_product},
+    [TD_ROUTINE_CONV] = {td_cut_product, td_run_product},
+    [TD_ROUTINE_MAX_POOL] = {td_cut_pooling, td_run_pooling},
+    [TD_ROUTINE_AVG_POOL] = {td_cut_pooling, td_run_pooling},
+    [TD_ROUTINE_SOFTMAX] = {td_cut_rows, td_run_rows},
+    [TD_ROUTINE_LOG_SOFTMAX] = {td_cut_rows, td_run_rows},
+    [TD_ROUTINE_LAYER_NORM] = {td_cut_rows, td_run_rows},
+    [TD_ROUTINE_RMS_NORM] = {td_cut_rows, td_run_rows},
+    [TD_ROUTINE_ATTENTION] = {td_cut_attention, td_run_attention},
+    [TD_ROUTINE_GATHER] = {td_cut_move, td_run_gather},
+    [TD_ROUTINE_SCATTER] = {td_cut_scatter, td_run_scatter},
+    [TD_ROUTINE_PASTE] = {td_cut_move, td_run_paste},
+    [TD_ROUTINE_PAD] = {td_cut_move, td_run_pad},
+    [TD_ROUTINE_SCAN] = {td_cut_scan, td_run_scan},
+    [TD_ROUTINE_SORT] = {td_cut_sort, td_run_sort},
+};
+
+void td_routine_cut(const td_routine *routine, const td_loops *loops, td_cut *out_cut) {
+  td_cut cut = {.pass_count = 1};
+  kinds[routine->kind].cut(routine, loops, &cut);
+  double unit_ns = cut.ns / (double)cut.pass_count / (double)cut.unit_count;
+  if (!cut.units_per_chunk) cut.units_per_chunk = (int64_t)fmax(TD_CHUNK_NS / unit_ns, 1);
+  cut.chunk_count = td_ceil_div(cut.unit_count, cut.units_per_chunk);
+  *out_cut = cut;
+}
+
+static char *first_element(const td_array *array, const td_bindings *bindings) {
+  return td_host_slot(&bindings->slots, array->slot) +
+         array->offset * (int64_t)td_dtype_size(array->type.dtype);
+}
+
+bool td_routine_run(const td_routine *routine, const td_loops *loops, const td_cut *cut,
+                    const td_bindings *bindings, char *workspace, int64_t pass, int64_t chunk,
+                    int64_t *out_bad_index) {
+  td_chunk work = {routine,
+                   loops,
+                   cut,
+                   .result = first_element(&routine->result, bindings),
+                   .workspace = workspace,
+                   .scalars = bindings->scalars,
+                   .pass = pass,
+                   .first = chunk * cut->units_per_chunk};
+  work.end = work.first + TD_MIN(cut->units_per_chunk, cut->unit_count - work.first);
+  for (int i = 0; i < TD_ROUTINE_MAX_OPERANDS; i++)
+    if (routine->operands[i].given)
+      work.operands[i] = first_element(&routine->operands[i], bindings);
+  kinds[routine->kind].run(&work);
+  *out_bad_index = work.bad_index;
+  return !work.faulted;
+}
+
+void td_copy_as(const td_loops *loops, td_dtype to, void *out, td_dtype from, const void *elements,
+                int64_t count) {
+  if (to != from)
+    loops->cast[from](to, out, elements, (size_t)count);
+  else if (out != elements)
+    memcpy(out, elements, (size_t)count * td_dtype_size(to));
+}
+
+const void *td_read_as(const td_loops *loops, td_dtype to, void *scratch, td_dtype from,
+                       const void *elements, int64_t count) {
+  if (to == from) return elements;
+  loops->cast[from](to, scratch, elements, (size_t)count);
+  return scratch;
+}
+
+double td_chunk_number(const td_chunk *chunk) {
+  td_dtype dtype = td_working_dtype(chunk->routine->result.type.dtype);
+  return td_scalar_read(dtype, chunk->scalars[chunk->routine->scalar].bytes).f;
+}
+
+void td_pack(const td_loops *loops, td_dtype to, char *out, int64_t pitch, const td_matrix *from) {
+  enum { PIECE = 256 };
+  int64_t size = (int64_t)td_dtype_size(from->dtype), out_size = (int64_t)td_dtype_size(to);
+  bool along_rows = from->column_stride == 1 || from->columns == 1;
+  if (!along_rows && from->row_stride == 1 && to == from->dtype && size == 4) {
+    loops->transpose(out, pitch, from->data, from->column_stride, from->rows, from->columns);
+    return;
+  }
+  for (int64_t row = 0; row < from->rows; row++, out += pitch * out_size) {
+    const char *first = from->data + row * from->row_stride * size;
+    if (along_rows) td_copy_as(loops, to, out, from->dtype, first, from->columns);
+    for (int64_t at = 0; !along_rows && at < from->columns; at += PIECE) {
+      uint64_t piece[PIECE];
+      td_block block = {1, (size_t)TD_MIN(PIECE, from->columns - at), 0,
+                        from->column_stride * size};
+      loops->gather(piece, first + at * block.column_stride, &block, (size_t)size);
+      td_copy_as(loops, to, out + at * out_size, from->dtype, piece, (int64_t)block.columns);
+    }
+  }
+}
+
+void td_pack_panel(const td_loops *loops, td_dtype to, char *out, int64_t pitch,
+                   const td_matrix *from) {
+  int64_t size = (int64_t)td_dtype_size(to);
+  if (from->columns * size % loops->vector_bytes)
+    memset(out, 0, (size_t)(from->rows * pitch * size));
+  td_pack(loops, to, out, pitch, from);
+}
