@@ -1,3 +1,4 @@
 add_library(td_program STATIC
-  fuse.c group.c identity.c layout.c lower.c plan.c print.c simplify.c slots.c validate.c)
+  array.c fuse.c group.c identity.c index_steps.c layout.c lower.c network_steps.c plan.c print.c
+  simplify.c slots.c staging.c validate.c)
 target_link_libraries(td_program PUBLIC td_ops)

@@ -45,11 +45,21 @@ static bool add_first(td_fused_node *group, const td_typed_node *node, int instr
          group->store_count <= TD_GROUP_MAX_STORES;
 }
 
-static bool may_join(const td_graph *graph, const td_typed_node *node,
+/* A group's stores all lie in the order of its root's axes. */
+static bool lie_alike(const td_place *a, const td_place *b) {
+  return a->channels_last == b->channels_last &&
+         (!a->channels_last || a->type->shape.rank == b->type->shape.rank);
+}
+
+static bool may_join(const td_graph *graph, const td_place *places, const td_typed_node *node,
                      const td_fused_value *value) {
   bool is_elementwise = node->op->kind == TD_OP_ELEMENTWISE || node->reads[0] == TD_NO_VALUE;
   if (graph->program->unfused || !is_elementwise || value->viewed ||
       value->first_user == TD_NO_NODE)
+    return false;
+  const td_typed_node *root = &graph->nodes[value->first_user];
+  if (root->op->kind == TD_OP_ROUTINE ||
+      (value->stored && !lie_alike(&places[node->first_output], &places[root->first_output])))
     return false;
   uint32_t reduced_axes;
   const td_shape *shape = td_node_domain(graph, value->first_user, &reduced_axes);
@@ -58,12 +68,20 @@ static bool may_join(const td_graph *graph, const td_typed_node *node,
 }
 
 /* The groups of all later nodes are settled. Returns the root of this one's. */
-static uint32_t choose_group(const td_graph *graph, uint32_t index, td_fusion *fusion) {
+static uint32_t choose_group(const td_graph *graph, const td_place *places, uint32_t index,
+                             td_fusion *fusion) {
   const td_typed_node *node = &graph->nodes[index];
   td_fused_value *value = &fusion->values[node->first_output];
+  if (node->op->kind == TD_OP_ROUTINE) {
+    fusion->nodes[index].is_root = true;
+    /* An operand may be filled or cast, and then copied or pasted. */
+    fusion->routine_step_count += 2 * node->read_count + 1;
+    fusion->scalar_count += TD_MAX_NODE_SCALARS;
+    return index;
+  }
   int instrs = measure(graph, index, &fusion->scalar_count);
   value->stored |= value->first_user != value->last_user;
-  if (may_join(graph, node, value)) {
+  if (may_join(graph, places, node, value)) {
     td_fused_node *group = &fusion->nodes[value->first_user], grown = *group;
     if (add_first(&grown, node, instrs, value->stored)) {
       fusion->nodes[index].next = grown.first;
@@ -94,8 +112,8 @@ td_status td_fuse(const td_graph *graph, const td_place *places, td_arena *arena
   for (uint32_t index = (uint32_t)program->node_count; index-- > 0;) {
     const td_typed_node *node = &graph->nodes[index];
     if (!node->needed || places[node->first_output].slot != node->first_output) continue;
-    uint32_t root = choose_group(graph, index, &fusion);
-    for (int i = 0; i < TD_MAX_OP_INPUTS; i++) {
+    uint32_t root = choose_group(graph, places, index, &fusion);
+    for (size_t i = 0; i < node->read_count; i++) {
       if (node->reads[i] == TD_NO_VALUE) continue;
       td_value_id owner = places[node->reads[i]].slot;
       td_fused_value *value = &fusion.values[owner];

@@ -3,7 +3,7 @@
  * A group is named by its last node, its root, and groups run in the order of their roots. An
  * elementwise node joins the first group that uses it, if it has that group's count of elements and
  * the limits allow. So nothing is computed twice, and what is broadcast is computed once and
- * stored. Private to kernels/program. */
+ * stored. A routine op is a root with no group. Private to kernels/program. */
 #ifndef TD_PROGRAM_FUSE_H
 #define TD_PROGRAM_FUSE_H
 
@@ -29,7 +29,8 @@ typedef struct {
 typedef struct {
   td_fused_node *nodes;
   td_fused_value *values;
-  size_t group_count, scalar_count;
+  /* Upper bounds. Of the routine ops' own steps, each may borrow a slot. */
+  size_t group_count, routine_step_count, scalar_count;
 } td_fusion;
 
 TD_MUST_USE td_status td_fuse(const td_graph *graph, const td_place *places, td_arena *arena,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/program/array.h"
+
 void td_group_begin(td_group_builder *builder, const td_shape *shape, uint32_t reduced_axes) {
   builder->group = (td_group){.shape = *shape, .reduced_axes = reduced_axes, .reduce_at = -1};
 }
@@ -66,6 +68,13 @@ uint8_t td_group_reduce(td_group_builder *builder, const td_op *op, uint8_t valu
 void td_group_store(td_group_builder *builder, uint8_t value, uint32_t slot) {
   TD_ASSERT(builder->group.store_count < TD_GROUP_MAX_STORES);
   builder->group.stores[builder->group.store_count++] = (td_store){slot, value};
+}
+
+void td_group_put_channels_last(td_group_builder *builder) {
+  td_shape *shape = &builder->group.shape;
+  td_move_item(shape->extents, 1, shape->rank - 1);
+  for (int i = 0; i < builder->group.load_count; i++)
+    td_move_item(builder->loads[i].strides, 1, shape->rank - 1);
 }
 
 /* Drops axes of extent 1, and joins neighbours that are both kept or both reduced and that every

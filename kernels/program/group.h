@@ -10,6 +10,8 @@ typedef struct {
   const td_type *type;
   const int64_t *strides; /* NULL for row-major. */
   int64_t offset;
+  bool from_window;   /* It comes from a convolution or a pool. */
+  bool channels_last; /* So it is computed with its axis 1 last, as the next of those reads it. */
 } td_place;
 
 typedef struct {
@@ -32,6 +34,9 @@ uint8_t td_group_apply(td_group_builder *builder, const td_op *op, const uint8_t
 uint8_t td_group_reduce(td_group_builder *builder, const td_op *op, uint8_t value);
 
 void td_group_store(td_group_builder *builder, uint8_t value, uint32_t slot);
+
+/* Makes a group without a reduction run, and so store, with its axis 1 last. */
+void td_group_put_channels_last(td_group_builder *builder);
 
 /* Merges axes, and copies the group into arena. */
 TD_MUST_USE td_status td_group_finish(td_group_builder *builder, td_arena *arena,

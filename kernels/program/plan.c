@@ -4,30 +4,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "kernels/program/fuse.h"
 #include "kernels/program/lower.h"
-#include "kernels/program/slots.h"
+#include "kernels/program/planner.h"
 
-typedef struct {
-  const td_graph *graph;
-  td_arena *arena; /* The plan's. */
-  const td_place *places;
-  td_fusion fusion;
-  td_slots slots;
-  td_group_builder builder;
-  uint8_t *in_group; /* By value: one more than its number in the group being built, or 0. */
-  td_step *steps;
-  size_t step_count;
-  bool trusts_elements;
-} planner;
-
-static uint8_t load(planner *at, td_value_id id) {
+static uint8_t load(td_planner *at, td_value_id id) {
   td_place place = at->places[id];
   place.slot = at->slots.of[place.slot];
   return td_group_load(&at->builder, &place);
 }
 
-static td_status finish_step(planner *at, td_error *err) {
+td_status td_planner_add_group(td_planner *at, td_error *err) {
+  TD_ASSERT(at->step_count < at->most_steps);
   td_step *step = &at->steps[at->step_count++];
   step->kind = TD_STEP_GROUP;
   TD_TRY(td_group_finish(&at->builder, at->arena, &step->group, err));
@@ -40,7 +27,7 @@ static td_status finish_step(planner *at, td_error *err) {
   return TD_OK;
 }
 
-static void add_member(planner *at, uint32_t node) {
+static void add_member(td_planner *at, uint32_t node) {
   const td_typed_node *typed = &at->graph->nodes[node];
   uint8_t tensors[TD_MAX_OP_INPUTS] = {0};
   at->builder.node = node;
@@ -58,7 +45,7 @@ static void add_member(planner *at, uint32_t node) {
                    td_slots_take(&at->slots, id, td_type_bytes(&typed->signature.result)));
 }
 
-static td_status add_group(planner *at, uint32_t root, td_error *err) {
+static td_status add_group(td_planner *at, uint32_t root, td_error *err) {
   const td_fused_node *nodes = at->fusion.nodes, *group = &nodes[root];
   uint32_t reduced_axes;
   const td_shape *shape = td_node_domain(at->graph, root, &reduced_axes);
@@ -67,17 +54,19 @@ static td_status add_group(planner *at, uint32_t root, td_error *err) {
     add_member(at, node);
   for (uint32_t node = group->first; node != TD_NO_NODE; node = nodes[node].next)
     at->in_group[at->graph->nodes[node].first_output] = 0;
+  if (at->places[at->graph->nodes[root].first_output].channels_last)
+    td_group_put_channels_last(&at->builder);
   /* Only now, so that no store takes the slot of one of the group's own loads. */
   for (int i = 0; i < group->load_count; i++) {
     td_value_id owner = at->places[group->loads[i]].slot;
     at->in_group[group->loads[i]] = 0;
     if (at->fusion.values[owner].last_user == root) td_slots_give_back(&at->slots, owner);
   }
-  return finish_step(at, err);
+  return td_planner_add_group(at, err);
 }
 
 /* An output is computed in place, unless it is an input, a repeat, or part of another value. */
-static void claim_output(planner *at, size_t output) {
+static void claim_output(td_planner *at, size_t output) {
   const td_program *program = at->graph->program;
   const td_place *place = &at->places[at->graph->outputs[output]];
   uint32_t slot = (uint32_t)(program->input_count + output);
@@ -86,23 +75,24 @@ static void claim_output(planner *at, size_t output) {
     at->slots.of[place->slot] = slot;
 }
 
-static td_status copy_output(planner *at, size_t output, td_error *err) {
+static td_status copy_output(td_planner *at, size_t output, td_error *err) {
   td_value_id id = at->graph->outputs[output];
   const td_type *type = at->places[id].type;
   uint32_t slot = (uint32_t)(at->graph->program->input_count + output);
   if (!td_type_bytes(type) || at->slots.of[at->places[id].slot] == slot) return TD_OK;
   td_group_begin(&at->builder, &type->shape, 0);
   td_group_store(&at->builder, td_group_cast(&at->builder, load(at, id), type->dtype), slot);
-  return finish_step(at, err);
+  return td_planner_add_group(at, err);
 }
 
-static td_status add_steps(planner *at, td_arena *scratch, td_error *err) {
+static td_status add_steps(td_planner *at, td_arena *scratch, td_error *err) {
   const td_graph *graph = at->graph;
   const td_program *program = graph->program;
   TD_TRY(td_lay_out(graph, scratch, &at->places, err));
   TD_TRY(td_fuse(graph, at->places, scratch, &at->fusion, err));
-  TD_TRY(td_slots_init(&at->slots, graph, scratch, err));
-  size_t most_steps = at->fusion.group_count + program->output_count;
+  TD_TRY(td_slots_init(&at->slots, graph, at->fusion.routine_step_count, scratch, err));
+  size_t most_steps = at->most_steps =
+      at->fusion.group_count + at->fusion.routine_step_count + program->output_count;
   at->steps = TD_ARENA_NEW(scratch, td_step, most_steps);
   at->in_group = TD_ARENA_NEW(scratch, uint8_t, graph->value_count);
   at->builder.scalars = TD_ARENA_NEW(at->arena, td_scalar_source, at->fusion.scalar_count);
@@ -110,14 +100,17 @@ static td_status add_steps(planner *at, td_arena *scratch, td_error *err) {
     return td_out_of_memory(err, most_steps * sizeof(td_step));
 
   for (size_t i = 0; i < program->output_count; i++) claim_output(at, i);
-  for (uint32_t node = 0; node < program->node_count; node++)
-    if (at->fusion.nodes[node].is_root) TD_TRY(add_group(at, node, err));
+  for (uint32_t node = 0; node < program->node_count; node++) {
+    if (!at->fusion.nodes[node].is_root) continue;
+    bool is_routine = graph->nodes[node].op->kind == TD_OP_ROUTINE;
+    TD_TRY(is_routine ? td_planner_add_routine(at, node, err) : add_group(at, node, err));
+  }
   for (size_t i = 0; i < program->output_count; i++) TD_TRY(copy_output(at, i, err));
   return TD_OK;
 }
 
 /* Moves what was built to the plan's own arena. */
-static td_status gather(const planner *at, td_plan *out_plan, td_error *err) {
+static td_status gather(const td_planner *at, td_plan *out_plan, td_error *err) {
   const td_program *program = at->graph->program;
   td_step *steps = TD_ARENA_NEW(at->arena, td_step, at->step_count);
   size_t *slot_bytes = TD_ARENA_NEW(at->arena, size_t, at->slots.count);
@@ -152,7 +145,7 @@ td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_pla
   td_arena_init(&scratch, first, sizeof first, SIZE_MAX);
   scratch.may_take = arena->may_take;
   scratch.owner = arena->owner;
-  planner at = {.graph = graph, .arena = arena};
+  td_planner at = {.graph = graph, .arena = arena};
   td_status status = add_steps(&at, &scratch, err);
   if (status == TD_OK) status = gather(&at, out_plan, err);
   td_arena_free(&scratch);

@@ -17,8 +17,8 @@ typedef struct {
 } td_slots;
 
 /* The inputs have their slots, and the outputs' are counted but not yet given to values. */
-TD_MUST_USE td_status td_slots_init(td_slots *slots, const td_graph *graph, td_arena *arena,
-                                    td_error *err);
+TD_MUST_USE td_status td_slots_init(td_slots *slots, const td_graph *graph, size_t most_borrowed,
+                                    td_arena *arena, td_error *err);
 
 /* Returns the value's slot, which is a temporary unless it has one already. bytes is not 0. */
 uint32_t td_slots_take(td_slots *slots, td_value_id id, size_t bytes);
@@ -26,7 +26,12 @@ uint32_t td_slots_take(td_slots *slots, td_value_id id, size_t bytes);
 /* Does nothing unless the value holds a temporary. */
 void td_slots_give_back(td_slots *slots, td_value_id id);
 
-/* Makes the slots that a group loads large enough for that. This is how inputs get their size. */
+/* The same for a temporary that holds no value. */
+uint32_t td_slots_borrow(td_slots *slots, size_t bytes);
+void td_slots_return(td_slots *slots, uint32_t slot);
+
+/* Makes the slots that are read large enough for that. This is how inputs get their size. */
+void td_slots_cover_array(td_slots *slots, const td_array *array);
 void td_slots_cover(td_slots *slots, const td_group *group);
 
 #endif
