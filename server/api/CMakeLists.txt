@@ -5,13 +5,14 @@ td_add_proto(td_reflection_proto ${GRPC_PROTO_DIR} grpc/reflection/v1/reflection
 td_add_proto(td_outline_proto ${PROJECT_SOURCE_DIR} server/api/outline.proto)
 
 # What reflection serves. Source information carries the comments, which grpcurl shows.
-set(described tensord/v1/compute.proto grpc/health/v1/health.proto
+set(described tensord/v1/compute.proto inference/v2/inference.proto grpc/health/v1/health.proto
               grpc/reflection/v1/reflection.proto grpc/reflection/v1alpha/reflection.proto)
 add_custom_command(
   OUTPUT descriptors.bin
   COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/proto -I${GRPC_PROTO_DIR} --include_imports
           --include_source_info --descriptor_set_out=descriptors.bin ${described}
-  DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensord/v1/compute.proto)
+  DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensord/v1/compute.proto
+          ${PROJECT_SOURCE_DIR}/proto/inference/v2/inference.proto)
 
 add_library(td_api STATIC call.c catalog.c health.c list_ops.c reflection.c request.c status.c
                           tensor.c)

@@ -26,7 +26,8 @@ static const char *service_of(const ProtobufCMessage *request) {
 }
 
 static bool is_known(const char *service) {
-  return !*service || !strcmp(service, "tensord.v1.Compute");
+  return !*service || !strcmp(service, "tensord.v1.Compute") ||
+         !strcmp(service, "inference.GRPCInferenceService");
 }
 
 static response respond(const td_health *health, bool known) {
@@ -104,6 +105,13 @@ static void watch_cancelled(td_rpc *rpc) {
   pthread_mutex_lock(&health->lock);
   dismiss(health, td_rpc_state(rpc), status, &err);
   pthread_mutex_unlock(&health->lock);
+}
+
+bool td_health_is_serving(td_health *health) {
+  pthread_mutex_lock(&health->lock);
+  bool stopped = health->stopped;
+  pthread_mutex_unlock(&health->lock);
+  return !stopped;
 }
 
 void td_health_stop_serving(td_health *health) {

@@ -1,4 +1,4 @@
-/* grpc.health.v1, for the daemon as a whole ("") and for tensord.v1.Compute. */
+/* grpc.health.v1, for the daemon as a whole ("") and for each of its two services. */
 #ifndef TD_API_HEALTH_H
 #define TD_API_HEALTH_H
 
@@ -19,6 +19,9 @@ typedef struct {
   { .lock = PTHREAD_MUTEX_INITIALIZER, .watchers = TAILQ_HEAD_INITIALIZER((health).watchers) }
 
 void td_health_serve(td_rpc_server *server, td_health *health);
+
+/* Any thread may call. */
+bool td_health_is_serving(td_health *health);
 
 /* Turns to NOT_SERVING, and tells those who watch. Any thread may call. */
 void td_health_stop_serving(td_health *health);

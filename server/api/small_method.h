@@ -17,6 +17,7 @@ static inline td_rpc_method td_small_method(const char *path,
       .max_message = TD_SMALL_MESSAGE_BYTES,
       .context = context,
       .passive = true,
+      .rare = true,
       .request = request,
   };
 }

@@ -57,6 +57,8 @@ void td_engine_destroy(td_engine *engine) {
 
 td_host_pool *td_engine_host_pool(td_engine *engine) { return engine->host_pool; }
 
+td_workers *td_engine_copiers(td_engine *engine) { return engine->copiers; }
+
 td_directory *td_engine_directory(td_engine *engine) { return engine->directory; }
 
 static td_device *new_device(td_engine *engine, const char *name) {

@@ -6,6 +6,7 @@
 #include "kernels/backend/backend.h"
 #include "kernels/backend/host_pool.h"
 #include "server/engine/plan_cache.h"
+#include "server/engine/workers.h"
 #include "server/tenant/directory.h"
 
 typedef struct td_engine td_engine;
@@ -27,6 +28,9 @@ TD_MUST_USE td_status td_engine_create(const td_engine_options *options, td_engi
 void td_engine_destroy(td_engine *engine);
 
 td_host_pool *td_engine_host_pool(td_engine *engine);
+
+/* The threads that copy large inputs. A front end may convert large tensors there too. */
+td_workers *td_engine_copiers(td_engine *engine);
 
 /* Apply policies to it only once the devices have been added. */
 td_directory *td_engine_directory(td_engine *engine);

@@ -38,6 +38,8 @@ typedef struct {
   /* It describes the daemon and does no work: a drain neither refuses it nor waits for it. */
   bool passive;
   bool frequent; /* Its calls are small and many, so more are awaited at once. */
+  /* Its calls are awaited along with those of unknown methods, at no cost to the others. */
+  bool rare;
   /* The client sends any number of requests. Otherwise it is an error if it sends none. */
   bool streams_requests;
   /* It holds nothing while it waits for a request, so the client need not send one. */
@@ -161,6 +163,9 @@ void td_rpc_record(td_rpc *rpc, td_status status, const td_error *err);
 
 /* The next outcome is timed from now, and not from the call's arrival. */
 void td_rpc_restart_clock(td_rpc *rpc);
+
+/* The same, from an earlier td_now_ns(). */
+void td_rpc_set_clock(td_rpc *rpc, int64_t began_ns);
 
 /* Finishes with a status. An error carries err's text, its reason as tensord-reason, and the
  * call's id as tensord-request-id. */

@@ -32,7 +32,7 @@ typedef struct {
   grpc_call_details details;
 } td_arrival;
 
-enum { TD_MAX_ROUTES = 32 };
+enum { TD_MAX_ROUTES = 48 };
 
 struct td_rpc_server {
   td_rpc_options options;

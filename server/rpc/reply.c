@@ -101,7 +101,9 @@ td_status td_rpc_send(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *buf
   return TD_OK;
 }
 
-void td_rpc_restart_clock(td_rpc *rpc) { rpc->trace.began_ns = td_now_ns(); }
+void td_rpc_set_clock(td_rpc *rpc, int64_t began_ns) { rpc->trace.began_ns = began_ns; }
+
+void td_rpc_restart_clock(td_rpc *rpc) { td_rpc_set_clock(rpc, td_now_ns()); }
 
 void td_rpc_record(td_rpc *rpc, td_status status, const td_error *err) {
   td_rpc_counts *counts = rpc->method->counts;

@@ -33,9 +33,10 @@ td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **ou
 
 void td_rpc_server_add(td_rpc_server *server, const td_rpc_method *method) {
   /* With no payload gRPC announces a call on its headers, so it can be refused unread. */
-  void *registration =
-      grpc_server_register_method(server->grpc, method->path, NULL, GRPC_SRM_PAYLOAD_NONE, 0);
-  TD_ASSERT(registration && server->route_count < TD_MAX_ROUTES);
+  void *registration = method->rare ? NULL
+                                    : grpc_server_register_method(server->grpc, method->path, NULL,
+                                                                  GRPC_SRM_PAYLOAD_NONE, 0);
+  TD_ASSERT((registration || method->rare) && server->route_count < TD_MAX_ROUTES);
   server->routes[server->route_count++] =
       (td_route){*method, registration, td_meter_add_method(method->path + 1)};
 }
@@ -55,10 +56,22 @@ static void await_call(td_arrival *arrival) {
   TD_ASSERT(failure == GRPC_CALL_OK);
 }
 
+/* The route that takes unknown methods also takes the rare ones. */
+static void begin_unregistered(td_arrival arrival) {
+  const td_rpc_server *server = arrival.thread->server;
+  for (int i = 1; i < server->route_count; i++)
+    if (!grpc_slice_str_cmp(arrival.details.method, server->routes[i].method.path))
+      arrival.route = &server->routes[i];
+  td_rpc_begin(&arrival);
+}
+
 /* Waiting fails only once the server shuts down. */
 static void call_arrived(td_event *event, bool ok) {
   td_arrival *arrival = TD_CONTAINER_OF(event, td_arrival, event);
-  if (ok) td_rpc_begin(arrival);
+  if (ok && arrival->route->registration)
+    td_rpc_begin(arrival);
+  else if (ok)
+    begin_unregistered(*arrival);
   grpc_call_details_destroy(&arrival->details);
   if (ok) {
     await_call(arrival);
@@ -101,6 +114,7 @@ static void *serve(void *argument) {
 /* A build of gRPC with assertions, as Debian's is, searches all that is posted for each event. So
  * the slots of one method slow down the calls of all. */
 static size_t accept_slots(const td_route *route) {
+  if (route->method.rare) return 0;
   return route->method.frequent ? TD_RPC_ACCEPT_SLOTS : 2;
 }
 
