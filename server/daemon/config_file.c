@@ -18,7 +18,7 @@ typedef struct {
 
 static void list_keys(const char *prefix, section *out) {
   *out = (section){0};
-  for (const td_setting *row = td_settings; row < td_settings + td_setting_count; row++) {
+  for (const td_setting *row = td_setting_rows; row < td_setting_rows + td_setting_count; row++) {
     td_setting_key *key = &out->spellings[out->row_count];
     *key = td_setting_key_of(row);
     if (row->flag_only || strncmp(key->text, prefix, strlen(prefix)) != 0) continue;
@@ -62,7 +62,8 @@ static td_status spell(const td_setting *row, const td_config *node, td_arena *a
 
 static td_status read_setting(const td_setting *row, const td_config *node, td_options *options,
                               td_error *err) {
-  td_options overridden = {0}, *target = options->marks[row - td_settings] ? &overridden : options;
+  td_options overridden = {0},
+             *target = options->marks[row - td_setting_rows] ? &overridden : options;
   bool is_list = row->repeats && node->kind == TD_CONFIG_LIST;
   if (is_list) TD_TRY(td_config_list(node, SIZE_MAX, err));
   for (const td_config *item = is_list ? node->first : node; item;

@@ -21,8 +21,8 @@ static td_status find(const char *argument, const td_setting **out_row, td_error
   size_t dashes = strspn(argument, "-"), length = strcspn(argument, "=");
   char name[64];
   snprintf(name, sizeof name, "%.*s", (int)TD_MIN(length - dashes, sizeof name), argument + dashes);
-  const td_setting *nearest = td_settings;
-  for (const td_setting *row = td_settings; row < td_settings + td_setting_count; row++)
+  const td_setting *nearest = td_setting_rows;
+  for (const td_setting *row = td_setting_rows; row < td_setting_rows + td_setting_count; row++)
     if (td_edit_distance(name, row->name) < td_edit_distance(name, nearest->name)) nearest = row;
   *out_row = nearest;
   if (dashes == 2 && !strcmp(name, nearest->name)) return TD_OK;
@@ -67,8 +67,8 @@ static td_status read_all(const td_file_text *config_text, td_options *options, 
   if (options->help || options->version) return TD_OK;
   if (options->config) TD_TRY(read_config(config_text, options, err));
   for (size_t i = 0; i < td_setting_count; i++)
-    if (!options->marks[i] && td_settings[i].default_text)
-      TD_TRY(apply(&td_settings[i], td_settings[i].default_text, options, err));
+    if (!options->marks[i] && td_setting_rows[i].default_text)
+      TD_TRY(apply(&td_setting_rows[i], td_setting_rows[i].default_text, options, err));
   return TD_OK;
 }
 
@@ -86,7 +86,7 @@ void td_options_free(td_options *options) { td_arena_free(&options->arena); }
 void td_options_print_help(FILE *out) {
   fputs("Usage: tensord [OPTION]...\nServes tensor ops over gRPC, on the CPU and on GPUs.\n\n",
         out);
-  for (const td_setting *row = td_settings; row < td_settings + td_setting_count; row++) {
+  for (const td_setting *row = td_setting_rows; row < td_setting_rows + td_setting_count; row++) {
     char usage[32];
     snprintf(usage, sizeof usage, "--%s %s", row->name, row->value_name ? row->value_name : "");
     fprintf(out, "  %-23s%s", usage, row->help);

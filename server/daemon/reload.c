@@ -38,9 +38,9 @@ static td_status adopt(td_daemon *d, const td_options *fresh, td_tls *tls, td_er
   td_tls_release(d->tls);
   d->tls = td_tls_retain(tls);
   for (size_t i = 0; i < td_setting_count; i++)
-    if (!td_settings[i].reloads && fresh->marks[i] != d->options->marks[i])
+    if (!td_setting_rows[i].reloads && fresh->marks[i] != d->options->marks[i])
       td_log(TD_LOG_WARNING, "%s has changed, which needs a restart",
-             td_setting_key_of(&td_settings[i]).text);
+             td_setting_key_of(&td_setting_rows[i]).text);
   return TD_OK;
 }
 

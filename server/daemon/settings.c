@@ -90,7 +90,7 @@ static td_status add_listener(const td_setting *row, const char *text, void *mem
 
 #define AT(member) offsetof(td_options, member)
 
-const td_setting td_settings[] = {
+const td_setting td_setting_rows[] = {
     {"config", "FILE", "Reads settings and tenants from a YAML file. A flag wins.", set_text,
      AT(config), .flag_only = true},
     {"check-config", NULL, "Checks the settings, and exits without listening.", set_switch,
@@ -136,13 +136,14 @@ const td_setting td_settings[] = {
     {"version", NULL, "Prints the version.", set_switch, AT(version), .flag_only = true},
 };
 
-const size_t td_setting_count = TD_COUNTOF(td_settings);
-_Static_assert(TD_COUNTOF(td_settings) <= TD_MAX_SETTINGS, "td_options has a mark for each row");
+const size_t td_setting_count = TD_COUNTOF(td_setting_rows);
+_Static_assert(TD_COUNTOF(td_setting_rows) <= TD_MAX_SETTINGS,
+               "td_options has a mark for each row");
 
 td_status td_setting_apply(const td_setting *row, const char *text, td_options *options,
                            td_error *err) {
   TD_TRY(row->set(row, text, (char *)options + row->offset, err));
-  uint64_t *mark = &options->marks[row - td_settings];
+  uint64_t *mark = &options->marks[row - td_setting_rows];
   *mark = row->repeats ? *mark * 31 + 1 : 1;
   for (const char *c = text ? text : "true"; *c; c++) *mark = *mark * 131 + (uint8_t)*c;
   return TD_OK;

@@ -21,7 +21,7 @@ struct td_setting {
   bool reloads; /* SIGHUP takes a new value. */
 };
 
-extern const td_setting td_settings[];
+extern const td_setting td_setting_rows[];
 extern const size_t td_setting_count;
 
 /* text is NULL for a bare switch, and must last as long as options. */

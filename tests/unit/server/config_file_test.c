@@ -23,7 +23,7 @@ static td_status parse(const char *text, char *flag) {
 
 static void every_flag_is_a_key(void **state) {
   (void)state;
-  for (const td_setting *row = td_settings; row < td_settings + td_setting_count; row++)
+  for (const td_setting *row = td_setting_rows; row < td_setting_rows + td_setting_count; row++)
     for (int dashes = 0; dashes < 2; dashes++) {
       char text[64];
       snprintf(text, sizeof text, "%s: {}", dashes ? row->name : td_setting_key_of(row).text);
