@@ -184,9 +184,9 @@ td_status td_plan_fault(const td_plan *plan, const td_instr *instr, td_error *er
 
 td_status td_plan_index_fault(const td_plan *plan, const td_routine *routine, int64_t index,
                               td_error *err) {
-  td_status status = td_fail(err, TD_INVALID_ARGUMENT,
-                             "%s: index %" PRId64 " is outside an axis of extent %" PRId64,
-                             plan->node_names[routine->node], index, routine->indexed.extent);
+  td_status status =
+      td_refuse(err, BAD_INDEX, "%s: index %" PRId64 " is outside an axis of extent %" PRId64,
+                plan->node_names[routine->node], index, routine->indexed.extent);
   if (plan->node_count > 1) td_error_prefix(err, "node %u", routine->node);
   return status;
 }
