@@ -71,6 +71,17 @@ td_axis_set td_axis_set_of(td_builder *b, td_integers axes, int rank) {
   return td_ok(b) ? set : 0;
 }
 
+size_t td_listed_axes(td_builder *b, td_integers list, size_t count, int rank,
+                      int out_axes[TD_MAX_RANK]) {
+  td_axis_set_of(b, list, rank);
+  if (list.count) count = list.count;
+  if (count > (size_t)rank) td_reject(b, "%zu axes are too many for rank %d", count, rank);
+  if (!td_ok(b)) return 0;
+  for (size_t i = 0; i < count; i++)
+    out_axes[i] = list.count ? td_axis(b, list.items[i], rank) : (int)i;
+  return count;
+}
+
 bool td_can_unroll(td_builder *b, int64_t steps) {
   if (steps > TD_MAX_UNROLLED) td_decline(b, "it takes more than %d steps", TD_MAX_UNROLLED);
   return td_ok(b);
@@ -133,6 +144,11 @@ bool td_expect_shape(td_builder *b, td_symbol symbol, const char *name, const in
 
 bool td_expect_like(td_builder *b, td_symbol symbol, const char *name, const td_shape *shape) {
   return td_expect_shape(b, symbol, name, shape->extents, (size_t)shape->rank);
+}
+
+bool td_expect_items(td_builder *b, const char *name, size_t count, size_t wanted) {
+  if (count != wanted) td_reject(b, "%s needs %zu items, and has %zu", name, wanted, count);
+  return td_ok(b);
 }
 
 bool td_expect_float(td_builder *b, td_symbol symbol, const char *name) {
@@ -244,6 +260,26 @@ td_symbol td_to_working(td_builder *b, td_symbol x) {
   return td_cast(b, x, td_working_dtype(td_dtype_of(b, x)));
 }
 
+td_symbol td_as_float(td_builder *b, td_symbol x) {
+  return td_is_float(td_dtype_of(b, x)) ? td_to_working(b, x) : td_cast(b, x, TD_F64);
+}
+
+td_symbol td_repeat(td_builder *b, td_symbol x, int axis, int64_t times) {
+  axis = td_axis(b, axis, td_rank_of(b, x));
+  if (times == 1 || !td_ok(b)) return x;
+  td_shape shape = *td_shape_of(b, x);
+  shape.extents[axis] = td_times(b, shape.extents[axis], times);
+  x = td_unsqueeze(b, x, axis + 1);
+  if (!td_ok(b)) return TD_NO_SYMBOL;
+  td_shape repeated = *td_shape_of(b, x);
+  repeated.extents[axis + 1] = times;
+  return td_reshape_to(b, td_broadcast(b, x, &repeated), &shape);
+}
+
+void td_output_as_input(td_builder *b, size_t index, td_symbol value) {
+  td_output(b, index, td_cast(b, value, td_dtype_of(b, td_input(b, 0))));
+}
+
 td_symbol td_full(td_builder *b, td_dtype dtype, const td_shape *shape, double value) {
   td_element element = td_scalar_cast(td_scalar_float(value), dtype);
   return td_broadcast(b, td_constant(b, dtype, shape->extents, 0, element.bytes), shape);
@@ -270,6 +306,18 @@ td_symbol td_with_float(td_builder *b, const char *op, td_symbol x, double numbe
 
 td_symbol td_with_int(td_builder *b, const char *op, td_symbol x, int64_t number) {
   return TD_APPLY(b, op, x, td_weak_int(b, number));
+}
+
+td_symbol td_affine(td_builder *b, td_symbol x, double factor, double offset) {
+  return td_with_float(b, "add", td_with_float(b, "mul", x, factor), offset);
+}
+
+td_symbol td_accumulate(td_builder *b, td_symbol sum, td_symbol term) {
+  return sum ? TD_APPLY(b, "add", sum, term) : term;
+}
+
+td_symbol td_one_for_zero(td_builder *b, td_symbol x) {
+  return TD_APPLY(b, "where", td_with_int(b, "equal", x, 0), td_weak_int(b, 1), x);
 }
 
 td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set axes, bool keep) {

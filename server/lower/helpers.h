@@ -23,6 +23,10 @@ int td_choice_attribute(td_builder *b, const char *name, const char *const *choi
 /* A list that became an input at opset since, and was the attribute before. Absent is empty. */
 td_integers td_moved_list(td_builder *b, const char *attribute, size_t input, int since);
 
+/* The axes that a list names, or else the first count. Gives how many there are. */
+size_t td_listed_axes(td_builder *b, td_integers list, size_t count, int rank,
+                      int out_axes[TD_MAX_RANK]);
+
 /* Bit i stands for axis i. */
 typedef uint32_t td_axis_set;
 /* Rejects a repeat. */
@@ -62,6 +66,7 @@ bool td_expect_shape(td_builder *b, td_symbol symbol, const char *name, const in
 #define TD_EXPECT_SHAPE(b, symbol, name, ...) \
   td_expect_shape((b), (symbol), (name), TD_LIST_OF(int64_t, __VA_ARGS__))
 bool td_expect_like(td_builder *b, td_symbol symbol, const char *name, const td_shape *shape);
+bool td_expect_items(td_builder *b, const char *name, size_t count, size_t wanted);
 bool td_expect_float(td_builder *b, td_symbol symbol, const char *name);
 bool td_expect_integer(td_builder *b, td_symbol symbol, const char *name);
 
@@ -89,6 +94,12 @@ td_symbol td_flip(td_builder *b, td_symbol x, int axis);
 td_symbol td_cast(td_builder *b, td_symbol x, td_dtype dtype);
 /* f16 and bf16 as f32, so that a formula of several steps rounds once. */
 td_symbol td_to_working(td_builder *b, td_symbol x);
+/* That, and integers as f64. */
+td_symbol td_as_float(td_builder *b, td_symbol x);
+/* Each element so many times in a row along an axis. */
+td_symbol td_repeat(td_builder *b, td_symbol x, int axis, int64_t times);
+/* td_output(), in the dtype of the node's first input. */
+void td_output_as_input(td_builder *b, size_t index, td_symbol value);
 
 /* New tensors. */
 
@@ -101,6 +112,12 @@ td_symbol td_iota(td_builder *b, int64_t count);
 /* A binary op whose second operand is a weak scalar. */
 td_symbol td_with_float(td_builder *b, const char *op, td_symbol x, double number);
 td_symbol td_with_int(td_builder *b, const char *op, td_symbol x, int64_t number);
+/* x * factor + offset */
+td_symbol td_affine(td_builder *b, td_symbol x, double factor, double offset);
+/* sum + term, where sum starts as TD_NO_SYMBOL. */
+td_symbol td_accumulate(td_builder *b, td_symbol sum, td_symbol term);
+/* Makes a divisor safe. */
+td_symbol td_one_for_zero(td_builder *b, td_symbol x);
 /* A reduction of the registry, with its rules for the dtype. */
 td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set axes, bool keep);
 td_symbol td_take(td_builder *b, td_symbol x, td_symbol indices, int axis);

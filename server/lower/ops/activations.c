@@ -5,12 +5,8 @@ static td_symbol unless_negative(td_builder *b, td_symbol x, td_symbol otherwise
   return TD_APPLY(b, "where", td_with_float(b, "less", x, 0), otherwise, x);
 }
 
-static td_symbol affine(td_builder *b, td_symbol x, double alpha, double beta) {
-  return td_with_float(b, "add", td_with_float(b, "mul", x, alpha), beta);
-}
-
 static td_symbol hard_sigmoid(td_builder *b, td_symbol x, double alpha, double beta) {
-  return td_with_float(b, "minimum", TD_APPLY(b, "relu", affine(b, x, alpha, beta)), 1);
+  return td_with_float(b, "minimum", TD_APPLY(b, "relu", td_affine(b, x, alpha, beta)), 1);
 }
 
 static td_symbol elu(td_builder *b, td_symbol x, td_symbol power, double alpha) {
@@ -28,7 +24,7 @@ td_symbol td_activate(td_builder *b, td_formula formula, td_symbol x, double alp
     case TD_FORMULA_RELU: return TD_APPLY(b, "relu", x);
     case TD_FORMULA_TANH: return TD_APPLY(b, "tanh", x);
     case TD_FORMULA_SIGMOID: return TD_APPLY(b, "sigmoid", x);
-    case TD_FORMULA_AFFINE: return affine(b, x, alpha, beta);
+    case TD_FORMULA_AFFINE: return td_affine(b, x, alpha, beta);
     case TD_FORMULA_LEAKY_RELU: return unless_negative(b, x, td_with_float(b, "mul", x, alpha));
     case TD_FORMULA_THRESHOLDED_RELU:
       return TD_APPLY(b, "where", td_with_float(b, "greater", x, alpha), x, td_weak_float(b, 0));
@@ -55,28 +51,24 @@ double td_default_alpha(td_formula formula) {
 
 static td_symbol working_input(td_builder *b) { return td_to_working(b, td_input(b, 0)); }
 
-static void finish(td_builder *b, td_symbol y) {
-  td_output(b, 0, td_cast(b, y, td_dtype_of(b, td_input(b, 0))));
-}
-
 static td_symbol by_row(td_builder *b) {
   td_formula formula = (td_formula)td_row(b)->variant;
   double alpha = td_float_attribute(b, "alpha", td_default_alpha(formula));
   return td_activate(b, formula, working_input(b), alpha, td_float_attribute(b, "beta", 0.5));
 }
 
-static void activation(td_builder *b) { finish(b, by_row(b)); }
+static void activation(td_builder *b) { td_output_as_input(b, 0, by_row(b)); }
 
 static void selu(td_builder *b) {
   td_symbol x = working_input(b);
   td_symbol y = elu(b, x, x, td_float_attribute(b, "alpha", 1.6732632f));
-  finish(b, td_with_float(b, "mul", y, td_float_attribute(b, "gamma", 1.050701f)));
+  td_output_as_input(b, 0, td_with_float(b, "mul", y, td_float_attribute(b, "gamma", 1.050701f)));
 }
 
 static void prelu(td_builder *b) {
   td_symbol x = td_input(b, 0), slope = td_broadcast(b, td_input(b, 1), td_shape_of(b, x));
   td_symbol below = td_with_int(b, "less", x, 0);
-  finish(b, TD_APPLY(b, "where", below, TD_APPLY(b, "mul", x, slope), x));
+  td_output_as_input(b, 0, TD_APPLY(b, "where", below, TD_APPLY(b, "mul", x, slope), x));
 }
 
 static void shrink(td_builder *b) {
@@ -84,13 +76,14 @@ static void shrink(td_builder *b) {
   double bias = td_float_attribute(b, "bias", 0), bound = td_float_attribute(b, "lambd", 0.5);
   td_symbol rest = TD_APPLY(b, "where", td_with_float(b, "greater", x, bound),
                             td_with_float(b, "sub", x, bias), td_weak_float(b, 0));
-  finish(b, TD_APPLY(b, "where", td_with_float(b, "less", x, -bound),
-                     td_with_float(b, "add", x, bias), rest));
+  td_output_as_input(b, 0,
+                     TD_APPLY(b, "where", td_with_float(b, "less", x, -bound),
+                              td_with_float(b, "add", x, bias), rest));
 }
 
 static void finish_gate(td_builder *b, td_symbol gate) {
   td_expect_like(b, td_input(b, 1), "B", td_shape_of(b, gate));
-  finish(b, TD_APPLY(b, "mul", gate, td_input(b, 1)));
+  td_output_as_input(b, 0, TD_APPLY(b, "mul", gate, td_input(b, 1)));
 }
 
 static void swiglu(td_builder *b) { finish_gate(b, by_row(b)); }

@@ -70,16 +70,11 @@ static void expand(td_builder *b) {
   td_output(b, 0, td_broadcast(b, x, &shape));
 }
 
-static bool expect_items(td_builder *b, const char *name, td_integers list, size_t count) {
-  if (list.count != count) td_reject(b, "%s needs %zu items, and has %zu", name, count, list.count);
-  return td_ok(b);
-}
-
 static void tile(td_builder *b) {
   td_symbol x = td_input(b, 0);
   td_integers repeats = td_read_integers(b, td_input(b, 1));
   td_shape shape = *td_shape_of(b, x);
-  if (!expect_items(b, "repeats", repeats, (size_t)shape.rank)) return;
+  if (!td_expect_items(b, "repeats", repeats.count, (size_t)shape.rank)) return;
   for (int i = 0; i < shape.rank; i++) {
     if (repeats.items[i] == 1) continue;
     int64_t outer = td_span_of(b, x, 0, i), inner = td_span_of(b, x, i, shape.rank);
@@ -110,10 +105,10 @@ static void split(td_builder *b) {
     return;
   }
   if (lengths.count)
-    expect_items(b, "split", lengths, (size_t)count);
+    td_expect_items(b, "split", lengths.count, (size_t)count);
   else if (td_opset(b) < 18 && extent % count)
     td_reject(b, "extent %" PRId64 " does not split into %" PRId64 " equal parts", extent, count);
-  int64_t even = extent / count + (extent % count != 0);
+  int64_t even = td_ceil_div(extent, count);
   for (int64_t i = 0; i < count && td_ok(b); i++) {
     int64_t left = extent - start, length = lengths.count ? lengths.items[i] : TD_MIN(even, left);
     if (length < 0 || length > left || (i == count - 1 && length != left)) {
@@ -123,18 +118,6 @@ static void split(td_builder *b) {
     td_output(b, (size_t)i, td_slice(b, x, axis, start, start + length, 1));
     start += length;
   }
-}
-
-/* The axes that a list names, or else the first count. Gives how many there are. */
-static size_t listed_axes(td_builder *b, td_integers list, size_t count, int rank,
-                          int out_axes[TD_MAX_RANK]) {
-  td_axis_set_of(b, list, rank);
-  if (list.count) count = list.count;
-  if (count > (size_t)rank) td_reject(b, "%zu axes are too many for rank %d", count, rank);
-  if (!td_ok(b)) return 0;
-  for (size_t i = 0; i < count; i++)
-    out_axes[i] = list.count ? td_axis(b, list.items[i], rank) : (int)i;
-  return count;
 }
 
 static td_integers optional_list(td_builder *b, size_t input) {
@@ -147,10 +130,10 @@ static void slice(td_builder *b) {
   td_integers starts = td_read_integers(b, td_input(b, 1));
   td_integers ends = td_read_integers(b, td_input(b, 2)), steps = optional_list(b, 4);
   int axes[TD_MAX_RANK];
-  size_t count = listed_axes(b, optional_list(b, 3), starts.count, td_rank_of(b, x), axes);
-  expect_items(b, "starts", starts, count);
-  expect_items(b, "ends", ends, count);
-  if (steps.count) expect_items(b, "steps", steps, count);
+  size_t count = td_listed_axes(b, optional_list(b, 3), starts.count, td_rank_of(b, x), axes);
+  td_expect_items(b, "starts", starts.count, count);
+  td_expect_items(b, "ends", ends.count, count);
+  if (steps.count) td_expect_items(b, "steps", steps.count, count);
   for (size_t i = 0; i < count && td_ok(b); i++) {
     /* Unlike in Python, a start before the front is the first element going backward too. */
     int64_t start = TD_MAX(starts.items[i], -td_extent_of(b, x, axes[i]));
@@ -164,8 +147,8 @@ static void pad(td_builder *b) {
   td_symbol x = td_input(b, 0), value = td_optional(b, 2);
   int mode = td_choice_attribute(b, "mode", modes), rank = td_rank_of(b, x), axes[TD_MAX_RANK];
   td_integers pads = td_read_integers(b, td_input(b, 1));
-  size_t count = listed_axes(b, optional_list(b, 3), (size_t)rank, rank, axes);
-  if (!expect_items(b, "pads", pads, 2 * count)) return;
+  size_t count = td_listed_axes(b, optional_list(b, 3), (size_t)rank, rank, axes);
+  if (!td_expect_items(b, "pads", pads.count, 2 * count)) return;
   int64_t before[TD_MAX_RANK] = {0}, after[TD_MAX_RANK] = {0};
   for (size_t i = 0; i < count; i++) {
     before[axes[i]] = pads.items[i];
@@ -180,8 +163,8 @@ static void center_crop_pad(td_builder *b) {
   td_symbol x = td_input(b, 0);
   int rank = td_rank_of(b, x), axes[TD_MAX_RANK];
   td_integers wanted = td_read_integers(b, td_input(b, 1));
-  size_t count = listed_axes(b, td_ints_attribute(b, "axes"), (size_t)rank, rank, axes);
-  if (!expect_items(b, "shape", wanted, count)) return;
+  size_t count = td_listed_axes(b, td_ints_attribute(b, "axes"), (size_t)rank, rank, axes);
+  if (!td_expect_items(b, "shape", wanted.count, count)) return;
   int64_t before[TD_MAX_RANK] = {0}, after[TD_MAX_RANK] = {0};
   for (size_t i = 0; i < count; i++) {
     int64_t growth = td_minus(b, wanted.items[i], td_extent_of(b, x, axes[i]));

@@ -28,10 +28,6 @@ static td_symbol log_sum_exp(td_builder *b, td_symbol x, td_axis_set axes, bool 
   return TD_APPLY(b, "add", rest, td_reshape_to(b, shift, td_shape_of(b, rest)));
 }
 
-static td_symbol as_float(td_builder *b, td_symbol x) {
-  return td_is_float(td_dtype_of(b, x)) ? td_to_working(b, x) : td_cast(b, x, TD_F64);
-}
-
 static td_symbol sum_of_squares(td_builder *b, td_symbol x, td_axis_set axes, bool keep) {
   return td_reduce_over(b, "sum", TD_APPLY(b, "mul", x, x), axes, keep);
 }
@@ -46,10 +42,11 @@ static td_symbol reduced(td_builder *b, reduction kind, td_symbol x, td_axis_set
     case MAX:
     case MIN: return extreme(b, kind == MAX, x, axes, keep);
     case L1: return td_reduce_over(b, "sum", TD_APPLY(b, "abs", x), axes, keep);
-    case L2: return TD_APPLY(b, "sqrt", sum_of_squares(b, as_float(b, x), axes, keep));
+    case L2: return TD_APPLY(b, "sqrt", sum_of_squares(b, td_as_float(b, x), axes, keep));
     case SUM_SQUARE: return sum_of_squares(b, td_to_working(b, x), axes, keep);
-    case LOG_SUM: return TD_APPLY(b, "log", td_reduce_over(b, "sum", as_float(b, x), axes, keep));
-    case LOG_SUM_EXP: return log_sum_exp(b, as_float(b, x), axes, keep);
+    case LOG_SUM:
+      return TD_APPLY(b, "log", td_reduce_over(b, "sum", td_as_float(b, x), axes, keep));
+    case LOG_SUM_EXP: return log_sum_exp(b, td_as_float(b, x), axes, keep);
   }
   return TD_NO_SYMBOL;
 }
