@@ -69,7 +69,8 @@ static td_status build(td_job *job, tensord_request **out_request, td_error *err
   for (size_t i = 0; i < count; i++) {
     const td_expr_term *term = &e->expression.terms[i];
     tensord_value inputs[TD_MAX_ARGUMENTS];
-    for (size_t j = 0; j < term->input_count; j++) inputs[j] = values[term->inputs[j]];
+    for (size_t j = 0; j < term->input_count; j++)
+      inputs[j] = term->inputs[j] == TD_NO_TERM ? TENSORD_NO_VALUE : values[term->inputs[j]];
     values[i] = term->kind == TD_EXPR_TENSOR ? job->inputs[term->binding].value
                 : term->kind == TD_EXPR_NUMBER
                     ? td_add_number_input(request, term->number)
@@ -172,9 +173,9 @@ const td_command td_eval_command = {
     .summary = "Run an expression as one fused program",
     .details =
         "\nThe expression is Python, and means what it would in NumPy:\n"
-        "  + - * / // % **   < <= == != >= >   -a   (a)   2   1e-3   True   inf\n"
+        "  + - * / // % ** @   < <= == != >= >   -a   (a)   2   1e-3   True   inf\n"
         "  sum(a, axis=(0, 1), keepdims=True)   cast(a, dtype=f16)   any op of `tensorctl ops`\n"
-        "  a[1:, ::-1]   a[..., 0]\n" TD_INPUT_HELP,
+        "  a[1:, ::-1]   a[..., 0]   matmul(a, b, None, residual, activation=relu)\n" TD_INPUT_HELP,
     .examples =
         "  tensorctl eval 'sum(gelu(a * 1.5 + b), axis=1)' a=a.npy b=@bias -o out.npy\n"
         "  tensorctl eval 'x / sqrt(sum(x * x, axis=-1, keepdims=True))' x=@table --keep unit\n"

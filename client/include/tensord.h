@@ -130,6 +130,9 @@ typedef struct tensord_request tensord_request;
 /* An input or the result of a node, in the request that gave it. Only programs need these. */
 typedef uint32_t tensord_value;
 
+/* In place of an optional input of a node, where a later one is given. */
+#define TENSORD_NO_VALUE UINT32_MAX
+
 /* One op, which takes all of the inputs in order and has one output. */
 TENSORD_API tensord_request *tensord_request_new(const char *op);
 

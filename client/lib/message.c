@@ -13,6 +13,7 @@ static bool split_contracts(char *text, td_arena *arena, Tensord__V1__RunRequest
 }
 
 static uint32_t number_of(const Tensord__V1__RunRequest *run, tensord_value value) {
+  if (value == TENSORD_NO_VALUE) return value;
   return value < TD_FIRST_NODE_VALUE ? value - 1
                                      : value - TD_FIRST_NODE_VALUE + (uint32_t)run->n_inputs;
 }

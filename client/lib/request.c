@@ -114,7 +114,8 @@ tensord_value tensord_request_add_node(tensord_request *request, const char *op,
   program->nodes = grow(request, program->nodes, program->n_nodes, sizeof(void *));
   if (!node->inputs || !program->nodes) return 0;
   for (size_t i = 0; i < count; i++) {
-    if (has_value(request, node->inputs[i], "an input")) continue;
+    if (node->inputs[i] == TENSORD_NO_VALUE || has_value(request, node->inputs[i], "an input"))
+      continue;
     td_error_prefix(&request->err, "node %zu", program->n_nodes);
     return 0;
   }

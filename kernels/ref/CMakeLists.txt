@@ -1,2 +1,2 @@
-add_library(td_ref STATIC element.c expect.c ranges.c ref.c)
+add_library(td_ref STATIC compute.c element.c expect.c products.c ranges.c ref.c routines.c rows.c)
 target_link_libraries(td_ref PUBLIC td_backend)

@@ -9,12 +9,16 @@
 #include "kernels/ops/registry.h"
 #include "kernels/ref/ranges.h"
 #include "kernels/ref/ref.h"
+#include "kernels/ref/routines.h"
 
 static td_status execute(const td_ref_call *call, const td_plan *plan, const td_element *scalars,
-                         void *out, td_error *err) {
-  td_buffer slots[TD_MAX_OP_INPUTS + 1], *bound[TD_MAX_OP_INPUTS + 1];
-  for (size_t i = 0; i <= call->input_count; i++) {
-    void *data = i < call->input_count ? (void *)call->inputs[i].constant : out;
+                         td_arena *arena, td_expectation *out, td_error *err) {
+  size_t count = call->input_count + 1;
+  td_buffer *slots = TD_ARENA_NEW(arena, td_buffer, count),
+            **bound = TD_ARENA_NEW(arena, td_buffer *, count);
+  if (!slots || !bound) return td_out_of_memory(err, count * sizeof *slots);
+  for (size_t i = 0; i < count; i++) {
+    void *data = i < call->input_count ? (void *)call->inputs[i].constant : out->values;
     slots[i] = (td_buffer){.data = data, .bytes = plan->slot_bytes[i], .references = 1};
     bound[i] = &slots[i];
   }
@@ -23,6 +27,7 @@ static td_status execute(const td_ref_call *call, const td_plan *plan, const td_
   TD_TRY(td_host_pool_create(0, &pool, err));
   td_status status = td_ref_open(pool, &ref, err);
   if (status == TD_OK) {
+    td_ref_keep_ranges(ref, out->ranges);
     status = td_backend_execute(ref, plan, bound, scalars, err);
     ref->vtable->destroy(ref);
   }
@@ -30,16 +35,41 @@ static td_status execute(const td_ref_call *call, const td_plan *plan, const td_
   return status;
 }
 
+/* Whether the plan has a routine whose bits depend on the order of working. */
+static bool has_ranges(const td_expectation *expected, const td_plan *plan) {
+  if (expected->op->exactness == TD_EXACT_ALWAYS || !td_is_float(expected->signature.result.dtype))
+    return false;
+  for (const td_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+    if (step->kind == TD_STEP_ROUTINE && step->routine->kind != TD_ROUTINE_SCATTER) return true;
+  return false;
+}
+
+/* A routine's ranges lie as its result did, so they follow that through a last copy. */
+static td_status order_ranges(const td_plan *plan, td_expectation *expected, td_error *err) {
+  const td_step *last = &plan->steps[plan->step_count - 1];
+  if (last->kind == TD_STEP_ROUTINE) return TD_OK;
+  td_array from = {.type.shape = last->group.shape};
+  memcpy(from.strides, last->group.loads->strides, sizeof from.strides);
+  size_t count = (size_t)td_shape_count(&from.type.shape);
+  td_range *ranges = calloc(count, sizeof *ranges);
+  if (!ranges) return td_out_of_memory(err, count * sizeof *ranges);
+  int64_t index[TD_MAX_RANK] = {0}, i = 0;
+  do ranges[i++] = expected->ranges[td_ref_position(&from, index)];
+  while (td_ref_next(&from.type.shape, from.type.shape.rank, index));
+  free(expected->ranges);
+  expected->ranges = ranges;
+  return TD_OK;
+}
+
 static td_status compute(const td_ref_call *call, td_arena *arena, td_expectation *out,
                          td_error *err) {
   size_t count = call->input_count;
-  if (count > TD_MAX_OP_INPUTS)
-    return td_fail(err, TD_INVALID_ARGUMENT, "no op takes %zu inputs", count);
-  td_program_input inputs[TD_MAX_OP_INPUTS];
-  td_value_id ids[TD_MAX_OP_INPUTS], result = (td_value_id)count;
+  td_program_input *inputs = TD_ARENA_NEW(arena, td_program_input, count);
+  td_value_id *ids = TD_ARENA_NEW(arena, td_value_id, count), result = (td_value_id)count;
+  if (!inputs || !ids) return td_out_of_memory(err, count * sizeof *inputs);
   for (size_t i = 0; i < count; i++) {
     inputs[i] = (td_program_input){.operand = call->inputs[i]};
-    ids[i] = (td_value_id)i;
+    ids[i] = i < TD_MAX_OP_INPUTS && call->absent >> i & 1 ? TD_NO_VALUE : (td_value_id)i;
   }
   td_node node = {call->op, ids, count, call->attrs, call->attr_count};
   td_program program = {inputs, count, &node, 1, &result, .output_count = 1};
@@ -54,7 +84,13 @@ static td_status compute(const td_ref_call *call, td_arena *arena, td_expectatio
   size_t bytes = td_type_bytes(&out->signature.result);
   out->values = malloc(bytes + 1);
   if (!out->values) return td_out_of_memory(err, bytes);
-  return execute(call, &plan, scalars, out->values, err);
+  if (!has_ranges(out, &plan)) return execute(call, &plan, scalars, arena, out, err);
+
+  size_t elements = (size_t)td_shape_count(&out->signature.result.shape);
+  out->ranges = calloc(elements, sizeof *out->ranges);
+  if (!out->ranges) return td_out_of_memory(err, elements * sizeof *out->ranges);
+  TD_TRY(execute(call, &plan, scalars, arena, out, err));
+  return order_ranges(&plan, out, err);
 }
 
 /* What is exact, or made of correctly rounded steps, must have ref's bits. */
@@ -131,7 +167,7 @@ static bool is_near(const td_expectation *expected, size_t index, double got, do
   if (expected->ranges) {
     td_range range = expected->ranges[index];
     /* No order of working changes the sign of a product, even of one that is zero. */
-    bool multiplies = expected->op->combine->id == TD_OP_mul;
+    bool multiplies = expected->op->id == TD_OP_prod;
     if (multiplies && got == 0 && !signbit(got) != !signbit(range.high)) return false;
     return isnan(got) ? range.may_be_nan : got >= range.low && got <= range.high;
   }

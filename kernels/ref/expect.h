@@ -13,9 +13,11 @@ typedef struct {
   size_t input_count;
   const td_attr *attrs;
   size_t attr_count;
+  unsigned absent; /* Bit i is an optional input that is left out. */
 } td_ref_call;
 
-/* The values that one element of a float sum or product may have, in any order of working. */
+/* The values that one element of a float sum, product or routine may have, in any order of working.
+ */
 typedef struct {
   double low, high; /* low is above high if no number will do. */
   bool may_be_nan;

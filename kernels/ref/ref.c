@@ -8,10 +8,12 @@
 #include "kernels/base/convert.h"
 #include "kernels/ops/registry.h"
 #include "kernels/ref/element.h"
+#include "kernels/ref/routines.h"
 
 typedef struct {
   td_backend base;
   td_host_pool *memory;
+  td_range *ranges;
 } ref_backend;
 
 /* One group, stopped at one element. */
@@ -126,8 +128,12 @@ static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_
   td_status status = TD_OK;
   td_error failure;
   for (size_t i = 0; i < plan->step_count && status == TD_OK; i++) {
-    machine at = {.plan = plan, .group = &plan->steps[i].group, .launch = launch, .slots = &slots};
-    status = run_group(&at, &failure);
+    const td_step *step = &plan->steps[i];
+    if (step->kind == TD_STEP_ROUTINE)
+      status = td_ref_routine(&(td_ref_work){plan, step->routine, launch, &slots,
+                                             ((ref_backend *)backend)->ranges, .err = &failure});
+    else
+      status = run_group(&(machine){plan, &step->group, launch, .slots = &slots}, &failure);
   }
   td_host_slots_release(&slots);
   launch->done(launch, status, &failure);
@@ -145,8 +151,11 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
   enum { NS_PER_INSTR = 10 };
   double ns = 0;
   for (size_t i = 0; i < plan->step_count; i++) {
-    const td_group *group = &plan->steps[i].group;
-    ns += (double)td_shape_count(&group->shape) * group->instr_count * NS_PER_INSTR;
+    const td_step *step = &plan->steps[i];
+    ns +=
+        NS_PER_INSTR * (step->kind == TD_STEP_ROUTINE
+                            ? (double)td_shape_count(&step->routine->result.type.shape)
+                            : (double)td_shape_count(&step->group.shape) * step->group.instr_count);
   }
   return (td_cost){(int64_t)fmin(ns, 1e18), td_host_slots_bytes(plan)};
 }
@@ -163,13 +172,18 @@ static void discard(td_backend *backend, td_run *run) { (void)backend, (void)run
 static void trim(td_backend *backend) { td_host_pool_trim(((ref_backend *)backend)->memory, 0); }
 static void destroy(td_backend *backend) { free(backend); }
 
+void td_ref_keep_ranges(td_backend *ref, td_range *ranges) {
+  ((ref_backend *)ref)->ranges = ranges;
+}
+
 td_status td_ref_open(td_host_pool *memory, td_backend **out_backend, td_error *err) {
   static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
                                            submit, trim,     destroy, NULL};
   ref_backend *ref = malloc(sizeof *ref);
   if (!ref) return td_out_of_memory(err, sizeof *ref);
   *ref = (ref_backend){
-      {&vtable, "ref", "one element at a time", .concurrency = 1, .runs_on_caller = true}, memory};
+      {&vtable, "ref", "one element at a time", .concurrency = 1, .runs_on_caller = true},
+      .memory = memory};
   *out_backend = &ref->base;
   return TD_OK;
 }

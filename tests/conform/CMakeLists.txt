@@ -1,4 +1,4 @@
-add_executable(conform cases.c check.c data.c layout.c main.c)
+add_executable(conform cases.c check.c data.c layout.c main.c routine_cases.c routine_check.c)
 target_link_libraries(conform PRIVATE td_cpu td_ref td_harness)
 
 set(levels baseline)

@@ -109,7 +109,7 @@ static const struct {
 };
 
 typedef struct {
-  void (*visit)(const conform_case *, void *context);
+  conform_visitor *visit;
   void *context;
   conform_case base; /* With the op, the first dtype and the family set. */
 } generator;
@@ -205,14 +205,14 @@ static void view_cases(const generator *from) {
     if ((int)view_forms[i].op != from->base.op->id) continue;
     conform_case test = from->base;
     test.types[0].shape = (td_shape)SHAPE(12, 10, 33);
-    test.view_attrs = view_forms[i].attrs;
+    test.attrs = view_forms[i].attrs;
     /* A copy depends little on the dtype, so the dtypes take the layouts in turn. */
     test.layouts[0] = (layout)((test.family + i) % TD_COUNTOF(layouts));
     emit(from, &test, view_forms[i].name, layouts[test.layouts[0]]);
   }
 }
 
-void conform_each_case(void (*visit)(const conform_case *, void *context), void *context) {
+void conform_each_case(conform_visitor *visit, void *context) {
   int family = 0;
   for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
     for (int i = 0; !op->internal && i < TD_DTYPE_COUNT; i++) {
@@ -220,6 +220,7 @@ void conform_each_case(void (*visit)(const conform_case *, void *context), void 
       generator from = {visit,
                         context,
                         {.op = op,
+                         .dtype = dtype,
                          .types = {{.dtype = first_value(op) ? TD_BOOL : dtype},
                                    {.dtype = dtype},
                                    {.dtype = dtype}},
@@ -231,6 +232,8 @@ void conform_each_case(void (*visit)(const conform_case *, void *context), void 
         reduction_cases(&from);
       } else if (op->kind == TD_OP_VIEW) {
         view_cases(&from);
+      } else if (op->kind == TD_OP_ROUTINE) {
+        conform_each_routine_case(&from.base, visit, context);
       } else {
         if (has_attr(op, "dtype")) from.base.named_dtype = (td_dtype)((i + 4) % TD_DTYPE_COUNT);
         elementwise_cases(&from);

@@ -37,7 +37,7 @@ static size_t make_attrs(const conform_case *test, td_scalar *axes, td_attr *att
     if (test->axes >> axis & 1) axes[axis_count++] = td_scalar_int(axis);
   if (axis_count)
     attrs[count++] = (td_attr){"axis", TD_VALUE_LIST, .list = axes, .list_count = axis_count};
-  for (const td_attr *attr = test->view_attrs; attr && attr->name; attr++) attrs[count++] = *attr;
+  for (const td_attr *attr = test->attrs; attr && attr->name; attr++) attrs[count++] = *attr;
   if (test->named_dtype != TD_DTYPE_COUNT)
     attrs[count++] =
         (td_attr){"dtype", TD_VALUE_STRING, .string = td_dtype_name(test->named_dtype)};
@@ -142,6 +142,7 @@ static bool compare(const outcome *got, const outcome *want, tolerance within, c
 }
 
 bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err) {
+  if (test->op->kind == TD_OP_ROUTINE) return conform_check_routine(test, backend, err);
   td_buffer *data[TD_MAX_OP_INPUTS] = {0};
   bool laid_out = false;
   for (size_t i = 0; i < test->input_count; i++) {

@@ -1,5 +1,5 @@
 /* The conformance suite: every op, dtype and layout on one backend, against the ref backend.
- * The cases come from the registry, so a new op is covered with no change here. ref shares the
+ * The cases come from the registry, so only a new routine op needs a change here. ref shares the
  * rows, so the formulas themselves are judged by NumPy, in the Python files of this folder. */
 #ifndef TD_CONFORM_CONFORM_H
 #define TD_CONFORM_CONFORM_H
@@ -16,30 +16,42 @@ typedef enum {
   LAYOUT_REVERSED,   /* Every stride negative. */
   LAYOUT_TRANSPOSED, /* Column-major. */
   LAYOUT_WEAK,       /* An untyped number. */
+  LAYOUT_ABSENT,
+  LAYOUT_PANELS, /* Or dense, on a backend that has none. */
 } layout;
 
 typedef enum {
   DATA_SPECIAL, /* Edge values. Sums and products of them are the same in any order. */
   DATA_ROUNDED, /* Ordinary floats, whose sum depends on the order. */
-  DATA_PLAIN,   /* No edge values, so that loops may take their shortcuts. */
-  DATA_FAULT,   /* The same, and the last divisor is 0, or the last exponent -1. */
+  DATA_PLAIN,   /* No edge values, so that loops may take their shortcuts. A routine gets small
+                   integers. */
+  DATA_FAULT,   /* The same, and the last divisor is 0, exponent -1 or index outside. */
 } data_kind;
 
 typedef struct {
   char name[96]; /* "add/f32/tail" */
   const td_op *op;
+  td_dtype dtype;      /* Of most inputs. */
+  int64_t index_limit; /* The extent of the axis that indices pick from. */
   size_t input_count;
   td_type types[TD_MAX_OP_INPUTS];
   layout layouts[TD_MAX_OP_INPUTS];
   data_kind data;
-  uint32_t axes;             /* Of a reduction. 0 leaves the attribute out. */
-  td_dtype named_dtype;      /* The dtype attribute, or TD_DTYPE_COUNT. */
-  const td_attr *view_attrs; /* NULL, or a list that ends with a NULL name. */
-  int family;                /* Cases with one op and first dtype share it, and so share kernels. */
+  uint32_t axes;        /* Of a reduction. 0 leaves the attribute out. */
+  td_dtype named_dtype; /* The dtype attribute, or TD_DTYPE_COUNT. */
+  const td_attr *attrs; /* NULL, or a list that ends with a NULL name. */
+  int family;           /* Cases with one op and first dtype share it, and so share kernels. */
 } conform_case;
 
+typedef void conform_visitor(const conform_case *, void *context);
+
 /* Calls visit for every case, always in the same order. */
-void conform_each_case(void (*visit)(const conform_case *, void *context), void *context);
+void conform_each_case(conform_visitor *visit, void *context);
+
+/* The part of that for one routine op and dtype, which base has. */
+void conform_each_routine_case(const conform_case *base, conform_visitor *visit, void *context);
+
+uint64_t conform_seed(const conform_case *test, size_t input);
 
 /* Fills one input, row-major. The case's name seeds it. */
 void conform_fill(const conform_case *test, size_t input, void *out_elements);
@@ -58,5 +70,6 @@ bool conform_agree(td_dtype dtype, const void *got, const void *want, double ulp
 
 /* Runs one case. Returns false with the first difference in err. */
 bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err);
+bool conform_check_routine(const conform_case *test, td_backend *backend, td_error *err);
 
 #endif

@@ -107,9 +107,14 @@ static td_element integer_operand(const td_op *op, td_dtype dtype, td_element va
   return faults ? any_bits(dtype, UINT64_MAX) : negative ? any_bits(dtype, ~number.u) : value;
 }
 
+uint64_t conform_seed(const conform_case *test, size_t input) {
+  uint64_t seed = input;
+  for (const char *c = test->name; *c; c++) seed = seed * 131 + (unsigned char)*c;
+  return seed;
+}
+
 void conform_fill(const conform_case *test, size_t input, void *out_elements) {
-  uint64_t random = input;
-  for (const char *c = test->name; *c; c++) random = random * 131 + (unsigned char)*c;
+  uint64_t random = conform_seed(test, input);
   const td_type *type = &test->types[input];
   size_t count = (size_t)td_shape_count(&type->shape), size = td_dtype_size(type->dtype);
   uint64_t reduced = 1;

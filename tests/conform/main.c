@@ -15,7 +15,8 @@ static const char usage[] =
     "usage: conform --backend cpu|cuda:N [--isa LEVEL] [--shard I/N] [--only TEXT]... [--sample "
     "N]\n"
     "  --shard   runs part I of N, counted from 0\n"
-    "  --only    runs the cases whose name, such as add/f32/tail, contains one of these texts\n"
+    "  --only    runs the cases whose name, such as add/f32/tail, contains one of these texts;\n"
+    "            routine/ gives those of matmul, take, sort and the like\n"
     "  --sample  runs N of the chosen cases, the same ones each time\n"
     "Exits with 77 if the device or the instruction set is not there.\n";
 

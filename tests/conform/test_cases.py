@@ -17,8 +17,6 @@ CASES = {case["name"]: case for case in map(json.loads, LINES)}
 
 @pytest.fixture(params=CASES)
 def case(request):
-    if request.param.startswith(("nn/", "index/")):
-        pytest.skip("the nn and index ops do not exist yet")
     return CASES[request.param]
 
 

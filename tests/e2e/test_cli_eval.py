@@ -65,6 +65,7 @@ def bindings(expression):
         "a[0, ..., -1]",
         "m[1]",
         "a[5:]",
+        "2 * n @ permute_dims(n) - 1",
         "a",
         "7 / 2",
         "2 ** 63",

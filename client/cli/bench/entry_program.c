@@ -90,20 +90,32 @@ static td_status validate_with_scalars(builder *b) {
   return status;
 }
 
+/* Indices stay inside every axis. */
+static td_tensor_spec default_input(const builder *b, const td_input_spec *input) {
+  td_tensor_spec spec = {.has_dtype = true, .has_range = true, .dtype = TD_BOOL, .high = 1};
+  if (!strcmp(input->name, "condition")) return spec;
+  if (input->role != TD_ROLE_INDICES) return (td_tensor_spec){0};
+  const td_shape *shape = &b->common.shape;
+  int64_t least = shape->rank ? shape->extents[0] : 1;
+  for (int axis = 1; axis < shape->rank; axis++) least = TD_MIN(least, shape->extents[axis]);
+  spec.dtype = TD_I64;
+  spec.high = (double)TD_MAX(least - 1, 0);
+  return spec;
+}
+
 static td_status build_op(builder *b) {
-  static const td_value_id in_order[TD_MAX_OP_INPUTS] = {0, 1, 2};
   const td_entry *entry = b->entry;
   const td_op *op;
   TD_TRY(td_op_find(entry->text, &op, b->err));
-  TD_TRY(reserve(b, TD_MAX_OP_INPUTS, 1));
+  size_t most = TD_MAX(entry->input_count, TD_MAX_OP_INPUTS);
+  TD_TRY(reserve(b, most, 1));
+  td_value_id *in_order = TD_ARENA_NEW(&b->out->arena, td_value_id, most);
+  if (!in_order) return td_out_of_memory(b->err, most * sizeof *in_order);
+  for (td_value_id i = 0; i < most; i++) in_order[i] = i;
   for (size_t i = 0; i < entry->input_count; i++) TD_TRY(add_input(b, &entry->inputs[i]));
   for (const td_input_spec *spec = op->inputs; !entry->input_count && spec->name && !spec->optional;
-       spec++) {
-    bool is_condition = !strcmp(spec->name, "condition");
-    td_tensor_spec condition = {.has_dtype = true, .has_range = true, .dtype = TD_BOOL, .high = 1};
-    TD_TRY(
-        add_input(b, &(td_entry_input){.tensor = is_condition ? condition : (td_tensor_spec){0}}));
-  }
+       spec++)
+    TD_TRY(add_input(b, &(td_entry_input){.tensor = default_input(b, spec)}));
   td_program *program = &b->out->program;
   b->nodes[program->node_count++] =
       (td_node){entry->text, in_order, program->input_count, entry->attrs, entry->attr_count};
@@ -163,7 +175,8 @@ static void point_at_node(const builder *b) {
 static td_status add_node(builder *b, const td_expr_term *term, const td_value_id *values) {
   td_value_id *inputs = TD_ARENA_NEW(&b->out->arena, td_value_id, term->input_count);
   if (!inputs) return td_out_of_memory(b->err, term->input_count * sizeof *inputs);
-  for (size_t i = 0; i < term->input_count; i++) inputs[i] = values[term->inputs[i]];
+  for (size_t i = 0; i < term->input_count; i++)
+    inputs[i] = term->inputs[i] == TD_NO_TERM ? TD_NO_VALUE : values[term->inputs[i]];
   b->nodes[b->out->program.node_count++] =
       (td_node){term->op, inputs, term->input_count, term->attrs, term->attr_count};
   return TD_OK;

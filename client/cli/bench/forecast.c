@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/bench/scenario.h"
 #include "kernels/ops/registry.h"
 
 static const td_range anything = {-INFINITY, INFINITY, true},
@@ -22,8 +23,8 @@ typedef struct {
 /* One node, with its inputs. */
 typedef struct {
   td_ref_call call;
-  td_operand operands[TD_MAX_OP_INPUTS];
-  const value *inputs[TD_MAX_OP_INPUTS];
+  td_operand operands[TD_MAX_PROGRAM_INPUTS];
+  const value *inputs[TD_MAX_PROGRAM_INPUTS];
   td_expectation expected;
   size_t count; /* Of the result's elements. */
   td_error *err;
@@ -195,10 +196,27 @@ static bool has_negative(const td_operand *x) {
   return false;
 }
 
+/* Whether no element of a routine op's result falls as one of v rises. */
+static bool rises_with(const step *s, const value *v) {
+  switch (s->expected.op->id) {
+    case TD_OP_take:
+    case TD_OP_take_along_axis: return v == s->inputs[0] && v != s->inputs[1];
+    case TD_OP_concat: return s->call.input_count <= TD_MAX_OP_INPUTS; /* Corners multiply. */
+    case TD_OP_max_pool:
+    case TD_OP_avg_pool:
+    case TD_OP_pad:
+    case TD_OP_cumulative_sum: return true;
+    case TD_OP_sort:
+    case TD_OP_topk: return !has_corner(s->expected.op, v, NOT_A_NUMBER);
+    default: return false;
+  }
+}
+
 /* Corners say nothing of integers that may wrap, or of a product or a power whose sign is in doubt.
  */
 static bool defeats_corners(const step *s, const value *v) {
   const td_type *type = &v->operand.type;
+  if (s->expected.op->kind == TD_OP_ROUTINE && v->ranges && !rises_with(s, v)) return true;
   if (s->expected.op->combine == &td_ops[TD_OP_mul] && has_corner(s->expected.op, v, TURN))
     return true;
   if (s->expected.op->id == TD_OP_pow && v == s->inputs[1] && v->ranges &&
@@ -261,10 +279,12 @@ static void release(const td_program *program, value *values, size_t id) {
 static td_status run_node(const td_program *program, size_t index, value *values,
                           td_forecast *forecast, td_error *err) {
   const td_node *node = &program->nodes[index];
-  step s = {.call = {node->op, s.operands, node->input_count, node->attrs, node->attr_count},
+  step s = {.call = {node->op, s.operands, node->input_count, node->attrs, node->attr_count, 0},
             .err = err};
   for (size_t i = 0; i < node->input_count; i++) {
-    s.inputs[i] = &values[node->inputs[i]];
+    static const value left_out;
+    if (node->inputs[i] == TD_NO_VALUE) s.call.absent |= 1u << i;
+    s.inputs[i] = node->inputs[i] == TD_NO_VALUE ? &left_out : &values[node->inputs[i]];
     s.operands[i] = s.inputs[i]->operand;
   }
   bool is_last = index + 1 == program->node_count;
@@ -285,7 +305,8 @@ static td_status run_node(const td_program *program, size_t index, value *values
   s.expected.values = NULL;
   td_expectation_free(&s.expected);
   for (size_t i = 0; i < node->input_count; i++)
-    if (values[node->inputs[i]].last_use == index) release(program, values, node->inputs[i]);
+    if (node->inputs[i] != TD_NO_VALUE && values[node->inputs[i]].last_use == index)
+      release(program, values, node->inputs[i]);
   return status;
 }
 
@@ -297,7 +318,8 @@ td_status td_forecast_make(const td_graph *graph, td_forecast *out_forecast, td_
   for (size_t i = 0; i < program->input_count; i++) values[i].operand = program->inputs[i].operand;
   for (size_t i = 0; i < program->node_count; i++)
     for (size_t j = 0; j < program->nodes[i].input_count; j++)
-      values[program->nodes[i].inputs[j]].last_use = i;
+      if (program->nodes[i].inputs[j] != TD_NO_VALUE)
+        values[program->nodes[i].inputs[j]].last_use = i;
   td_status status = TD_OK;
   for (size_t i = 0; i < program->node_count && status == TD_OK; i++)
     status = run_node(program, i, values, out_forecast, err);

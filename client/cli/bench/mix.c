@@ -86,10 +86,12 @@ static td_status add_nodes(prepared *p, const tensord_value *inputs, td_error *e
   if (!made) return td_out_of_memory(err, program->node_count * sizeof *made);
   for (size_t i = 0; i < program->node_count; i++) {
     const td_node *node = &program->nodes[i];
-    tensord_value operands[TD_MAX_OP_INPUTS];
+    tensord_value operands[TD_MAX_ARGUMENTS];
     for (size_t j = 0; j < node->input_count; j++) {
       size_t id = node->inputs[j];
-      operands[j] = id < program->input_count ? inputs[id] : made[id - program->input_count];
+      operands[j] = id == TD_NO_VALUE           ? TENSORD_NO_VALUE
+                    : id < program->input_count ? inputs[id]
+                                                : made[id - program->input_count];
     }
     made[i] = tensord_request_add_node(p->request, node->op, operands, node->input_count);
     TD_TRY(td_apply_attrs(node->attrs, node->attr_count, &p->program.arena, p->request, err));

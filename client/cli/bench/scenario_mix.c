@@ -217,7 +217,7 @@ static td_status read_inputs(td_scenario *scenario, const td_config *all, td_ent
                              td_error *err) {
   if (!all) return TD_OK;
   if (entry->kind == TD_ENTRY_OP)
-    TD_TRY(td_config_list(all, TD_MAX_OP_INPUTS, err));
+    TD_TRY(td_config_list(all, TD_MAX_PROGRAM_INPUTS, err));
   else
     TD_TRY(td_config_expect(all, TD_CONFIG_MAP, err));
   if (all->count > TD_MAX_PROGRAM_INPUTS)

@@ -4,6 +4,7 @@
 
 #include "client/cli/expr/parser.h"
 #include "kernels/base/text.h"
+#include "kernels/ops/registry.h"
 
 typedef enum { COMPARISON, SUM, PRODUCT, POWER } level;
 
@@ -25,6 +26,7 @@ static const binary binaries[] = {
     {"/", "true_div", PRODUCT},
     {"//", "floor_div", PRODUCT},
     {"%", "remainder", PRODUCT},
+    {"@", "matmul", PRODUCT},
     {"**", "pow", POWER},
 };
 
@@ -122,9 +124,17 @@ static td_status parse_list(td_parser *p, td_attr *attr) {
   return td_next_token(p);
 }
 
-/* Any word will do as a dtype, since the daemon knows best what it has. */
+static bool names_choice(const char *attribute) {
+  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++)
+    for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
+      if (spec->type == TD_ATTR_CHOICE && !strcmp(spec->name, attribute)) return true;
+  return false;
+}
+
+/* Any word will do as a dtype or a choice, since the daemon knows best what it has. */
 static bool is_bare_word(const td_parser *p, const char *attribute) {
-  return p->token.kind == TD_TOKEN_NAME && !strcmp(attribute, "dtype") && *after_token(p) != '.';
+  return p->token.kind == TD_TOKEN_NAME &&
+         (!strcmp(attribute, "dtype") || names_choice(attribute)) && *after_token(p) != '.';
 }
 
 static td_status parse_attribute_value(td_parser *p, td_attr *attr) {
@@ -169,6 +179,9 @@ static td_status parse_call(td_parser *p, td_piece *out) {
       TD_TRY(parse_keyword(p, attrs, &call.attr_count));
     } else if (keywords) {
       return td_unexpected(p, "KEY=VALUE or ')', since inputs come before attributes");
+    } else if (td_token_is(p, "None")) {
+      inputs[call.input_count++] = (td_piece){.term = TD_NO_TERM};
+      TD_TRY(td_next_token(p));
     } else {
       TD_TRY(td_parse_piece(p, &inputs[call.input_count++]));
     }
@@ -224,7 +237,7 @@ static td_status apply_binary(td_parser *p, const binary *row, td_piece *left) {
   TD_TRY(td_next_token(p));
   TD_TRY(parse_level(p, TD_MIN(row->level + 1, POWER), &both[1]));
   place.end = p->taken_end;
-  if (both[0].is_number && both[1].is_number)
+  if (both[0].is_number && both[1].is_number && *row->symbol != '@')
     return fold(p, row->symbol, both[0].number, both[1].number, place, left);
   return td_add_op(p, (td_expr_term){.op = row->op, .place = place, .input_count = 2}, both, left);
 }

@@ -9,6 +9,8 @@
 
 enum { TD_MAX_EXPRESSION_LENGTH = 100000, TD_MAX_NESTING = 200, TD_MAX_ARGUMENTS = 32 };
 
+#define TD_NO_TERM SIZE_MAX
+
 /* Offsets in the text. mark is the place to point at, such as the operator. */
 typedef struct {
   size_t begin, mark, end;
@@ -27,7 +29,7 @@ typedef struct {
   size_t binding; /* Of a tensor. */
   td_scalar number;
   const char *op;
-  const size_t *inputs; /* Earlier terms. */
+  const size_t *inputs; /* Earlier terms, or TD_NO_TERM for None. */
   const td_attr *attrs;
   size_t input_count, attr_count;
   const char *failure; /* What it means if the op is refused, where the user did not name it. */

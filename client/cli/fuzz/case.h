@@ -17,8 +17,8 @@ typedef struct {
 
 typedef struct {
   /* Tensor inputs are dense, with their elements in operand.constant, which is never NULL and is
-   * aligned to 16 bytes. No node has TD_NO_VALUE as an input. A valid program may still meet an
-   * arithmetic fault, such as an integer divisor of zero. */
+   * aligned to 16 bytes. No node has TD_NO_VALUE as an input. A valid program may still meet a
+   * fault, such as an integer divisor of zero. */
   td_program program;
   td_case_error error;
   uint64_t seed, index; /* Where it was drawn. */
@@ -26,6 +26,11 @@ typedef struct {
   const char *note;     /* How it failed, for people, or NULL. */
   td_arena arena;       /* Holds whatever the functions below allocate. */
 } td_case;
+
+/* Whether only a run finds an error of this reason, since it lies in the elements. */
+static inline bool td_is_fault(td_reason reason) {
+  return reason == TD_REASON_ARITHMETIC || reason == TD_REASON_BAD_INDEX;
+}
 
 /* Makes an empty case. */
 void td_case_init(td_case *out_case);

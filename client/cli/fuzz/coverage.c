@@ -36,7 +36,8 @@ static void count_node(td_coverage *coverage, const td_graph *graph, size_t inde
   uint32_t counted = 0;
   for (size_t i = 0; place < coverage->op_count && i < node->input_count; i++) {
     const td_operand *input = &graph->values[node->inputs[i]];
-    if (input->weak || op->inputs[i].fixes_shape || counted >> input->type.dtype & 1) continue;
+    if (input->weak || td_op_input(op, i)->fixes_shape || counted >> input->type.dtype & 1)
+      continue;
     counted |= 1u << input->type.dtype;
     coverage->nodes[place][input->type.dtype]++;
   }
@@ -99,13 +100,13 @@ static void print_count(FILE *out, uint64_t count) {
 
 static void print_ops(const td_coverage *coverage, FILE *out) {
   fputs("Nodes by op and dtype of an input ('-': the op does not take it)\n", out);
-  fprintf(out, "  %-16s", "");
+  fprintf(out, "  %-18s", "");
   for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++)
     fprintf(out, " %5s", td_dtype_name(dtype));
   for (size_t i = 0; i < coverage->op_count; i++) {
     const td_op *op = td_drawer_op(coverage->drawer, i);
     if (is_skipped(coverage->drawer, op)) continue;
-    fprintf(out, "\n  %-16s", op->name);
+    fprintf(out, "\n  %-18s", op->name);
     for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
       if (td_drawer_takes(coverage->drawer, op, dtype))
         print_count(out, coverage->nodes[i][dtype]);

@@ -50,11 +50,26 @@ static void put(char *elements, td_dtype dtype, int64_t place, int64_t value) {
   memcpy(elements + (size_t)place * size, td_scalar_cast(td_scalar_int(value), dtype).bytes, size);
 }
 
+static void fill_indices(td_dice *dice, const td_leaf *leaf, char *elements, int64_t count) {
+  td_dtype dtype = leaf->operand.type.dtype;
+  int64_t limit = TD_MIN(leaf->index_limit, INT64_C(1) << TD_MIN(td_dtypes[dtype].digits, 62));
+  int64_t lowest = td_dtype_kind(dtype) == TD_KIND_SIGNED ? -limit : 0;
+  for (int64_t i = 0; i < count; i++) put(elements, dtype, i, td_between(dice, lowest, limit - 1));
+  if (!leaf->breaks_domain) return;
+  const int64_t outside[] = {limit, -limit - 1, INT64_MAX, INT64_MIN, INT64_C(1) << 32};
+  int64_t place = td_below(dice, count);
+  put(elements, dtype, place, TD_ONE_OF(dice, outside));
+}
+
 static void fill(td_dice *dice, const td_leaf *leaf, char *elements) {
   td_dtype dtype = leaf->operand.type.dtype;
   int64_t count = td_shape_count(&leaf->operand.type.shape);
   if (leaf->is_axes) {
     for (int64_t i = 0; i < count; i++) put(elements, dtype, i, leaf->axes[i]);
+    return;
+  }
+  if (leaf->index_limit) {
+    fill_indices(dice, leaf, elements, count);
     return;
   }
   td_draw_elements(dice, dtype, leaf->domain, elements, count);

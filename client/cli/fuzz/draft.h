@@ -16,8 +16,9 @@ enum {
 typedef struct {
   td_operand operand;
   td_domain domain;
-  bool breaks_domain; /* In one element. */
-  bool is_axes;       /* Then these are its elements. */
+  int64_t index_limit; /* If not 0, its domain is the indices into an axis of this extent. */
+  bool breaks_domain;  /* In one element. */
+  bool is_axes;        /* Then these are its elements. */
   int8_t axes[TD_MAX_RANK];
 } td_leaf;
 

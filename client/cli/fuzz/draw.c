@@ -117,13 +117,15 @@ bool td_drawer_takes(const td_drawer *drawer, const td_op *op, td_dtype dtype) {
   return found && found->typings.takes >> dtype & 1;
 }
 
-/* Views are few and matter to every op, and only a reduction can place an edge that was kept. */
+/* Views are few and matter to every op, and only a reduction can place an edge that was kept. Few
+ * shapes suit a routine op. */
 static int weight(const growth *g, const entry *candidate, td_dtype dtype) {
   if (!(candidate->typings.gives >> dtype & 1)) return 0;
   td_op_kind kind = candidate->typings.op->kind;
   int share = candidate->share;
   if (g->fusible) return kind == TD_OP_ELEMENTWISE ? 20 * share : 1;
   if (kind == TD_OP_REDUCTION) return share * (g->sizes.edge ? 24 : 3);
+  if (kind == TD_OP_ROUTINE) return candidate->typings.op->floats_vary ? 16 : 6;
   return share * (kind == TD_OP_VIEW ? 6 : 2);
 }
 
@@ -151,19 +153,28 @@ static td_leaf draw_operand(td_dice *dice, int sort, td_dtype promoted, td_domai
   return (td_leaf){.operand = {.weak = true, .scalar = number}};
 }
 
-/* The attributes that do not decide the shape. */
+/* The attributes that an inverse does not choose. */
 static void draw_attrs(td_dice *dice, const td_typing *typing, td_draft_step *step) {
+  bool is_routine = step->op->kind == TD_OP_ROUTINE;
   for (const td_attr_spec *spec = step->op->attrs; spec && spec->name; spec++) {
     td_attr attr = {.name = spec->name};
     if (spec->type == TD_ATTR_DTYPE && typing->named != TD_DTYPE_COUNT) {
       attr.form = TD_VALUE_STRING;
       attr.string =
           td_chance(dice, 90) ? td_dtype_name(typing->named) : td_dtypes[typing->named].long_name;
-    } else if (spec->type == TD_ATTR_NUMBER && (spec->required || td_chance(dice, 80))) {
+    } else if (spec->type == TD_ATTR_NUMBER &&
+               (spec->required || td_chance(dice, is_routine ? 30 : 80))) {
       td_kind kind = typing->float_numbers ? TD_KIND_FLOAT : TD_KIND_SIGNED;
       attr.scalar = td_draw_number(dice, kind, typing->promoted, TD_ANY_VALUE);
     } else if (spec->type == TD_ATTR_BOOL && step->op->kind == TD_OP_ELEMENTWISE) {
       attr.scalar = td_scalar_bool(td_chance(dice, 50));
+    } else if (spec->type == TD_ATTR_BOOL && is_routine && td_chance(dice, 50)) {
+      attr.scalar = td_scalar_bool(td_chance(dice, 70));
+    } else if (spec->type == TD_ATTR_CHOICE && td_chance(dice, 60)) {
+      int64_t count = 0;
+      while (spec->choices[count]) count++;
+      attr.form = TD_VALUE_STRING;
+      attr.string = spec->choices[td_below(dice, count)];
     } else {
       continue;
     }
@@ -211,6 +222,8 @@ static bool propose_op(growth *g, const entry *chosen, const td_type *wanted,
   draw_attrs(g->dice, typing, step);
   td_shape_draw draw = {g->dice, g->sizes, &wanted->shape, around, step, p->operands};
   if (!chosen->inverse(&draw) || !gives(p, wanted)) return false;
+  for (size_t i = 0; i < step->input_count; i++)
+    if (td_bulk(&p->operands[i].operand.type.shape) > g->sizes.room) return false;
   g->sizes = draw.sizes;
   return true;
 }
@@ -253,7 +266,7 @@ static td_value_id grow_step(growth *g, const td_type *wanted, const td_shape *a
 
 static td_value_id grow_input(growth *g, const td_leaf *leaf, const td_shape *around, int depth) {
   td_value_id id = TD_NO_VALUE;
-  if (!leaf->operand.weak && !leaf->is_axes && leaf->domain == TD_ANY_VALUE) {
+  if (!leaf->operand.weak && !leaf->is_axes && !leaf->index_limit && leaf->domain == TD_ANY_VALUE) {
     if (td_chance(g->dice, 30)) id = find_earlier(g, &leaf->operand.type, depth);
     if (id == TD_NO_VALUE && depth && g->steps_left && td_chance(g->dice, g->fusible ? 97 : 80))
       id = grow_step(g, &leaf->operand.type, around, depth);

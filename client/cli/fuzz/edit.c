@@ -106,6 +106,12 @@ void td_edit_drop_attr(td_edit *edit, size_t node, size_t attr) {
   edit->changed = true;
 }
 
+void td_edit_drop_last_input(td_edit *edit, size_t node) {
+  if (edit->failed || edit->nodes[node].input_count < 2) return;
+  edit->nodes[node].input_count--;
+  edit->changed = true;
+}
+
 void td_edit_shorten(td_edit *edit, size_t input, int axis, int64_t first, int64_t count) {
   if (edit->failed) return;
   td_operand *operand = &edit->inputs[input].operand;

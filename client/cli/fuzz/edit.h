@@ -34,6 +34,9 @@ void td_edit_cut(td_edit *edit, td_value_id id, const td_operand *input);
 
 void td_edit_drop_attr(td_edit *edit, size_t node, size_t attr);
 
+/* Unless it is the only one. */
+void td_edit_drop_last_input(td_edit *edit, size_t node);
+
 /* Takes count indices, from first on, out of one axis of an input. */
 void td_edit_shorten(td_edit *edit, size_t input, int axis, int64_t first, int64_t count);
 

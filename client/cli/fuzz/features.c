@@ -97,7 +97,7 @@ uint32_t td_features_of(const td_graph *graph) {
     const td_node *node = &program->nodes[i];
     const td_typed_node *typed = &graph->nodes[i];
     uses += node->input_count;
-    found |= FEATURE_IF(typed->op->inputs[node->input_count - 1].fixes_shape, AXES_INPUT);
+    found |= FEATURE_IF(td_op_input(typed->op, node->input_count - 1)->fixes_shape, AXES_INPUT);
     if (typed->op->kind == TD_OP_VIEW) found |= of_view(&typed->signature);
     if (typed->op->kind == TD_OP_ELEMENTWISE) found |= of_elementwise(graph, node, typed);
   }

@@ -51,6 +51,7 @@ static bool internal_op(td_draft *draft, td_draft_step *step) {
 
 static bool extra_input(td_draft *draft, td_draft_step *step) {
   (void)draft;
+  if (step->op->inputs->variadic) return false;
   size_t most = 0;
   while (step->op->inputs[most].name) most++;
   while (step->input_count <= most) step->inputs[step->input_count++] = step->inputs[0];
@@ -60,7 +61,8 @@ static bool extra_input(td_draft *draft, td_draft_step *step) {
 static bool missing_input(td_draft *draft, td_draft_step *step) {
   (void)draft;
   do step->input_count--;
-  while (step->op->inputs[step->input_count].optional);
+  while (step->input_count &&
+         (step->op->inputs->variadic || step->op->inputs[step->input_count].optional));
   return true;
 }
 
@@ -212,9 +214,25 @@ static bool arithmetic_fault(td_draft *draft, td_draft_step *step) {
   td_leaf leaf = {td_draft_operand(draft, *last), domain, .breaks_domain = true};
   if (domain == TD_ANY_VALUE || leaf.operand.weak || !td_shape_count(&step->signature.result.shape))
     return false;
+  for (const td_draft_step *earlier = draft->steps; earlier < step; earlier++)
+    if (has_types(earlier, "indexed")) return false; /* Its fault might come first. */
   if (domain == TD_NOT_NEGATIVE && td_dtype_kind(leaf.operand.type.dtype) != TD_KIND_SIGNED)
     return false;
   *last = td_draft_add_leaf(draft, &leaf);
+  draft->outputs[draft->output_count++] = value_of(draft, step);
+  return true;
+}
+
+static bool index_outside(td_draft *draft, td_draft_step *step) {
+  if (!has_types(step, "indexed") || step->inputs[1] >= TD_DRAFT_LEAVES) return false;
+  td_leaf *indices = &draft->leaves[step->inputs[1]];
+  if (!indices->index_limit || indices->operand.weak || indices->operand.type.dtype != TD_I64 ||
+      !td_shape_count(&indices->operand.type.shape) ||
+      !td_shape_count(&step->signature.result.shape))
+    return false;
+  /* Another fault might come first. */
+  if (step != draft->steps) return false;
+  indices->breaks_domain = true;
   draft->outputs[draft->output_count++] = value_of(draft, step);
   return true;
 }
@@ -247,6 +265,7 @@ static const struct {
     {weak_output, {REFUSED(BAD_REQUEST), "weak output", "weak"}},
     {unmet_contract, {REFUSED(CONTRACT), "unmet contract", "exact"}},
     {arithmetic_fault, {REFUSED(ARITHMETIC), "arithmetic fault", "integer"}},
+    {index_outside, {REFUSED(BAD_INDEX), "index outside", "outside"}},
 };
 
 _Static_assert(TD_COUNTOF(flaws) == TD_FLAW_COUNT, "TD_FLAW_COUNT is the number of rows");

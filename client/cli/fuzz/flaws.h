@@ -5,7 +5,7 @@
 
 #include "client/cli/fuzz/draft.h"
 
-enum { TD_FLAW_COUNT = 22 };
+enum { TD_FLAW_COUNT = 23 };
 
 const char *td_flaw_name(int flaw);
 

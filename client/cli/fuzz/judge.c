@@ -97,24 +97,23 @@ static void compare(trial *t, const td_ref_call *call, const td_expectation *exp
   verdict->elements += (uint64_t)td_shape_count(&got->type.shape);
 }
 
-/* Holds one node against ref, on the daemon's own inputs to it. The node after the last value is
- * the one that met an arithmetic fault. */
-static td_status check_node(trial *t, size_t index, td_error *err) {
+/* Holds a node's result against ref, on the daemon's own inputs to it. got is NULL if the node met
+ * a fault. */
+static td_status check_node(trial *t, size_t index, const td_operand *got, td_error *err) {
   const td_node *node = &t->program->nodes[index];
-  td_operand inputs[TD_MAX_OP_INPUTS];
+  td_operand *inputs = TD_ARENA_NEW(&t->arena, td_operand, node->input_count);
+  if (!inputs) return td_out_of_memory(err, node->input_count * sizeof *inputs);
   for (size_t i = 0; i < node->input_count; i++) inputs[i] = t->unfused.values[node->inputs[i]];
-  td_ref_call call = {node->op, inputs, node->input_count, node->attrs, node->attr_count};
+  td_ref_call call = {node->op, inputs, node->input_count, node->attrs, node->attr_count, 0};
   td_expectation expected;
   td_status status = td_expect(&call, &expected, err);
-  bool fault_is_due = status != TD_OK && err->reason == TD_REASON_ARITHMETIC;
-  td_value_id id = t->graph.nodes[index].first_output;
-  bool faulted = id == t->unfused.value_count;
-  if (fault_is_due && !faulted)
+  bool fault_is_due = status != TD_OK && td_is_fault(err->reason);
+  if (fault_is_due && got)
     RULE(t, WRONG_ERROR, "it gave a result, and the reference fails: %s", err->text);
-  else if (status == TD_OK && faulted)
-    RULE(t, REFUSED, "it met an arithmetic fault, and the reference meets none");
+  else if (status == TD_OK && !got)
+    RULE(t, REFUSED, "it met a fault, and the reference meets none");
   else if (status == TD_OK)
-    compare(t, &call, &expected, &t->unfused.values[id]);
+    compare(t, &call, &expected, got);
   td_expectation_free(&expected);
   if (decided(t)) blame(t, index);
   return fault_is_due ? TD_OK : status;
@@ -126,7 +125,8 @@ static td_status check_unfused(trial *t, td_error *err) {
   if (!decided(t) && t->unfused.error) RULE(t, REFUSED, "%s", describe(&t->unfused).text);
   size_t sound = t->unfused.value_count - t->program->input_count;
   for (size_t i = 0; !decided(t) && i <= sound && i < t->program->node_count; i++)
-    TD_TRY(check_node(t, i, err));
+    TD_TRY(
+        check_node(t, i, i < sound ? &t->unfused.values[t->program->input_count + i] : NULL, err));
   return TD_OK;
 }
 
@@ -159,21 +159,52 @@ static void compare_output(trial *t, size_t index) {
   t->verdict->value = id;
 }
 
+/* A node that is not deterministic may give other bits in another layout, and then so may all that
+ * follows. So the fused program runs again and shows those nodes. If one differs, the first that
+ * does is judged in place of the outputs. */
+static td_status allow_for_variation(trial *t, td_error *err) {
+  td_program shown = *t->program;
+  td_value_id *outputs =
+      TD_ARENA_NEW(&t->arena, td_value_id, shown.output_count + shown.node_count);
+  if (!outputs) return td_out_of_memory(err, shown.node_count * sizeof *outputs);
+  shown.outputs = memcpy(outputs, shown.outputs, shown.output_count * sizeof *outputs);
+  for (const td_typed_node *node = t->graph.nodes; node < t->graph.nodes + shown.node_count; node++)
+    if (node->needed && node->first_output < t->unfused.value_count &&
+        !(node->signature.contracts.given & TD_CONTRACT_DETERMINISTIC))
+      outputs[shown.output_count++] = node->first_output;
+  if (shown.output_count == t->program->output_count) return TD_OK;
+
+  td_answer answer;
+  td_status status = td_ask_outputs(t->target, &shown, &answer, err);
+  for (size_t i = t->program->output_count; status == TD_OK && i < answer.value_count; i++) {
+    const td_operand *got = &answer.values[i], *before = &t->unfused.values[outputs[i]];
+    if (!same_type(&got->type, &before->type)) break;
+    if (td_first_difference(&got->type, got->constant, before->constant) < 0) continue;
+    td_verdict differed = *t->verdict;
+    t->verdict->kind = TD_VERDICT_PASSED;
+    status = check_node(t, outputs[i] - shown.input_count, got, err);
+    if (decided(t)) *t->verdict = differed;
+    break;
+  }
+  td_answer_free(&answer);
+  return status == TD_INTERNAL ? TD_OK : status;
+}
+
 static td_status check_fused(trial *t, td_error *err) {
   td_status status = td_ask_outputs(t->target, t->program, &t->fused, err);
   TD_TRY(screen(t, status, &t->fused, err));
   if (decided(t)) return TD_OK;
   size_t known = t->unfused.value_count;
   bool may_fault = known < t->graph.value_count;
-  if (may_fault && td_answer_has_reason(&t->fused, TD_REASON_ARITHMETIC)) return TD_OK;
+  if (may_fault && td_answer_faulted(&t->fused)) return TD_OK;
   if (t->fused.error)
     RULE(t, FUSION, "only the fused run gave %s", describe(&t->fused).text);
   else if (may_fault && t->graph.nodes[known - t->program->input_count].needed)
-    RULE(t, FUSION, "only the unfused run met the arithmetic fault of node %zu",
+    RULE(t, FUSION, "only the unfused run met the fault of node %zu",
          known - t->program->input_count);
   for (size_t i = 0; !decided(t) && i < t->program->output_count; i++)
     if (t->program->outputs[i] < known) compare_output(t, i);
-  return TD_OK;
+  return decided(t) && !t->fused.error ? allow_for_variation(t, err) : TD_OK;
 }
 
 static td_status check_valid(trial *t, td_error *err) {

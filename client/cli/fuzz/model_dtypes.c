@@ -44,7 +44,7 @@ static td_dtype promoted(const td_op *op, const td_ref_call *call) {
   bool typed = false, weak[TD_KIND_COUNT] = {false};
   for (size_t i = has_rule(op, "select"); i < call->input_count && dtype != NONE; i++) {
     const td_operand *input = &call->inputs[i];
-    if (op->inputs[i].fixes_shape) continue;
+    if (td_op_input(op, i)->fixes_shape || td_op_input(op, i)->role != TD_ROLE_DATA) continue;
     if (input->weak)
       weak[input->scalar.kind] = true;
     else
@@ -57,7 +57,8 @@ static td_dtype promoted(const td_op *op, const td_ref_call *call) {
   }
   if (dtype == NONE) return NONE;
   if (!typed) dtype = weak[TD_KIND_UNSIGNED] && has_rule(op, "cast") ? TD_U64 : TD_I64;
-  if (weak[TD_KIND_FLOAT] || has_rule(op, "float")) return as_float(dtype);
+  if (weak[TD_KIND_FLOAT] || has_rule(op, "float") || has_rule(op, "attention"))
+    return as_float(dtype);
   return dtype == TD_BOOL && (weak[TD_KIND_SIGNED] || weak[TD_KIND_UNSIGNED]) ? TD_I64 : dtype;
 }
 
@@ -70,8 +71,9 @@ static td_dtype named_or(const td_ref_call *call, td_dtype otherwise) {
 }
 
 td_dtype td_model_operand_dtype(const td_op *op, const td_ref_call *call) {
-  static const char *const plain[] = {"promote", "arithmetic", "float",   "select", "compare",
-                                      "cast",    "index",      "bitwise", "integer"};
+  static const char *const plain[] = {"promote", "arithmetic", "float",    "select",
+                                      "compare", "cast",       "index",    "bitwise",
+                                      "integer", "indexed",    "attention"};
   if (has_rule(op, "truth")) return TD_BOOL;
   td_dtype dtype = promoted(op, call);
   if (dtype == NONE) return NONE;

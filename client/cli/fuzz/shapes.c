@@ -24,14 +24,13 @@ td_sizes td_draw_sizes(td_dice *dice, int64_t max_elements) {
   return (td_sizes){TD_MIN(room, max_elements), edge <= max_elements ? edge : 0};
 }
 
-static int64_t bulk(const td_shape *shape) {
+int64_t td_bulk(const td_shape *shape) {
   int64_t product = 1;
   for (int axis = 0; axis < shape->rank; axis++) product *= TD_MAX(shape->extents[axis], 1);
   return product;
 }
 
-/* left is how many times larger the tensor may become. It is at least 1, before and after. */
-static int64_t draw_extent(td_dice *dice, td_sizes *sizes, int64_t *left) {
+int64_t td_draw_extent(td_dice *dice, td_sizes *sizes, int64_t *left) {
   int64_t extent, lot = td_below(dice, 100);
   if (sizes->edge && sizes->edge <= *left) {
     extent = sizes->edge;
@@ -72,7 +71,7 @@ td_shape td_draw_result_shape(td_dice *dice, td_sizes *sizes) {
   int order[TD_MAX_RANK];
   td_shuffled(dice, shape.rank, order);
   for (int i = 0; i < shape.rank; i++)
-    shape.extents[order[i]] = draw_extent(dice, kept ? &without : sizes, &left);
+    shape.extents[order[i]] = td_draw_extent(dice, kept ? &without : sizes, &left);
   return shape;
 }
 
@@ -80,12 +79,11 @@ static td_shape *shape_of(td_shape_draw *draw, size_t operand) {
   return &draw->operands[operand].operand.type.shape;
 }
 
-static int64_t either_spelling(td_dice *dice, int64_t index, int64_t count) {
+int64_t td_either_spelling(td_dice *dice, int64_t index, int64_t count) {
   return index < count && td_chance(dice, 30) ? index - count : index;
 }
 
-/* A shape that broadcasts to full, and agrees with it along the axes in the set kept. */
-static td_shape narrowed(td_dice *dice, const td_shape *full, uint32_t kept) {
+td_shape td_narrowed(td_dice *dice, const td_shape *full, uint32_t kept) {
   td_shape shape = {0};
   for (int axis = 0; axis < full->rank; axis++) {
     bool needed = kept >> axis & 1, stays = needed || td_chance(dice, 30);
@@ -110,7 +108,7 @@ static bool broadcast(td_shape_draw *draw) {
   }
   for (size_t i = 0; i < count; i++)
     *shape_of(draw, tensors[i]) =
-        lot < 50 ? *draw->result : narrowed(draw->dice, draw->result, kept[i]);
+        lot < 50 ? *draw->result : td_narrowed(draw->dice, draw->result, kept[i]);
   return true;
 }
 
@@ -143,7 +141,7 @@ static void name_reduced_axes(td_shape_draw *draw, uint32_t reduced, bool keepdi
   int64_t axes[TD_MAX_RANK];
   td_shuffled(dice, rank, order);
   for (int i = 0; i < rank; i++)
-    if (reduced >> order[i] & 1) axes[count++] = either_spelling(dice, order[i], rank);
+    if (reduced >> order[i] & 1) axes[count++] = td_either_spelling(dice, order[i], rank);
 
   if (count == rank && td_chance(dice, 70)) return;
   if (step->op->inputs[step->input_count].fixes_shape && count <= draw->sizes.room &&
@@ -189,12 +187,12 @@ static bool reduce(td_shape_draw *draw) {
     td_shuffled(dice, input->rank, order);
     for (int i = result->rank; i < input->rank; i++) reduced |= 1u << order[i];
   }
-  int64_t left = draw->sizes.room / bulk(result);
+  int64_t left = draw->sizes.room / td_bulk(result);
   /* Reducing an axis of 1 does no arithmetic, so it should not be the rule where room is short. */
   if (left < 2 && td_chance(dice, 90)) return false;
   for (int axis = 0, from = 0; axis < input->rank; axis++) {
     bool goes = reduced >> axis & 1;
-    input->extents[axis] = goes ? draw_extent(dice, &draw->sizes, &left) : result->extents[from];
+    input->extents[axis] = goes ? td_draw_extent(dice, &draw->sizes, &left) : result->extents[from];
     from += keepdims || !goes;
   }
   name_reduced_axes(draw, reduced, keepdims);
@@ -204,7 +202,7 @@ static bool reduce(td_shape_draw *draw) {
 static bool reshape(td_shape_draw *draw) {
   td_dice *dice = draw->dice;
   td_shape *input = shape_of(draw, 0), asked = *draw->result;
-  int64_t count = td_shape_count(&asked), rest = bulk(&asked);
+  int64_t count = td_shape_count(&asked), rest = td_bulk(&asked);
   input->rank = (int)td_between(dice, count != 1, 4);
   for (int axis = 0; axis < input->rank; axis++) input->extents[axis] = 1;
   for (int64_t factor = 2; rest > 1; factor = factor * factor > rest ? rest : factor + 1)
@@ -225,14 +223,14 @@ static bool permute_dims(td_shape_draw *draw) {
   for (int axis = 0; axis < rank; axis++) {
     int from = reverses ? rank - 1 - axis : order[axis];
     input->extents[from] = draw->result->extents[axis];
-    axes[axis] = either_spelling(draw->dice, from, rank);
+    axes[axis] = td_either_spelling(draw->dice, from, rank);
   }
   if (!reverses) td_step_set_list(draw->step, "axes", axes, rank);
   return true;
 }
 
 static bool broadcast_to(td_shape_draw *draw) {
-  *shape_of(draw, 0) = narrowed(draw->dice, draw->result, (uint32_t)td_roll(draw->dice));
+  *shape_of(draw, 0) = td_narrowed(draw->dice, draw->result, (uint32_t)td_roll(draw->dice));
   td_step_set_list(draw->step, "shape", draw->result->extents, draw->result->rank);
   return true;
 }
@@ -257,8 +255,8 @@ static cut draw_cut(td_dice *dice, int64_t shown, int64_t longest, bool end_to_e
   int64_t stop = step > 0 ? before + span : before - 1;
   /* The place before the first has no index, so one that is clamped stands for it. */
   int64_t too_low = td_chance(dice, 50) ? -extent - 1 : INT64_MIN;
-  start = start < 0 ? too_low : either_spelling(dice, start, extent);
-  stop = stop < 0 ? too_low : either_spelling(dice, stop, extent);
+  start = start < 0 ? too_low : td_either_spelling(dice, start, extent);
+  stop = stop < 0 ? too_low : td_either_spelling(dice, stop, extent);
   if (stop == extent && td_chance(dice, 30)) stop = INT64_MAX;
   return (cut){extent, start, stop, step};
 }
@@ -273,13 +271,13 @@ static bool slice(td_shape_draw *draw) {
   td_shuffled(dice, input->rank, order);
   for (int i = 0; i < count; i++) {
     int axis = first_axes ? i : order[i];
-    int64_t shown = input->extents[axis], others = bulk(input) / TD_MAX(shown, 1);
+    int64_t shown = input->extents[axis], others = td_bulk(input) / TD_MAX(shown, 1);
     cut drawn = draw_cut(dice, shown, draw->sizes.room / others, end_to_end);
     input->extents[axis] = drawn.extent;
     starts[i] = drawn.start;
     stops[i] = drawn.stop;
     steps[i] = drawn.step;
-    axes[i] = either_spelling(dice, axis, input->rank);
+    axes[i] = td_either_spelling(dice, axis, input->rank);
     all_ones &= drawn.step == 1;
   }
   if (!end_to_end) {
@@ -292,10 +290,7 @@ static bool slice(td_shape_draw *draw) {
 }
 
 td_shape_inverse *td_shape_inverse_of(const td_op *op) {
-  static const struct {
-    const char *rule;
-    td_shape_inverse *inverse;
-  } inverses[] = {
+  static const td_named_inverse inverses[] = {
       {"broadcast", broadcast},
       {"tensor_scalar", tensor_scalar},
       {"scalars", scalars},
@@ -305,8 +300,9 @@ td_shape_inverse *td_shape_inverse_of(const td_op *op) {
       {"permute_dims", permute_dims},
       {"broadcast_to", broadcast_to},
       {"slice", slice},
+      {0},
   };
-  for (size_t i = 0; i < TD_COUNTOF(inverses); i++)
-    if (!strcmp(inverses[i].rule, td_op_shape_rule_name(op))) return inverses[i].inverse;
-  return NULL;
+  const td_named_inverse *row = op->kind == TD_OP_ROUTINE ? td_routine_inverses : inverses;
+  while (row->rule && strcmp(row->rule, td_op_shape_rule_name(op)) != 0) row++;
+  return row->inverse;
 }

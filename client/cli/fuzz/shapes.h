@@ -24,7 +24,7 @@ typedef struct {
   const td_shape *result;
   const td_shape *around; /* The shape of the node that will use the result. */
   td_draft_step *step;    /* Gets the attributes that decide the shape. */
-  /* Says which operands are weak, and gets their shapes. An input of axes may be added. */
+  /* Says which operands are weak, and gets their shapes. Optional inputs may be added. */
   td_leaf *operands;
 } td_shape_draw;
 
@@ -33,5 +33,26 @@ typedef bool td_shape_inverse(td_shape_draw *draw);
 
 /* NULL if the op's shape rule is not known here. */
 td_shape_inverse *td_shape_inverse_of(const td_op *op);
+
+/* The elements of a shape, leaving extents of 0 out. */
+int64_t td_bulk(const td_shape *shape);
+
+/* The rest is for the files that hold inverses. */
+
+typedef struct {
+  const char *rule;
+  td_shape_inverse *inverse;
+} td_named_inverse;
+
+extern const td_named_inverse td_routine_inverses[]; /* Ends with a NULL rule. */
+
+/* left is how many times larger the tensor may become. It is at least 1, before and after. */
+int64_t td_draw_extent(td_dice *dice, td_sizes *sizes, int64_t *left);
+
+/* An index, at times counted from the end. */
+int64_t td_either_spelling(td_dice *dice, int64_t index, int64_t count);
+
+/* A shape that broadcasts to full, and agrees with it along the axes in the set kept. */
+td_shape td_narrowed(td_dice *dice, const td_shape *full, uint32_t kept);
 
 #endif

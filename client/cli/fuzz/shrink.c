@@ -137,6 +137,14 @@ static bool drop_attr(shrinker *s) {
   return false;
 }
 
+static bool drop_last_input(shrinker *s) {
+  for (size_t i = 0; i < s->best->program.node_count && goes_on(s); i++) {
+    td_edit_drop_last_input(begin(s), i);
+    if (attempt(s)) return true;
+  }
+  return false;
+}
+
 static td_shape shape_of(const shrinker *s, size_t input) {
   const td_operand *operand = &s->best->program.inputs[input].operand;
   return operand->weak ? (td_shape){0} : operand->type.shape;
@@ -231,7 +239,7 @@ static bool is_in_order(const td_program *program) {
 void td_shrink(const td_target *target, const atomic_bool *stop, td_case *c, td_verdict *verdict) {
   if (!is_in_order(&c->program)) return;
   shrinker s = {.target = target, .stop = stop, .best = c, .verdict = verdict};
-  if (c->error.code != TD_OK && c->error.reason == TD_REASON_ARITHMETIC) {
+  if (c->error.code != TD_OK && td_is_fault(c->error.reason)) {
     /* Whether a fault is due depends on the data, so the reference must say from here on. */
     td_case valid = *c;
     td_verdict anew;
@@ -246,7 +254,8 @@ void td_shrink(const td_target *target, const atomic_bool *stop, td_case *c, td_
   if (!attempt(&s) && s.edit.changed) return;
   for (int before = -1; s.gains > before && goes_on(&s);) {
     before = s.gains;
-    while (goes_on(&s) && (end_earlier(&s) || begin_later(&s) || bypass_node(&s) || drop_attr(&s)))
+    while (goes_on(&s) && (end_earlier(&s) || begin_later(&s) || bypass_node(&s) || drop_attr(&s) ||
+                           drop_last_input(&s)))
       continue;
     shrink_shapes(&s);
     if (s.gains == before) simplify_data(&s);

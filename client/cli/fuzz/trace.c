@@ -130,13 +130,13 @@ td_status td_ask_values(const td_target *target, const td_program *program, size
 td_status td_trace(const td_target *target, const td_program *program, td_answer *out_answer,
                    td_error *err) {
   TD_TRY(td_ask_values(target, program, program->node_count, out_answer, err));
-  if (!td_answer_has_reason(out_answer, TD_REASON_ARITHMETIC)) return TD_OK;
+  if (!td_answer_faulted(out_answer)) return TD_OK;
   size_t sound = 0, faulty = program->node_count;
   while (sound + 1 < faulty) {
     size_t middle = (sound + faulty) / 2;
     td_answer_free(out_answer);
     TD_TRY(td_ask_values(target, program, middle, out_answer, err));
-    *(td_answer_has_reason(out_answer, TD_REASON_ARITHMETIC) ? &faulty : &sound) = middle;
+    *(td_answer_faulted(out_answer) ? &faulty : &sound) = middle;
   }
   if (!out_answer->error) return TD_OK;
   td_answer_free(out_answer);
@@ -145,6 +145,11 @@ td_status td_trace(const td_target *target, const td_program *program, td_answer
 
 bool td_answer_has_reason(const td_answer *answer, td_reason reason) {
   return !strcmp(tensord_error_reason(answer->error), td_reason_name(reason));
+}
+
+bool td_answer_faulted(const td_answer *answer) {
+  return td_answer_has_reason(answer, TD_REASON_ARITHMETIC) ||
+         td_answer_has_reason(answer, TD_REASON_BAD_INDEX);
 }
 
 void td_answer_free(td_answer *answer) {

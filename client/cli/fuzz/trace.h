@@ -30,11 +30,14 @@ TD_MUST_USE td_status td_ask_outputs(const td_target *target, const td_program *
 TD_MUST_USE td_status td_ask_values(const td_target *target, const td_program *program,
                                     size_t node_count, td_answer *out_answer, td_error *err);
 
-/* The same for as many nodes as run without an arithmetic fault. */
+/* The same for as many nodes as run without a fault. */
 TD_MUST_USE td_status td_trace(const td_target *target, const td_program *program,
                                td_answer *out_answer, td_error *err);
 
 bool td_answer_has_reason(const td_answer *answer, td_reason reason);
+
+/* An integer divisor was zero, or an index outside its axis. */
+bool td_answer_faulted(const td_answer *answer);
 
 /* Also takes one that is all zeros, or that a failed call left. */
 void td_answer_free(td_answer *answer);

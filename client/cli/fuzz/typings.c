@@ -8,12 +8,14 @@ static bool has_attr(const td_op *op, td_attr_type type) {
   return false;
 }
 
-static td_operand example_operand(int sort) {
+/* A routine op needs axes, and [1,1,1] suits them all. */
+static td_operand example_operand(const td_op *op, int sort) {
+  td_shape shape = {op->kind == TD_OP_ROUTINE ? 3 : 0, {1, 1, 1}};
   switch (sort) {
     case TD_WEAK_BOOL: return (td_operand){.weak = true, .scalar = td_scalar_bool(true)};
     case TD_WEAK_INTEGER: return (td_operand){.weak = true, .scalar = td_scalar_int(1)};
     case TD_WEAK_FLOAT: return (td_operand){.weak = true, .scalar = td_scalar_float(0.5)};
-    default: return (td_operand){.type.dtype = (td_dtype)sort};
+    default: return (td_operand){.type = {(td_dtype)sort, shape}};
   }
 }
 
@@ -27,6 +29,8 @@ static size_t example_attrs(const td_op *op, const td_typing *typing, td_attr *a
       attr.string = td_dtype_name(typing->named);
     } else if (spec->type == TD_ATTR_NUMBER) {
       attr.scalar = typing->float_numbers ? td_scalar_float(0.5) : td_scalar_int(1);
+    } else if (spec->type == TD_ATTR_INTEGER || (op->kind == TD_OP_ROUTINE && spec->required)) {
+      attr.scalar = td_scalar_int(1);
     } else if (spec->type != TD_ATTR_BOOL) {
       if (!spec->required) continue;
       attr.form = TD_VALUE_LIST;
@@ -46,12 +50,12 @@ static int family_of(const td_typing *typing, int count) {
   return plain ? TD_TYPING_PLAIN : TD_TYPING_MIXED;
 }
 
-/* Asks with operands of rank 0, and completes typing if the op accepts them. */
+/* Completes typing if the op accepts it. */
 static bool accepts(const td_op *op, int count, td_typing *typing) {
   td_operand operands[TD_MAX_OP_INPUTS];
   const td_operand *inputs[TD_MAX_OP_INPUTS];
   for (int i = 0; i < count; i++) {
-    operands[i] = example_operand(typing->operands[i]);
+    operands[i] = example_operand(op, typing->operands[i]);
     inputs[i] = &operands[i];
   }
   td_attr attrs[TD_MAX_OP_ATTRS];

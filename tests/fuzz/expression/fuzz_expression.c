@@ -20,7 +20,8 @@ static void check_terms(const td_expression *expression, const td_binding *bindi
     const td_expr_term *term = &expression->terms[i];
     TD_ASSERT(term->input_count <= TD_MAX_ARGUMENTS);
     TD_ASSERT((term->kind == TD_EXPR_OP) == (term->op && *term->op));
-    for (size_t j = 0; j < term->input_count; j++) TD_ASSERT(term->inputs[j] < i);
+    for (size_t j = 0; j < term->input_count; j++)
+      TD_ASSERT(term->inputs[j] < i || term->inputs[j] == TD_NO_TERM);
     for (size_t j = 0; j < term->attr_count; j++) TD_ASSERT(*term->attrs[j].name);
     if (term->kind == TD_EXPR_TENSOR)
       TD_ASSERT(bindings[term->binding].used && !bindings[term->binding].is_number);

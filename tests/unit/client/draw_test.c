@@ -57,7 +57,7 @@ static void valid_programs_keep_to_the_options(void **state) {
   }
 }
 
-/* An arithmetic fault shows only in a run, which the tests of the scripts make. */
+/* A fault shows only in a run, which the tests of the scripts make. */
 static void invalid_programs_get_the_stated_error(void **state) {
   (void)state;
   td_draw_options options = TD_DRAW_DEFAULTS;
@@ -68,7 +68,7 @@ static void invalid_programs_get_the_stated_error(void **state) {
     td_graph graph;
     td_error err = {0};
     td_status status = validate(&c, &graph, &err);
-    bool right = c.error.reason == TD_REASON_ARITHMETIC
+    bool right = td_is_fault(c.error.reason)
                      ? status == TD_OK
                      : status && status == c.error.code && err.reason == c.error.reason &&
                            strstr(err.text, c.error.mention);
@@ -257,7 +257,7 @@ static void a_seed_means_the_same_everywhere(void **state) {
   td_drawer *drawer = new_drawer((td_draw_options){6, 1200, 20, ops, TD_COUNTOF(ops)});
   uint64_t alone = digest(drawer, 7, 999), total = 0;
   for (uint64_t i = 0; i < 1000; i++) total += digest(drawer, 7, i);
-  assert_int_equal(total, 0x27a335f383bc1b16);
+  assert_int_equal(total, 0xf8074a67ac2bd857);
   assert_int_equal(digest(drawer, 7, 999), alone);
   assert_int_not_equal(digest(drawer, 8, 999), alone);
   assert_int_not_equal(digest(drawer, 8, 998), alone);

@@ -81,6 +81,7 @@ static void every_op_with_its_default_inputs(void **state) {
   (void)state;
   for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
     int dtypes = 0;
+    if (op->kind == TD_OP_ROUTINE) continue;
     for (int dtype = 0; dtype < TD_DTYPE_COUNT && !op->internal; dtype++) {
       char settings[64];
       snprintf(settings, sizeof settings, "dtype: %s, shape: 9x33", td_dtype_name((td_dtype)dtype));
@@ -93,6 +94,28 @@ static void every_op_with_its_default_inputs(void **state) {
     }
     bool needs_attribute = op->kind == TD_OP_VIEW || op->id == TD_OP_cast;
     if (!op->internal && !needs_attribute && dtypes < 4) fail_msg("%s: %s", op->name, err.text);
+  }
+}
+
+static void every_routine_op(void **state) {
+  (void)state;
+  static const char *const attributes[TD_OP_COUNT] = {[TD_OP_max_pool] = "window: 2",
+                                                      [TD_OP_avg_pool] = "window: 2",
+                                                      [TD_OP_topk] = "k: 2",
+                                                      [TD_OP_argtopk] = "k: 2",
+                                                      [TD_OP_cumulative_sum] = "axis: 1",
+                                                      [TD_OP_cumulative_prod] = "axis: 1",
+                                                      [TD_OP_conv] = "activation: relu",
+                                                      [TD_OP_pad] = "mode: wrap, after: [1, 2, 3]"};
+  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
+    if (op->kind != TD_OP_ROUTINE) continue;
+    char kind[96];
+    snprintf(kind, sizeof kind, "attributes: {%s}, op",
+             attributes[op->id] ? attributes[op->id] : "");
+    trial t;
+    if (!begin(&t, kind, op->name, "shape: 3x9x9", 1)) fail_msg("%s: %s", op->name, err.text);
+    assert_spoiling_is_found(&t, 0.03);
+    end(&t);
   }
 }
 
@@ -110,6 +133,10 @@ static void usual_programs_are_held_tightly(void **state) {
       {"argmin(tanh(a), axis=0)", 0},
       {"sum(sigmoid(a) > 0.8)", 0},
       {"where(exp(a) == exp(b), a, b)", 1.3e-7},
+      {"tanh(a @ permute_dims(b))", 1e-2},
+      {"layer_norm(a, None, b[0]) + 1", 1e-2},
+      {"topk(concat(exp(a), b), k=3)", 1e-5},
+      {"concat(a, b, a, b, a, b, axis=1)", 1.3e-7},
   };
   for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
     trial t;
@@ -191,6 +218,7 @@ static void no_random_program_raises_a_false_alarm(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_op_with_its_default_inputs),
+      cmocka_unit_test(every_routine_op),
       cmocka_unit_test(usual_programs_are_held_tightly),
       cmocka_unit_test(what_rounding_decides_is_counted),
       cmocka_unit_test(no_random_program_raises_a_false_alarm),

@@ -20,7 +20,7 @@ static void it_knows_the_promotions(void **state) {
   };
   for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
     td_operand inputs[] = {{.type.dtype = cases[i].a}, {.type.dtype = cases[i].b}};
-    td_ref_call call = {cases[i].op, inputs, 2, NULL, 0};
+    td_ref_call call = {cases[i].op, inputs, 2, NULL, 0, 0};
     const td_op *op;
     td_error err;
     assert_ok(td_op_find(call.op, &op, &err));
@@ -49,7 +49,7 @@ static bool accepts(const example *e, double answer) {
     inputs[i] = (td_operand){.type.dtype = e->dtype, .constant = &elements[i]};
   }
   if (reduces) inputs[0] = (td_operand){.type = {e->dtype, {1, {3}}}, .constant = packed};
-  td_ref_call call = {e->op, inputs, reduces ? 1 : e->input_count, NULL, 0};
+  td_ref_call call = {e->op, inputs, reduces ? 1 : e->input_count, NULL, 0, 0};
   td_expectation expected;
   td_error err;
   assert_ok(td_expect(&call, &expected, &err));
@@ -94,7 +94,7 @@ static void it_rounds_a_tie_to_even(void **state) {
   static const uint16_t even = 0x4380, odd = 0x4381;
   td_operand input = {.type.dtype = TD_I32, .constant = &(int32_t){257}};
   td_attr dtype = {"dtype", TD_VALUE_STRING, .string = "bf16"};
-  td_ref_call call = {"cast", &input, 1, &dtype, 1};
+  td_ref_call call = {"cast", &input, 1, &dtype, 1, 0};
   td_expectation expected;
   td_error err;
   assert_ok(td_expect(&call, &expected, &err));
@@ -122,7 +122,7 @@ static void it_knows_the_views(void **state) {
   };
   td_operand input = {.type = {TD_I8, {2, {2, 3}}}, .constant = x};
   for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
-    td_ref_call call = {cases[i].op, &input, 1, &cases[i].attr, cases[i].attr.name != NULL};
+    td_ref_call call = {cases[i].op, &input, 1, &cases[i].attr, cases[i].attr.name != NULL, 0};
     td_operand got = {.type = {TD_I8, cases[i].shape}, .constant = cases[i].right};
     const td_op *op;
     td_error err;

@@ -15,7 +15,7 @@ static bool allows(const char *op, const float *x, int64_t count, float got) {
   td_operand input = vector(TD_F32, x, count);
   td_expectation expected;
   td_error err;
-  assert_ok(td_expect(&(td_ref_call){op, &input, 1, NULL, 0}, &expected, &err));
+  assert_ok(td_expect(&(td_ref_call){op, &input, 1, NULL, 0, 0}, &expected, &err));
   td_status status = td_expectation_check(&expected, &expected.signature.result, &got, &err);
   td_expectation_free(&expected);
   return status == TD_OK;
@@ -76,7 +76,7 @@ static void a_sum_has_the_room_of_its_own_elements(void **state) {
   td_attr axis = {"axis", TD_VALUE_SCALAR, .scalar = td_scalar_int(0)};
   td_expectation expected;
   td_error err;
-  assert_ok(td_expect(&(td_ref_call){"sum", &input, 1, &axis, 1}, &expected, &err));
+  assert_ok(td_expect(&(td_ref_call){"sum", &input, 1, &axis, 1, 0}, &expected, &err));
   td_type type = expected.signature.result;
   assert_ok(td_expectation_check(&expected, &type, near, &err));
   assert_int_equal(td_expectation_check(&expected, &type, far, &err), TD_INTERNAL);
@@ -93,16 +93,68 @@ static void a_zero_divisor_is_a_fault(void **state) {
   td_operand inputs[] = {vector(TD_I32, x, 2), vector(TD_I32, x, 2)};
   td_expectation expected;
   td_error err;
-  assert_int_equal(td_expect(&(td_ref_call){"div", inputs, 2, NULL, 0}, &expected, &err),
+  assert_int_equal(td_expect(&(td_ref_call){"div", inputs, 2, NULL, 0, 0}, &expected, &err),
                    TD_INVALID_ARGUMENT);
   assert_int_equal(err.reason, TD_REASON_ARITHMETIC);
   td_expectation_free(&expected);
+}
+
+/* The results are NumPy's, in f64. Each is allowed, and a part in 10,000 more is not. */
+static void a_routine_has_little_room(void **state) {
+  (void)state;
+  static const float x[] = {1, -0.5f, 2, 0.25f};
+  const td_operand row = vector(TD_F32, x, 4),
+                   matrix = {.type = {TD_F32, {2, {2, 2}}}, .constant = x},
+                   image = {.type = {TD_F32, {3, {1, 2, 2}}}, .constant = x};
+  const td_attr one = {"padding", .scalar = td_scalar_int(1)},
+                down = {"axis", .scalar = td_scalar_int(0)},
+                two = {"window", .scalar = td_scalar_int(2)},
+                silu = {"activation", TD_VALUE_STRING, .string = "silu"};
+  const struct {
+    const char *op;
+    td_operand input;
+    size_t input_count;
+    const td_attr *attr;
+    float want[4];
+  } cases[] = {
+      {"matmul", row, 2, NULL, {5.3125f}},
+      {"matmul", row, 2, &silu, {5.28644f}},
+      {"conv", image, 2, &one, {0, 5.3125f, 0}},
+      {"avg_pool", image, 1, &two, {0.25f, 1.125f}},
+      {"softmax", matrix, 1, &down, {0.26894142f, 0.3208213f, 0.73105858f, 0.6791787f}},
+      {"log_softmax", matrix, 1, &down, {-1.3132617f, -1.136871f, -0.31326169f, -0.38687101f}},
+      {"layer_norm", matrix, 1, NULL, {0.99999111f, -0.99999111f, 0.99999347f, -0.99999347f}},
+      {"rms_norm", matrix, 1, NULL, {1.2649009f, -0.63245047f, 1.4032894f, 0.17541117f}},
+      {"attention", matrix, 3, NULL, {1.6087216f, -0.043458792f, 1.8244505f, 0.11833788f}},
+      {"cumulative_sum", row, 1, NULL, {1, 0.5f, 2.5f, 2.75f}},
+      {"cumulative_prod", row, 1, NULL, {1, -0.5f, -1, -0.25f}},
+  };
+  for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
+    td_operand inputs[] = {cases[i].input, cases[i].input, cases[i].input};
+    td_ref_call call = {cases[i].op,   inputs,          cases[i].input_count,
+                        cases[i].attr, !!cases[i].attr, 0};
+    td_expectation expected;
+    td_error err;
+    assert_ok(td_expect(&call, &expected, &err));
+    const td_type *type = &expected.signature.result;
+    if (td_expectation_check(&expected, type, cases[i].want, &err) != TD_OK)
+      fail_msg("%s: %s", cases[i].op, err.text);
+    for (int64_t at = 0; at < td_shape_count(&type->shape); at++) {
+      float got[4];
+      memcpy(got, cases[i].want, sizeof got);
+      got[at] += 1e-4f * fmaxf(fabsf(got[at]), 1);
+      if (td_expectation_check(&expected, type, got, &err) == TD_OK)
+        fail_msg("%s: element %d may be %g", cases[i].op, (int)at, got[at]);
+    }
+    td_expectation_free(&expected);
+  }
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_op_has_its_own_room),
       cmocka_unit_test(a_sum_has_the_room_of_its_own_elements),
+      cmocka_unit_test(a_routine_has_little_room),
       cmocka_unit_test(a_zero_divisor_is_a_fault),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

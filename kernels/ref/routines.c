@@ -1,0 +1,177 @@
+/* The routines that only move elements, or combine them as an op does. */
+#include "kernels/ref/routines.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/base/convert.h"
+#include "kernels/ops/registry.h"
+#include "kernels/ref/element.h"
+
+td_status td_ref_check_cancelled(const td_ref_work *work) {
+  if (!atomic_load_explicit(&work->launch->cancelled, memory_order_relaxed)) return TD_OK;
+  return td_fail(work->err, TD_CANCELLED, "cancelled");
+}
+
+bool td_ref_next(const td_shape *shape, int rank, int64_t *index) {
+  for (int axis = rank - 1; axis >= 0; axis--) {
+    if (++index[axis] < shape->extents[axis]) return true;
+    index[axis] = 0;
+  }
+  return false;
+}
+
+int64_t td_ref_position(const td_array *array, const int64_t *index) {
+  int64_t position = array->offset;
+  for (int axis = 0; axis < array->type.shape.rank; axis++)
+    position += index[axis] * array->strides[axis];
+  return position;
+}
+
+char *td_ref_element(const td_ref_work *work, const td_array *array, int64_t position) {
+  return td_host_slot(work->slots, array->slot) +
+         (size_t)position * td_dtype_size(array->type.dtype);
+}
+
+void td_ref_combine(int op_id, td_dtype dtype, void *into, const void *x) {
+  td_dtype working = td_working_dtype(dtype);
+  td_element args[TD_MAX_ARITY] = {0}, result;
+  td_convert(working, &args[0], dtype, into);
+  td_convert(working, &args[1], dtype, x);
+  td_ref_apply(&td_ops[op_id], working, args, &result);
+  td_convert(dtype, into, working, &result);
+}
+
+/* Moves a position along the indexed axis, by the index at p. */
+static td_status follow_index(const td_ref_work *work, const int64_t *p, int64_t *position) {
+  const td_routine *routine = work->routine;
+  const td_array *indices = &routine->operands[1];
+  int64_t extent = routine->indexed.extent;
+  int64_t index =
+      td_scalar_read(TD_I64, td_ref_element(work, indices, td_ref_position(indices, p))).i;
+  if (index < -extent || index >= extent)
+    return td_plan_index_fault(work->plan, routine, index, work->err);
+  *position += (index < 0 ? index + extent : index) * routine->indexed.stride;
+  return TD_OK;
+}
+
+/* Gather, scatter and paste. */
+static td_status move(const td_ref_work *work) {
+  static const int combiners[] = {[TD_COMBINE_ADD] = TD_OP_add,
+                                  [TD_COMBINE_MUL] = TD_OP_mul,
+                                  [TD_COMBINE_MAXIMUM] = TD_OP_maximum,
+                                  [TD_COMBINE_MINIMUM] = TD_OP_minimum};
+  const td_routine *routine = work->routine;
+  const td_array *x = &routine->operands[0], *result = &routine->result;
+  bool scatters = routine->kind == TD_ROUTINE_SCATTER;
+  int64_t p[TD_MAX_RANK] = {0};
+  do {
+    TD_TRY(td_ref_check_cancelled(work));
+    int64_t from = td_ref_position(x, p), to = td_ref_position(result, p);
+    if (routine->kind != TD_ROUTINE_PASTE) TD_TRY(follow_index(work, p, scatters ? &to : &from));
+    char *target = td_ref_element(work, result, to), *source = td_ref_element(work, x, from);
+    if (scatters && routine->indexed.combine != TD_COMBINE_REPLACE)
+      td_ref_combine(combiners[routine->indexed.combine], x->type.dtype, target, source);
+    else
+      memcpy(target, source, td_dtype_size(x->type.dtype));
+  } while (td_ref_next(&x->type.shape, x->type.shape.rank, p));
+  return TD_OK;
+}
+
+static int64_t modulo(int64_t x, int64_t period) { return (x % period + period) % period; }
+
+/* The element of an axis that shows at i, or -1 for the constant. */
+static int64_t padded_index(td_pad_mode mode, int64_t i, int64_t extent) {
+  if (i >= 0 && i < extent) return i;
+  if (mode == TD_PAD_CONSTANT) return -1;
+  if (mode == TD_PAD_WRAP) return modulo(i, extent);
+  if (mode == TD_PAD_EDGE || extent == 1) return i < 0 ? 0 : extent - 1;
+  i = modulo(i, 2 * extent - 2);
+  return i < extent ? i : 2 * extent - 2 - i;
+}
+
+static td_status pad(const td_ref_work *work) {
+  const td_routine *routine = work->routine;
+  const td_array *x = &routine->operands[0], *result = &routine->result;
+  int64_t p[TD_MAX_RANK] = {0}, from[TD_MAX_RANK] = {0};
+  do {
+    TD_TRY(td_ref_check_cancelled(work));
+    bool inside = true;
+    for (int axis = 0; axis < x->type.shape.rank; axis++) {
+      from[axis] = padded_index(routine->pad.mode, p[axis] - routine->pad.before[axis],
+                                x->type.shape.extents[axis]);
+      inside &= from[axis] >= 0;
+    }
+    const void *source = &work->launch->scalars[routine->scalar];
+    if (inside) source = td_ref_element(work, x, td_ref_position(x, from));
+    memcpy(td_ref_element(work, result, td_ref_position(result, p)), source,
+           td_dtype_size(x->type.dtype));
+  } while (td_ref_next(&result->type.shape, result->type.shape.rank, p));
+  return TD_OK;
+}
+
+typedef struct {
+  long double key; /* Holds every value of every dtype. */
+  int64_t position;
+  int direction;
+} sort_item;
+
+static int compare_items(const void *first, const void *second) {
+  const sort_item *a = first, *b = second;
+  int order = isnan(a->key) || isnan(b->key) ? !!isnan(a->key) - !!isnan(b->key)
+                                             : (a->key > b->key) - (a->key < b->key);
+  return order ? order * a->direction : (a->position > b->position) - (a->position < b->position);
+}
+
+static void sort_row(const td_ref_work *work, int64_t row, sort_item *items) {
+  const td_routine *routine = work->routine;
+  const td_array *x = &routine->operands[0], *result = &routine->result;
+  int64_t width = x->type.shape.extents[1], k = result->type.shape.extents[1];
+  int64_t start = x->offset + row * width;
+  for (int64_t i = 0; i < width; i++) {
+    td_scalar value = td_scalar_read(x->type.dtype, td_ref_element(work, x, start + i));
+    long double key = value.kind == TD_KIND_FLOAT      ? (long double)value.f
+                      : value.kind == TD_KIND_UNSIGNED ? (long double)value.u
+                                                       : (long double)value.i;
+    items[i] = (sort_item){key, i, routine->sort.descending ? -1 : 1};
+  }
+  qsort(items, (size_t)width, sizeof *items, compare_items);
+  for (int64_t i = 0; i < k; i++) {
+    const void *source = &items[i].position;
+    if (!routine->sort.gives_positions) source = td_ref_element(work, x, start + items[i].position);
+    memcpy(td_ref_element(work, result, result->offset + row * k + i), source,
+           td_dtype_size(result->type.dtype));
+  }
+}
+
+static td_status sort(const td_ref_work *work) {
+  const int64_t *extents = work->routine->operands[0].type.shape.extents;
+  sort_item *items = calloc((size_t)extents[1], sizeof *items);
+  if (!items) return td_out_of_memory(work->err, (size_t)extents[1] * sizeof *items);
+  td_status status = TD_OK;
+  for (int64_t row = 0; row < extents[0] && status == TD_OK; row++) {
+    sort_row(work, row, items);
+    status = td_ref_check_cancelled(work);
+  }
+  free(items);
+  return status;
+}
+
+td_status td_ref_routine(const td_ref_work *work) {
+  switch (work->routine->kind) {
+    case TD_ROUTINE_MATMUL: return td_ref_compute(work, td_ref_matmul);
+    case TD_ROUTINE_CONV: return td_ref_compute(work, td_ref_conv);
+    case TD_ROUTINE_MAX_POOL:
+    case TD_ROUTINE_AVG_POOL: return td_ref_compute(work, td_ref_pool);
+    case TD_ROUTINE_SOFTMAX:
+    case TD_ROUTINE_LOG_SOFTMAX: return td_ref_compute(work, td_ref_softmax);
+    case TD_ROUTINE_LAYER_NORM:
+    case TD_ROUTINE_RMS_NORM: return td_ref_compute(work, td_ref_norm);
+    case TD_ROUTINE_ATTENTION: return td_ref_compute(work, td_ref_attention);
+    case TD_ROUTINE_SCAN: return td_ref_compute(work, td_ref_scan);
+    case TD_ROUTINE_PAD: return pad(work);
+    case TD_ROUTINE_SORT: return sort(work);
+    default: return move(work);
+  }
+}
