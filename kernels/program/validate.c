@@ -45,7 +45,8 @@ static td_status type_node(const td_program *program, const td_node *node, const
   typed->reads = typed->few_reads;
   typed->read_count = TD_MAX_OP_INPUTS;
   /* With any more inputs than these the arity is refused before one of them is looked at. */
-  if (node->input_count > TD_MAX_OP_INPUTS && node->input_count <= TD_MAX_VARIADIC) {
+  if (typed->op->inputs->variadic && node->input_count > TD_MAX_OP_INPUTS &&
+      node->input_count <= TD_MAX_VARIADIC) {
     typed->read_count = (uint32_t)node->input_count;
     typed->reads = TD_ARENA_NEW(arena, td_value_id, node->input_count);
     inputs = TD_ARENA_NEW(arena, const td_operand *, node->input_count);
