@@ -33,6 +33,9 @@ typedef struct {
  * limit does not read the same as the limit. */
 td_size_text td_format_size(uint64_t bytes);
 
+/* Overlong forms, surrogates and what lies past U+10FFFF are not UTF-8. */
+bool td_is_utf8(const char *bytes);
+
 /* The number of single-character edits and swaps between two names, ignoring case. Only the first
  * 64 bytes of each count. */
 int td_edit_distance(const char *a, const char *b);

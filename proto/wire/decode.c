@@ -82,25 +82,6 @@ static td_status charge(decoder *d, size_t bytes) {
                    td_format_size(d->rules->max_small_bytes).text);
 }
 
-/* Overlong forms, surrogates and what lies past U+10FFFF are not UTF-8. text ends with a NUL. */
-static bool is_utf8(const uint8_t *text) {
-  static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-  while (*text) {
-    uint32_t point = *text++;
-    if (point < 0x80) continue;
-    if (point < 0xc0 || point >= 0xf8) return false;
-    int more = point >= 0xf0 ? 3 : point >= 0xe0 ? 2 : 1;
-    point &= 0x3fu >> more;
-    for (int i = 0; i < more; i++, text++) {
-      if ((*text & 0xc0) != 0x80) return false;
-      point = point << 6 | (*text & 0x3fu);
-    }
-    if (point < smallest[more] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
-      return false;
-  }
-  return true;
-}
-
 /* The others are groups, or nothing. */
 static bool is_supported(int wire_type) { return wire_type <= DELIMITED || wire_type == FIXED32; }
 
@@ -175,7 +156,7 @@ static td_status read_string(decoder *d, place at, char **out_text) {
   if (!text) return arena_full(d);
   td_reader_take(&d->reader, text, length);
   if (strlen(text) != length) return malformed(d, at, "contains a NUL character");
-  if (!is_utf8((const uint8_t *)text)) return malformed(d, at, "is not valid UTF-8");
+  if (!td_is_utf8(text)) return malformed(d, at, "is not valid UTF-8");
   *out_text = text;
   return TD_OK;
 }

@@ -23,4 +23,4 @@ target_sources(td_api PRIVATE execution.c result.c stream.c)
 target_link_libraries(td_api PUBLIC td_engine td_rpc
                       PRIVATE td_proto td_health_proto td_reflection_proto td_outline_proto)
 target_sources(td_api PRIVATE copy.c get.c inventory.c put.c resident.c session.c)
-target_link_libraries(td_api PUBLIC td_store td_durable)
+target_link_libraries(td_api PUBLIC td_store td_durable td_model)

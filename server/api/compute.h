@@ -4,6 +4,7 @@
 
 #include "server/durable/durable.h"
 #include "server/engine/engine.h"
+#include "server/model/model.h"
 #include "server/rpc/server.h"
 #include "server/store/store.h"
 
@@ -11,7 +12,8 @@
 typedef struct {
   td_engine *engine;
   td_tensor_store *store;
-  td_durable *durable; /* NULL without a state folder. */
+  td_durable *durable;       /* NULL without a state folder. */
+  td_repository *repository; /* NULL without --models. */
   size_t max_message;
   int max_queued;
   int64_t started_at; /* By td_now_ns(). */

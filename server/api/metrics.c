@@ -201,6 +201,7 @@ void td_write_metrics(td_compute *compute, bool serving, td_tenant *viewer, td_t
   write_tenants(&s, viewer);
   write_accounts(&s, viewer);
   write_requests(&s);
+  td_repository_write_metrics(compute->repository, viewer, out);
   if (!s.admin) return;
   write_plans(out, td_engine_report_plans(compute->engine));
   write_process(out, compute->started_at);

@@ -12,6 +12,7 @@
 #include "server/durable/folder.h"
 #include "server/http/library.h"
 #include "server/http/tls.h"
+#include "server/model/model.h"
 
 td_status td_options_load_tls(const td_options *options, td_tls **out_tls, td_error *err) {
   *out_tls = NULL;
@@ -159,5 +160,6 @@ td_status td_check_start(const td_options *options, td_error *err) {
   TD_TRY(td_check_exposure(options, &exposed, err));
   for (int i = 0; i < td_address_count(options); i++) TD_TRY(check_address(options, i, err));
   if (options->state_dir) TD_TRY(check_state_dir(options->state_dir, err));
+  if (options->models) TD_TRY(td_repository_check(options->models, err));
   return td_device_choice_check(&options->devices, err);
 }

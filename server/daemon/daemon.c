@@ -105,6 +105,14 @@ static td_status serve_protocols(td_daemon *d, td_error *err) {
                             .started_at = td_now_ns()};
   if (d->options->state_dir)
     TD_TRY(td_durable_open(d->options->state_dir, d->engine, d->store, &d->compute.durable, err));
+  if (d->options->models)
+    TD_TRY(td_repository_open(d->options->models, d->engine, &d->compute.repository, err));
+  d->inference = (td_inference_service){.engine = d->engine,
+                                        .repository = d->compute.repository,
+                                        .health = &d->health,
+                                        .max_message = d->options->max_message,
+                                        .counts = &d->compute.calls};
+  td_inference_serve_grpc(d->server, &d->inference);
   td_compute_serve_call(d->server, &d->compute);
   td_compute_serve_stream(d->server, &d->compute);
   td_compute_serve_list_ops(d->server);
@@ -191,8 +199,10 @@ static void stop(td_daemon *d) {
   int cut_off = d->server ? td_rpc_server_calls_in_flight(d->server) : 0;
   if (cut_off) td_log(TD_LOG_WARNING, "cancelling %d calls that are still in flight", cut_off);
   for (int i = 0; i < TD_MAX_LISTENERS; i++) td_shm_socket_close(d->shm_sockets[i]);
+  td_repository_stop(d->compute.repository);
   td_http_server_destroy(d->http);
   td_rpc_server_stop(d->server);
+  td_repository_close(d->compute.repository);
   td_durable_close(d->compute.durable);
   td_store_destroy(d->store);
   td_engine_destroy(d->engine);

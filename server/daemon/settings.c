@@ -99,6 +99,8 @@ const td_setting td_setting_rows[] = {
      .default_text = TD_DEFAULT_ADDRESS, .repeats = true, .kind = TD_SETTING_ADDRESS},
     {"http", "ADDR", "Serves /metrics and health over HTTP. Default: off.", set_http, AT(http),
      .kind = TD_SETTING_ADDRESS},
+    {"models", "DIR", "Serves the ONNX models in this folder. Default: none.", set_text, AT(models),
+     .kind = TD_SETTING_PATH},
     {"tls-cert", "FILE", "The certificate, in PEM. Turns TLS on for every TCP address.", set_text,
      AT(tls_cert), .kind = TD_SETTING_PATH, .reloads = true},
     {"tls-key", "FILE", "Its private key, in PEM.", set_text, AT(tls_key), .kind = TD_SETTING_PATH,

@@ -10,6 +10,7 @@
 #include "server/api/monitoring.h"
 #include "server/daemon/handover.h"
 #include "server/daemon/shm_socket.h"
+#include "server/inference/service.h"
 
 typedef struct {
   td_options *options;      /* As at the start. */
@@ -26,6 +27,7 @@ typedef struct {
   td_shm_socket *shm_sockets[TD_MAX_LISTENERS];
   td_catalog *catalog;
   td_compute compute;
+  td_inference_service inference;
   td_health health;
   td_http_server *http;
   td_monitoring monitoring;

@@ -59,6 +59,10 @@ td_host_pool *td_engine_host_pool(td_engine *engine) { return engine->host_pool;
 
 td_workers *td_engine_copiers(td_engine *engine) { return engine->copiers; }
 
+int td_engine_max_queued(const td_engine *engine) { return engine->options.max_queued; }
+
+td_quota *td_engine_quotas(td_engine *engine) { return engine->quotas; }
+
 td_directory *td_engine_directory(td_engine *engine) { return engine->directory; }
 
 static td_device *new_device(td_engine *engine, const char *name) {

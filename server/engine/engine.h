@@ -32,6 +32,12 @@ td_host_pool *td_engine_host_pool(td_engine *engine);
 /* The threads that copy large inputs. A front end may convert large tensors there too. */
 td_workers *td_engine_copiers(td_engine *engine);
 
+/* The limit of --max-queued. */
+int td_engine_max_queued(const td_engine *engine);
+
+/* The limits of the memories, by number. */
+td_quota *td_engine_quotas(td_engine *engine);
+
 /* Apply policies to it only once the devices have been added. */
 td_directory *td_engine_directory(td_engine *engine);
 

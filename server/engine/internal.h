@@ -71,4 +71,11 @@ TD_MUST_USE td_status td_refuse_device(td_engine *engine, const char *name, td_e
 /* Takes a device out of service for good. */
 void td_device_fault(td_engine *engine, td_device *device, const char *reason);
 
+/* Does so if the outcome is a fault. Returns status. */
+td_status td_device_note_outcome(td_engine *engine, td_device *device, td_status status,
+                                 td_error *err);
+
+/* NULL for the host of a daemon that serves only GPUs. */
+td_device *td_device_of(td_engine *engine, int memory);
+
 #endif

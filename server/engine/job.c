@@ -56,6 +56,29 @@ td_status td_job_plan(td_job *job, td_error *err) {
   return td_place(job, err);
 }
 
+td_status td_job_hold_plan(td_job *job, td_held_plan *out_plan, td_error *err) {
+  td_graph graph;
+  TD_TRY(td_program_validate(job->program, job->arena, &graph, err));
+  return td_plan_cache_build_held(job->engine->plans, &graph, job->arena, &out_plan->cached,
+                                  &out_plan->scalars, err);
+}
+
+td_status td_held_plan_prepare(td_engine *engine, td_held_plan plan, int memory, td_error *err) {
+  td_device *device = td_device_of(engine, memory);
+  td_run *run;
+  bool is_private;
+  td_status status = td_cached_plan_prepare(plan.cached, device->in_cache, &run, &is_private, err);
+  return td_device_note_outcome(engine, device, status, err);
+}
+
+td_status td_job_use_plan(td_job *job, td_held_plan plan, td_error *err) {
+  plan.cached->references++;
+  job->cached = plan.cached;
+  job->plan = &plan.cached->plan;
+  job->launch.scalars = plan.scalars;
+  return td_place(job, err);
+}
+
 td_status td_job_peak(td_job *job, size_t *out_bytes, td_error *err) {
   TD_TRY(td_buffers_measure(job, err));
   *out_bytes = job->placed_in == TD_HOST_MEMORY ? job->needs.host_bytes : job->needs.device_bytes;

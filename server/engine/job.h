@@ -94,6 +94,23 @@ TD_MUST_USE td_status td_job_defer(td_job *job, td_error *err);
 /* Validates the program, finds or makes its plan, and picks its device. */
 TD_MUST_USE td_status td_job_plan(td_job *job, td_error *err);
 
+/* A plan for a program that will run many times with the same scalars. Any number of jobs may share
+ * it, and none of them validates or hashes the program. End with td_cached_plan_release(). */
+typedef struct {
+  td_cached_plan *cached;
+  const td_element *scalars;
+} td_held_plan;
+
+/* Makes one for the job's program, at the job's expense. Not for a network thread. */
+TD_MUST_USE td_status td_job_hold_plan(td_job *job, td_held_plan *out_plan, td_error *err);
+
+/* Readies it for the device with that memory, which may compile. */
+TD_MUST_USE td_status td_held_plan_prepare(td_engine *engine, td_held_plan plan, int memory,
+                                           td_error *err);
+
+/* In place of td_job_plan(). */
+TD_MUST_USE td_status td_job_use_plan(td_job *job, td_held_plan plan, td_error *err);
+
 /* The most that a planned job would hold on its device, resident inputs apart. With the plan this
  * is all of a dry run. */
 TD_MUST_USE td_status td_job_peak(td_job *job, size_t *out_bytes, td_error *err);

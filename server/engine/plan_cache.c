@@ -200,6 +200,20 @@ td_status td_plan_cache_acquire(td_plan_cache *cache, const td_tenant *tenant,
   return TD_OK;
 }
 
+td_status td_plan_cache_build_held(td_plan_cache *cache, const td_graph *graph,
+                                   const td_arena *payer, td_cached_plan **out_plan,
+                                   const td_element **out_scalars, td_error *err) {
+  td_cached_plan *cached;
+  TD_TRY(build(cache, NULL, graph, &(td_plan_key){.bytes = ""}, payer, &cached, err));
+  cached->held = true;
+  td_status status = td_plan_scalars(&cached->plan, graph, &cached->arena, out_scalars, err);
+  if (status == TD_OK)
+    *out_plan = cached;
+  else
+    td_cached_plan_release(cached);
+  return status;
+}
+
 static void note_compiled(td_cached_plan *cached) {
   td_plan_cache *cache = cached->cache;
   pthread_mutex_lock(&cache->lock);
@@ -217,8 +231,8 @@ td_status td_cached_plan_prepare(td_cached_plan *cached, size_t backend_number, 
   td_run *kept = td_cached_plan_run(cached, backend_number), *run = kept;
   if (!kept) TD_TRY(backend->vtable->prepare(backend, &cached->plan, &run, err));
   *out_run = run;
-  *out_private =
-      backend->slow_prepare && cached->plan.step_count > cached->cache->limits.compiled_steps;
+  *out_private = !cached->held && backend->slow_prepare &&
+                 cached->plan.step_count > cached->cache->limits.compiled_steps;
   if (kept || *out_private) return TD_OK;
   if (!atomic_compare_exchange_strong(&cached->on[backend_number].run, &kept, run)) {
     backend->vtable->discard(backend, run);

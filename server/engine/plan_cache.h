@@ -34,7 +34,7 @@ typedef struct td_cached_plan {
   td_plan_key key;
   td_arena arena;
   size_t bytes;
-  bool listed, compiled;
+  bool listed, compiled, held;
   LIST_ENTRY(td_cached_plan) in_bucket;
   TAILQ_ENTRY(td_cached_plan) by_use;
   struct td_prepared {
@@ -58,6 +58,12 @@ void td_plan_cache_destroy(td_plan_cache *cache);
 TD_MUST_USE td_status td_plan_cache_acquire(td_plan_cache *cache, const td_tenant *tenant,
                                             const td_graph *graph, td_arena *arena,
                                             td_cached_plan **out_plan, td_error *err);
+
+/* Builds a plan that stays out of the cache and keeps all its runs, for a caller with bounds of its
+ * own. *out_scalars, the graph's, last as long as the plan. */
+TD_MUST_USE td_status td_plan_cache_build_held(td_plan_cache *cache, const td_graph *graph,
+                                               const td_arena *payer, td_cached_plan **out_plan,
+                                               const td_element **out_scalars, td_error *err);
 
 /* Takes NULL too. It does not block. */
 void td_cached_plan_release(td_cached_plan *cached);

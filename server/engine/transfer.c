@@ -9,8 +9,7 @@
 #define PIECE_BYTES TD_MIB
 #define RELAY_BYTES (4 * TD_MIB)
 
-/* NULL for the host of a daemon that serves only GPUs. */
-static td_device *device_of(td_engine *engine, int memory) {
+td_device *td_device_of(td_engine *engine, int memory) {
   for (size_t i = 0; i < engine->device_count; i++)
     if (engine->devices[i].backend && engine->devices[i].memory == memory)
       return &engine->devices[i];
@@ -40,14 +39,19 @@ const char *td_engine_memory_name(td_engine *engine, int memory) {
   return memory == TD_HOST_MEMORY ? "cpu" : engine->quotas[memory].device;
 }
 
+int td_engine_panel_width(td_engine *engine, int memory) {
+  return td_device_of(engine, memory)->backend->panel_width;
+}
+
 td_status td_engine_check_memory(td_engine *engine, int memory, td_error *err) {
-  const td_device *device = memory == TD_HOST_MEMORY ? NULL : device_of(engine, memory);
+  const td_device *device = memory == TD_HOST_MEMORY ? NULL : td_device_of(engine, memory);
   if (!device || !device->unusable) return TD_OK;
   return td_refuse(err, DEVICE_FAULT, "%s has failed, and the tensors on it are lost: %s",
                    device->name, device->reason);
 }
 
-static td_status note_fault(td_engine *engine, td_device *device, td_status status, td_error *err) {
+td_status td_device_note_outcome(td_engine *engine, td_device *device, td_status status,
+                                 td_error *err) {
   if (status != TD_OK && err->reason == TD_REASON_DEVICE_FAULT)
     td_device_fault(engine, device, err->text);
   return status;
@@ -56,11 +60,11 @@ static td_status note_fault(td_engine *engine, td_device *device, td_status stat
 static td_status take(td_engine *engine, int memory, td_memory kind, size_t bytes,
                       td_buffer **out_buffer, td_error *err) {
   if (memory != TD_HOST_MEMORY) {
-    td_device *device = device_of(engine, memory);
+    td_device *device = td_device_of(engine, memory);
     td_status status =
         device->backend->vtable->alloc(device->backend, kind, bytes, out_buffer, err);
     if (kind == TD_MEMORY_DEVICE || status != TD_RESOURCE_EXHAUSTED)
-      return note_fault(engine, device, status, err);
+      return td_device_note_outcome(engine, device, status, err);
   }
   TD_TRY(td_host_pool_alloc(engine->host_pool, bytes, out_buffer, err));
   /* Idle buffers make way before the new one is touched, so that both fit in the limit. */
@@ -127,10 +131,10 @@ static td_status copy_directly(td_engine *engine, td_location to, td_location fr
   }
   int memory = on_gpu(to) ? to.memory : from.memory;
   TD_TRY(td_engine_check_memory(engine, memory, err));
-  td_device *device = device_of(engine, memory);
+  td_device *device = td_device_of(engine, memory);
   td_status status = device->backend->vtable->copy(device->backend, to.buffer, to.offset,
                                                    from.buffer, from.offset, bytes, err);
-  return note_fault(engine, device, status, err);
+  return td_device_note_outcome(engine, device, status, err);
 }
 
 static td_status relay(const td_transfer *transfer, td_location to, td_location from, size_t bytes,

@@ -14,6 +14,9 @@ TD_MUST_USE td_status td_engine_find_memory(td_engine *engine, const char *devic
 /* "cpu" or "cuda:N". It lasts as long as the engine. */
 const char *td_engine_memory_name(td_engine *engine, int memory);
 
+/* That of the backend of a device that is served. */
+int td_engine_panel_width(td_engine *engine, int memory);
+
 /* Fails with DEVICE_FAULT if the device has failed, and what it held is lost. */
 TD_MUST_USE td_status td_engine_check_memory(td_engine *engine, int memory, td_error *err);
 

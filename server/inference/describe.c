@@ -255,10 +255,11 @@ static void describe_memory(builder *b, const td_model_info *info,
   }
 }
 
-static void describe_statistics(builder *b, td_model *model, Inference__ModelStatistics *out) {
+static void describe_statistics(builder *b, td_model *model, const td_tenant *viewer,
+                                Inference__ModelStatistics *out) {
   td_model_statistics totals;
   td_error full;
-  b->failed |= td_model_report(model, b->arena, &totals, &full) != TD_OK;
+  b->failed |= td_model_report(model, viewer, b->arena, &totals, &full) != TD_OK;
   Inference__InferStatistics *requests = NEW(b, infer_statistics);
   if (b->failed) return;
   const td_model_info *info = td_model_describe(model);
@@ -308,7 +309,7 @@ td_status td_describe_model_statistics(const td_question *question, ProtobufCMes
         entry->state != TD_MODEL_READY ||
         td_repository_acquire(repository, entry->name, entry->version, &model, err) != TD_OK)
       continue;
-    describe_statistics(&b, model, out->model_stats[out->n_model_stats++]);
+    describe_statistics(&b, model, question->tenant, out->model_stats[out->n_model_stats++]);
     td_model_release(model);
   }
   return hand_in(&b, out, out_answer, err);

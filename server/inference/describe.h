@@ -14,7 +14,8 @@ typedef struct {
   const td_inference_service *service;
   const char *model, *version; /* Empty if they were not given. */
   bool only_ready;
-  td_arena *arena; /* For all of the answer. */
+  const td_tenant *tenant; /* Who asks. */
+  td_arena *arena;         /* For all of the answer. */
 } td_question;
 
 typedef td_status td_describer(const td_question *question, ProtobufCMessage **out_answer,

@@ -10,6 +10,7 @@ typedef struct {
 } change_state;
 
 static void describe(td_rpc *rpc, td_describer *describer, td_question question) {
+  question.tenant = td_rpc_tenant(rpc);
   question.service = td_rpc_context(rpc);
   question.arena = td_rpc_arena(rpc);
   ProtobufCMessage *answer;

@@ -43,6 +43,10 @@ struct td_inference {
 
   /* The model's own. */
   struct td_inference_state *state;
+  atomic_bool cancelled;
+  _Atomic(struct td_batcher *) submitted_to;
+  struct td_inference_state
+      *pending; /* The state while it waits or runs. Under the batcher's lock. */
 };
 
 /* Does not block. */

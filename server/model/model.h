@@ -8,6 +8,20 @@
 
 typedef struct td_repository td_repository;
 
+/* Loads every model in folder, and logs how each fared. One that fails is no failure of this call.
+ * The engine has its devices, and outlives the repository. */
+TD_MUST_USE td_status td_repository_open(const char *folder, td_engine *engine,
+                                         td_repository **out_repository, td_error *err);
+
+/* Whether it could be opened. */
+TD_MUST_USE td_status td_repository_check(const char *folder, td_error *err);
+
+/* Changes that have not begun are refused from now on. Takes NULL too. */
+void td_repository_stop(td_repository *repository);
+
+/* Every inference and change must be done, and every reference released. Takes NULL too. */
+void td_repository_close(td_repository *repository);
+
 /* A counted reference to one loaded version. It stays good, and can run, after an unload. */
 typedef struct td_model td_model;
 
@@ -63,7 +77,8 @@ typedef struct {
   size_t batch_count;
 } td_model_statistics;
 
-TD_MUST_USE td_status td_model_report(td_model *model, td_arena *arena,
+/* An admin is given the totals of all tenants, and another its own. */
+TD_MUST_USE td_status td_model_report(td_model *model, const td_tenant *viewer, td_arena *arena,
                                       td_model_statistics *out_statistics, td_error *err);
 
 typedef enum { TD_MODEL_READY, TD_MODEL_LOADING, TD_MODEL_UNAVAILABLE } td_model_state;
@@ -83,6 +98,9 @@ TD_MUST_USE td_status td_repository_list(td_repository *repository, td_arena *ar
 /* False while a model that failed at start-up has been neither loaded nor unloaded. */
 bool td_repository_is_ready(td_repository *repository);
 
+/* The families of /metrics that are about models. */
+void td_repository_write_metrics(td_repository *repository, const td_tenant *viewer, td_text *out);
+
 /* A change to the repository, made on its own thread. The caller owns it until done. */
 typedef struct td_model_change td_model_change;
 struct td_model_change {
@@ -92,7 +110,10 @@ struct td_model_change {
   const char *name;
   /* Fires exactly once, on any thread and maybe at once, and must not block. */
   void (*done)(td_model_change *change, td_status status, const td_error *err);
-  td_model_change *next; /* The repository's own. */
+
+  /* The repository's own. */
+  td_repository *repository;
+  td_task task;
 };
 
 /* The caller has checked that the tenant may. */

@@ -1,0 +1,141 @@
+#include "server/model/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "server/model/text_file.h"
+
+static int is_shown(const struct dirent *entry) {
+  return entry->d_name[0] != '.' && strcmp(entry->d_name, "lost+found") != 0;
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b) {
+  return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static bool is_folder(const char *path) {
+  struct stat info;
+  return !stat(path, &info) && S_ISDIR(info.st_mode);
+}
+
+td_status td_listing_read(const char *path, td_arena *arena, td_listing *out_listing,
+                          td_error *err) {
+  struct dirent **entries;
+  int found = scandir(path, &entries, is_shown, by_name);
+  if (found < 0) {
+    if (errno == ENOMEM) return td_out_of_memory(err, sizeof **entries);
+    td_status code = errno == ENOENT || errno == ENOTDIR ? TD_NOT_FOUND : TD_FAILED_PRECONDITION;
+    return td_fail(err, code, "cannot read the folder: %s", strerror(errno));
+  }
+  size_t count = (size_t)found;
+  td_folder_item *items = TD_ARENA_NEW(arena, td_folder_item, count);
+  for (size_t i = 0; i < count; i++) {
+    const char *whole = items ? td_arena_printf(arena, "%s/%s", path, entries[i]->d_name) : NULL;
+    if (whole)
+      items[i] = (td_folder_item){whole + strlen(path) + 1, is_folder(whole)};
+    else
+      items = NULL;
+    free(entries[i]);
+  }
+  free(entries);
+  *out_listing = (td_listing){items, count};
+  return items ? TD_OK : td_out_of_memory(err, count * sizeof *items);
+}
+
+bool td_is_model_name(const char *name) {
+  for (const char *at = name; *at; at++)
+    if (*at == '/' || (unsigned char)*at < ' ' || *at == 0x7f) return false;
+  return *name && *name != '.' && strlen(name) <= NAME_MAX && td_is_utf8(name);
+}
+
+int64_t td_folder_version(const td_folder_item *item) {
+  const char *name = item->name;
+  size_t digits = strspn(name, "0123456789");
+  if (!item->is_folder || name[digits] || digits > 18 || (*name == '0' && digits > 1)) return -1;
+  return strtoll(name, NULL, 10);
+}
+
+static bool ends_with(const char *name, const char *ending) {
+  size_t length = strlen(name);
+  return length >= strlen(ending) && !strcasecmp(name + length - strlen(ending), ending);
+}
+
+/* NULL if the name does not tell. */
+static const char *other_format(const char *name) {
+  static const struct {
+    const char *ending, *format;
+  } formats[] = {
+      {".plan", "TensorRT"},
+      {".engine", "TensorRT"},
+      {".pt", "PyTorch"},
+      {".pth", "PyTorch"},
+      {"pytorch_model.bin", "PyTorch"},
+      {".safetensors", "safetensors"},
+      {".savedmodel", "TensorFlow"},
+      {"saved_model.pb", "TensorFlow"},
+      {".graphdef", "TensorFlow"},
+      {".tflite", "TensorFlow Lite"},
+      {".keras", "Keras"},
+      {".h5", "Keras"},
+      {"model.xml", "OpenVINO"},
+      {"model.py", "Python"},
+      {".dali", "DALI"},
+      {".gguf", "GGUF"},
+      {".ort", "ORT"},
+      {".joblib", "joblib"},
+      {".pkl", "pickle"},
+      {"xgboost.json", "XGBoost"},
+      {"xgboost.model", "XGBoost"},
+  };
+  for (size_t i = 0; i < TD_COUNTOF(formats); i++)
+    if (ends_with(name, formats[i].ending)) return formats[i].format;
+  return NULL;
+}
+
+static td_status refuse_format(const char *name, td_error *err) {
+  return td_fail(err, TD_UNIMPLEMENTED,
+                 "%s is in the %s format, and only ONNX models are served; export it to ONNX",
+                 td_quote(name).text, other_format(name));
+}
+
+static td_status explain_absence(const char *folder, const char *filename, td_arena *arena,
+                                 td_error *err) {
+  td_listing listing;
+  TD_TRY(td_listing_read(folder, arena, &listing, err));
+  const td_folder_item *end = listing.items + listing.count;
+  for (const td_folder_item *item = listing.items; item < end; item++)
+    if (ends_with(item->name, ".onnx") || (item->is_folder && !strcmp(item->name, "onnx")))
+      return td_fail(err, TD_FAILED_PRECONDITION,
+                     "there is no %s, but there is %s; give the model that name, or set "
+                     "default_model_filename in " TD_MODEL_CONFIG_FILE,
+                     td_quote(filename).text, td_quote(item->name).text);
+  for (const td_folder_item *item = listing.items; item < end; item++)
+    if (other_format(item->name)) return refuse_format(item->name, err);
+  return td_fail(err, TD_NOT_FOUND,
+                 "there is no %s; it belongs in the model's folder, or in a folder there that is "
+                 "named 1, 2, 3...",
+                 td_quote(filename).text);
+}
+
+td_status td_find_model_file(const char *folder, const char *filename, td_arena *arena,
+                             td_model_source *source, td_error *err) {
+  char *path = td_arena_printf(arena, "%s/%s", folder, filename);
+  if (!path) return td_out_of_memory(err, strlen(folder));
+  struct stat info;
+  if (stat(path, &info) && errno == ENOENT && lstat(path, &info))
+    return explain_absence(folder, filename, arena, err);
+  if (other_format(filename)) return refuse_format(filename, err);
+  source->file = "model.onnx";
+  if (!is_folder(path)) {
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    source->file = slash + 1;
+  }
+  source->folder = path;
+  return TD_OK;
+}
