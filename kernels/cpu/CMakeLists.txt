@@ -1,8 +1,8 @@
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 
 add_library(td_cpu STATIC cpu.c isa.c map.c pool.c reduce.c resources.c routines.c tile.c walk.c
-  routines/attention.c routines/move.c routines/pooling.c routines/product.c routines/rows.c
-  routines/scan.c routines/sort.c routines/window.c)
+  routines/attention.c routines/move.c routines/pooling.c routines/product.c routines/product_cut.c
+  routines/rows.c routines/scan.c routines/sort.c routines/window.c)
 target_link_libraries(td_cpu PUBLIC td_backend PRIVATE PkgConfig::SLEEF)
 
 set(optimise -O3)

@@ -35,18 +35,22 @@ typedef struct {
   int64_t row_stride, column_stride;
 } td_block;
 
-/* A tile of a matrix product, which is summed in registers. It has at most TD_PRODUCT_ROWS rows of
- * td_loops.panel_bytes. Rows of b are read, and rows of out written, up to a whole vector. */
+/* A strip of a matrix product, at most td_loops.panel_bytes wide. It is summed in registers, in
+ * tiles of TD_PRODUCT_ROWS rows. All but a is read and written up to a whole vector. */
 enum { TD_PRODUCT_ROWS = 6, TD_MAX_PANEL_BYTES = 256 };
 
+/* out = a @ b + sums + bias + residual. The last three may be NULL, and out may be sums. */
 typedef struct {
   char *out;
-  const char *const *a; /* Each row, which is contiguous. */
-  const char *b;
-  int64_t out_pitch, b_pitch; /* In elements. */
-  int64_t rows, columns, depth;
-  bool accumulates;  /* Adds to what out holds. */
-  const char *ahead; /* A cache line from here on is fetched with each row of b. */
+  /* A row of a is in contiguous parts of depth elements. Part p of row i is at a[p * rows + i]. */
+  const char *const *a;
+  const char *b, *sums, *bias, *residual;
+  int64_t out_pitch, b_pitch, sums_pitch; /* In elements. The residual has out's. */
+  int64_t rows, columns, parts, depth;
+  bool rectifies; /* Applies relu, to floats. */
+  /* What is fetched meanwhile: so many bytes from ahead on, and the rows of a coming result. */
+  const char *ahead, *result;
+  int64_t ahead_bytes, result_pitch;
 } td_multiply;
 
 /* out = sums + bias + residual, over a tile. The last two may be NULL, and out may be sums. */
@@ -57,15 +61,17 @@ typedef struct {
   bool rectifies; /* Applies relu, to floats. */
 } td_finish;
 
-/* For f32, f64, u32 and u64. */
+/* For f32, f64, u16, u32 and u64. */
 typedef struct {
-  void (*multiply)(const td_multiply *tile);
+  void (*multiply)(const td_multiply *strip);
+  /* For floats. Each column has an a of its own: a part is a row of them, from column on. */
+  void (*weigh)(const td_multiply *strip, int64_t column);
+  /* For one row of a in one part, and whole panels that lie step elements apart. Adds to out. */
+  void (*spread)(const td_multiply *row, int64_t step);
   void (*finish)(const td_finish *tile);
-  /* Adds the sum of a[i] * b[i] to out[0]. */
-  void (*dot)(void *out, const void *a, const void *b, int64_t count);
-  /* Adds x[t][i] * b[t * b_pitch + i] to out[i], for each tap t. A NULL x is zeros. */
-  void (*weigh)(void *out, const char *const *x, const void *b, int64_t b_pitch, int64_t taps,
-                int64_t count);
+  /* Adds the sum of x[i] * y[j * pitch + i] to out[j * out_pitch], for each of the rows j. */
+  void (*dots)(void *out, int64_t out_pitch, const void *x, const void *y, int64_t pitch,
+               int64_t rows, int64_t count);
 } td_product_loops;
 
 /* For f32 and f64. The order of a sum depends on count alone. */
@@ -90,6 +96,9 @@ typedef struct {
   /* out[i * out_pitch + j] = from[j * pitch + i], for elements of 4 bytes. */
   void (*transpose)(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,
                     int64_t columns);
+  /* Copies rows of whole vectors. Pitches are in bytes. */
+  void (*copy_rows)(char *out, int64_t out_pitch, const char *from, int64_t pitch, int64_t rows,
+                    int64_t bytes);
   td_apply_loop *apply[TD_OP_COUNT][TD_DTYPE_COUNT];
   td_cast_loop *cast[TD_DTYPE_COUNT];                 /* By the dtype that it reads. */
   td_reducer reduce[TD_OP_COUNT][TD_DTYPE_COUNT];     /* By the row that combines. */

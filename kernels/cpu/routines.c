@@ -86,6 +86,11 @@ void td_pack(const td_loops *loops, td_dtype to, char *out, int64_t pitch, const
     loops->transpose(out, pitch, from->data, from->column_stride, from->rows, from->columns);
     return;
   }
+  if (along_rows && to == from->dtype && from->columns * size % loops->vector_bytes == 0) {
+    loops->copy_rows(out, pitch * size, from->data, from->row_stride * size, from->rows,
+                     from->columns * size);
+    return;
+  }
   for (int64_t row = 0; row < from->rows; row++, out += pitch * out_size) {
     const char *first = from->data + row * from->row_stride * size;
     if (along_rows) td_copy_as(loops, to, out, from->dtype, first, from->columns);

@@ -9,125 +9,233 @@ enum { VECTORS = 4 };
 enum { VECTORS = 2 };
 #endif
 
-/* rows and vectors are constants. Where the tile has fewer rows, its last is computed again. */
-#define DEFINE_PRODUCT(s, T)                                                           \
-  TD_INLINE void multiply_sized_##s(const td_multiply *tile, int rows, int vectors) {  \
-    vector_##s sums[TD_PRODUCT_ROWS][VECTORS];                                         \
-    const T *a[TD_PRODUCT_ROWS], *b = (const T *)tile->b;                              \
-    TD_UNROLL for (int i = 0; i < rows; i++) {                                         \
-      a[i] = (const T *)tile->a[TD_MIN(i, tile->rows - 1)];                            \
-      TD_UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (vector_##s){0};        \
-    }                                                                                  \
-    int64_t depth = tile->depth, pitch = tile->b_pitch;                                \
-    uintptr_t ahead = (uintptr_t)tile->ahead;                                          \
-    for (int64_t k = 0; k < depth; k++, ahead += TD_CACHE_LINE) {                      \
-      vector_##s row[VECTORS];                                                         \
-      __builtin_prefetch((const void *)ahead, 0, 2);                                   \
-      TD_UNROLL for (int j = 0; j < vectors; j++) row[j] =                             \
-          load_##s(b + k * pitch + j * LANES_##s);                                     \
-      TD_UNROLL for (int i = 0; i < rows; i++) {                                       \
-        vector_##s x = splat_##s(a[i][k]);                                             \
-        TD_UNROLL for (int j = 0; j < vectors; j++) sums[i][j] =                       \
-            TD_FMA_##s(x, row[j], sums[i][j]);                                         \
-      }                                                                                \
-    }                                                                                  \
-    td_multiply to = *tile;                                                            \
-    TD_UNROLL for (int i = 0; i < rows; i++) {                                         \
-      if (i >= to.rows) break;                                                         \
-      T *out = (T *)to.out + i * to.out_pitch;                                         \
-      TD_UNROLL for (int j = 0; j < vectors; j++) {                                    \
-        if (to.accumulates) sums[i][j] += load_##s(out + j * LANES_##s);               \
-        store_##s(out + j * LANES_##s, sums[i][j]);                                    \
-      }                                                                                \
-    }                                                                                  \
-  }                                                                                    \
-  TD_INLINE void multiply_rows_##s(const td_multiply *tile, int rows) {                \
-    if (tile->columns <= LANES_##s)                                                    \
-      multiply_sized_##s(tile, rows, 1);                                               \
-    else if (VECTORS == 2 || tile->columns <= 2 * LANES_##s)                           \
-      multiply_sized_##s(tile, rows, 2);                                               \
-    else if (tile->columns <= 3 * LANES_##s)                                           \
-      multiply_sized_##s(tile, rows, VECTORS - 1);                                     \
-    else                                                                               \
-      multiply_sized_##s(tile, rows, VECTORS);                                         \
-  }                                                                                    \
-  static void finish_##s(const td_finish *from) {                                      \
-    td_finish tile = *from;                                                            \
-    const T *bias = (const T *)tile.bias;                                              \
-    for (int64_t i = 0; i < tile.rows; i++) {                                          \
-      const T *sums = (const T *)tile.sums + i * tile.sums_pitch;                      \
-      const T *residual =                                                              \
-          tile.residual ? (const T *)tile.residual + i * tile.residual_pitch : NULL;   \
-      T *out = (T *)tile.out + i * tile.out_pitch;                                     \
-      int64_t j = 0;                                                                   \
-      for (; j + LANES_##s <= tile.columns; j += LANES_##s) {                          \
-        vector_##s x = load_##s(sums + j);                                             \
-        if (bias) x += load_##s(bias + j);                                             \
-        if (residual) x += load_##s(residual + j);                                     \
-        if (tile.rectifies) x = (vector_##s)((__typeof__(x <= 0))x & ~(x <= 0));       \
-        store_##s(out + j, x);                                                         \
-      }                                                                                \
-      for (; j < tile.columns; j++) {                                                  \
-        T x = sums[j];                                                                 \
-        if (bias) x += bias[j];                                                        \
-        if (residual) x += residual[j];                                                \
-        out[j] = tile.rectifies && x <= 0 ? 0 : x;                                     \
-      }                                                                                \
-    }                                                                                  \
-  }                                                                                    \
-  static void dot_##s(void *out, const void *a, const void *b, int64_t count) {        \
-    const T *x = a, *y = b;                                                            \
-    vector_##s even = {0}, odd = {0};                                                  \
-    int64_t i = 0;                                                                     \
-    for (; i + 2 * LANES_##s <= count; i += 2 * LANES_##s) {                           \
-      even = TD_FMA_##s(load_##s(x + i), load_##s(y + i), even);                       \
-      odd = TD_FMA_##s(load_##s(x + i + LANES_##s), load_##s(y + i + LANES_##s), odd); \
-    }                                                                                  \
-    T sum = total_##s(even + odd);                                                     \
-    for (; i < count; i++) sum += x[i] * y[i];                                         \
-    *(T *)out += sum;                                                                  \
-  }
+/* Steps along K between two turns of the loop, and between two fetches. */
+enum { UNROLLED = 4, FETCH_EVERY = VECTORS == 4 ? 1 : 2 };
+enum { SPREAD_PANELS = 4, DOTS = 4 };
 
-#define DEFINE_WEIGH(s, T)                                                               \
-  static void weigh_##s(void *out, const char *const *x, const void *b, int64_t b_pitch, \
-                        int64_t taps, int64_t count) {                                   \
-    T *sums = out;                                                                       \
-    const T *weights = b;                                                                \
-    int64_t i = 0;                                                                       \
-    for (; i + LANES_##s <= count; i += LANES_##s) {                                     \
-      vector_##s sum = load_##s(sums + i);                                               \
-      for (int64_t t = 0; t < taps; t++) {                                               \
-        vector_##s element = x[t] ? load_##s((const T *)x[t] + i) : (vector_##s){0};     \
-        sum = TD_FMA_##s(element, load_##s(weights + t * b_pitch + i), sum);             \
-      }                                                                                  \
-      store_##s(sums + i, sum);                                                          \
-    }                                                                                    \
-    for (; i < count; i++)                                                               \
-      for (int64_t t = 0; t < taps; t++)                                                 \
-        sums[i] += (x[t] ? ((const T *)x[t])[i] : 0) * weights[t * b_pitch + i];         \
-  }
+/* A strip, and how far it has come. */
+typedef struct {
+  const td_multiply *strip;
+  int64_t first, count; /* The tile's rows. */
+  int64_t column;       /* As for weigh. */
+  uintptr_t ahead, ahead_step;
+} progress;
 
-DEFINE_PRODUCT(f32, float)
-DEFINE_PRODUCT(f64, double)
-DEFINE_PRODUCT(u32, uint32_t)
-DEFINE_PRODUCT(u64, uint64_t)
-DEFINE_WEIGH(f32, float)
-DEFINE_WEIGH(f64, double)
-
-static void multiply_f32(const td_multiply *tile) {
-  if (tile->rows > 4)
-    multiply_rows_f32(tile, TD_PRODUCT_ROWS);
-  else if (tile->rows > 2)
-    multiply_rows_f32(tile, 4);
-  else if (tile->rows > 1)
-    multiply_rows_f32(tile, 2);
-  else
-    multiply_rows_f32(tile, 1);
+static progress begin_strip(const td_multiply *strip, int64_t column) {
+  progress at = {strip, .column = column, .ahead = (uintptr_t)strip->b};
+  if (!strip->ahead) return at;
+  int64_t fetches = td_ceil_div(strip->rows, TD_PRODUCT_ROWS) * strip->parts * strip->depth;
+  at.ahead = (uintptr_t)strip->ahead;
+  at.ahead_step =
+      (uintptr_t)TD_MIN(TD_CACHE_LINE, td_ceil_div(strip->ahead_bytes * FETCH_EVERY, fetches));
+  return at;
 }
 
-static void multiply_f64(const td_multiply *tile) { multiply_rows_f64(tile, TD_PRODUCT_ROWS); }
-static void multiply_u32(const td_multiply *tile) { multiply_rows_u32(tile, TD_PRODUCT_ROWS); }
-static void multiply_u64(const td_multiply *tile) { multiply_rows_u64(tile, TD_PRODUCT_ROWS); }
+/* A tile of few rows waits for its own sums, so the last two share theirs evenly. */
+TD_INLINE bool next_tile(progress *at) {
+  at->first += at->count;
+  int64_t left = at->strip->rows - at->first;
+  at->count = left <= TD_PRODUCT_ROWS ? left : TD_MIN(TD_PRODUCT_ROWS, (left + 1) / 2);
+  return left > 0;
+}
+
+TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vectors) {
+  TD_UNROLL for (int i = 0; i < rows; i++) {
+    TD_UNROLL for (int at = 0; at < vectors * TD_VECTOR_BYTES; at += TD_CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)first + (uintptr_t)(i * pitch + at)), 0, 2);
+  }
+}
+
+/* rows, vectors and weighs are constants. Where the tile has fewer rows, its last is computed
+ * again. Only f32 has a loop for each height. */
+#define DEFINE_TILES(s, T, each_height)                                                            \
+  typedef vector_##s tile_##s[TD_PRODUCT_ROWS][VECTORS];                                           \
+  TD_INLINE void add_step_##s(tile_##s sums, const T *const *a, int64_t k, const T *b, int rows,   \
+                              int vectors, bool weighs) {                                          \
+    vector_##s row[VECTORS];                                                                       \
+    TD_UNROLL for (int j = 0; j < vectors; j++) row[j] = load_##s(b + j * LANES_##s);              \
+    TD_UNROLL for (int i = 0; i < rows; i++) {                                                     \
+      TD_UNROLL for (int j = 0; j < vectors; j++) {                                                \
+        vector_##s x = weighs ? load_##s(a[i] + k + j * LANES_##s) : splat_##s(a[i][k]);           \
+        vector_##s sum = TD_FMA_##s(x, row[j], sums[i][j]);                                        \
+        TD_PIN(sum);                                                                               \
+        sums[i][j] = sum;                                                                          \
+      }                                                                                            \
+    }                                                                                              \
+  }                                                                                                \
+  TD_INLINE void add_rows_##s(tile_##s sums, const char *from, int64_t pitch, const progress *at,  \
+                              int rows, int vectors) {                                             \
+    if (!from) return;                                                                             \
+    const T *row = (const T *)from + at->first * pitch;                                            \
+    TD_UNROLL for (int i = 0; i < rows; i++) {                                                     \
+      if (i && (each_height || i < at->count)) row += pitch;                                       \
+      TD_UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += load_##s(row + j * LANES_##s);     \
+    }                                                                                              \
+  }                                                                                                \
+  TD_INLINE void end_tile_##s(tile_##s sums, const progress *at, int rows, int vectors) {          \
+    const td_multiply *strip = at->strip;                                                          \
+    int64_t pitch = strip->out_pitch, count = each_height ? rows : at->count;                      \
+    add_rows_##s(sums, strip->sums, strip->sums_pitch, at, rows, vectors);                         \
+    add_rows_##s(sums, strip->bias, 0, at, rows, vectors);                                         \
+    add_rows_##s(sums, strip->residual, pitch, at, rows, vectors);                                 \
+    T *out = (T *)strip->out + at->first * pitch;                                                  \
+    bool rectifies = strip->rectifies;                                                             \
+    TD_UNROLL for (int i = 0; i < rows; i++) {                                                     \
+      TD_UNROLL for (int j = 0; j < vectors; j++) {                                                \
+        vector_##s x = sums[i][j];                                                                 \
+        if (rectifies) x = (vector_##s)((__typeof__(x <= 0))x & ~(x <= 0));                        \
+        if (i < count) store_##s(out + i * pitch + j * LANES_##s, x);                              \
+      }                                                                                            \
+    }                                                                                              \
+  }                                                                                                \
+  TD_INLINE void run_tile_##s(progress *at, int rows, int vectors, bool weighs) {                  \
+    const td_multiply *strip = at->strip;                                                          \
+    int64_t depth = strip->depth, pitch = strip->b_pitch, size = sizeof(T);                        \
+    if (strip->result)                                                                             \
+      fetch_rows(strip->result + at->first * strip->result_pitch * size,                           \
+                 strip->result_pitch * size, rows, vectors);                                       \
+    if (strip->residual)                                                                           \
+      fetch_rows(strip->residual + at->first * strip->out_pitch * size, strip->out_pitch * size,   \
+                 rows, vectors);                                                                   \
+    tile_##s sums;                                                                                 \
+    TD_UNROLL for (int i = 0; i < rows; i++) {                                                     \
+      TD_UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (vector_##s){0};                    \
+    }                                                                                              \
+    const T *b = (const T *)strip->b;                                                              \
+    uintptr_t ahead = at->ahead, ahead_step = at->ahead_step;                                      \
+    const char *const *part = strip->a + at->first;                                                \
+    for (int64_t left = strip->parts; left > 0; left--, part += strip->rows) {                     \
+      const T *a[TD_PRODUCT_ROWS];                                                                 \
+      TD_UNROLL for (int i = 0; i < rows; i++) a[i] =                                              \
+          (const T *)part[each_height ? i : TD_MIN(i, at->count - 1)];                             \
+      if (weighs) {                                                                                \
+        add_step_##s(sums, a, at->column, b, rows, vectors, true);                                 \
+        b += pitch;                                                                                \
+        continue;                                                                                  \
+      }                                                                                            \
+      int64_t k = 0;                                                                               \
+      for (; each_height && k + UNROLLED <= depth; k += UNROLLED) {                                \
+        TD_UNROLL for (int u = 0; u < UNROLLED; u++, b += pitch) {                                 \
+          if (u % FETCH_EVERY == 0) __builtin_prefetch((const void *)(ahead += ahead_step), 0, 2); \
+          add_step_##s(sums, a, k + u, b, rows, vectors, false);                                   \
+        }                                                                                          \
+      }                                                                                            \
+      for (; k < depth; k++, b += pitch) add_step_##s(sums, a, k, b, rows, vectors, false);        \
+    }                                                                                              \
+    at->ahead = ahead;                                                                             \
+    end_tile_##s(sums, at, rows, vectors);                                                         \
+  }                                                                                                \
+  TD_INLINE void run_tiles_##s(progress *at, int vectors, bool weighs) {                           \
+    while (next_tile(at)) switch (each_height ? at->count : TD_PRODUCT_ROWS) {                     \
+        case 1: run_tile_##s(at, 1, vectors, weighs); break;                                       \
+        case 2: run_tile_##s(at, 2, vectors, weighs); break;                                       \
+        case 3: run_tile_##s(at, 3, vectors, weighs); break;                                       \
+        case 4: run_tile_##s(at, 4, vectors, weighs); break;                                       \
+        case 5: run_tile_##s(at, 5, vectors, weighs); break;                                       \
+        default: run_tile_##s(at, TD_PRODUCT_ROWS, vectors, weighs); break;                        \
+      }                                                                                            \
+  }                                                                                                \
+  TD_INLINE void run_strip_##s(const td_multiply *strip, int64_t column, bool weighs) {            \
+    progress at = begin_strip(strip, column);                                                      \
+    if (strip->columns <= LANES_##s)                                                               \
+      run_tiles_##s(&at, 1, weighs);                                                               \
+    else if (VECTORS == 2 || strip->columns <= 2 * LANES_##s)                                      \
+      run_tiles_##s(&at, 2, weighs);                                                               \
+    else if (strip->columns <= 3 * LANES_##s)                                                      \
+      run_tiles_##s(&at, VECTORS - 1, weighs);                                                     \
+    else                                                                                           \
+      run_tiles_##s(&at, VECTORS, weighs);                                                         \
+  }
+
+#define DEFINE_PRODUCT(s, T, each_height)                                                       \
+  DEFINE_TILES(s, T, each_height)                                                               \
+  static void multiply_##s(const td_multiply *strip) { run_strip_##s(strip, 0, false); }        \
+  static void finish_##s(const td_finish *from) {                                               \
+    td_finish tile = *from;                                                                     \
+    const T *bias = (const T *)tile.bias;                                                       \
+    for (int64_t i = 0; i < tile.rows; i++) {                                                   \
+      const T *sums = (const T *)tile.sums + i * tile.sums_pitch;                               \
+      const T *residual =                                                                       \
+          tile.residual ? (const T *)tile.residual + i * tile.residual_pitch : NULL;            \
+      T *out = (T *)tile.out + i * tile.out_pitch;                                              \
+      int64_t j = 0;                                                                            \
+      for (; j + LANES_##s <= tile.columns; j += LANES_##s) {                                   \
+        vector_##s x = load_##s(sums + j);                                                      \
+        if (bias) x += load_##s(bias + j);                                                      \
+        if (residual) x += load_##s(residual + j);                                              \
+        if (tile.rectifies) x = (vector_##s)((__typeof__(x <= 0))x & ~(x <= 0));                \
+        store_##s(out + j, x);                                                                  \
+      }                                                                                         \
+      for (; j < tile.columns; j++) {                                                           \
+        T x = sums[j];                                                                          \
+        if (bias) x += bias[j];                                                                 \
+        if (residual) x += residual[j];                                                         \
+        out[j] = tile.rectifies && x <= 0 ? 0 : x;                                              \
+      }                                                                                         \
+    }                                                                                           \
+  }                                                                                             \
+  TD_INLINE void spread_panels_##s(const td_multiply *row, int64_t step, int64_t first,         \
+                                   int panels) {                                                \
+    const T *a = (const T *)row->a[0], *b = (const T *)row->b + first * step;                   \
+    T *out = (T *)row->out + first * VECTORS * LANES_##s;                                       \
+    tile_##s sums;                                                                              \
+    TD_UNROLL for (int i = 0; i < panels; i++) {                                                \
+      TD_UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (vector_##s){0};                 \
+    }                                                                                           \
+    for (int64_t k = 0; k < row->depth; k++, b += row->b_pitch) {                               \
+      TD_UNROLL for (int i = 0; i < panels; i++)                                                \
+          add_step_##s(sums + i, &a, k, b + i * step, 1, VECTORS, false);                       \
+    }                                                                                           \
+    TD_UNROLL for (int i = 0; i < panels; i++) {                                                \
+      TD_UNROLL for (int j = 0; j < VECTORS; j++, out += LANES_##s)                             \
+          store_##s(out, load_##s(out) + sums[i][j]);                                           \
+    }                                                                                           \
+  }                                                                                             \
+  static void spread_##s(const td_multiply *row, int64_t step) {                                \
+    int64_t panels = row->columns / (VECTORS * LANES_##s), i = 0;                               \
+    for (; i + SPREAD_PANELS <= panels; i += SPREAD_PANELS)                                     \
+      spread_panels_##s(row, step, i, SPREAD_PANELS);                                           \
+    for (; i < panels; i++) spread_panels_##s(row, step, i, 1);                                 \
+  }                                                                                             \
+  static void dots_##s(void *out, int64_t out_pitch, const void *vector, const void *matrix,    \
+                       int64_t pitch, int64_t rows, int64_t count) {                            \
+    const T *x = vector, *y[DOTS];                                                              \
+    int64_t whole = count - count % LANES_##s;                                                  \
+    for (int64_t first = 0; first < rows; first += DOTS) {                                      \
+      vector_##s sums[DOTS] = {{0}};                                                            \
+      TD_UNROLL for (int j = 0; j < DOTS; j++) y[j] =                                           \
+          (const T *)matrix + TD_MIN(first + j, rows - 1) * pitch;                              \
+      for (int64_t i = 0; i < whole; i += LANES_##s) {                                          \
+        TD_UNROLL for (int j = 0; j < DOTS; j++) sums[j] =                                      \
+            TD_FMA_##s(load_##s(x + i), load_##s(y[j] + i), sums[j]);                           \
+      }                                                                                         \
+      TD_UNROLL for (int j = 0; j < DOTS; j++) {                                                \
+        T sum = total_##s(sums[j]);                                                             \
+        for (int64_t i = whole; i < count; i++) sum += 1u * x[i] * y[j][i]; /* Never as int. */ \
+        if (first + j < rows) ((T *)out)[(first + j) * out_pitch] += sum;                       \
+      }                                                                                         \
+    }                                                                                           \
+  }
+
+DEFINE_PRODUCT(f32, float, true)
+DEFINE_PRODUCT(f64, double, false)
+DEFINE_PRODUCT(u16, uint16_t, false)
+DEFINE_PRODUCT(u32, uint32_t, false)
+DEFINE_PRODUCT(u64, uint64_t, false)
+
+static void weigh_f32(const td_multiply *strip, int64_t column) {
+  run_strip_f32(strip, column, true);
+}
+static void weigh_f64(const td_multiply *strip, int64_t column) {
+  run_strip_f64(strip, column, true);
+}
+
+static void copy_rows(char *out, int64_t out_pitch, const char *from, int64_t pitch, int64_t rows,
+                      int64_t bytes) {
+  for (int64_t i = 0; i < rows; i++, out += out_pitch, from += pitch)
+    for (int64_t at = 0; at < bytes; at += TD_VECTOR_BYTES)
+      memcpy(out + at, from + at, TD_VECTOR_BYTES);
+}
 
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
@@ -164,8 +272,11 @@ TD_DEFINE_FILL(product) {
   loops->vector_bytes = TD_VECTOR_BYTES;
   loops->panel_bytes = VECTORS * TD_VECTOR_BYTES;
   loops->transpose = transpose;
-  loops->product[TD_F32] = (td_product_loops){multiply_f32, finish_f32, dot_f32, weigh_f32};
-  loops->product[TD_F64] = (td_product_loops){multiply_f64, finish_f64, dot_f64, weigh_f64};
-  loops->product[TD_U32] = (td_product_loops){multiply_u32, finish_u32, dot_u32, NULL};
-  loops->product[TD_U64] = (td_product_loops){multiply_u64, finish_u64, dot_u64, NULL};
+  loops->copy_rows = copy_rows;
+#define LOOPS(s, weigh) (td_product_loops){multiply_##s, weigh, spread_##s, finish_##s, dots_##s}
+  loops->product[TD_F32] = LOOPS(f32, weigh_f32);
+  loops->product[TD_F64] = LOOPS(f64, weigh_f64);
+  loops->product[TD_U16] = LOOPS(u16, NULL);
+  loops->product[TD_U32] = LOOPS(u32, NULL);
+  loops->product[TD_U64] = LOOPS(u64, NULL);
 }

@@ -26,7 +26,16 @@
 #define TD_FMA_f64 TD_FMA_f32
 #endif
 #define TD_FMA_u32(a, b, c) ((a) * (b) + (c))
+#define TD_FMA_u16 TD_FMA_u32
 #define TD_FMA_u64 TD_FMA_u32
+
+/* Keeps the steps that make a vector in their order. GCC would mix them, and run out of registers.
+ */
+#ifdef __x86_64__
+#define TD_PIN(x) __asm__ volatile("" : "+v"(x))
+#else
+#define TD_PIN(x) __asm__ volatile("" : "+w"(x))
+#endif
 
 #define TD_UNROLL _Pragma("GCC unroll 8")
 
@@ -55,6 +64,7 @@
 
 TD_DEFINE_VECTOR(f32, float)
 TD_DEFINE_VECTOR(f64, double)
+TD_DEFINE_VECTOR(u16, uint16_t)
 TD_DEFINE_VECTOR(u32, uint32_t)
 TD_DEFINE_VECTOR(u64, uint64_t)
 

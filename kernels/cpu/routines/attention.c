@@ -93,18 +93,16 @@ static int64_t keys_seen(const unit *at, int64_t i) {
 
 /* Multiplies all the queries' rows of a by the tile's b. key is the first that the tile concerns.
  */
-static void multiply(const unit *at, const td_matrix *a, int64_t key, td_multiply tile) {
-  const char *rows[TD_PRODUCT_ROWS];
-  char *out = tile.out;
-  tile.a = rows, tile.ahead = tile.b;
-  for (int64_t first = 0; first < at->queries; first += TD_PRODUCT_ROWS) {
-    tile.rows = TD_MIN(TD_PRODUCT_ROWS, at->queries - first);
-    if (keys_seen(at, first + tile.rows - 1) <= key) continue;
-    for (int64_t i = 0; i < tile.rows; i++)
-      rows[i] = a->data + (first + i) * a->row_stride * at->size;
-    tile.out = out + first * tile.out_pitch * at->size;
-    at->chunk->loops->product[at->working].multiply(&tile);
-  }
+static void multiply(const unit *at, const td_matrix *a, int64_t key, bool accumulates,
+                     td_multiply strip) {
+  const char *rows[QUERIES];
+  int64_t first = at->chunk->routine->attention.causal ? TD_MAX(0, at->key + key - at->query) : 0;
+  strip.a = rows, strip.parts = 1, strip.rows = at->queries - first;
+  for (int64_t i = 0; i < strip.rows; i++)
+    rows[i] = a->data + (first + i) * a->row_stride * at->size;
+  strip.out += first * strip.out_pitch * at->size;
+  if (accumulates) strip.sums = strip.out, strip.sums_pitch = strip.out_pitch;
+  at->chunk->loops->product[at->working].multiply(&strip);
 }
 
 static void score(const unit *at) {
@@ -122,14 +120,13 @@ static void score(const unit *at) {
       td_matrix k = part_of(at, K, at->key + key, TD_MIN(at->panel, at->keys - key), done, depth);
       td_pack_panel(loops, at->working, at->b_scratch, at->panel,
                     &(td_matrix){k.data, k.dtype, k.columns, k.rows, 1, k.row_stride});
-      multiply(at, &q, key,
+      multiply(at, &q, key, done > 0,
                (td_multiply){.out = at->scores + key * at->size,
                              .b = at->b_scratch,
                              .out_pitch = at->block,
                              .b_pitch = at->panel,
                              .columns = k.rows,
-                             .depth = depth,
-                             .accumulates = done > 0});
+                             .depth = depth});
     }
   }
 }
@@ -177,14 +174,13 @@ static void add_values(const unit *at) {
       td_pack_panel(at->chunk->loops, at->working, at->b_scratch, pitch, &v);
       v.data = at->b_scratch, v.row_stride = pitch;
     }
-    multiply(at, &weights, 0,
+    multiply(at, &weights, 0, true,
              (td_multiply){.out = at->sums + column * at->size,
                            .b = v.data,
                            .out_pitch = at->pitch,
                            .b_pitch = v.row_stride,
                            .columns = v.columns,
-                           .depth = at->keys,
-                           .accumulates = true});
+                           .depth = at->keys});
   }
 }
 

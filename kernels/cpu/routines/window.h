@@ -9,6 +9,7 @@ typedef struct {
   int64_t image;
   int64_t at[TD_SPATIAL_AXES];     /* In the result. */
   int64_t corner[TD_SPATIAL_AXES]; /* In x, where it is negative inside the leading padding. */
+  int64_t pixel; /* Of x at the corner if all the window is inside x, and otherwise -1. */
 } td_place;
 
 /* Pixels count row-major over the result's images and spatial axes. */
@@ -43,15 +44,20 @@ static inline int64_t td_tap_pixel(const td_routine *routine, const td_place *pl
   return pixel;
 }
 
-/* A stretch of a row of the matrix that a convolution multiplies by its weights, which runs over
- * the taps and then over one group's channels. */
+/* Some rows of the matrix that a convolution multiplies by its weights, one for each place. A row
+ * runs over the taps and then over one group's channels. These are parts stretches of count
+ * elements. The first begins at a tap and a channel of x, and each begins step taps after the last.
+ * If step is over 1 it is a whole row of the window, whose taps must adjoin in x. */
 typedef struct {
-  td_tap tap;
-  int64_t group, channel, count;
-} td_patch;
+  const td_place *places;
+  int64_t rows, parts, tap, step, channel, count;
+} td_patches;
 
-/* Gives a patch in the working dtype: where it lies in x if it can, and otherwise in scratch. */
-const char *td_patch_read(const td_chunk *chunk, const td_place *place, const td_patch *patch,
-                          char *scratch);
+enum { TD_MOST_PARTS = 32, TD_PART_BYTES = 2048 };
+
+/* Points out[part * rows + row] at each stretch in the working dtype: where it lies in x if it can,
+ * and otherwise in scratch. Each may be read for readable elements, at most TD_PART_BYTES. */
+void td_patches_read(const td_chunk *chunk, const td_patches *patches, int64_t readable,
+                     char *scratch, const char **out);
 
 #endif
