@@ -137,6 +137,8 @@ static bool find_work(cpu_job *job) {
       job->task.chunk_count = step->kind == STEP_ROUTINE ? step->cut.chunk_count
                               : step->kind == STEP_MAP   ? step->map.chunk_count
                                                          : step->reduction.chunk_counts[job->pass];
+      job->task.recurs = job->step + 1 < job->run->plan->step_count ||
+                         (step->kind == STEP_ROUTINE && job->pass + 1 < step->pass_count);
       if (job->task.chunk_count) return true;
     }
   }

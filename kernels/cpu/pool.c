@@ -2,7 +2,9 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,18 +13,22 @@
 /* Tiles live on the stack: at most 64 registers of 8 KiB, and a reduction's partials. */
 enum { STACK_BYTES = 2 * 1024 * 1024 };
 enum { GRACE_NS = 2000000 };
+/* A model has hundreds of short passes, and a sleeping thread would come late to each. */
+enum { LINGER_NS = 300000 };
 
 struct td_pool {
   pthread_mutex_t lock;
   pthread_cond_t wake;
   td_fair tasks; /* Those with chunks to start. */
+  atomic_uint submissions;
   bool stopping;
   int thread_count;
   pthread_t threads[];
 };
 
-/* The pool is locked on entry and on return. */
-static void run_one_chunk(td_pool *pool, td_pool_task *task) {
+/* The pool is locked on entry and on return. Returns whether another thread will soon submit the
+ * task again. */
+static bool run_one_chunk(td_pool *pool, td_pool_task *task) {
   int64_t chunk = task->next_chunk++;
   task->running++;
   td_share *share = task->turn.share;
@@ -42,9 +48,19 @@ static void run_one_chunk(td_pool *pool, td_pool_task *task) {
     task->next_chunk = task->chunk_count;
     td_fair_remove(&pool->tasks, &task->turn);
   }
-  if (--task->running > 0 || task->next_chunk < task->chunk_count) return;
+  if (--task->running > 0 || task->next_chunk < task->chunk_count) return task->recurs;
   pthread_mutex_unlock(&pool->lock);
   task->finished(task);
+  pthread_mutex_lock(&pool->lock);
+  return false;
+}
+
+/* Waits awake for the next submission, and gives way to any thread that has work. */
+static void linger(td_pool *pool) {
+  unsigned seen = pool->submissions;
+  pthread_mutex_unlock(&pool->lock);
+  for (int64_t end = td_now_ns() + LINGER_NS; pool->submissions == seen && td_now_ns() < end;)
+    sched_yield();
   pthread_mutex_lock(&pool->lock);
 }
 
@@ -52,11 +68,16 @@ static void *work(void *argument) {
   td_pool *pool = argument;
   pthread_setname_np(pthread_self(), "td-compute");
   pthread_mutex_lock(&pool->lock);
+  bool expects_more = false;
   for (td_turn *turn; (turn = td_fair_first(&pool->tasks, INT_MAX)) || !pool->stopping;) {
-    if (turn)
-      run_one_chunk(pool, TD_CONTAINER_OF(turn, td_pool_task, turn));
-    else
+    if (turn) {
+      expects_more = run_one_chunk(pool, TD_CONTAINER_OF(turn, td_pool_task, turn));
+    } else if (expects_more) {
+      linger(pool);
+      expects_more = false;
+    } else {
       pthread_cond_wait(&pool->wake, &pool->lock);
+    }
   }
   pthread_mutex_unlock(&pool->lock);
   return NULL;
@@ -69,6 +90,7 @@ void td_pool_submit(td_pool *pool, td_pool_task *task, bool from_finished) {
   task->running = 0;
   pthread_mutex_lock(&pool->lock);
   td_fair_push(&pool->tasks, task->share, &task->turn);
+  if (chunks > 0) pool->submissions++;
   pthread_mutex_unlock(&pool->lock);
   if (chunks >= pool->thread_count)
     pthread_cond_broadcast(&pool->wake);
@@ -100,7 +122,11 @@ td_status td_pool_create(int threads, td_pool **out_pool, td_error *err) {
   size_t bytes = sizeof(td_pool) + (size_t)threads * sizeof(pthread_t);
   td_pool *pool = calloc(1, bytes);
   if (!pool) return td_out_of_memory(err, bytes);
-  pthread_mutex_init(&pool->lock, NULL);
+  pthread_mutexattr_t brief; /* It is held for less time than a sleep takes. */
+  pthread_mutexattr_init(&brief);
+  pthread_mutexattr_settype(&brief, PTHREAD_MUTEX_ADAPTIVE_NP);
+  pthread_mutex_init(&pool->lock, &brief);
+  pthread_mutexattr_destroy(&brief);
   pthread_cond_init(&pool->wake, NULL);
   td_fair_init(&pool->tasks, GRACE_NS);
   int error = start_threads(pool, threads);

@@ -13,6 +13,7 @@ typedef struct td_pool_task td_pool_task;
 struct td_pool_task {
   int64_t chunk_count; /* At least 1. */
   td_share *share;     /* Or NULL. */
+  bool recurs;         /* finished is likely to submit it again. */
   int64_t busy_ns;     /* The pool adds the time of each chunk. */
   /* Returning false gives up the chunks that have not started. */
   bool (*run)(td_pool_task *task, int64_t chunk);

@@ -9,7 +9,7 @@
 #include "kernels/cpu/routines.h"
 
 enum {
-  QUERIES = 66,
+  QUERIES = 132,
   KEY_BYTES = 512,   /* Of a query's scores for one block. */
   SLICE_BYTES = 512, /* Of a row of q. */
   VALUE_BYTES = 1024,
