@@ -19,6 +19,7 @@ static const td_dtype integers[TD_U64 + 1][TD_U64 + 1] = {
 /* clang-format on */
 
 static td_dtype join(td_dtype a, td_dtype b) {
+  if (a == NONE) return td_is_float(b) ? b : NONE; /* A float wins, wherever it comes. */
   if (!td_is_float(a)) return td_is_float(b) ? b : integers[a][b];
   if (!td_is_float(b) || a == b) return a;
   return a == TD_F64 || b == TD_F64 ? TD_F64 : TD_F32;
@@ -42,7 +43,7 @@ const td_attr *td_model_attr(const td_ref_call *call, const char *name) {
 static td_dtype promoted(const td_op *op, const td_ref_call *call) {
   td_dtype dtype = TD_BOOL;
   bool typed = false, weak[TD_KIND_COUNT] = {false};
-  for (size_t i = has_rule(op, "select"); i < call->input_count && dtype != NONE; i++) {
+  for (size_t i = has_rule(op, "select"); i < call->input_count; i++) {
     const td_operand *input = &call->inputs[i];
     if (td_op_input(op, i)->fixes_shape || td_op_input(op, i)->role != TD_ROLE_DATA) continue;
     if (input->weak)
