@@ -76,7 +76,7 @@ uint8_t sample_load(sample *to, const sample_layout *layout, td_dtype dtype) {
   }
   size_t slot = to->plan.input_count++;
   to->slot_bytes[slot] = (size_t)end * td_dtype_size(dtype);
-  return td_group_load(&to->builder, &(td_place){(uint32_t)slot, &type, strides, first});
+  return td_group_load(&to->builder, &(td_place){(uint32_t)slot, &type, strides, .offset = first});
 }
 
 uint8_t sample_apply(sample *to, td_op_id op, uint8_t a, uint8_t b) {
