@@ -34,9 +34,12 @@ struct td_onnx_tensor {
   /* The rest is for whoever prepares weights. */
   size_t uses;
   size_t weight; /* One more than its number among the weights, or 0. */
+  /* How its type and elements now differ from the file's. */
+  bool arranged;     /* In any of these ways. */
+  bool narrowed;     /* It was f32. */
+  int last_axis_was; /* One more than the axis that was moved to the end, or 0. */
   int panel_width;
-  td_onnx_tensor *narrow;      /* The same in the precision that stands in for f32. */
-  td_onnx_tensor *arranged[3]; /* The same for a product, by td_arrangement. */
+  int wanted_as; /* What its uses so far agree on. */
 };
 
 /* An input or an output of a graph. */
