@@ -151,6 +151,13 @@ bool td_expect_items(td_builder *b, const char *name, size_t count, size_t wante
   return td_ok(b);
 }
 
+bool td_expect_dtype(td_builder *b, td_symbol symbol, const char *name, td_dtype dtype) {
+  td_dtype given = td_dtype_of(b, symbol);
+  if (given != dtype)
+    td_reject(b, "%s must hold %s, not %s", name, td_dtype_name(dtype), td_dtype_name(given));
+  return td_ok(b);
+}
+
 bool td_expect_float(td_builder *b, td_symbol symbol, const char *name) {
   td_dtype dtype = td_dtype_of(b, symbol);
   if (!td_is_float(dtype)) td_reject(b, "%s must hold floats, not %s", name, td_dtype_name(dtype));

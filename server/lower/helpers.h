@@ -67,6 +67,7 @@ bool td_expect_shape(td_builder *b, td_symbol symbol, const char *name, const in
   td_expect_shape((b), (symbol), (name), TD_LIST_OF(int64_t, __VA_ARGS__))
 bool td_expect_like(td_builder *b, td_symbol symbol, const char *name, const td_shape *shape);
 bool td_expect_items(td_builder *b, const char *name, size_t count, size_t wanted);
+bool td_expect_dtype(td_builder *b, td_symbol symbol, const char *name, td_dtype dtype);
 bool td_expect_float(td_builder *b, td_symbol symbol, const char *name);
 bool td_expect_integer(td_builder *b, td_symbol symbol, const char *name);
 

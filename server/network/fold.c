@@ -39,7 +39,8 @@ static void settle(td_edge *edge, td_onnx_tensor *tensor) {
 
 static void retire(folder *at, td_layer *layer) {
   layer->folded = true;
-  for (size_t i = 0; i < layer->inputs.count; i++) release(at->edges[layer->inputs.items[i]].tensor);
+  for (size_t i = 0; i < layer->inputs.count; i++)
+    release(at->edges[layer->inputs.items[i]].tensor);
   for (size_t i = 0; i < layer->attributes.count; i++) release(layer->attributes.items[i].tensor);
 }
 
@@ -69,7 +70,8 @@ static td_onnx_tensor *compute(folder *at, td_builder *b, td_symbol symbol) {
   if (x->kind == TD_IS_TENSOR) return x->tensor;
   size_t bytes = td_type_bytes(&x->operand.type);
   td_onnx_tensor *tensor;
-  if (!td_check(b, td_onnx_tensor_new(&at->network->model, &x->operand.type, bytes, &tensor, b->err)))
+  if (!td_check(b,
+                td_onnx_tensor_new(&at->network->model, &x->operand.type, bytes, &tensor, b->err)))
     return NULL;
   if (!bytes) return tensor;
   if (x->data) {
@@ -77,7 +79,8 @@ static td_onnx_tensor *compute(folder *at, td_builder *b, td_symbol symbol) {
     return tensor;
   }
   if (!at->cpu)
-    td_check(b, td_cpu_open(&(td_cpu_options){.threads = 1}, at->network->options.pool, &at->cpu, b->err));
+    td_check(b, td_cpu_open(&(td_cpu_options){.threads = 1}, at->network->options.pool, &at->cpu,
+                            b->err));
   if (td_ok(b)) td_check(b, td_evaluate(b, at->cpu, symbol, tensor->buffer->data, &at->allowed_ns));
   return td_ok(b) ? tensor : NULL;
 }
@@ -133,9 +136,10 @@ static td_layer *convolution_before(const folder *at, const td_layer *norm) {
     return NULL;
   const td_edge *x = &at->edges[norm->inputs.items[0]];
   td_layer *conv = x->producer;
-  if (!conv || conv->folded || x->uses != 1 || x->graph != at->edges[norm->outputs.items[0]].graph ||
-      strcmp(conv->row->name, "Conv") != 0 || conv->inputs.count < 2 || conv->inputs.count > 3 ||
-      conv->outputs.count != 1 || !all_constant(at, conv, 1))
+  if (!conv || conv->folded || x->uses != 1 ||
+      x->graph != at->edges[norm->outputs.items[0]].graph || strcmp(conv->row->name, "Conv") != 0 ||
+      conv->inputs.count < 2 || conv->inputs.count > 3 || conv->outputs.count != 1 ||
+      !all_constant(at, conv, 1))
     return NULL;
   const td_onnx_tensor *weight = at->edges[conv->inputs.items[1]].tensor;
   return weight && weight->uses == 1 && td_working_dtype(weight->type.dtype) == weight->type.dtype
@@ -154,7 +158,7 @@ static td_status fold_batch_norm(folder *at, td_layer *conv, td_layer *norm) {
   td_expect_float(&b, weight, "W");
   int64_t channels = td_extent_of(&b, weight, 0);
   if (bias) TD_EXPECT_SHAPE(&b, bias, "B", channels);
-  td_affine map = td_batch_norm_map(&b, given, channels, epsilon ? epsilon->number : 1e-5f);
+  td_channel_map map = td_batch_norm_map(&b, given, channels, epsilon ? epsilon->number : 1e-5f);
   td_dtype dtype = td_dtype_of(&b, weight);
   weight = TD_APPLY(&b, "mul", weight, td_along(&b, map.factor, 0, td_rank_of(&b, weight)));
   bias = bias ? TD_APPLY(&b, "add", TD_APPLY(&b, "mul", bias, map.factor), map.shift) : map.shift;
@@ -192,9 +196,12 @@ static td_status fold_graph(folder *at, const td_flow_graph *graph) {
 
 td_status td_fold_weights(td_network *network, td_error *err) {
   const td_flow *flow = &network->flow;
-  folder at = {network, flow->edges.items,
+  folder at = {network,
+               flow->edges.items,
                td_onnx_alloc(&network->model, flow->edges.count, sizeof(td_symbol)),
-               .spare = SPARE_ELEMENTS, max_fold_ns, err};
+               .spare = SPARE_ELEMENTS,
+               max_fold_ns,
+               err};
   if (!at.symbols_by_edge) return td_onnx_no_memory(&network->model, err);
   for (size_t i = 0; i < flow->graphs.count; i++) {
     const td_flow_graph *graph = flow->graphs.items[i];

@@ -31,7 +31,8 @@ static td_status make_signature(td_network *network, td_error *err) {
     TD_TRY(make_port(network->flow.input_ports.items[i], "input", &ports[i], err));
   for (size_t i = 0; i < output_count; i++)
     TD_TRY(make_port(&graph->outputs.items[i], "output", &ports[input_count + i], err));
-  network->info = (td_network_info){ports, ports + input_count, input_count, .output_count = output_count};
+  network->info =
+      (td_network_info){ports, ports + input_count, input_count, .output_count = output_count};
   return TD_OK;
 }
 

@@ -63,7 +63,8 @@ static td_symbols translate(td_builder *b, const td_network *network, const td_a
 static td_source source_of(td_builder *b, td_host_pool *pool, const td_definition *x) {
   if (x->kind == TD_IS_WEAK) return (td_source){.kind = TD_FROM_SCALAR};
   if (x->kind == TD_IS_ARGUMENT) return (td_source){TD_FROM_ARGUMENT, .index = x->argument};
-  if (x->tensor && x->tensor->weight) return (td_source){TD_FROM_WEIGHT, .index = x->tensor->weight - 1};
+  if (x->tensor && x->tensor->weight)
+    return (td_source){TD_FROM_WEIGHT, .index = x->tensor->weight - 1};
   td_source source = {.kind = TD_FROM_CONSTANT};
   size_t bytes = td_type_bytes(&x->operand.type);
   if (bytes && td_builder_take(b, bytes) &&
@@ -72,7 +73,8 @@ static td_source source_of(td_builder *b, td_host_pool *pool, const td_definitio
   return source;
 }
 
-static void fill(td_builder *b, const td_network *network, td_symbols outputs, td_variant *variant) {
+static void fill(td_builder *b, const td_network *network, td_symbols outputs,
+                 td_variant *variant) {
   td_program program;
   td_symbols inputs;
   td_emit(b, &variant->arena, &b->arena, outputs, &program, &inputs);
@@ -91,8 +93,8 @@ td_status td_network_specialise(const td_network *network, const td_argument *ar
   td_variant *variant = calloc(1, sizeof *variant);
   if (!variant) return td_out_of_memory(err, sizeof *variant);
   request given = {.arguments = arguments};
-  td_builder b = {&network->flow, network->reference, .read_argument = read_argument, &given,
-                  limit, err};
+  td_builder b = {
+      &network->flow, network->reference, .read_argument = read_argument, &given, limit, err};
   td_builder_start(&b);
   td_builder_open_arena(&b, &variant->arena, NULL, 0);
   variant->was_read = given.was_read =

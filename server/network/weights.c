@@ -30,7 +30,9 @@ static form form_of_second_input(const td_layer *layer, const td_type *type) {
 }
 
 static void want(td_onnx_tensor *tensor, form wanted) {
-  if (tensor) tensor->wanted_as = !tensor->wanted_as || tensor->wanted_as == (int)wanted ? (int)wanted : PLAIN;
+  if (tensor)
+    tensor->wanted_as =
+        !tensor->wanted_as || tensor->wanted_as == (int)wanted ? (int)wanted : PLAIN;
 }
 
 static void gather_wants(const td_flow *flow, const td_flow_graph *graph) {
@@ -71,11 +73,13 @@ static void move_axis_last(td_onnx_tensor *tensor, int axis) {
 static td_status put_channels_last(td_network *network, td_onnx_tensor *tensor, td_error *err) {
   const td_shape *shape = &tensor->type.shape;
   size_t size = td_dtype_size(tensor->type.dtype), count = (size_t)td_shape_count(shape);
-  size_t channels = (size_t)shape->extents[1], window = count / (size_t)shape->extents[0] / channels;
+  size_t channels = (size_t)shape->extents[1],
+         window = count / (size_t)shape->extents[0] / channels;
   td_buffer *old;
   TD_TRY(renew(network, tensor, count * size, &old, err));
   const char *from = old->data;
-  for (char *to = tensor->buffer->data; count; count -= channels * window, to += channels * window * size)
+  for (char *to = tensor->buffer->data; count;
+       count -= channels * window, to += channels * window * size)
     for (size_t channel = 0; channel < channels; channel++)
       for (size_t place = 0; place < window; place++, from += size)
         memcpy(to + (place * channels + channel) * size, from, size);
@@ -119,7 +123,7 @@ static td_status narrow(td_network *network, td_onnx_tensor *tensor, td_error *e
   uint16_t *to = tensor->buffer->data;
   for (size_t i = 0; i < count; i++) {
     float x = fabsf(from[i]) > most && isfinite(from[i]) ? copysignf(most, from[i]) : from[i];
-    to[i] = dtype == TD_F16 ? td_f32_to_f16(x) : td_f32_to_bf16(x);
+    to[i] = dtype == TD_F16 ? td_f16_from_f32(x) : td_bf16_from_f32(x);
   }
   td_buffer_release(old);
   tensor->type.dtype = dtype;
@@ -133,8 +137,10 @@ static td_status arrange(td_network *network, td_onnx_tensor *tensor, td_error *
   bool single = tensor->type.dtype == TD_F32, narrows = single && options->precision != TD_F32;
   if (single && !narrows && options->panel_width && wanted != PLAIN && wanted != GROUPED_FILTERS)
     return pack(network, tensor, err);
-  if (wanted == FILTERS || wanted == GROUPED_FILTERS) TD_TRY(put_channels_last(network, tensor, err));
-  if (narrows && (wanted != PLAIN || !td_stays_on_host(tensor))) return narrow(network, tensor, err);
+  if (wanted == FILTERS || wanted == GROUPED_FILTERS)
+    TD_TRY(put_channels_last(network, tensor, err));
+  if (narrows && (wanted != PLAIN || !td_stays_on_host(tensor)))
+    return narrow(network, tensor, err);
   return TD_OK;
 }
 

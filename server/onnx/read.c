@@ -11,10 +11,10 @@
 #define EACH_FIELD(reader, message) for (td_field field; td_next_field(reader, &(message), &field);)
 
 /* Runs the statement with item as a new last item of the list, unless that fails. */
-#define WITH_NEW(reader, list, statement)                                 \
-  do {                                                                    \
-    __typeof__((list).items) item = TD_APPEND((reader)->model, list);     \
-    if (td_onnx_added(reader, item, (list).count) && item) (statement);   \
+#define WITH_NEW(reader, list, statement)                               \
+  do {                                                                  \
+    __typeof__((list).items) item = TD_APPEND((reader)->model, list);   \
+    if (td_onnx_added(reader, item, (list).count) && item) (statement); \
   } while (0)
 
 static td_onnx_graph *read_graph(td_onnx_reader *reader, const td_field *whole);
@@ -237,7 +237,8 @@ static void read_model(td_onnx_reader *reader) {
     if (field.number == 8) read_import(reader, &field, &model->opset);
     if (field.number == 25) WITH_NEW(reader, model->functions, read_function(reader, &field, item));
   }
-  if (!model->graph) td_onnx_refuse(reader, "the file is truncated, or is not ONNX: it has no graph");
+  if (!model->graph)
+    td_onnx_refuse(reader, "the file is truncated, or is not ONNX: it has no graph");
 }
 
 td_status td_onnx_read(const char *folder, const char *file, const td_onnx_memory *memory,

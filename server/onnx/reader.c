@@ -181,6 +181,7 @@ const char *td_field_text(td_onnx_reader *reader, const td_field *field) {
   if (!td_onnx_got(reader, text)) return "";
   td_read_range(reader, range, text);
   if (strlen(text) == bytes && is_utf8((const unsigned char *)text)) return text;
-  td_onnx_lacks(reader, "the name or string %s is not UTF-8 text", td_quote_bytes(text, bytes).text);
+  td_onnx_lacks(reader, "the name or string %s is not UTF-8 text",
+                td_quote_bytes(text, bytes).text);
   return "";
 }

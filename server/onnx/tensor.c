@@ -194,7 +194,8 @@ td_onnx_tensor *td_read_tensor(td_onnx_reader *reader, td_range message) {
   if (status != TD_OK) td_error_prefix(reader->err, "tensor %s", td_quote(head.name).text);
   if (status == TD_UNIMPLEMENTED) {
     td_onnx_lacks(reader, "%s", reader->err->text);
-    status = td_onnx_tensor_new(reader->model, &(td_type){.shape.rank = 1}, 0, &tensor, reader->err);
+    status =
+        td_onnx_tensor_new(reader->model, &(td_type){.shape.rank = 1}, 0, &tensor, reader->err);
   }
   reader->status = status;
   if (status != TD_OK || !tensor) return NULL;
