@@ -5,3 +5,6 @@ add_library(puppet_gpu MODULE puppet_gpu.c)
 target_link_libraries(puppet_gpu PRIVATE td_ref)
 set_target_properties(puppet_gpu PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
+add_executable(network_tool network_tool.c network.c)
+target_link_libraries(network_tool PRIVATE td_network)
