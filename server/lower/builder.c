@@ -146,7 +146,7 @@ td_symbol td_tensor_symbol(td_builder *b, td_onnx_tensor *tensor) {
     data = &no_elements;
   else if (td_stays_on_host(tensor))
     data = tensor->buffer->data;
-  td_symbol x = add(b, (td_definition){TD_IS_TENSOR, .operand.type = tensor->type, data, .tensor = tensor});
+  td_symbol x = add(b, (td_definition){TD_IS_TENSOR, .operand.type = tensor->type, .data = data, .tensor = tensor});
   if (tensor->narrowed) x = TD_APPLY_WITH(b, "cast", TD_ATTRS(td_string_attr("dtype", "f32")), x);
   if (!tensor->last_axis_was) return x;
   int64_t axes[TD_MAX_RANK];
