@@ -4,7 +4,3 @@ target_link_libraries(td_model_config PUBLIC td_base)
 add_library(td_model STATIC batch.c batcher.c folder.c inference.c metrics.c model.c ports.c
                             record.c repository.c statistics.c variants.c)
 target_link_libraries(td_model PUBLIC td_engine td_network PRIVATE td_model_config)
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/server/network/CMakeLists.txt)
-  add_library(td_network STATIC no_network.c)
-  target_link_libraries(td_network PUBLIC td_base)
-endif()
