@@ -18,6 +18,7 @@ td_add_proto(td_proto ${CMAKE_CURRENT_SOURCE_DIR} tensord/v1/compute.proto)
 td_add_proto(td_inference_proto ${CMAKE_CURRENT_SOURCE_DIR} inference/v2/inference.proto)
 
 add_subdirectory(wire)
+add_subdirectory(json)
 
 install(DIRECTORY inference tensord DESTINATION ${CMAKE_INSTALL_DATADIR}/tensord/proto)
 add_subdirectory(formats)

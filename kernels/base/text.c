@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/utf8.h"
+
 static bool reserve(td_text *text, size_t extra) {
   if (text->failed) return false;
   if (extra < text->capacity - text->length) return true;
@@ -100,19 +102,8 @@ int td_edit_distance(const char *a, const char *b) {
 }
 
 bool td_is_utf8(const char *bytes) {
-  static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-  for (const uint8_t *text = (const uint8_t *)bytes; *text;) {
-    uint32_t point = *text++;
-    if (point < 0x80) continue;
-    if (point < 0xc0 || point >= 0xf8) return false;
-    int more = point >= 0xf0 ? 3 : point >= 0xe0 ? 2 : 1;
-    point &= 0x3fu >> more;
-    for (int i = 0; i < more; i++, text++) {
-      if ((*text & 0xc0) != 0x80) return false;
-      point = point << 6 | (*text & 0x3fu);
-    }
-    if (point < smallest[more] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
-      return false;
-  }
-  return true;
+  uint32_t code;
+  size_t length = 1;
+  while (*bytes && (length = td_utf8_decode(bytes, &code))) bytes += length;
+  return length;
 }

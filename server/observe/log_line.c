@@ -7,6 +7,8 @@
 #include <strings.h>
 #include <time.h>
 
+#include "kernels/base/utf8.h"
+
 /* The spare bytes take the last piece of a value, the mark of a cut and the end of the line. */
 enum { MAX_VALUE_BYTES = 256, SPARE_BYTES = 64, SHORTEST_SECRET = 8 };
 
@@ -20,22 +22,6 @@ static void put_bytes(td_log_line *line, const char *bytes, size_t length) {
 
 static void put(td_log_line *line, const char *text) { put_bytes(line, text, strlen(text)); }
 
-/* The length of the character at text, or 0 if that is not UTF-8. */
-static size_t decode(const unsigned char *text, uint32_t *out_code) {
-  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  *out_code = text[0];
-  if (text[0] < 0x80) return 1;
-  if (text[0] < 0xc0 || text[0] > 0xf4) return 0;
-  size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-  uint32_t code = text[0] & (0x7fU >> length);
-  for (size_t i = 1; i < length; i++) {
-    if ((text[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3f);
-  }
-  *out_code = code;
-  return code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
-}
-
 /* Controls, the separators of lines, and the marks that reverse text. */
 static bool is_hazard(uint32_t code) {
   return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
@@ -45,7 +31,7 @@ static bool is_hazard(uint32_t code) {
 /* Returns how many bytes of text that took. */
 static size_t put_character(td_log_line *line, const char *text, style how) {
   uint32_t code;
-  size_t length = decode((const unsigned char *)text, &code);
+  size_t length = td_utf8_decode(text, &code);
   char escape[16];
   if (length && !is_hazard(code)) {
     if (how != BARE && (code == '"' || code == '\\')) put(line, "\\");
