@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
   build-essential cmake pkg-config
   libgrpc-dev grpc-proto libprotobuf-c-dev protobuf-c-compiler protobuf-compiler
   libuv1-dev libsleef-dev libjansson-dev libzip-dev libssl-dev libyaml-dev
-  libmicrohttpd-dev libncurses-dev
+  libmicrohttpd-dev libncurses-dev zlib1g-dev
 )
 
 # Installs those of the named packages that are missing, and so needs sudo only then.

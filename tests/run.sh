@@ -20,9 +20,10 @@ cmake_flags=(-DTD_TESTS=ON -DTD_WERROR=ON --log-level=NOTICE)
 install_tools() {
   # The linters are pinned, since each version formats and warns a little differently.
   install_packages "${BUILD_PACKAGES[@]}" libcmocka-dev clang libclang-rt-dev clang-format-14 \
-    clang-tidy-14 shellcheck python3-venv git ca-certificates curl openssl xz-utils
+    clang-tidy-14 shellcheck python3-venv git ca-certificates curl openssl xz-utils libb64-0d
   [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
   pip install -q -r tests/requirements.txt ./client/python
+  tests/harness/perf_analyzer.sh "$tools/venv"
   cmake_flags+=(-DTD_CUDA_ROOT="$(find_cuda)")
 
   # grpcurl is not in Debian. Without it, the tests that use it say that they were skipped.

@@ -17,7 +17,7 @@ typedef struct {
   size_t max_message;
   int max_queued;
   int64_t started_at; /* By td_now_ns(). */
-  td_rpc_counts calls;
+  td_call_counts calls;
 } td_compute;
 
 /* Call and Run. */

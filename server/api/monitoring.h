@@ -1,4 +1,4 @@
-/* The HTTP routes that watch the daemon: /metrics, /v2/health/live and /v2/health/ready. */
+/* The HTTP route /metrics. */
 #ifndef TD_API_MONITORING_H
 #define TD_API_MONITORING_H
 

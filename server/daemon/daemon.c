@@ -27,9 +27,13 @@ static void wake(void *async) { uv_async_send(async); }
 
 static void note_all_faulted(void *health) { td_health_stop_serving(health); }
 
+static int calls_in_flight(td_daemon *d) {
+  return td_rpc_server_calls_in_flight(d->server) + td_http_server_calls_in_flight(d->http);
+}
+
 static void check_drained(uv_timer_t *timer) {
   td_daemon *d = timer->loop->data;
-  if (td_rpc_server_drained(d->server) ||
+  if ((td_rpc_server_drained(d->server) && !td_http_server_calls_in_flight(d->http)) ||
       td_now_ns() - d->drain_began_at >= d->options->drain_timeout_ns)
     uv_stop(&d->loop);
 }
@@ -46,9 +50,10 @@ static void handle_signal(uv_signal_t *handle, int number) {
   }
   d->drain_began_at = td_now_ns();
   td_rpc_server_drain(d->server);
+  td_http_server_drain(d->http);
   td_health_stop_serving(&d->health);
   td_log(TD_LOG_INFO, "%s: draining, with %d calls in flight",
-         number == SIGINT ? "SIGINT" : "SIGTERM", td_rpc_server_calls_in_flight(d->server));
+         number == SIGINT ? "SIGINT" : "SIGTERM", calls_in_flight(d));
   uv_timer_start(&d->drain_timer, check_drained, DRAIN_POLL_MS, DRAIN_POLL_MS);
 }
 
@@ -76,7 +81,7 @@ static td_status open_listeners(td_daemon *d, int network_threads, td_error *err
   TD_TRY(td_rpc_server_create(&rpc_options, &d->server, err));
   for (int i = 0; i < options->listen_count; i++)
     TD_TRY(td_rpc_server_listen(d->server, &options->listen[i], err));
-  return td_daemon_open_http(d, err);
+  return td_daemon_open_http(d, network_threads, err);
 }
 
 static td_status open_engine(td_daemon *d, td_error *err) {
@@ -196,7 +201,7 @@ static void close_handle(uv_handle_t *handle, void *unused) {
 }
 
 static void stop(td_daemon *d) {
-  int cut_off = d->server ? td_rpc_server_calls_in_flight(d->server) : 0;
+  int cut_off = d->server ? calls_in_flight(d) : 0;
   if (cut_off) td_log(TD_LOG_WARNING, "cancelling %d calls that are still in flight", cut_off);
   for (int i = 0; i < TD_MAX_LISTENERS; i++) td_shm_socket_close(d->shm_sockets[i]);
   td_repository_stop(d->compute.repository);

@@ -65,7 +65,7 @@ void td_upkeep_note_freed(void *context);
 TD_MUST_USE td_status td_recovery_arm(td_daemon *d, td_error *err);
 
 /* The first binds --http, and the second starts it once the protocols are served. */
-TD_MUST_USE td_status td_daemon_open_http(td_daemon *d, td_error *err);
+TD_MUST_USE td_status td_daemon_open_http(td_daemon *d, int network_threads, td_error *err);
 TD_MUST_USE td_status td_daemon_serve_http(td_daemon *d, td_error *err);
 
 /* For td_http_server_use_tls(). Gives NULL with no tls or no --http. */

@@ -8,26 +8,30 @@
 
 #include "kernels/base/status.h"
 
-#define TD_HTTP_FUNCTIONS(X)                            \
-  X(MHD_add_connection)                                 \
-  X(MHD_add_response_header)                            \
-  X(MHD_create_response_from_buffer_with_free_callback) \
-  X(MHD_destroy_response)                               \
-  X(MHD_get_connection_info)                            \
-  X(MHD_get_daemon_info)                                \
-  X(MHD_get_timeout)                                    \
-  X(MHD_lookup_connection_value)                        \
-  X(MHD_queue_response)                                 \
-  X(MHD_run)                                            \
-  X(MHD_start_daemon)                                   \
-  X(MHD_stop_daemon)                                    \
-  X(gnutls_certificate_allocate_credentials)            \
-  X(gnutls_certificate_free_credentials)                \
-  X(gnutls_certificate_server_set_request)              \
-  X(gnutls_certificate_set_x509_key_mem)                \
-  X(gnutls_certificate_set_x509_trust_mem)              \
-  X(gnutls_credentials_set)                             \
-  X(gnutls_session_set_verify_cert2)                    \
+#define TD_HTTP_FUNCTIONS(X)                 \
+  X(MHD_add_connection)                      \
+  X(MHD_add_response_header)                 \
+  X(MHD_create_response_from_buffer)         \
+  X(MHD_create_response_from_iovec)          \
+  X(MHD_destroy_response)                    \
+  X(MHD_get_connection_info)                 \
+  X(MHD_get_daemon_info)                     \
+  X(MHD_get_timeout)                         \
+  X(MHD_http_unescape)                       \
+  X(MHD_lookup_connection_value)             \
+  X(MHD_queue_response)                      \
+  X(MHD_resume_connection)                   \
+  X(MHD_run)                                 \
+  X(MHD_start_daemon)                        \
+  X(MHD_stop_daemon)                         \
+  X(MHD_suspend_connection)                  \
+  X(gnutls_certificate_allocate_credentials) \
+  X(gnutls_certificate_free_credentials)     \
+  X(gnutls_certificate_server_set_request)   \
+  X(gnutls_certificate_set_x509_key_mem)     \
+  X(gnutls_certificate_set_x509_trust_mem)   \
+  X(gnutls_credentials_set)                  \
+  X(gnutls_session_set_verify_cert2)         \
   X(gnutls_strerror)
 
 typedef struct {

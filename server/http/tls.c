@@ -1,6 +1,7 @@
 #include "server/http/tls.h"
 
 #include <gnutls/x509.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +10,7 @@
 struct td_http_tls {
   gnutls_certificate_credentials_t credentials;
   bool checks_clients;
-  int references;
+  atomic_int references;
 };
 
 static gnutls_datum_t datum(const char *text) {

@@ -1,4 +1,4 @@
-/* Certificates in the form that the HTTP server uses. One thread at a time may use each. */
+/* Certificates in the form that the HTTP server uses. Any thread may call. */
 #ifndef TD_HTTP_TLS_H
 #define TD_HTTP_TLS_H
 

@@ -76,6 +76,19 @@ td_status td_find_model(const td_inference_service *service, const char *name, c
   return td_repository_acquire(service->repository, name, number, out_model, err);
 }
 
+bool td_server_is_ready(const td_inference_service *service) {
+  return td_health_is_serving(service->health) && td_repository_is_ready(service->repository);
+}
+
+td_status td_check_model_ready(const td_inference_service *service, const char *name,
+                               const char *version, td_error *err) {
+  td_model *model;
+  TD_TRY(td_find_model(service, name, version, &model, err));
+  td_model_release(model);
+  if (td_health_is_serving(service->health)) return TD_OK;
+  return td_fail(err, TD_UNAVAILABLE, "the daemon is shutting down, or has no usable device");
+}
+
 td_status td_check_may_change(const td_tenant *tenant, td_error *err) {
   if (tenant->admin) return TD_OK;
   return td_refuse(err, FORBIDDEN, "only an admin may load and unload models, and %s is not one",

@@ -10,6 +10,12 @@
 TD_MUST_USE td_status td_find_model(const td_inference_service *service, const char *name,
                                     const char *version, td_model **out_model, td_error *err);
 
+bool td_server_is_ready(const td_inference_service *service);
+
+/* Says why a model is not ready. */
+TD_MUST_USE td_status td_check_model_ready(const td_inference_service *service, const char *name,
+                                           const char *version, td_error *err);
+
 typedef struct {
   const td_inference_service *service;
   const char *model, *version; /* Empty if they were not given. */

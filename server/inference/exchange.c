@@ -67,7 +67,7 @@ static void move_to_worker(td_exchange *exchange, void (*run)(td_task *task)) {
                   &exchange->task);
 }
 
-static td_status check_wanted(const td_exchange *exchange, td_error *err) {
+td_status td_exchange_check_wanted(const td_exchange *exchange, td_error *err) {
   if (!exchange->cancelled) return TD_OK;
   return td_refuse(err, CANCELLED, "the request was cancelled, or ran out of time");
 }
@@ -97,7 +97,7 @@ static td_status make_result(td_exchange *exchange, size_t index, td_infer_resul
 }
 
 static td_status write_reply(td_exchange *exchange, td_error *err) {
-  TD_TRY(check_wanted(exchange, err));
+  TD_TRY(td_exchange_check_wanted(exchange, err));
   size_t count = exchange->inference.output_count, bytes = 0;
   exchange->results = TD_ARENA_NEW(&exchange->arena, td_infer_result, count);
   if (!exchange->results) return td_out_of_memory(err, count * sizeof *exchange->results);
@@ -144,7 +144,7 @@ static void load(td_inference *inference, size_t input, size_t offset, size_t by
 }
 
 static td_status prepare(td_exchange *exchange, td_error *err) {
-  TD_TRY(check_wanted(exchange, err));
+  TD_TRY(td_exchange_check_wanted(exchange, err));
   TD_TRY(exchange->transport->read(exchange, err));
   const td_infer_request *request = &exchange->request;
   td_inference *inference = &exchange->inference;
@@ -162,7 +162,7 @@ static td_status prepare(td_exchange *exchange, td_error *err) {
     inference->deadline_ns =
         TD_MIN(inference->deadline_ns, exchange->began_ns + (int64_t)request->timeout_us * 1000);
   exchange->submitted = true;
-  return check_wanted(exchange, err);
+  return td_exchange_check_wanted(exchange, err);
 }
 
 static void submit(td_task *task) {

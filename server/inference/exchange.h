@@ -72,6 +72,9 @@ void td_exchange_refund(td_exchange *exchange, size_t bytes);
 TD_MUST_USE td_status td_exchange_check_reply(const td_exchange *exchange, size_t bytes,
                                               const char *advice, td_error *err);
 
+/* Refuses to go on after a cancellation. */
+TD_MUST_USE td_status td_exchange_check_wanted(const td_exchange *exchange, td_error *err);
+
 /* With heavy, read is called on a worker. */
 void td_exchange_start(td_exchange *exchange, bool heavy);
 

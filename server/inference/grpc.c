@@ -31,9 +31,8 @@ static void server_live(td_rpc *rpc, const ProtobufCMessage *request) {
 
 static void server_ready(td_rpc *rpc, const ProtobufCMessage *request) {
   (void)request;
-  const td_inference_service *service = td_rpc_context(rpc);
   Inference__ServerReadyResponse out = INFERENCE__SERVER_READY_RESPONSE__INIT;
-  out.ready = td_health_is_serving(service->health) && td_repository_is_ready(service->repository);
+  out.ready = td_server_is_ready(td_rpc_context(rpc));
   td_rpc_reply(rpc, &out.base, NULL, 0);
 }
 
@@ -44,13 +43,10 @@ static void server_metadata(td_rpc *rpc, const ProtobufCMessage *request) {
 
 static void model_ready(td_rpc *rpc, const ProtobufCMessage *request) {
   const Inference__ModelReadyRequest *in = (const void *)request;
-  const td_inference_service *service = td_rpc_context(rpc);
-  td_model *model;
   td_error err;
-  td_status status = td_find_model(service, in->name, in->version, &model, &err);
-  if (status == TD_OK) td_model_release(model);
+  td_status status = td_check_model_ready(td_rpc_context(rpc), in->name, in->version, &err);
   Inference__ModelReadyResponse out = INFERENCE__MODEL_READY_RESPONSE__INIT;
-  out.ready = status == TD_OK && td_health_is_serving(service->health);
+  out.ready = status == TD_OK;
   if (status == TD_INVALID_ARGUMENT)
     td_rpc_finish(rpc, status, &err);
   else

@@ -13,8 +13,7 @@ typedef struct {
   td_repository *repository; /* NULL without --models. */
   td_health *health;
   size_t max_message;
-  td_rpc_counts *counts; /* Of requests to run a model. */
-  int http_threads;
+  td_call_counts *counts; /* Of requests to run a model. */
 } td_inference_service;
 
 /* Both before the server's start. */

@@ -20,11 +20,6 @@ typedef struct {
   size_t intake_share;
 } td_rpc_message;
 
-/* Calls that have been finished, and how many of those with an error. */
-typedef struct {
-  _Atomic uint64_t calls, errors;
-} td_rpc_counts;
-
 typedef struct {
   const char *path; /* "/tensord.v1.Compute/Call" */
   const ProtobufCMessageDescriptor *request_type;
@@ -34,7 +29,7 @@ typedef struct {
   size_t state_bytes;           /* See td_rpc_state(). */
   size_t unset_bytes;           /* So many at the end of the state need not start as zeros. */
   void *context;
-  td_rpc_counts *counts; /* May be NULL. */
+  td_call_counts *counts; /* May be NULL. */
   /* It describes the daemon and does no work: a drain neither refuses it nor waits for it. */
   bool passive;
   bool frequent; /* Its calls are small and many, so more are awaited at once. */

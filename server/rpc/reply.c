@@ -106,12 +106,8 @@ void td_rpc_set_clock(td_rpc *rpc, int64_t began_ns) { rpc->trace.began_ns = beg
 void td_rpc_restart_clock(td_rpc *rpc) { td_rpc_set_clock(rpc, td_now_ns()); }
 
 void td_rpc_record(td_rpc *rpc, td_status status, const td_error *err) {
-  td_rpc_counts *counts = rpc->method->counts;
   td_tenant *tenant = td_rpc_tenant(rpc);
-  if (counts) counts->calls++;
-  if (counts && tenant) tenant->requests++;
-  if (counts && status != TD_OK) counts->errors++;
-  if (counts && tenant && status != TD_OK) tenant->errors++;
+  td_count_call(rpc->method->counts, tenant, status != TD_OK);
   td_trace_record(&rpc->trace, tenant ? tenant->number : TD_METER_NO_TENANT,
                   tenant ? tenant->name : NULL, status, err);
 }

@@ -55,6 +55,20 @@ void td_tenant_init(td_tenant *tenant, const char *name, td_quota *quotas);
  */
 void td_tenant_adopt(td_tenant *tenant, const td_tenant_policy *policy);
 
+/* Calls that have been finished, and how many of those with an error. */
+typedef struct {
+  _Atomic uint64_t calls, errors;
+} td_call_counts;
+
+/* Counts one for the tenant too, if there is one. With no counts it does nothing. */
+static inline void td_count_call(td_call_counts *counts, td_tenant *tenant, bool failed) {
+  if (!counts) return;
+  counts->calls++;
+  if (tenant) tenant->requests++;
+  if (failed) counts->errors++;
+  if (tenant && failed) tenant->errors++;
+}
+
 /* What one request has reserved in one account. One thread at a time may use it. */
 typedef struct {
   td_account *account;
