@@ -16,7 +16,7 @@ const td_flag td_job_flags[] = {
     [KEEP] = {"--keep", "NAME", .help = "Leave the result in the daemon, under this name"},
     [DEVICE] = TD_DEVICE_FLAG,
     [DRY_RUN] = {"--dry-run", .help = "Show the type, the plan and the memory; compute nothing"},
-    [UNFUSED] = {"--unfused", .help = "Run each op by itself: slower, with the same bits"},
+    [UNFUSED] = {"--unfused", .help = "Run each op by itself: slower, to compare with"},
     [REQUIRE] = {"--require", "CONTRACT", "Insist on deterministic, exact or max_ulp; repeatable",
                  .accumulates = true},
     [TIMEOUT] = TD_TIMEOUT_FLAG,

@@ -116,6 +116,37 @@ def test_a_fault_is_found_shrunk_and_replayed(daemon, tmp_path, spoil, kind, nod
     assert sound("fuzz", "--replay", finding["case"]).endswith("No failures.\n")
 
 
+def test_a_fault_in_a_routine_is_shrunk_to_its_required_inputs(daemon, tmp_path):
+    with Faulty(daemon, in_op("conv", lambda _tensor, elements: elements.fill(3))) as faulty:
+        report = Tensorctl(faulty.address, tmp_path).json("fuzz", *SMALL, "--ops", "conv", status=1)
+    (finding,) = report["findings"]
+    (node,) = json.loads((tmp_path / finding["case"]).read_text())["nodes"]
+    assert (finding["kind"], finding["op"], len(node["inputs"])) == ("wrong value", "conv", 2)
+
+
+@pytest.mark.parametrize(
+    ("ops", "ulps", "status"),
+    [(("matmul", "abs"), 1, 0), (("matmul", "abs"), 1000, 1), (("abs",), 1, 1)],
+)
+def test_only_a_product_may_round_otherwise_when_fused(daemon, tmp_path, ops, ulps, status):
+    def nudge(_tensor, elements):
+        elements.view(np.int32)[:] += ulps
+
+    def spoil(request, reply):
+        for op in () if request.unfused else ops:
+            in_op(op, nudge)(request, reply)
+
+    case = {
+        "inputs": [{"dtype": "f32", "shape": [2], "values": [0.1, 0.7]}],
+        "nodes": [{"op": "matmul", "inputs": [0, 0]}, {"op": "abs", "inputs": [1]}],
+        "outputs": [2],
+    }
+    (tmp_path / "case.json").write_text(json.dumps(case))
+    with Faulty(daemon, spoil) as faulty:
+        shown = Tensorctl(faulty.address, tmp_path)("fuzz", "--replay", "case.json", status=status)
+    assert ("bad fusion" if status else "No failures") in shown
+
+
 def test_the_saved_script_shows_the_fault_beside_numpy(daemon, tmp_path):
     with Faulty(daemon, in_op("relu", lost_nan)) as faulty:
         ctl = Tensorctl(faulty.address, tmp_path)

@@ -115,6 +115,9 @@ def last_off_by(ulps):
         ("exp", "f64", ["inf"], "call", np.nan_to_num, "NumPy inf"),
         ("relu", "f64", [-0.0], "call", np.negative, "gives -0.0, NumPy 0.0"),
         ("argmax", "i32", [7, 7], "call", last_off_by(1), "gives 1, NumPy 0"),
+        ("softmax", "f32", [1, 2, 3], "call", last_off_by(100), "1 of 3 elements"),
+        ("layer_norm", "f32", [1, 2, 4], "call", last_off_by(1000), "1 of 3 elements"),
+        ("argsort", "f32", [7, 7], "call", np.flip, "gives 1, NumPy 0"),
         ("exp", "f32", [1, 2, 3], "get", last_off_by(1), "v1, fused: DIFFERS"),
     ],
 )

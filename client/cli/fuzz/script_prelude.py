@@ -302,6 +302,8 @@ Attrs = dict[str, Any]
 
 def epilogue(product: Array, magnitude: Array, count: int, rest: list[Array], attrs: Attrs) -> Any:
     total, magnitude = sum(rest, product), sum(map(abs, rest), magnitude)
+    if not is_float(total.dtype):
+        return total, 0, 0
     name = attrs.get("activation", "none")
     error = (count + 2 + 2**14 * bool(attrs.get("tf32"))) * magnitude
     if name == "none":
