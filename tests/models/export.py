@@ -2,9 +2,9 @@
 
     python tests/models/export.py FOLDER minilm resnet18 distilgpt2
 
-minilm is downloaded as it is. The rest are exported here, and need torch, with timm, transformers
-or torchvision. A name may end in `-ts11`, `-ts17` and so on for the TorchScript exporter at that
-opset, or in `-dynamo`, which is the default.
+minilm is downloaded as it is. The rest are exported here, and need torch and onnxscript, with timm
+or transformers. A name may end in `-ts11`, `-ts17` and so on for the TorchScript exporter at that
+opset, or in `-dynamo23` and so on for the default exporter at that opset.
 """
 
 import shutil
@@ -13,17 +13,27 @@ from pathlib import Path
 from typing import Any
 
 DOWNLOADED = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
+TRAINED_TEXT = {"distilgpt2": "distilbert/distilgpt2"}
+TRAINED_IMAGES = {"resnet18": "resnet18.a1_in1k"}
+
+# These have random weights. The text models are also cut down, to SIZES.
 TEXT = {
-    "distilgpt2": ("AutoModelForCausalLM", "distilbert/distilgpt2"),
-    "distilbert": ("AutoModel", "distilbert/distilbert-base-uncased"),
+    "distilbert": "DistilBertModel",
+    "roberta": "RobertaModel",
+    "mpnet": "MPNetModel",
+    "deberta": "DebertaV2Model",
+    "t5": "T5EncoderModel",
+    "gpt2": "GPT2LMHeadModel",
+    "llama": "LlamaForCausalLM",
 }
-TRAINED = {"resnet18": "resnet18.a1_in1k"}
-UNTRAINED = {
-    "vit": "vit_tiny_patch16_224",
-    "mobilenet": "mobilenetv3_small_100",
-    "efficientnet": "efficientnet_b0",
-    "convnext": "convnext_atto",
-    "swin": "swin_tiny_patch4_window7_224",
+SIZES = {"vocab_size": 1000, "hidden_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
+IMAGES = {
+    "vit": ("vit_tiny_patch16_224", {"depth": 2}),
+    "swin": ("swin_tiny_patch4_window7_224", {"depths": (2, 2), "num_heads": (3, 6)}),
+    "mobilenet": ("mobilenetv3_small_100", {}),
+    "efficientnet": ("efficientnet_b0", {}),
+    "convnext": ("convnext_atto", {"ls_init_value": 0.5}),
+    "densenet": ("densenet121", {"block_config": (2, 2)}),
 }
 
 # A module, its example inputs, and the names of each input's and the output's changing axes.
@@ -34,13 +44,17 @@ def text_model(name: str) -> Source:
     import torch
     import transformers
 
-    kind, repository = TEXT[name]
+    if name in TRAINED_TEXT:
+        model = transformers.AutoModelForCausalLM.from_pretrained(TRAINED_TEXT[name])
+    else:
+        kind = getattr(transformers, TEXT[name])
+        model = kind(kind.config_class(**SIZES))
+    model.config.use_cache = False
 
     class FirstOutput(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.model = getattr(transformers, kind).from_pretrained(repository)
-            self.model.config.use_cache = False
+            self.model = model
 
         def forward(self, input_ids: Any, attention_mask: Any) -> Any:
             return self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
@@ -56,10 +70,14 @@ def image_model(name: str) -> Source:
     import timm
     import torch
 
-    torch.manual_seed(0)
-    model = timm.create_model(TRAINED.get(name) or UNTRAINED[name], pretrained=name in TRAINED)
-    ports = {"images": {0: "batch"}, "output": {0: "batch"}}
-    return model, (torch.randn(2, 3, 224, 224),), ports
+    images = torch.randn(2, 3, 224, 224)
+    if name in TRAINED_IMAGES:
+        model = timm.create_model(TRAINED_IMAGES[name], pretrained=True)
+    else:
+        model = timm.create_model(IMAGES[name][0], **IMAGES[name][1])
+        # With no statistics in its batch norms, a deep network's output fades to nothing.
+        torch.optim.swa_utils.update_bn([images], model)
+    return model, (images,), {"images": {0: "batch"}, "output": {0: "batch"}}
 
 
 def export(name: str, path: Path) -> None:
@@ -73,11 +91,15 @@ def export(name: str, path: Path) -> None:
 
     import torch
 
-    model, examples, ports = text_model(name) if name in TEXT else image_model(name)
+    torch.manual_seed(0)
+    is_text = name in TEXT or name in TRAINED_TEXT
+    model, examples, ports = text_model(name) if is_text else image_model(name)
     inputs = list(ports)[:-1]
     how: dict[str, Any] = {"dynamo": True, "dynamic_shapes": [ports[port] for port in inputs]}
     if exporter.startswith("ts"):
-        how = {"dynamo": False, "dynamic_axes": ports, "opset_version": int(exporter[2:])}
+        how = {"dynamo": False, "dynamic_axes": ports}
+    if opset := exporter.removeprefix("ts").removeprefix("dynamo"):
+        how["opset_version"] = int(opset)
     torch.onnx.export(
         model.eval(), examples, str(path), input_names=inputs, output_names=["output"], **how
     )
@@ -85,4 +107,4 @@ def export(name: str, path: Path) -> None:
 
 if __name__ == "__main__":
     for wanted in sys.argv[2:]:
-        export(wanted, Path(sys.argv[1], wanted, "model.onnx"))
+        export(wanted, Path(sys.argv[1], wanted, "1", "model.onnx"))
