@@ -150,24 +150,6 @@ bool td_next_number(td_onnx_reader *reader, td_field *field, td_wire_form form,
   return reader->status == TD_OK;
 }
 
-/* Overlong forms, surrogates and what is past U+10FFFF are not. */
-static bool is_utf8(const unsigned char *text) {
-  static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-  while (*text) {
-    uint32_t point = *text++;
-    if (point < 0x80) continue;
-    if (point < 0xc0 || point >= 0xf8) return false;
-    int more = point < 0xe0 ? 1 : point < 0xf0 ? 2 : 3;
-    point &= 0x3fu >> more;
-    for (int i = 0; i < more; i++) {
-      if ((*text & 0xc0) != 0x80) return false;
-      point = point << 6 | (*text++ & 0x3f);
-    }
-    if (point < least[more] || point > 0x10ffff || point >> 11 == 0x1b) return false;
-  }
-  return true;
-}
-
 const char *td_field_text(td_onnx_reader *reader, const td_field *field) {
   td_range range = td_field_range(reader, field);
   size_t bytes = range.end - range.at;
@@ -180,7 +162,7 @@ const char *td_field_text(td_onnx_reader *reader, const td_field *field) {
   char *text = td_onnx_alloc(reader->model, bytes + 1, 1);
   if (!td_onnx_got(reader, text)) return "";
   td_read_range(reader, range, text);
-  if (strlen(text) == bytes && is_utf8((const unsigned char *)text)) return text;
+  if (strlen(text) == bytes && td_is_utf8(text)) return text;
   td_onnx_lacks(reader, "the name or string %s is not UTF-8 text",
                 td_quote_bytes(text, bytes).text);
   return "";

@@ -12,8 +12,9 @@ static void matmul(td_builder *b) { td_output(b, 0, multiply(b, td_input(b, 0), 
 
 static td_symbol factor(td_builder *b, size_t input, const char *name, const char *transposed) {
   td_symbol x = td_input(b, input);
-  td_expect_rank(b, x, name, 2, 2);
-  return td_int_attribute(b, transposed, 0) ? TD_PERMUTE(b, x, 1, 0) : x;
+  bool any_rank = input == 0 && td_opset(b) >= 29;
+  td_expect_rank(b, x, name, any_rank ? 1 : 2, any_rank ? TD_MAX_RANK : 2);
+  return td_int_attribute(b, transposed, 0) && td_rank_of(b, x) > 1 ? td_move_axis(b, x, -1, -2) : x;
 }
 
 static td_symbol scaled(td_builder *b, td_symbol x, double by) {
