@@ -5,10 +5,14 @@
 
 #include "kernels/backend/backend.h"
 
+/* Takes a line about libraries and graphs, from any thread. There are only so many. */
+typedef void td_gpu_log(bool is_warning, const char *line);
+
 typedef struct {
   size_t memory_limit;   /* On the device. 0 takes a share of what is free. */
   size_t pinned_limit;   /* Of pinned host memory. 0 takes a default. */
   const char *cache_dir; /* Where compiled kernels are kept between starts; NULL for nowhere. */
+  td_gpu_log *log;       /* NULL for stderr. */
 } td_gpu_options;
 
 /* What the module exports, under the name TD_GPU_MODULE_SYMBOL. */

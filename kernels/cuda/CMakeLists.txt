@@ -11,16 +11,35 @@ message(STATUS "Building the CUDA module with CUDA ${TD_CUDA_VERSION} from ${TD_
 
 add_library(td_cuda_headers INTERFACE)
 target_include_directories(td_cuda_headers SYSTEM INTERFACE ${TD_CUDA_INCLUDE})
-add_library(td_cuda_libraries INTERFACE)
-target_link_libraries(td_cuda_libraries INTERFACE ${TD_CUDA_LIBRARIES})
+add_library(td_cuda_libraries STATIC libraries/loader.c)
+target_link_libraries(td_cuda_libraries PUBLIC td_base td_cuda_headers ${TD_CUDA_LIBRARIES} ${CMAKE_DL_LIBS})
+
+# These two are loaded at run time, so only their headers are needed.
+if(EXISTS ${TD_CUDA_INCLUDE}/cublasLt.h)
+  target_compile_definitions(td_cuda_headers INTERFACE TD_HAS_CUBLASLT)
+else()
+  message(STATUS "The CUDA module will not use cuBLASLt: ${TD_CUDA_INCLUDE} has no cublasLt.h")
+endif()
+if(TD_CUDNN_INCLUDE)
+  target_compile_definitions(td_cuda_headers INTERFACE TD_HAS_CUDNN)
+  target_include_directories(td_cuda_headers SYSTEM INTERFACE ${TD_CUDNN_INCLUDE})
+else()
+  message(STATUS "The CUDA module will not use cuDNN: no cudnn.h of version 9 was found")
+endif()
 
 # Whoever links this adds CUDA's libraries, or the tests' stand-in for them.
 add_library(td_cuda STATIC compiler.c cuda.c device.c device_pool.c disk_cache.c emit.c
-            kernel_cache.c pass.c pinned_pool.c run.c stream.c)
+            execute.c kernel_cache.c pass.c pinned_pool.c queue.c replay.c run.c stream.c
+            libraries/cublaslt.c libraries/cudnn.c libraries/libraries.c libraries/trial.c
+            libraries/way.c routines/stage.c)
 target_link_libraries(td_cuda PUBLIC td_fair td_program td_cuda_headers PkgConfig::CRYPTO ${CMAKE_DL_LIBS})
 td_embed(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/arithmetic.h
          ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/coarse.h
          device/access.cuh device/templates.cuh)
+td_embed(td_cuda td_cuda_common_source routines/params.h routines/common.cuh)
+foreach(name attention move order pool product rows)
+  td_embed(td_cuda td_cuda_${name}_source routines/${name}.cuh)
+endforeach()
 
 function(td_add_cuda_module name runtime)
   add_library(${name} MODULE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.c)

@@ -1,15 +1,19 @@
 #include "kernels/cuda/cuda.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "kernels/base/clock.h"
 #include "kernels/cuda/pinned_pool.h"
+
+enum { WATCH_NS = 1000000 };
 
 typedef struct queued_launch {
   STAILQ_ENTRY(queued_launch) link;
-  const td_cuda_run *run;
+  td_cuda_run *run;
   td_launch *launch;
 } queued_launch;
 
@@ -29,11 +33,9 @@ typedef struct {
 
 typedef struct cuda_backend {
   td_backend base;
-  td_cuda_thresholds thresholds;
   td_cuda_device device;
-  td_device_pool memory;
+  td_cuda_context context;
   td_pinned_pool pinned;
-  td_kernel_cache kernels;
   worker workers[TD_CUDA_ALL_STREAMS];
   copy_lane up, down;
   td_cuda_turns turns;
@@ -42,6 +44,8 @@ typedef struct cuda_backend {
   pthread_cond_t wake;
   STAILQ_HEAD(, queued_launch) queue;
   bool stopping;
+  bool watched;        /* A worker is awake and looks at arrivals, so none need be woken. */
+  atomic_uint arrivals;
 } cuda_backend;
 
 static cuda_backend *from_base(td_backend *base) {
@@ -66,10 +70,23 @@ static queued_launch *choose_launch(const cuda_backend *backend) {
   return chosen;
 }
 
+/* Waking a thread can take longer than a small model does, so the last worker to finish stays awake
+ * for a client's next call. The lock is held before and after. */
+static void watch_queue(cuda_backend *backend) {
+  unsigned arrivals = backend->arrivals;
+  backend->watched = true;
+  pthread_mutex_unlock(&backend->lock);
+  for (int64_t end = td_now_ns() + WATCH_NS; backend->arrivals == arrivals && td_now_ns() < end;)
+    sched_yield();
+  pthread_mutex_lock(&backend->lock);
+  backend->watched = false;
+}
+
 /* Gives NULL when the backend stops. */
-static queued_launch *next_launch(worker *self) {
+static queued_launch *next_launch(worker *self, bool has_worked) {
   cuda_backend *backend = self->backend;
   pthread_mutex_lock(&backend->lock);
+  if (has_worked && !backend->watched && !choose_launch(backend)) watch_queue(backend);
   queued_launch *queued;
   while (!(queued = choose_launch(backend)) && !backend->stopping)
     pthread_cond_wait(&backend->wake, &backend->lock);
@@ -86,12 +103,12 @@ static void *work(void *argument) {
   worker *self = argument;
   cuda_backend *backend = self->backend;
   pthread_setname_np(pthread_self(), "td-cuda");
-  for (queued_launch *queued; (queued = next_launch(self));) {
+  for (queued_launch *queued = next_launch(self, false); queued; queued = next_launch(self, true)) {
     td_launch *launch = queued->launch;
     td_error err = {0};
     td_status status = td_cuda_device_enter(&backend->device, &err);
     if (status == TD_OK)
-      status = td_cuda_execute(queued->run, launch, &backend->memory, &self->stream,
+      status = td_cuda_execute(queued->run, launch, &self->stream,
                                &backend->turns, &err);
     free(queued);
     pthread_mutex_lock(&backend->lock);
@@ -107,19 +124,19 @@ static td_status alloc(td_backend *base, td_memory memory, size_t bytes, td_buff
   cuda_backend *backend = from_base(base);
   TD_TRY(td_cuda_device_enter(&backend->device, err));
   if (memory == TD_MEMORY_DEVICE)
-    return td_device_pool_alloc(&backend->memory, bytes, out_buffer, err);
+    return td_device_pool_alloc(&backend->context.memory, bytes, out_buffer, err);
   return td_pinned_pool_alloc(&backend->pinned, bytes, out_buffer, err);
 }
 
 static td_cost estimate(td_backend *base, const td_plan *plan) {
-  return td_cuda_estimate(plan, from_base(base)->thresholds);
+  return td_cuda_estimate(plan, from_base(base)->context.thresholds);
 }
 
 static td_status prepare(td_backend *base, const td_plan *plan, td_run **out_run, td_error *err) {
   cuda_backend *backend = from_base(base);
   td_cuda_run *run;
   TD_TRY(td_cuda_device_enter(&backend->device, err));
-  TD_TRY(td_cuda_prepare(&backend->kernels, plan, backend->thresholds, &run, err));
+  TD_TRY(td_cuda_prepare(&backend->context, plan, &run, err));
   *out_run = (td_run *)run;
   return TD_OK;
 }
@@ -136,7 +153,8 @@ static td_status submit(td_backend *base, td_run *run, td_launch *launch, td_err
   *queued = (queued_launch){.run = (td_cuda_run *)run, .launch = launch};
   pthread_mutex_lock(&backend->lock);
   STAILQ_INSERT_TAIL(&backend->queue, queued, link);
-  pthread_cond_signal(&backend->wake);
+  if (!backend->watched) pthread_cond_signal(&backend->wake);
+  backend->arrivals++;
   pthread_mutex_unlock(&backend->lock);
   return TD_OK;
 }
@@ -145,7 +163,7 @@ static td_status copy(td_backend *base, td_buffer *to, size_t to_offset, const t
                       size_t from_offset, size_t bytes, td_error *err) {
   cuda_backend *backend = from_base(base);
   bool up = to->memory == TD_MEMORY_DEVICE;
-  if (!td_device_pool_owns(&backend->memory, up ? to : from))
+  if (!td_device_pool_owns(&backend->context.memory, up ? to : from))
     return td_fail(err, TD_INTERNAL, "%s was given a buffer of another device", base->name);
   TD_TRY(td_cuda_device_enter(&backend->device, err));
   td_buffer target = {.data = (char *)to->data + to_offset, .memory = to->memory};
@@ -165,7 +183,8 @@ static void trim(td_backend *base) {
   cuda_backend *backend = from_base(base);
   td_error ignored;
   if (td_cuda_device_enter(&backend->device, &ignored) != TD_OK) return;
-  td_device_pool_trim(&backend->memory);
+  td_cuda_replays_trim(&backend->context.replays);
+  td_device_pool_trim(&backend->context.memory);
   td_pinned_pool_trim(&backend->pinned);
 }
 
@@ -183,10 +202,12 @@ static void destroy(td_backend *base) {
   }
   td_cuda_stream_destroy(&backend->up.stream);
   td_cuda_stream_destroy(&backend->down.stream);
-  td_kernel_cache_destroy(&backend->kernels);
+  td_cuda_replays_trim(&backend->context.replays);
+  td_cuda_libraries_destroy(&backend->context.libraries);
+  td_kernel_cache_destroy(&backend->context.kernels);
   td_pinned_pool_trim(&backend->pinned);
   TD_ASSERT(backend->pinned.pinned == 0);
-  td_device_pool_destroy(&backend->memory);
+  td_device_pool_destroy(&backend->context.memory);
   free(backend);
 }
 
@@ -196,6 +217,13 @@ static const td_backend_vtable vtable = {alloc,  estimate, prepare, discard,
 /* Pinned memory cannot be swapped or reclaimed, so it takes a small share of the host's. */
 static size_t default_pinned_limit(void) {
   return TD_MIN(TD_GIB, (size_t)sysconf(_SC_PHYS_PAGES) / 16 * (size_t)sysconf(_SC_PAGESIZE));
+}
+
+/* All the booths together add a sixteenth to the memory limit at most. */
+static size_t booth_limit(size_t memory_bytes, td_cuda_tuning tuning) {
+  const char *graphs = secure_getenv("TENSORD_CUDA_GRAPHS");
+  if (graphs && strcmp(graphs, "0") == 0) return 0;
+  return TD_MIN(tuning.booth_bytes, memory_bytes / 16 / TD_CUDA_BOOTHS / TD_KIB * TD_KIB);
 }
 
 static td_status start(cuda_backend *backend, const td_gpu_options *options, td_cuda_tuning tuning,
@@ -212,11 +240,12 @@ static td_status start(cuda_backend *backend, const td_gpu_options *options, td_
                      td_format_size(base->memory_bytes).text,
                      td_format_size(device->total_bytes).text, device->index);
 
+  backend->context.replays.booth_limit = booth_limit(base->memory_bytes, tuning);
   td_pinned_pool_init(&backend->pinned, device,
                       options->pinned_limit ? options->pinned_limit : default_pinned_limit());
-  TD_TRY(td_kernel_cache_init(&backend->kernels, device, tuning.loaded_kernels, options->cache_dir,
+  TD_TRY(td_kernel_cache_init(&backend->context.kernels, device, tuning.loaded_kernels, options->cache_dir,
                               tuning.disk_bytes, err));
-  TD_TRY(td_device_pool_init(&backend->memory, device, base->memory_bytes, err));
+  TD_TRY(td_device_pool_init(&backend->context.memory, device, base->memory_bytes, err));
   TD_TRY(td_cuda_stream_init(&backend->up.stream, device, err));
   TD_TRY(td_cuda_stream_init(&backend->down.stream, device, err));
   for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++) {
@@ -234,16 +263,17 @@ td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning 
                        td_backend **out_backend, td_error *err) {
   td_cuda_device device;
   TD_TRY(td_cuda_device_open(index, &device, err));
+  device.log = options->log;
   cuda_backend *backend = malloc(sizeof *backend);
   if (!backend) return td_out_of_memory(err, sizeof *backend);
   *backend = (cuda_backend){
       .base = {&vtable, .concurrency = TD_CUDA_STREAMS,
-               .bus_bytes_per_ns = TD_CUDA_BUS_BYTES_PER_NS, .slow_prepare = true},
-      .thresholds = tuning.thresholds,
+               .bus_bytes_per_ns = TD_CUDA_BUS_BYTES_PER_NS, .run_step_bytes = sizeof(td_cuda_ways) + 64, .slow_prepare = true},
+      .context.thresholds = tuning.thresholds,
       .device = device,
       .turns.slices = tuning.slices,
       .pinned.lock = PTHREAD_MUTEX_INITIALIZER,
-      .kernels.lock = PTHREAD_MUTEX_INITIALIZER,
+      .context.kernels.lock = PTHREAD_MUTEX_INITIALIZER,
       .up.lock = PTHREAD_MUTEX_INITIALIZER,
       .down.lock = PTHREAD_MUTEX_INITIALIZER,
       .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -251,6 +281,9 @@ td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning 
   };
   STAILQ_INIT(&backend->queue);
   td_floor_init(&backend->turns.floor);
+  td_cuda_context *context = &backend->context;
+  td_cuda_libraries_init(&context->libraries, &context->memory);
+  td_cuda_replays_init(&context->replays, &context->memory, tuning.recorded_launches);
   td_status status = start(backend, options, tuning, err);
   if (status == TD_OK)
     *out_backend = &backend->base;

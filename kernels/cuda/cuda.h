@@ -7,7 +7,7 @@
 #define TD_CUDA_CUDA_H
 
 #include "kernels/backend/gpu_module.h"
-#include "kernels/cuda/run.h"
+#include "kernels/cuda/execute.h"
 
 enum {
   TD_CUDA_STREAMS = 4, /* For one tenant. */
@@ -21,9 +21,10 @@ typedef struct {
   size_t loaded_kernels;
   size_t disk_bytes;
   td_cuda_slices slices;
+  size_t booth_bytes, recorded_launches; /* See td_cuda_replays. */
 } td_cuda_tuning;
 
-#define TD_CUDA_TUNING ((td_cuda_tuning){TD_CUDA_THRESHOLDS, 1024, 256 * TD_MIB, {32768, 262144}})
+#define TD_CUDA_TUNING ((td_cuda_tuning){TD_CUDA_THRESHOLDS, 1024, 256 * TD_MIB, {32768, 262144}, 256 * TD_MIB, 32768})
 
 TD_MUST_USE td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning tuning,
                                    td_backend **out_backend, td_error *err);

@@ -1,5 +1,6 @@
 #include "kernels/cuda/device.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 td_status td_cuda_device_count(int *out_count, td_error *err) {
@@ -101,4 +102,17 @@ td_status td_cuda_check(td_cuda_device *device, cudaError_t code, const char *do
                      doing);
   return td_fail(err, TD_INTERNAL, "cuda:%d failed while %s: %s (error %d)", device->index, doing,
                  cudaGetErrorString(code), (int)code);
+}
+
+void td_cuda_log(const td_cuda_device *device, bool is_warning, const char *format, ...) {
+  char line[1024];
+  int length = snprintf(line, sizeof line, "cuda:%d ", device->index);
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(line + length, sizeof line - (size_t)length, format, arguments);
+  va_end(arguments);
+  if (device->log)
+    device->log(is_warning, line);
+  else
+    fprintf(stderr, "%s\n", line);
 }

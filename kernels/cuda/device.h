@@ -5,7 +5,7 @@
 #include <cuda_runtime_api.h>
 #include <stdatomic.h>
 
-#include "kernels/base/status.h"
+#include "kernels/backend/gpu_module.h"
 
 /* The oldest compute capability that the kernels are built for, as major * 10 + minor. */
 enum { TD_CUDA_OLDEST_SM = 75 };
@@ -16,6 +16,7 @@ typedef struct {
   char model[128];
   size_t total_bytes, free_bytes; /* When it was opened. */
   atomic_int fault;               /* The cudaError_t that made it unusable, or 0. */
+  td_gpu_log *log;
 } td_cuda_device;
 
 /* Fails, in words for an operator, when there is no usable driver or no GPU. */
@@ -34,5 +35,9 @@ TD_MUST_USE td_status td_cuda_check(td_cuda_device *device, cudaError_t code, co
 
 /* Marks the GPU as unusable, whatever the code, and gives DEVICE_FAULT. */
 TD_MUST_USE td_status td_cuda_device_fail(td_cuda_device *device, cudaError_t code, td_error *err);
+
+/* Writes a line for the operator, which begins with the GPU's name. */
+void td_cuda_log(const td_cuda_device *device, bool is_warning, const char *format, ...)
+    TD_PRINTF(3, 4);
 
 #endif

@@ -44,3 +44,6 @@ foreach(name cudart nvrtc)
   endif()
   list(APPEND TD_CUDA_LIBRARIES ${td_${name}_path})
 endforeach()
+
+# cuDNN is installed apart from the toolkit: among the system's headers, or as a wheel of its own.
+find_path(TD_CUDNN_INCLUDE cudnn_graph.h HINTS ${TD_CUDA_INCLUDE} ${root}/../cudnn/include NO_CACHE)

@@ -40,13 +40,12 @@ typedef struct {
   int partial_size;      /* Of one running result. */
 } pass_layout;
 
-static int ceil_log2(int64_t n) { return n <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)n - 1); }
 static int64_t ceil_power_of_two(int64_t n) {
-  return (int64_t)1 << ceil_log2(TD_MIN(n, INT32_MAX));
+  return (int64_t)1 << td_ceil_log2(TD_MIN(n, INT32_MAX));
 }
 
-static uint64_t magic_of(int64_t divisor, int bits) {
-  unsigned __int128 excess = ((uint64_t)1 << ceil_log2(divisor)) - (uint64_t)divisor;
+uint64_t td_cuda_magic(int64_t divisor, int bits) {
+  unsigned __int128 excess = ((uint64_t)1 << td_ceil_log2(divisor)) - (uint64_t)divisor;
   return (uint64_t)((excess << bits) / (uint64_t)divisor) + 1;
 }
 
@@ -223,10 +222,10 @@ static int64_t choose_blocks(const pass_layout *layout, td_cuda_pass *pass) {
   }
   int64_t across = td_ceil_div(packs, width), down = td_ceil_div(major, slots / width);
   pass->blocks = across * down;
-  pass->params.width_shift = (uint32_t)ceil_log2(width);
+  pass->params.width_shift = (uint32_t)td_ceil_log2(width);
   pass->params.across = (uint32_t)across;
-  pass->params.across_magic = (uint32_t)magic_of(across, 32);
-  pass->params.across_shift = (uint32_t)ceil_log2(across);
+  pass->params.across_magic = (uint32_t)td_cuda_magic(across, 32);
+  pass->params.across_shift = (uint32_t)td_ceil_log2(across);
   return variant->shape == TD_CUDA_ROWS ? across : variant->shape == TD_CUDA_COLUMNS ? down : 1;
 }
 
@@ -236,8 +235,8 @@ static void describe_source(const axis_list *sides, bool wide, td_source *source
     const axis_list *list = &sides[side];
     for (int i = 0; i < list->rank - 1; i++, count++) {
       int64_t extent = list->extents[i];
-      source->axes[count] = (td_axis){extent, magic_of(extent, wide ? 64 : 32), list->strides[i]};
-      source->shifts[count] = (uint8_t)ceil_log2(extent);
+      source->axes[count] = (td_axis){extent, td_cuda_magic(extent, wide ? 64 : 32), list->strides[i]};
+      source->shifts[count] = (uint8_t)td_ceil_log2(extent);
     }
     source->side_end[side] = count;
     source->outer_stride[side] = list->strides[list->rank - 1];

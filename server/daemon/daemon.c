@@ -84,6 +84,10 @@ static td_status open_listeners(td_daemon *d, int network_threads, td_error *err
   return td_daemon_open_http(d, network_threads, err);
 }
 
+static void log_for_gpu(bool is_warning, const char *line) {
+  td_log(is_warning ? TD_LOG_WARNING : TD_LOG_INFO, "%s", line);
+}
+
 static td_status open_engine(td_daemon *d, td_error *err) {
   const td_options *options = d->options;
   td_engine_options engine_options = {.memory_limit = options->memory,
@@ -94,7 +98,8 @@ static td_status open_engine(td_daemon *d, td_error *err) {
                                       .all_faulted = {note_all_faulted, &d->health}};
   TD_TRY(td_engine_create(&engine_options, &d->engine, err));
   td_cpu_options cpu = {.threads = options->threads, .max_isa = options->max_isa};
-  td_gpu_options gpu = {.memory_limit = options->gpu_memory, .cache_dir = options->kernel_cache};
+  td_gpu_options gpu = {.memory_limit = options->gpu_memory, .cache_dir = options->kernel_cache,
+                        .log = log_for_gpu};
   TD_TRY(td_engine_open_devices(d->engine, &options->devices, &cpu, &gpu, err));
   return td_directory_apply(td_engine_directory(d->engine), options->tenants, options->tenant_count,
                             err);

@@ -180,7 +180,10 @@ void sample_chain(sample *out, uint32_t reduced_axes) {
 }
 
 td_cuda_thresholds sample_thresholds(bool wide) {
-  return (td_cuda_thresholds){0, wide ? 0 : TD_CUDA_THRESHOLDS.narrow_count};
+  td_cuda_thresholds thresholds = TD_CUDA_THRESHOLDS;
+  thresholds.small_count = 0;
+  if (wide) thresholds.narrow_count = 0;
+  return thresholds;
 }
 
 void sample_cover(sample_coverage *coverage, const sample *by, td_cuda_thresholds thresholds) {

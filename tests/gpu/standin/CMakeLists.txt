@@ -1,4 +1,7 @@
-add_library(td_standin OBJECT devices.c libraries.c memory.c nvrtc.c streams.c threads.c)
+add_library(td_standin OBJECT cublaslt.c cudnn.c devices.c graphs.c libraries.c memory.c nvrtc.c
+            streams.c threads.c vendor.c)
+# A program finds the models of cuBLASLt and cuDNN in itself, by name.
+target_link_options(td_standin INTERFACE -rdynamic)
 target_link_libraries(td_standin PUBLIC td_cuda)
 set_target_properties(td_standin PROPERTIES C_VISIBILITY_PRESET default)
 target_compile_definitions(td_standin PRIVATE STANDIN_CACHE="${PROJECT_BINARY_DIR}/standin-cache")

@@ -34,19 +34,37 @@ static void __stwb(T *address, T value) {
   *(T *)standin_current->access(address, sizeof(T)) = value;
 }
 
-static inline void atomicMin(unsigned *address, unsigned value) {
-  if (value < __ldg(address)) __stwb(address, value);
+template <typename T>
+static T __ldca(const T *address) {
+  return __ldg(address);
 }
 
 template <typename T>
-static T __shfl_down_sync(unsigned mask, T value, int distance) {
+static T atomicMin(T *address, T value) {
+  T old = __ldg(address);
+  if (value < old) __stwb(address, value);
+  return old;
+}
+
+template <typename T>
+static T standin_shuffle(unsigned mask, T value, unsigned from_lane) {
   static_assert(sizeof(T) >= 4, "CUDA shuffles whole words");
   if (mask != 0xffffffffu) __builtin_trap();
   unsigned long long bits = 0;
   memcpy(&bits, &value, sizeof value);
-  bits = standin_current->shuffle_down(bits, distance);
+  bits = standin_current->shuffle(bits, from_lane < 32 ? from_lane : threadIdx.x % 32);
   memcpy(&value, &bits, sizeof value);
   return value;
+}
+
+template <typename T>
+static T __shfl_down_sync(unsigned mask, T value, int distance) {
+  return standin_shuffle(mask, value, threadIdx.x % 32 + distance);
+}
+
+template <typename T>
+static T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  return standin_shuffle(mask, value, threadIdx.x % 32 ^ distance);
 }
 
 static inline void __syncthreads() { standin_current->barrier(); }

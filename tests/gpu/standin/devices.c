@@ -36,6 +36,7 @@ __attribute__((constructor)) void standin_reset(void) {
       .devices = (int)setting("TENSORD_STANDIN_DEVICES", 1),
       .driver = (int)setting("TENSORD_STANDIN_DRIVER", CUDART_VERSION),
       .sm = (int)setting("TENSORD_STANDIN_SM", 90),
+      .vendor = (standin_vendor)setting("TENSORD_STANDIN_VENDOR", STANDIN_SOUND),
       .memory = (size_t)setting("TENSORD_STANDIN_MEMORY", 4 * TD_GIB),
       .fault_at_kernel = setting("TENSORD_STANDIN_FAULT_AT_KERNEL", 0),
   };

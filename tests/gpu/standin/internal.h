@@ -32,11 +32,17 @@ typedef struct standin_work {
   struct standin_work *next;
   int64_t due_ns;
   int device;
+  atomic_int *uses; /* Counts it while it is queued or in a graph. May be NULL. */
   void (*prepare)(void);
   void (*run)(struct standin_work *work, bool healthy);
 } standin_work;
 
 void standin_enqueue(cudaStream_t stream, standin_work *work);
+
+/* Between these two, work is set aside in a list. */
+void standin_begin_capture(cudaStream_t stream);
+standin_work *standin_end_capture(cudaStream_t stream);
+void standin_require_running(cudaStream_t stream);
 
 /* For work that is running: where bytes of device memory really are. */
 void *standin_resolve(const void *address, size_t bytes, int device);

@@ -7,7 +7,7 @@ typedef struct {
     unsigned x;
   } thread, block;
   void *(*access)(const void *address, unsigned long bytes);
-  unsigned long long (*shuffle_down)(unsigned long long bits, int distance);
+  unsigned long long (*shuffle)(unsigned long long bits, unsigned from_lane);
   void (*barrier)(void);
 } standin_host;
 

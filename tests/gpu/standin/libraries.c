@@ -14,7 +14,7 @@ enum { ARGUMENT_BYTES = 4096 };
 struct CUlib_st {
   void *handle;
   const standin_kernel *kernel;
-  atomic_int queued; /* Launches that have not run. */
+  atomic_int queued; /* Launches that have not run, and those in graphs. */
 };
 
 typedef struct {
@@ -54,7 +54,7 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *code,
 }
 
 cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
-  STANDIN_REQUIRE(!library->queued, "a kernel was unloaded while it was queued");
+  STANDIN_REQUIRE(!library->queued, "a kernel was unloaded while it was queued or in a graph");
   dlclose(library->handle);
   free(library);
   standin.objects--;
@@ -86,7 +86,6 @@ static void run_launch(standin_work *work, bool healthy) {
     standin_run_grid(kernel, arguments, launch->blocks, launch->threads, work->device);
     standin.kernels++;
   }
-  launch->library->queued--;
 }
 
 cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args,
@@ -105,7 +104,7 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
   STANDIN_REQUIRE(bytes[0] % 8 == 0 && bytes[0] + bytes[1] <= ARGUMENT_BYTES, "bad arguments");
   memcpy(launch->arguments, args[0], bytes[0]);
   memcpy(launch->arguments + bytes[0], args[1], bytes[1]);
-  launch->library->queued++;
+  launch->work.uses = &launch->library->queued;
   standin_enqueue(stream, &launch->work);
   return cudaSuccess;
 }

@@ -72,6 +72,7 @@ typedef struct {
 } memory_work;
 
 static void enqueue(cudaStream_t stream, memory_work work) {
+  standin_require_running(stream);
   standin_enqueue(stream, memcpy(standin_new(sizeof work), &work, sizeof work));
 }
 

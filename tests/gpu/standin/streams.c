@@ -16,6 +16,7 @@ struct CUstream_st {
   standin_work *first, **last;
   long queued, wanted, finished; /* Counts of work. */
   bool stopping;
+  standin_work *captured, **capture_end; /* The second is NULL unless it is being captured. */
 };
 
 struct CUevent_st {
@@ -43,6 +44,7 @@ static void *serve(void *argument) {
       pthread_mutex_lock(&running);
       work->run(work, !standin.faults[stream->device]);
       pthread_mutex_unlock(&running);
+      if (work->uses) --*work->uses;
       free(work);
       pthread_mutex_lock(&stream->lock);
       stream->finished++;
@@ -59,8 +61,31 @@ static void require_own(cudaStream_t stream) {
                   "a stream was used from another GPU's thread");
 }
 
+void standin_require_running(cudaStream_t stream) {
+  require_own(stream);
+  STANDIN_REQUIRE(!stream->capture_end, "only kernels may go to a stream that is being captured");
+}
+
+void standin_begin_capture(cudaStream_t stream) {
+  standin_require_running(stream);
+  stream->captured = NULL;
+  stream->capture_end = &stream->captured;
+}
+
+standin_work *standin_end_capture(cudaStream_t stream) {
+  STANDIN_REQUIRE(stream->capture_end, "a capture ended that had not begun");
+  stream->capture_end = NULL;
+  return stream->captured;
+}
+
 void standin_enqueue(cudaStream_t stream, standin_work *work) {
   require_own(stream);
+  if (work->uses) ++*work->uses;
+  if (stream->capture_end) {
+    *stream->capture_end = work;
+    stream->capture_end = &work->next;
+    return;
+  }
   work->device = stream->device;
   work->due_ns = td_now_ns() + DELAY_NS;
   pthread_mutex_lock(&stream->lock);
@@ -72,7 +97,7 @@ void standin_enqueue(cudaStream_t stream, standin_work *work) {
 }
 
 static long queued_on(cudaStream_t stream) {
-  require_own(stream);
+  standin_require_running(stream);
   pthread_mutex_lock(&stream->lock);
   long queued = stream->queued;
   pthread_mutex_unlock(&stream->lock);

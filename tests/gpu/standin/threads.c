@@ -27,7 +27,7 @@ typedef struct {
   char *stack;
   thread_state state;
   unsigned long long offered, received;
-  int distance;
+  unsigned from_lane;
 } fiber;
 
 /* Only one piece of work runs at a time. */
@@ -84,10 +84,10 @@ static void *access_memory(const void *address, unsigned long bytes) {
   return standin_resolve(address, bytes, grid.device);
 }
 
-static unsigned long long shuffle_down(unsigned long long bits, int distance) {
+static unsigned long long shuffle(unsigned long long bits, unsigned from_lane) {
   fiber *self = &grid.fibers[grid.host.thread.x];
   self->offered = bits;
-  self->distance = distance;
+  self->from_lane = from_lane;
   stop_at(AT_SHUFFLE);
   return self->received;
 }
@@ -106,7 +106,7 @@ static thread_state run_warp(unsigned first) {
                       "only part of a warp reached a shuffle or barrier");
     if (lanes[0].state != AT_SHUFFLE) return lanes[0].state;
     for (int i = 0; i < WARP; i++)
-      lanes[i].received = lanes[i + lanes[i].distance < WARP ? i + lanes[i].distance : i].offered;
+      lanes[i].received = lanes[lanes[i].from_lane].offered;
   }
 }
 
@@ -128,7 +128,7 @@ void standin_run_grid(const standin_kernel *kernel, void **arguments, unsigned b
   grid.arguments = arguments;
   grid.device = device;
   grid.host =
-      (standin_host){.access = access_memory, .shuffle_down = shuffle_down, .barrier = barrier};
+      (standin_host){.access = access_memory, .shuffle = shuffle, .barrier = barrier};
   bool last_first = grid.backwards;
   for (unsigned i = 0; i < blocks; i++) {
     grid.host.block.x = last_first ? blocks - 1 - i : i;
