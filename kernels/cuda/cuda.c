@@ -44,7 +44,7 @@ typedef struct cuda_backend {
   pthread_cond_t wake;
   STAILQ_HEAD(, queued_launch) queue;
   bool stopping;
-  bool watched;        /* A worker is awake and looks at arrivals, so none need be woken. */
+  bool watched; /* A worker is awake and looks at arrivals, so none need be woken. */
   atomic_uint arrivals;
 } cuda_backend;
 
@@ -108,8 +108,7 @@ static void *work(void *argument) {
     td_error err = {0};
     td_status status = td_cuda_device_enter(&backend->device, &err);
     if (status == TD_OK)
-      status = td_cuda_execute(queued->run, launch, &self->stream,
-                               &backend->turns, &err);
+      status = td_cuda_execute(queued->run, launch, &self->stream, &backend->turns, &err);
     free(queued);
     pthread_mutex_lock(&backend->lock);
     self->launch = NULL;
@@ -243,8 +242,8 @@ static td_status start(cuda_backend *backend, const td_gpu_options *options, td_
   backend->context.replays.booth_limit = booth_limit(base->memory_bytes, tuning);
   td_pinned_pool_init(&backend->pinned, device,
                       options->pinned_limit ? options->pinned_limit : default_pinned_limit());
-  TD_TRY(td_kernel_cache_init(&backend->context.kernels, device, tuning.loaded_kernels, options->cache_dir,
-                              tuning.disk_bytes, err));
+  TD_TRY(td_kernel_cache_init(&backend->context.kernels, device, tuning.loaded_kernels,
+                              options->cache_dir, tuning.disk_bytes, err));
   TD_TRY(td_device_pool_init(&backend->context.memory, device, base->memory_bytes, err));
   TD_TRY(td_cuda_stream_init(&backend->up.stream, device, err));
   TD_TRY(td_cuda_stream_init(&backend->down.stream, device, err));
@@ -268,7 +267,8 @@ td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning 
   if (!backend) return td_out_of_memory(err, sizeof *backend);
   *backend = (cuda_backend){
       .base = {&vtable, .concurrency = TD_CUDA_STREAMS,
-               .bus_bytes_per_ns = TD_CUDA_BUS_BYTES_PER_NS, .run_step_bytes = sizeof(td_cuda_ways) + 64, .slow_prepare = true},
+               .bus_bytes_per_ns = TD_CUDA_BUS_BYTES_PER_NS,
+               .run_step_bytes = sizeof(td_cuda_ways) + 64, .slow_prepare = true},
       .context.thresholds = tuning.thresholds,
       .device = device,
       .turns.slices = tuning.slices,

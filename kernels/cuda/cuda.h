@@ -24,7 +24,8 @@ typedef struct {
   size_t booth_bytes, recorded_launches; /* See td_cuda_replays. */
 } td_cuda_tuning;
 
-#define TD_CUDA_TUNING ((td_cuda_tuning){TD_CUDA_THRESHOLDS, 1024, 256 * TD_MIB, {32768, 262144}, 256 * TD_MIB, 32768})
+#define TD_CUDA_TUNING \
+  ((td_cuda_tuning){TD_CUDA_THRESHOLDS, 1024, 256 * TD_MIB, {32768, 262144}, 256 * TD_MIB, 32768})
 
 TD_MUST_USE td_status td_cuda_open(int index, const td_gpu_options *options, td_cuda_tuning tuning,
                                    td_backend **out_backend, td_error *err);

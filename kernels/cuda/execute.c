@@ -128,7 +128,8 @@ static _Atomic uint64_t *seen_hash(const execution *work) {
 
 static bool may_replay(const execution *work) {
   const td_cuda_run *run = work->run;
-  double longest_ns = TD_CUDA_GRAPH_PARTS / 4.0 * TD_CUDA_BLOCK_NS * (double)work->turns->slices.shared;
+  double longest_ns =
+      TD_CUDA_GRAPH_PARTS / 4.0 * TD_CUDA_BLOCK_NS * (double)work->turns->slices.shared;
   return run->context->replays.booth_limit && run->plan->step_count >= LEAST_REPLAYED_STEPS &&
          run->device_ns <= longest_ns && run->failed_recordings < MOST_FAILED_RECORDINGS;
 }

@@ -235,7 +235,8 @@ static void describe_source(const axis_list *sides, bool wide, td_source *source
     const axis_list *list = &sides[side];
     for (int i = 0; i < list->rank - 1; i++, count++) {
       int64_t extent = list->extents[i];
-      source->axes[count] = (td_axis){extent, td_cuda_magic(extent, wide ? 64 : 32), list->strides[i]};
+      source->axes[count] =
+          (td_axis){extent, td_cuda_magic(extent, wide ? 64 : 32), list->strides[i]};
       source->shifts[count] = (uint8_t)td_ceil_log2(extent);
     }
     source->side_end[side] = count;

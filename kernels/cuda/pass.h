@@ -25,20 +25,23 @@ typedef struct {
 
 /* The thresholds between variants. Tests move them, to reach every variant with little data. */
 typedef struct {
-  int64_t small_count;  /* Up to this many elements, one plain kernel serves every layout. */
-  int64_t narrow_count; /* Counts and offsets below this use 32 bits. */
-  int64_t serial_count; /* About the most steps of a loop that one thread of a routine takes. */
+  int64_t small_count;   /* Up to this many elements, one plain kernel serves every layout. */
+  int64_t narrow_count;  /* Counts and offsets below this use 32 bits. */
+  int64_t serial_count;  /* About the most steps of a loop that one thread of a routine takes. */
   int64_t library_terms; /* A product with fewer multiplications needs no library. */
   int64_t piece_ns;      /* What one call of a library should take at most. */
 } td_cuda_thresholds;
 
 /* The margin is for the places past the end that the last block works out before it clamps them. */
-#define TD_CUDA_THRESHOLDS ((td_cuda_thresholds){4096, ((int64_t)1 << 31) - (1 << 20), 16384, 1 << 16, 3000000})
+#define TD_CUDA_THRESHOLDS \
+  ((td_cuda_thresholds){4096, ((int64_t)1 << 31) - (1 << 20), 16384, 1 << 16, 3000000})
 
 /* Guesses for a mid-range card. They decide estimates and the cutting of work, never results. */
 enum { TD_CUDA_KERNEL_NS = 5000, TD_CUDA_DEVICE_BYTES_PER_NS = 500, TD_CUDA_BLOCK_NS = 100 };
 
-static inline int td_ceil_log2(int64_t n) { return n <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)n - 1); }
+static inline int td_ceil_log2(int64_t n) {
+  return n <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)n - 1);
+}
 
 /* See td_axis. */
 uint64_t td_cuda_magic(int64_t divisor, int bits);

@@ -11,7 +11,8 @@
 enum { LEAST_LAUNCHES = 64 };
 
 void td_cuda_replays_init(td_cuda_replays *replays, td_device_pool *pool, size_t launch_limit) {
-  *replays = (td_cuda_replays){pool, .launch_limit = launch_limit, .lock = PTHREAD_MUTEX_INITIALIZER};
+  *replays =
+      (td_cuda_replays){pool, .launch_limit = launch_limit, .lock = PTHREAD_MUTEX_INITIALIZER};
   TAILQ_INIT(&replays->graphs);
 }
 
@@ -92,7 +93,8 @@ static bool furnish(td_cuda_replays *replays, td_cuda_booth *booth, size_t bytes
   size_t room = LEAST_BOOTH_BYTES;
   while (room < bytes) room *= 2;
   room = TD_MIN(room, replays->booth_limit);
-  if (cudaMallocFromPoolAsync(&made, room, replays->pool->pool, stream) != cudaSuccess) return false;
+  if (cudaMallocFromPoolAsync(&made, room, replays->pool->pool, stream) != cudaSuccess)
+    return false;
   booth->memory = made;
   booth->bytes = room;
   return true;

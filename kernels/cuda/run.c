@@ -63,7 +63,8 @@ static void survey_routine(const td_routine *routine, td_cuda_thresholds thresho
     need(found, 0, td_cuda_way_scratch(routine));
     found->ns += td_cuda_way_ns(routine);
   } else {
-    found->ns += (double)(multiplies ? 1 : stage.stage_count) * (double)stage.blocks * stage.block_ns;
+    found->ns +=
+        (double)(multiplies ? 1 : stage.stage_count) * (double)stage.blocks * stage.block_ns;
   }
   if (!multiplies) return;
   td_cuda_finish_stage(routine, true, &stage);
@@ -80,7 +81,8 @@ static void survey_step(const td_plan *plan, size_t step, td_cuda_thresholds thr
 
 static survey take_survey(const td_plan *plan, td_cuda_thresholds thresholds) {
   survey found = {0};
-  for (size_t step = 0; step < plan->step_count; step++) survey_step(plan, step, thresholds, &found);
+  for (size_t step = 0; step < plan->step_count; step++)
+    survey_step(plan, step, thresholds, &found);
   return found;
 }
 
@@ -97,7 +99,8 @@ td_cost td_cuda_estimate(const td_plan *plan, td_cuda_thresholds thresholds) {
 /* Takes the kernel that text holds, and empties that. */
 static td_status acquire(td_cuda_run *run, td_text *text, td_cuda_kernel **out_kernel,
                          td_error *err) {
-  if (text->failed) return td_refuse(err, OUT_OF_MEMORY, "out of memory while writing a GPU kernel");
+  if (text->failed)
+    return td_refuse(err, OUT_OF_MEMORY, "out of memory while writing a GPU kernel");
   text->length = 0;
   return td_kernel_cache_acquire(&run->context->kernels, text->data, out_kernel, err);
 }
@@ -276,8 +279,11 @@ td_status td_cuda_launch_step(const td_cuda_run *run, size_t step, void *const *
   td_cuda_kernel *const *kernel = run->steps[step].kernels;
   for (td_cuda_pass pass; td_cuda_next_pass(&passes, &pass); kernel++) {
     bind_pass(run->plan, step, slots, scalars, &pass);
-    td_cuda_grid grid = {*kernel, {&pass.params, pass.sources}, &pass.params.first_block,
-                         pass.blocks, TD_CUDA_BLOCK_NS};
+    td_cuda_grid grid = {*kernel,
+                         {&pass.params, pass.sources},
+                         &pass.params.first_block,
+                         pass.blocks,
+                         TD_CUDA_BLOCK_NS};
     TD_TRY(td_cuda_launch_grid(queue, grid, err));
   }
   return TD_OK;

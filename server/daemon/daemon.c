@@ -98,8 +98,8 @@ static td_status open_engine(td_daemon *d, td_error *err) {
                                       .all_faulted = {note_all_faulted, &d->health}};
   TD_TRY(td_engine_create(&engine_options, &d->engine, err));
   td_cpu_options cpu = {.threads = options->threads, .max_isa = options->max_isa};
-  td_gpu_options gpu = {.memory_limit = options->gpu_memory, .cache_dir = options->kernel_cache,
-                        .log = log_for_gpu};
+  td_gpu_options gpu = {
+      .memory_limit = options->gpu_memory, .cache_dir = options->kernel_cache, .log = log_for_gpu};
   TD_TRY(td_engine_open_devices(d->engine, &options->devices, &cpu, &gpu, err));
   return td_directory_apply(td_engine_directory(d->engine), options->tenants, options->tenant_count,
                             err);

@@ -1,5 +1,7 @@
-add_executable(conform cases.c check.c data.c layout.c main.c routine_cases.c routine_check.c)
-target_link_libraries(conform PRIVATE td_cpu td_ref td_harness)
+add_library(td_conform STATIC cases.c check.c data.c layout.c routine_cases.c routine_check.c)
+target_link_libraries(td_conform PUBLIC td_ref td_harness)
+add_executable(conform main.c)
+target_link_libraries(conform PRIVATE td_conform td_cpu)
 
 set(levels baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

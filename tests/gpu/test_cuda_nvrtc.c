@@ -1,5 +1,5 @@
 /* Compiles kernels with the real NVRTC, which needs no GPU, and reads the PTX. Given a folder, it
- * leaves each batch's source and cubin there, for cuobjdump. */
+ * leaves each batch's source and cubin there, for cuobjdump. A second argument picks tests. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -165,6 +165,56 @@ static void every_reduction_compiles_in_every_kind(void **state) {
   free(compile(&all, "reductions"));
 }
 
+static void compile_stage(const td_cuda_stage *stage) {
+  char name[64];
+  snprintf(name, sizeof name, "%s.%s.%d.%d", stage->function, td_dtype_name(stage->dtype),
+           stage->arguments[0], stage->arguments[1]);
+  batch one = {0};
+  td_cuda_emit_stage(stage, "k", &one.source);
+  free(compile(&one, name));
+}
+
+/* The stages' kernels depend on the dtype, and on these sizes. */
+static void every_routine_compiles(void **state) {
+  (void)state;
+  static const struct {
+    td_routine_kind kind;
+    int64_t extents[5];
+  } shapes[] = {
+      {TD_ROUTINE_MATMUL, {1, 1, 1, 1, 1}},        {TD_ROUTINE_CONV, {1, 1, 1, 1, 1}},
+      {TD_ROUTINE_MAX_POOL, {1, 1, 1, 1, 1}},      {TD_ROUTINE_SCATTER, {1, 1, 1, 1, 1}},
+      {TD_ROUTINE_SCAN, {1, 1, 1, 1, 1}},          {TD_ROUTINE_SORT, {1, 1, 1, 1, 1}},
+      {TD_ROUTINE_GATHER, {1, 1, 1, 1, 1}},        {TD_ROUTINE_PAD, {1, 1, 1, 1, 1}},
+      {TD_ROUTINE_SOFTMAX, {1, 1, 1, 1, 1}},       {TD_ROUTINE_SOFTMAX, {1, 5000, 1, 1, 1}},
+      {TD_ROUTINE_LAYER_NORM, {1, 1, 1, 1, 1}},    {TD_ROUTINE_LAYER_NORM, {1, 5000, 1, 1, 1}},
+      {TD_ROUTINE_ATTENTION, {1, 1, 1, 32, 1}},    {TD_ROUTINE_ATTENTION, {1, 1, 1, 64, 1}},
+      {TD_ROUTINE_ATTENTION, {1, 1, 1, 128, 1}},   {TD_ROUTINE_ATTENTION, {256, 1, 64, 32, 1}},
+      {TD_ROUTINE_ATTENTION, {256, 1, 64, 64, 1}}, {TD_ROUTINE_ATTENTION, {256, 1, 64, 128, 1}},
+  };
+  const char *slow = getenv("TENSORD_SLOW_TESTS");
+  bool in_every_dtype = slow && strcmp(slow, "1") == 0;
+  for (size_t i = 0; i < TD_COUNTOF(shapes); i++) {
+    td_routine_kind kind = shapes[i].kind;
+    bool needs_floats =
+        kind == TD_ROUTINE_CONV || (kind >= TD_ROUTINE_SOFTMAX && kind <= TD_ROUTINE_ATTENTION);
+    for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
+      if (in_every_dtype
+              ? needs_floats && !td_is_float(dtype)
+              : dtype != TD_F16 + i % 3 || shapes[i].extents[0] * shapes[i].extents[1] > 1)
+        continue;
+      td_array array = {true, .type = {dtype, {5, {0}}}};
+      memcpy(array.type.shape.extents, shapes[i].extents, sizeof shapes[i].extents);
+      td_routine routine = {kind, .operands = {array, array, array}, .result = array,
+                            .product = {.window.extents = {1, 1, 1}, .groups = 1}};
+      td_cuda_stage stage;
+      td_cuda_stage_at(&routine, TD_CUDA_THRESHOLDS, 0, &stage);
+      compile_stage(&stage);
+      if (kind == TD_ROUTINE_MATMUL && td_cuda_finish_stage(&routine, true, &stage))
+        compile_stage(&stage);
+    }
+  }
+}
+
 static void large_data_moves_in_vectors(void **state) {
   (void)state;
   static const struct {
@@ -218,8 +268,10 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_template_compiles),
       cmocka_unit_test(every_row_compiles_in_every_dtype),
       cmocka_unit_test(every_reduction_compiles_in_every_kind),
+      cmocka_unit_test(every_routine_compiles),
       cmocka_unit_test(large_data_moves_in_vectors),
       cmocka_unit_test(failures_name_the_cause),
   };
+  if (argc > 2) cmocka_set_test_filter(argv[2]);
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -154,7 +154,8 @@ static cudnnStatus_t describe_convolution(const dnn *api, const td_library_call 
   TD_LIBRARY_TRY(api->cudnnSetConvolutionNdDescriptor(
       out->convolution, window->axes, window->padding, window->strides, window->dilations,
       CUDNN_CROSS_CORRELATION, dtype == TD_F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT));
-  TD_LIBRARY_TRY(api->cudnnSetConvolutionGroupCount(out->convolution, (int)routine->product.groups));
+  TD_LIBRARY_TRY(
+      api->cudnnSetConvolutionGroupCount(out->convolution, (int)routine->product.groups));
   /* Its default allows TF32. */
   cudnnMathType_t math = td_dtype_size(dtype) == 2 ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
   if (dtype == TD_F32 && !routine->product.tf32) math = CUDNN_FMA_MATH;

@@ -3,13 +3,14 @@
 #include <stdio.h>
 
 enum { UNTRIED, TRUSTED, DISTRUSTED };
-enum { MOST_COMPLAINTS = 32 }; /* About single routines, which clients can make without end. */
+enum { MOST_COMPLAINTS = 64 }; /* Clients could cause them without end. */
 
 void td_cuda_libraries_init(td_cuda_libraries *libraries, td_device_pool *pool) {
-  *libraries = (td_cuda_libraries){.pool = pool,
-                                   .cublaslt = {&td_cublaslt, PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
-                                   .cudnn = {&td_cudnn, PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
-                                   .lock = PTHREAD_MUTEX_INITIALIZER};
+  *libraries =
+      (td_cuda_libraries){.pool = pool,
+                          .cublaslt = {&td_cublaslt, PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
+                          .cudnn = {&td_cudnn, PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void td_cuda_libraries_destroy(td_cuda_libraries *libraries) {
@@ -75,7 +76,8 @@ static td_status make_stream(td_cuda_libraries *libraries, td_error *err) {
 static bool is_trusted(td_cuda_libraries *libraries, const td_cuda_way *way,
                        const td_routine *routine, const td_cuda_routine_kernels *kernels) {
   td_cuda_device *device = libraries->pool->device;
-  uint8_t *verdict = &libraries->verdicts[td_cuda_trial_kind(routine, way->fusion)];
+  unsigned kind = td_cuda_trial_kind(routine, way->fusion);
+  uint8_t *verdict = &libraries->verdicts[kind];
   pthread_mutex_lock(&libraries->lock);
   if (*verdict == UNTRIED) {
     td_error err;
@@ -83,12 +85,16 @@ static bool is_trusted(td_cuda_libraries *libraries, const td_cuda_way *way,
     if (status == TD_OK)
       status = td_cuda_try(*way, routine, kernels, libraries->pool, &libraries->stream, &err);
     *verdict = status == TD_OK ? TRUSTED : status == TD_UNAVAILABLE ? DISTRUSTED : UNTRIED;
-    /* A library that does not fuse can still multiply. */
-    if (*verdict == TRUSTED)
-      td_cuda_log(device, false, "uses %s", name_way(way, routine).text);
-    else if (*verdict == DISTRUSTED || libraries->complaints++ < MOST_COMPLAINTS)
+    uint64_t bit = (uint64_t)1 << kind / TD_CUDA_TRIAL_FORMS;
+    if (*verdict == TRUSTED) {
+      if (!(libraries->announced & bit))
+        td_cuda_log(device, false, "uses %s", name_way(way, routine).text);
+      libraries->announced |= bit;
+    } else if (libraries->complaints++ < MOST_COMPLAINTS) {
+      /* A library that does not fuse can still multiply. */
       td_cuda_log(device, !way->fusion, "does not use %s: %s", name_way(way, routine).text,
                   err.text);
+    }
   }
   bool trusted = *verdict == TRUSTED;
   pthread_mutex_unlock(&libraries->lock);

@@ -1,5 +1,5 @@
-/* The libraries of one GPU. Each is loaded when a routine first suits it, and is trusted with a kind
- * of routine only after a trial. Any thread may call, after entering the device. */
+/* The libraries of one GPU. Each is loaded when a routine first suits it, and is trusted with a
+ * kind of routine only after a trial. Any thread may call, after entering the device. */
 #ifndef TD_CUDA_LIBRARIES_LIBRARIES_H
 #define TD_CUDA_LIBRARIES_LIBRARIES_H
 
@@ -11,6 +11,7 @@ typedef struct {
   pthread_mutex_t lock;  /* For trials, and what follows. */
   td_cuda_stream stream; /* Made for the first. */
   uint8_t verdicts[TD_CUDA_TRIAL_KINDS];
+  uint64_t announced; /* A bit for each op, fusion and dtype that the log has named. */
   atomic_int complaints;
 } td_cuda_libraries;
 

@@ -51,9 +51,9 @@ static inline const void *td_library_factor(td_dtype dtype, bool is_one) {
 }
 
 /* Leaves a function that returns the library's own status, in which 0 is success. */
-#define TD_LIBRARY_TRY(call)            \
-  do {                                  \
-    __auto_type library_code = (call);  \
+#define TD_LIBRARY_TRY(call)               \
+  do {                                     \
+    __auto_type library_code = (call);     \
     if (library_code) return library_code; \
   } while (0)
 

@@ -20,7 +20,7 @@ void *td_cuda_symbol(void *handle, const char *name);
 
 /* For a list of functions in an X macro. The second needs api, handle and err in scope. */
 #define TD_CUDA_DECLARE(name) __typeof__(name) *(name);
-#define TD_CUDA_RESOLVE(name)                                      \
+#define TD_CUDA_RESOLVE(name)                                    \
   api->name = (__typeof__(name) *)td_cuda_symbol(handle, #name); \
   if (!api->name) return td_fail(err, TD_UNAVAILABLE, "it has no " #name);
 

@@ -61,8 +61,8 @@ static void shrink_matmul(const td_routine *like, td_routine *small) {
 static void shrink_windows(const td_routine *like, td_routine *small) {
   int64_t deep = is_deep(like), groups = like->product.groups > 1 ? 2 : 1;
   small->product.groups = groups;
-  small->product.window = (td_window){
-      {1 + deep, 3, 3}, {1, 1, 2}, {1, 1, 1}, .before = {0, 1, 1}, .after = {0, 1, 1}};
+  small->product.window =
+      (td_window){{1 + deep, 3, 3}, {1, 1, 2}, {1, 1, 1}, .before = {0, 1, 1}, .after = {0, 1, 1}};
   reshape(&small->operands[0], (td_shape){5, {2, 1 + 2 * deep, 6, 7, CHANNELS}});
   reshape(&small->operands[1], (td_shape){5, {CHANNELS, 1 + deep, 3, 3, CHANNELS / groups}});
   reshape(&small->result, (td_shape){5, {2, 1 + deep, 6, 4, CHANNELS}});
@@ -143,9 +143,9 @@ td_status td_cuda_try(td_cuda_way way, const td_routine *like,
   fill(host.data, &small, way.fusion);
 
   void *memory;
-  td_status status =
-      td_cuda_check(pool->device, cudaMallocFromPoolAsync(&memory, bytes, pool->pool, stream->handle),
-                    "trying a library", err);
+  td_status status = td_cuda_check(
+      pool->device, cudaMallocFromPoolAsync(&memory, bytes, pool->pool, stream->handle),
+      "trying a library", err);
   if (status == TD_OK) {
     status = run_both(&way, &small, kernels, &host, memory, stream, err);
     cudaFreeAsync(memory, stream->handle);

@@ -6,7 +6,8 @@
 #include "kernels/cuda/libraries/way.h"
 #include "kernels/cuda/stream.h"
 
-enum { TD_CUDA_TRIAL_KINDS = 1 << 13 };
+/* Each op, fusion and dtype has a range of TD_CUDA_TRIAL_FORMS. */
+enum { TD_CUDA_TRIAL_FORMS = 1 << 7, TD_CUDA_TRIAL_KINDS = 64 * TD_CUDA_TRIAL_FORMS };
 
 /* Routines and ways with the same number have the same trial. */
 unsigned td_cuda_trial_kind(const td_routine *routine, td_cuda_fusion fusion);

@@ -1,10 +1,10 @@
 #include "kernels/cuda/libraries/way.h"
 
 enum {
-  F32_TERMS_PER_NS = 8000, /* A guess, like those in pass.h. */
-  ROW_GRAIN = 256,         /* Pieces of fewer rows would be slow. */
-  MOST_MATRICES = 65535,   /* In one call. */
-  LONGEST_PIECES = 16,     /* What cannot be cut finer than this many goes to our own kernels. */
+  F32_TERMS_PER_NS = 8000,  /* A guess, like those in pass.h. */
+  ROW_GRAIN = 256,          /* Pieces of fewer rows would be slow. */
+  MOST_MATRICES = 65535,    /* In one call. */
+  LONGEST_PIECES = 16,      /* What cannot be cut finer than this many goes to our own kernels. */
   POOLING_THRESHOLDS = 256, /* Pooling is worth a library only at this many times the work. */
   SMALL_CONVOLUTION = 1 << 21, /* Results. */
 };
@@ -178,8 +178,8 @@ static td_status launch_piece(const td_cuda_way *way, const td_routine *routine,
       io.operands[i] =
           (const char *)io.operands[i] + first * step_bytes(routine, &routine->operands[i]);
   int64_t skipped = first * step_bytes(routine, &routine->result);
-  io.result = leaves_sums(routine, way->fusion) ? io.scratch + 2 * skipped
-                                                : (char *)io.result + skipped;
+  io.result =
+      leaves_sums(routine, way->fusion) ? io.scratch + 2 * skipped : (char *)io.result + skipped;
   if (io.scratch) io.scratch += sums_bytes(routine);
 
   td_library_instance *library = way->library;

@@ -43,7 +43,8 @@ TD_INLINE void td_attention(const td_routine_io &io, const td_attention_params &
   const uint64_t shared_head = td_divide(head, p.sharing.magic, p.sharing.shift);
   int64_t offsets[5];
   TD_UNROLL for (int i = 0; i < 5; i++) {
-    offsets[i] = batch * p.strides[i][0] + (i == 1 || i == 2 ? shared_head : head) * p.strides[i][1];
+    offsets[i] =
+        batch * p.strides[i][0] + (i == 1 || i == 2 ? shared_head : head) * p.strides[i][1];
   }
   const int down = threadIdx.x / 16, across = threadIdx.x % 16;
   const int64_t queries = p.queries, depth = p.depth, columns = p.width - first_column;
@@ -61,7 +62,8 @@ TD_INLINE void td_attention(const td_routine_io &io, const td_attention_params &
 
   const int64_t end =
       p.causal ? td_smaller<int64_t>(p.keys.end, first_query + 16 * Rows) : (int64_t)p.keys.end;
-  TD_ROLLED for (int64_t first_key = p.keys.first; first_key < end; first_key += TD_ATTENTION_KEYS) {
+  TD_ROLLED for (int64_t first_key = p.keys.first; first_key < end;
+                 first_key += TD_ATTENTION_KEYS) {
     T scores[Rows][4] = {};
     TD_ROLLED for (int64_t d = 0; d < depth; d += step) {
       const int length = td_smaller<int64_t>(depth - d, step);
@@ -137,7 +139,8 @@ TD_INLINE void td_attention(const td_routine_io &io, const td_attention_params &
   }
 
   if (!p.keys.is_last) {
-    TD_UNROLL for (int i = 0; i < Rows * STATE; i++) td_store(saved + i, state[i / STATE][i % STATE]);
+    TD_UNROLL for (int i = 0; i < Rows * STATE; i++)
+        td_store(saved + i, state[i / STATE][i % STATE]);
     return;
   }
   TD_UNROLL for (int r = 0; r < Rows; r++) {

@@ -3,21 +3,21 @@
 #define TD_ROLLED _Pragma("unroll 1")
 
 /* A dtype: its bits, the type that holds its value, and the one in which products are summed. */
-#define TD_DEFINE_TYPE(name, Stored, Wide, from, Sum)                             \
-  struct td_##name##_type {                                                       \
-    typedef Stored stored;                                                        \
-    typedef Wide wide;                                                            \
-    typedef Sum sum;                                                              \
-    static constexpr bool is_float = (Wide)0.5 != 0;                              \
-    static constexpr int lanes = sizeof(Stored) == 1 ? 8 : 16 / sizeof(Stored);   \
-    TD_INLINE Wide widen(Stored x) { return td_widen_##name(x); }                 \
-    TD_INLINE Stored narrow(Wide x) { return td_##name##_from_##from(x); }        \
-    TD_INLINE Wide at(const void *data, int64_t offset) {                         \
-      return widen(td_load((const Stored *)data + offset));                       \
-    }                                                                             \
-    TD_INLINE void put(void *data, int64_t offset, Wide x) {                      \
-      td_store((Stored *)data + offset, narrow(x));                               \
-    }                                                                             \
+#define TD_DEFINE_TYPE(name, Stored, Wide, from, Sum)                           \
+  struct td_##name##_type {                                                     \
+    typedef Stored stored;                                                      \
+    typedef Wide wide;                                                          \
+    typedef Sum sum;                                                            \
+    static constexpr bool is_float = (Wide)0.5 != 0;                            \
+    static constexpr int lanes = sizeof(Stored) == 1 ? 8 : 16 / sizeof(Stored); \
+    TD_INLINE Wide widen(Stored x) { return td_widen_##name(x); }               \
+    TD_INLINE Stored narrow(Wide x) { return td_##name##_from_##from(x); }      \
+    TD_INLINE Wide at(const void *data, int64_t offset) {                       \
+      return widen(td_load((const Stored *)data + offset));                     \
+    }                                                                           \
+    TD_INLINE void put(void *data, int64_t offset, Wide x) {                    \
+      td_store((Stored *)data + offset, narrow(x));                             \
+    }                                                                           \
   };
 
 TD_DEFINE_TYPE(bool, uint8_t, int64_t, i64, uint32_t)
@@ -41,11 +41,11 @@ template <typename T> TD_INLINE T td_smaller(T a, T b) { return a < b ? a : b; }
 template <typename T> TD_INLINE T td_infinity() { return (T)td_from_bits_f32(0x7f800000u); }
 /* clang-format on */
 
-#define TD_DEFINE_OVERLOADS(s, F, f)                              \
-  TD_INLINE F td_mad(F a, F b, F c) { return fma##f(a, b, c); }   \
+#define TD_DEFINE_OVERLOADS(s, F, f)                                \
+  TD_INLINE F td_mad(F a, F b, F c) { return fma##f(a, b, c); }     \
   TD_INLINE F td_larger(F a, F b) { return td_maximum_##s(a, b); }  \
   TD_INLINE F td_smaller(F a, F b) { return td_minimum_##s(a, b); } \
-  TD_INLINE F td_exponential(F a) { return exp##f(a); }           \
+  TD_INLINE F td_exponential(F a) { return exp##f(a); }             \
   TD_INLINE F td_logarithm(F a) { return log##f(a); }
 
 TD_DEFINE_OVERLOADS(f32, float, f)

@@ -74,11 +74,13 @@ TD_INLINE void td_sort(const td_routine_io &io, const td_sort_params &p) {
                                   : (uint64_t)td_u32_type::at(positions, element);
   } else {
     const uint64_t end = td_smaller(start + TD_SORT_FIRST_RUN, width);
-    _Pragma("unroll 4") for (uint64_t other = start; other < end; other++) rank += goes_first(other);
+    _Pragma("unroll 4") for (uint64_t other = start; other < end; other++) rank +=
+        goes_first(other);
   }
 
   if (rank >= p.k) return;
-  if (p.is_last && p.gives_positions) return td_u64_type::put(io.result, row * p.k + rank, position);
+  if (p.is_last && p.gives_positions)
+    return td_u64_type::put(io.result, row * p.k + rank, position);
   if (p.is_last) return td_store((stored *)io.result + row * p.k + rank, own);
   const uint64_t to = base + start + rank;
   td_store((stored *)(io.scratch + p.values_at[1]) + to, own);

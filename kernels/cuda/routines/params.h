@@ -10,8 +10,8 @@
 
 enum {
   TD_CUDA_RANK = 16,
-  TD_PRODUCT_TILE = 64,  /* A block's rows and columns. */
-  TD_PRODUCT_STEP = 16,  /* The terms that it has in shared memory. */
+  TD_PRODUCT_TILE = 64, /* A block's rows and columns. */
+  TD_PRODUCT_STEP = 16, /* The terms that it has in shared memory. */
   TD_ATTENTION_KEYS = 64,
   TD_MOVES_PER_THREAD = 4,
   TD_SORT_FIRST_RUN = 32,
@@ -67,7 +67,7 @@ typedef struct {
 
 /* A convolution's batch is its groups, and its rows are the result's positions. */
 typedef struct {
-  td_space batch; /* Of a, b and the result. */
+  td_space batch;                /* Of a, b and the result. */
   td_extent across, down, parts; /* Tiles, and how many blocks share each one's terms. */
   uint64_t rows, columns, terms, part_terms;
   int64_t a_row, a_term, b_column, b_term;
@@ -139,7 +139,7 @@ typedef struct {
 /* Sorted runs are merged in pairs, between two halves of scratch. Each keeps its first k alone. */
 typedef struct {
   td_extent width;
-  uint64_t count, k, run; /* A run of 0 stands for the operand. */
+  uint64_t count, k, run;                 /* A run of 0 stands for the operand. */
   uint64_t values_at[2], positions_at[2]; /* In bytes; where to read, and where to write. */
   bool is_last, descending, gives_positions, wide_positions;
 } td_sort_params;

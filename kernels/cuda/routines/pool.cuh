@@ -9,8 +9,10 @@ TD_INLINE int64_t td_taps_within(int64_t distance, int64_t dilation, int64_t tap
 template <typename Type, typename T = typename Type::wide>
 TD_INLINE T td_lowest() {
   typedef typename Type::stored stored;
-  if constexpr (Type::is_float) return -td_infinity<T>();
-  else return (stored)-1 < 0 ? (T)(stored)((uint64_t)1 << (8 * sizeof(stored) - 1)) : 0;
+  if constexpr (Type::is_float)
+    return -td_infinity<T>();
+  else
+    return (stored)-1 < 0 ? (T)(stored)((uint64_t)1 << (8 * sizeof(stored) - 1)) : 0;
 }
 
 template <typename Type>

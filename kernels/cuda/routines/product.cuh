@@ -134,7 +134,9 @@ TD_INLINE void td_product(const td_routine_io &io, const td_product_params &p) {
   }
 
   const uint64_t corner = offsets[2] + (first_row + down * 4) * p.pitch + first_column + across * 4;
-  const auto exists = [&](int i) { return down * 4 + i / 4 < rows && across * 4 + i % 4 < columns; };
+  const auto exists = [&](int i) {
+    return down * 4 + i / 4 < rows && across * 4 + i % 4 < columns;
+  };
   const auto place = [&](int i) { return corner + i / 4 * p.pitch + i % 4; };
   if (p.parts.count > 1) {
     sum *to = (sum *)io.scratch + part * p.count;
@@ -149,7 +151,8 @@ TD_INLINE void td_product(const td_routine_io &io, const td_product_params &p) {
   }
   const uint64_t bias_at = batch * p.bias_step + first_column + across * 4;
   TD_UNROLL for (int i = 0; i < 16; i++) {
-    const sum bias = io.operands[2] && exists(i) ? (sum)Type::at(io.operands[2], bias_at + i % 4) : 0;
+    const sum bias =
+        io.operands[2] && exists(i) ? (sum)Type::at(io.operands[2], bias_at + i % 4) : 0;
     const sum residual = io.operands[3] && exists(i) ? (sum)Type::at(io.operands[3], place(i)) : 0;
     sums[i] = sums[i] + bias + residual;
   }

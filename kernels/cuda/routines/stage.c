@@ -13,15 +13,15 @@ extern const char td_cuda_common_source[], td_cuda_product_source[], td_cuda_poo
     td_cuda_order_source[];
 
 enum {
-  TERMS_PER_NS = 4000,     /* Of our own products. A guess, like those in pass.h. */
-  BUSY_BLOCKS = 256,       /* Enough to fill a GPU. */
-  ROW_ELEMENTS = 16,       /* For each thread. */
+  TERMS_PER_NS = 4000, /* Of our own products. A guess, like those in pass.h. */
+  BUSY_BLOCKS = 256,   /* Enough to fill a GPU. */
+  ROW_ELEMENTS = 16,   /* For each thread. */
   LONG_ROW_ELEMENTS = 64,
   SCAN_SEGMENT = 32,
   LEAST_PART_TERMS = 64,
 };
 
-#define KERNEL(stage, file, name, type) \
+#define KERNEL(stage, file, name, type)                                  \
   ((stage)->source = td_cuda_##file##_source, (stage)->function = #name, \
    (stage)->params_type = "td_" #type "_params", &(stage)->params.type)
 
@@ -95,9 +95,9 @@ static td_window_params window_of(const td_routine *routine, int64_t groups) {
   td_window_params params = {.channels = extent_of(x[4] / groups), .pitch = x[4]};
   for (int i = 0; i < TD_SPATIAL_AXES; i++) {
     params.out[i] = extent_of(routine->result.type.shape.extents[1 + i]);
-    params.taps[i] = extent_of(routine->kind == TD_ROUTINE_CONV
-                                   ? routine->operands[1].type.shape.extents[1 + i]
-                                   : window->extents[i]);
+    params.taps[i] =
+        extent_of(routine->kind == TD_ROUTINE_CONV ? routine->operands[1].type.shape.extents[1 + i]
+                                                   : window->extents[i]);
     params.in[i] = x[1 + i];
     params.strides[i] = window->strides[i];
     params.dilations[i] = window->dilations[i];
@@ -123,8 +123,12 @@ bool td_cuda_finish_stage(const td_routine *routine, bool adds, td_cuda_stage *o
   *out_stage = (td_cuda_stage){.dtype = type->dtype, .is_finish = true, .stage_count = 1};
   adds &= routine->operands[2].given || routine->operands[3].given;
   *KERNEL(out_stage, product, td_finish, finish) =
-      (td_finish_params){(uint64_t)count, 0,    extent_of(pitch), routine->product.activation,
-                         adds,            all_aligned(routine, 2, pitch)};
+      (td_finish_params){(uint64_t)count,
+                         0,
+                         extent_of(pitch),
+                         routine->product.activation,
+                         adds,
+                         all_aligned(routine, 2, pitch)};
   int64_t lanes = TD_MIN(8, TD_CUDA_VECTOR_BYTES / (int64_t)td_dtype_size(type->dtype));
   set_threads(out_stage, td_ceil_div(count, lanes), 3 * TD_CUDA_VECTOR_BYTES);
   return adds || routine->product.activation;
@@ -149,7 +153,9 @@ static void lay_out_product(const td_routine *routine, td_product_params *p) {
   p->bias_step = p->columns /= (uint64_t)groups;
   p->b_term = 1;
   p->b_column = (int64_t)p->terms;
-  p->batch = (td_space){(uint64_t)groups, 1, {extent_of(groups)},
+  p->batch = (td_space){(uint64_t)groups,
+                        1,
+                        {extent_of(groups)},
                         .strides = {{(int64_t)p->window.channels.count},
                                     {(int64_t)(p->columns * p->terms)},
                                     {(int64_t)p->columns}}};
@@ -175,8 +181,10 @@ static void product(const td_routine *routine, int64_t serial, int64_t number,
     stage->block_ns *= (double)parts;
   } else {
     td_product_params *p = KERNEL(stage, product, td_product, product);
-    *p = (td_product_params){.parts = extent_of(parts), .terms = (uint64_t)terms,
-                             .part_terms = (uint64_t)length, .count = (uint64_t)count,
+    *p = (td_product_params){.parts = extent_of(parts),
+                             .terms = (uint64_t)terms,
+                             .part_terms = (uint64_t)length,
+                             .count = (uint64_t)count,
                              .activation = routine->product.activation};
     lay_out_product(routine, p);
     p->across = extent_of(td_ceil_div((int64_t)p->columns, TD_PRODUCT_TILE));
@@ -241,8 +249,13 @@ static void attention(const td_routine *routine, int64_t serial, int64_t number,
   int64_t down = td_ceil_div(y[2], (int64_t)16 * height), terms = k[3] + (int64_t)16 * columns;
   td_attention_params *p = KERNEL(stage, attention, td_attention, attention);
   *p = (td_attention_params){
-      extent_of(across), extent_of(down), extent_of(y[1]), extent_of(y[1] / k[1]),
-      (uint64_t)y[2], (uint64_t)k[3], (uint64_t)y[3],
+      extent_of(across),
+      extent_of(down),
+      extent_of(y[1]),
+      extent_of(y[1] / k[1]),
+      (uint64_t)y[2],
+      (uint64_t)k[3],
+      (uint64_t)y[3],
       take_stint(stage, k[2], TD_MAX(serial / terms, 1) * TD_ATTENTION_KEYS, number),
       .causal = routine->attention.causal,
       .hidden_is_nan = routine->attention.hidden_is_nan,
@@ -263,10 +276,11 @@ static void attention(const td_routine *routine, int64_t serial, int64_t number,
 static bool widen_words(const td_routine *routine, td_move_params *p) {
   td_space *space = &p->space;
   uint32_t bytes = 2 * (uint32_t)p->word_bytes;
-  bool fits = bytes <= TD_CUDA_VECTOR_BYTES && space->rank && space->extents[0].count % 2 == 0 &&
-              space->strides[0][0] == 1 && space->strides[1][0] == 0 && space->strides[2][0] == 1 &&
-              p->stride % 2 == 0 && td_cuda_alignment(&routine->operands[0]) >= bytes &&
-              routine->result.offset * (int64_t)td_dtype_size(routine->result.type.dtype) % bytes == 0;
+  bool fits =
+      bytes <= TD_CUDA_VECTOR_BYTES && space->rank && space->extents[0].count % 2 == 0 &&
+      space->strides[0][0] == 1 && space->strides[1][0] == 0 && space->strides[2][0] == 1 &&
+      p->stride % 2 == 0 && td_cuda_alignment(&routine->operands[0]) >= bytes &&
+      routine->result.offset * (int64_t)td_dtype_size(routine->result.type.dtype) % bytes == 0;
   for (int axis = 1; axis < space->rank; axis++)
     fits &= space->strides[0][axis] % 2 == 0 && space->strides[2][axis] % 2 == 0;
   if (!fits) return false;
@@ -292,10 +306,10 @@ static void move(const td_routine *routine, td_cuda_stage *stage) {
   const td_array *arrays[] = {&routine->operands[0], gathers ? &routine->operands[1] : NULL,
                               &routine->result};
   td_move_params *p = KERNEL(stage, move, td_move, move);
-  *p = (td_move_params){space_of(&routine->result.type.shape, UINT32_MAX, arrays),
-                        gathers ? routine->indexed.extent : 0,
-                        gathers ? routine->indexed.stride : 0,
-                        (int32_t)td_dtype_size(stage->dtype)};
+  *p =
+      (td_move_params){space_of(&routine->result.type.shape, UINT32_MAX, arrays),
+                       gathers ? routine->indexed.extent : 0, gathers ? routine->indexed.stride : 0,
+                       (int32_t)td_dtype_size(stage->dtype)};
   while (widen_words(routine, p)) continue;
   set_moves(stage, p->space.count, p->word_bytes);
 }
@@ -305,7 +319,8 @@ static void pad(const td_routine *routine, td_cuda_stage *stage) {
   const td_shape *shape = &routine->result.type.shape;
   td_pad_params *p = KERNEL(stage, move, td_pad, pad);
   *p = (td_pad_params){{.count = (uint64_t)td_shape_count(shape), .rank = shape->rank},
-                       (int32_t)td_dtype_size(stage->dtype), routine->pad.mode};
+                       (int32_t)td_dtype_size(stage->dtype),
+                       routine->pad.mode};
   for (int i = 0, axis = shape->rank - 1; axis >= 0; i++, axis--) {
     p->space.extents[i] = extent_of(shape->extents[axis]);
     p->space.strides[0][i] = x->strides[axis];
@@ -344,12 +359,16 @@ static void scan(const td_routine *routine, int64_t number, td_cuda_stage *stage
   }
   int64_t level = number < top ? number : 2 * top - number;
   int64_t segments = td_ceil_div(counts[level], length);
-  *KERNEL(stage, order, td_scan, scan) = (td_scan_params){
-      extent_of(x[2]),         extent_of(segments),
-      (uint64_t)(lines * segments), (uint64_t)counts[level],
-      (uint64_t)length,        places[level],
-      level < top ? places[level + 1] : -1, number < top,
-      routine->scan.multiplies, routine->result.type.shape.extents[1] > x[1]};
+  *KERNEL(stage, order, td_scan, scan) =
+      (td_scan_params){extent_of(x[2]),
+                       extent_of(segments),
+                       (uint64_t)(lines * segments),
+                       (uint64_t)counts[level],
+                       (uint64_t)length,
+                       places[level],
+                       level < top ? places[level + 1] : -1,
+                       number<top, routine->scan.multiplies, routine->result.type.shape.extents[1]>
+                           x[1]};
   stage->stage_count = 2 * top + 1;
   stage->scratch_bytes = bytes_of(used, sum_size(stage->dtype));
   set_threads(stage, lines * segments, 16 * (double)TD_MIN(length, counts[level]));
@@ -417,7 +436,8 @@ void td_cuda_emit_stage(const td_cuda_stage *stage, const char *name, td_text *t
 
 td_status td_cuda_launch_stage(td_cuda_stage *stage, const td_cuda_kernel *kernel, td_routine_io io,
                                td_cuda_queue *queue, td_error *err) {
-  td_cuda_grid grid = {kernel, {&io, &stage->params}, &io.first_block, stage->blocks, stage->block_ns};
+  td_cuda_grid grid = {
+      kernel, {&io, &stage->params}, &io.first_block, stage->blocks, stage->block_ns};
   return td_cuda_launch_grid(queue, grid, err);
 }
 
@@ -428,7 +448,8 @@ td_status td_cuda_launch_stages(const td_routine *routine, td_cuda_thresholds th
   int64_t number = 0;
   do {
     td_cuda_stage_at(routine, thresholds, number, &stage);
-    TD_TRY(td_cuda_launch_stage(&stage, stage.is_finish ? kernels->finish : kernels->first, *io, queue, err));
+    TD_TRY(td_cuda_launch_stage(&stage, stage.is_finish ? kernels->finish : kernels->first, *io,
+                                queue, err));
   } while (++number < stage.stage_count);
   return TD_OK;
 }

@@ -33,7 +33,7 @@ typedef struct {
   double alpha, beta;
 } product_work;
 
-#define SET(field) \
+#define SET(field)                                                                              \
   (STANDIN_REQUIRE(sizeInBytes == sizeof(field), "attribute %d has the wrong size", (int)attr), \
    memcpy(&(field), buf, sizeInBytes), CUBLAS_STATUS_SUCCESS)
 
@@ -44,10 +44,10 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-#define DESTROY(name, Type, object)   \
-  cublasStatus_t name(Type object) {  \
-    standin_destroy(object);          \
-    return CUBLAS_STATUS_SUCCESS;     \
+#define DESTROY(name, Type, object)  \
+  cublasStatus_t name(Type object) { \
+    standin_destroy(object);         \
+    return CUBLAS_STATUS_SUCCESS;    \
   }
 
 DESTROY(cublasLtDestroy, cublasLtHandle_t, lightHandle)
@@ -81,7 +81,9 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cud
   STANDIN_REQUIRE(ld >= (int64_t)rows, "columns overlap");
   matrix *made = standin_create(sizeof *made);
   td_dtype wide = type == CUDA_R_32F ? TD_F32 : TD_F64;
-  *made = (matrix){type == CUDA_R_16F ? TD_F16 : type == CUDA_R_16BF ? TD_BF16 : wide,
+  *made = (matrix){type == CUDA_R_16F    ? TD_F16
+                   : type == CUDA_R_16BF ? TD_BF16
+                                         : wide,
                    (int64_t)rows, (int64_t)cols, ld, .batch = 1};
   *matLayout = (cublasLtMatrixLayout_t)made;
   return CUBLAS_STATUS_SUCCESS;
@@ -121,9 +123,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatmulPreference_t preference, int requestedAlgoCount,
     cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int *returnAlgoCount) {
   const wish_list *wishes = (wish_list *)preference;
-  STANDIN_REQUIRE(lightHandle && operationDesc && Adesc && Bdesc && Cdesc && Ddesc &&
-                      requestedAlgoCount > 0,
-                  "a bad request for an algorithm");
+  STANDIN_REQUIRE(
+      lightHandle && operationDesc && Adesc && Bdesc && Cdesc && Ddesc && requestedAlgoCount > 0,
+      "a bad request for an algorithm");
   STANDIN_REQUIRE(wishes->schemes == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
                   "parts of a sum might be rounded to 16 bits");
   *returnAlgoCount = standin.vendor != STANDIN_REFUSES;
@@ -132,8 +134,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   return CUBLAS_STATUS_SUCCESS;
 }
 
-static int64_t place(const matrix *of, bool transposed, int64_t batch, int64_t row, int64_t column) {
-  return batch * of->batch_stride + (transposed ? row * of->pitch + column : column * of->pitch + row);
+static int64_t place(const matrix *of, bool transposed, int64_t batch, int64_t row,
+                     int64_t column) {
+  return batch * of->batch_stride +
+         (transposed ? row * of->pitch + column : column * of->pitch + row);
 }
 
 static void multiply(const product_work *self, int64_t batch, int64_t row, int64_t column) {
@@ -174,7 +178,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                               cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t *algo,
                               void *workspace, size_t workspaceSizeInBytes, cudaStream_t stream) {
   if (standin.vendor == STANDIN_FAILS) return CUBLAS_STATUS_EXECUTION_FAILED;
-  const matrix *a = (matrix *)Adesc, *b = (matrix *)Bdesc, *c = (matrix *)Cdesc, *d = (matrix *)Ddesc;
+  const matrix *a = (matrix *)Adesc, *b = (matrix *)Bdesc, *c = (matrix *)Cdesc,
+               *d = (matrix *)Ddesc;
   const product *how = (product *)computeDesc;
   bool flips_a = how->operations[0], flips_b = how->operations[1];
   STANDIN_REQUIRE(lightHandle && (flips_a ? a->columns : a->rows) == d->rows &&
@@ -182,7 +187,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                       (flips_a ? a->rows : a->columns) == (flips_b ? b->columns : b->rows) &&
                       a->batch == d->batch && b->batch == d->batch && c->batch == d->batch,
                   "the matrices do not fit");
-  STANDIN_REQUIRE((a->dtype == TD_F64) == (how->compute == CUBLAS_COMPUTE_64F), "a bad computation");
+  STANDIN_REQUIRE((a->dtype == TD_F64) == (how->compute == CUBLAS_COMPUTE_64F),
+                  "a bad computation");
   wish_list promised;
   memcpy(&promised, algo, sizeof promised);
   const void *data[] = {A, B, C, D};
@@ -190,8 +196,19 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     STANDIN_REQUIRE((uintptr_t)data[i] % promised.alignments[i] == 0, "a matrix is misaligned");
   STANDIN_REQUIRE(promised.workspace <= workspaceSizeInBytes, "the workspace is too small");
   product_work *work = standin_new(sizeof *work);
-  *work = (product_work){{.run = run_product}, *how, *a, *b, *c, *d, A, B, C, D, workspace,
-                         workspaceSizeInBytes, standin_factor(alpha, a->dtype),
+  *work = (product_work){{.run = run_product},
+                         *how,
+                         *a,
+                         *b,
+                         *c,
+                         *d,
+                         A,
+                         B,
+                         C,
+                         D,
+                         workspace,
+                         workspaceSizeInBytes,
+                         standin_factor(alpha, a->dtype),
                          standin_factor(beta, a->dtype)};
   standin_enqueue(stream, &work->work);
   return CUBLAS_STATUS_SUCCESS;

@@ -62,8 +62,9 @@ typedef struct {
     standin_destroy(object);                   \
     return CUDNN_STATUS_SUCCESS;               \
   }
-#define DESCRIPTOR(Name, object) \
-  LIFE(cudnnCreate##Name##Descriptor, cudnnDestroy##Name##Descriptor, cudnn##Name##Descriptor_t, object)
+#define DESCRIPTOR(Name, object)                                                                 \
+  LIFE(cudnnCreate##Name##Descriptor, cudnnDestroy##Name##Descriptor, cudnn##Name##Descriptor_t, \
+       object)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 LIFE(cudnnCreate, cudnnDestroy, cudnnHandle_t, handle)
@@ -87,9 +88,10 @@ cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensorDesc,
                                          const int strideA[]) {
   STANDIN_REQUIRE(nbDims == 4 || nbDims == 5, "a tensor has %d axes", nbDims);
   td_dtype wide = dataType == CUDNN_DATA_FLOAT ? TD_F32 : TD_F64;
-  *tensorDesc = (struct cudnnTensorStruct){
-      dataType == CUDNN_DATA_HALF ? TD_F16 : dataType == CUDNN_DATA_BFLOAT16 ? TD_BF16 : wide,
-      nbDims, .extents[2] = 1};
+  *tensorDesc = (struct cudnnTensorStruct){dataType == CUDNN_DATA_HALF       ? TD_F16
+                                           : dataType == CUDNN_DATA_BFLOAT16 ? TD_BF16
+                                                                             : wide,
+                                           nbDims, .extents[2] = 1};
   for (int i = 0; i < nbDims; i++) {
     tensorDesc->extents[i < 2 ? i : i + 5 - nbDims] = dimA[i];
     tensorDesc->strides[i < 2 ? i : i + 5 - nbDims] = strideA[i];
@@ -118,9 +120,10 @@ static window window_of(int axes, const int *extents, const int *padding, const 
   return made;
 }
 
-cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t convDesc, int arrayLength,
-                                              const int padA[], const int filterStrideA[],
-                                              const int dilationA[], cudnnConvolutionMode_t mode,
+cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t convDesc,
+                                              int arrayLength, const int padA[],
+                                              const int filterStrideA[], const int dilationA[],
+                                              cudnnConvolutionMode_t mode,
                                               cudnnDataType_t computeType) {
   STANDIN_REQUIRE(mode == CUDNN_CROSS_CORRELATION && computeType != CUDNN_DATA_HALF,
                   "a convolution would be flipped, or summed in 16 bits");
@@ -146,7 +149,8 @@ cudnnStatus_t cudnnSetPoolingNdDescriptor(cudnnPoolingDescriptor_t poolingDesc,
                                           const int windowDimA[], const int paddingA[],
                                           const int strideA[]) {
   STANDIN_REQUIRE(maxpoolingNanOpt == CUDNN_PROPAGATE_NAN, "a maximum would lose NaN");
-  *poolingDesc = (struct cudnnPoolingStruct){window_of(nbDims, windowDimA, paddingA, strideA, NULL), mode};
+  *poolingDesc =
+      (struct cudnnPoolingStruct){window_of(nbDims, windowDimA, paddingA, strideA, NULL), mode};
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -194,7 +198,8 @@ static double fold_window(const window_work *self, const int64_t *out) {
     if (!inside) continue;
     met++;
     double x = standin_read(&self->work, self->x_data, self->x.dtype, place(&self->x, in)), w = 1;
-    if (self->groups) w = standin_read(&self->work, self->w_data, self->w.dtype, place(&self->w, tap));
+    if (self->groups)
+      w = standin_read(&self->work, self->w_data, self->w.dtype, place(&self->w, tap));
     if (is_maximum)
       total = x > total || isnan(x) ? x : total;
     else
@@ -228,11 +233,13 @@ static cudnnStatus_t enqueue(cudnnHandle_t handle, window_work work, const void 
   for (int i = 0; i < AXES; i++) {
     if (work.groups) work.window.extents[i] = (int)work.w.extents[2 + i];
     const window *by = &work.window;
-    int64_t room = work.x.extents[2 + i] + 2L * by->padding[i] - (by->extents[i] - 1L) * by->dilations[i];
+    int64_t room =
+        work.x.extents[2 + i] + 2L * by->padding[i] - (by->extents[i] - 1L) * by->dilations[i];
     STANDIN_REQUIRE(work.y.extents[2 + i] == (room - 1) / by->strides[i] + 1, "y does not fit");
   }
-  STANDIN_REQUIRE(((uintptr_t)work.x_data | (uintptr_t)work.w_data | (uintptr_t)work.y_data) % 16 == 0,
-                  "a tensor is misaligned");
+  STANDIN_REQUIRE(
+      ((uintptr_t)work.x_data | (uintptr_t)work.w_data | (uintptr_t)work.y_data) % 16 == 0,
+      "a tensor is misaligned");
   work.work.run = run_windows;
   work.alpha = standin_factor(alpha, work.x.dtype);
   work.beta = standin_factor(beta, work.x.dtype);
@@ -246,24 +253,40 @@ cudnnStatus_t cudnnPoolingForward(cudnnHandle_t handle, const cudnnPoolingDescri
                                   const void *alpha, const cudnnTensorDescriptor_t xDesc,
                                   const void *x, const void *beta,
                                   const cudnnTensorDescriptor_t yDesc, void *y) {
-  window_work work = {.x = *xDesc, .y = *yDesc, .x_data = x, .z_data = y, .y_data = y,
-                      .window = poolingDesc->window, .mode = poolingDesc->mode};
+  window_work work = {.x = *xDesc,
+                      .y = *yDesc,
+                      .x_data = x,
+                      .z_data = y,
+                      .y_data = y,
+                      .window = poolingDesc->window,
+                      .mode = poolingDesc->mode};
   return enqueue(handle, work, alpha, beta);
 }
 
 cudnnStatus_t cudnnConvolutionBiasActivationForward(
     cudnnHandle_t handle, const void *alpha1, const cudnnTensorDescriptor_t xDesc, const void *x,
     const cudnnFilterDescriptor_t wDesc, const void *w, const cudnnConvolutionDescriptor_t convDesc,
-    cudnnConvolutionFwdAlgo_t algo, void *workSpace, size_t workSpaceSizeInBytes, const void *alpha2,
-    const cudnnTensorDescriptor_t zDesc, const void *z, const cudnnTensorDescriptor_t biasDesc,
-    const void *bias, const cudnnActivationDescriptor_t activationDesc,
-    const cudnnTensorDescriptor_t yDesc, void *y) {
+    cudnnConvolutionFwdAlgo_t algo, void *workSpace, size_t workSpaceSizeInBytes,
+    const void *alpha2, const cudnnTensorDescriptor_t zDesc, const void *z,
+    const cudnnTensorDescriptor_t biasDesc, const void *bias,
+    const cudnnActivationDescriptor_t activationDesc, const cudnnTensorDescriptor_t yDesc,
+    void *y) {
   STANDIN_REQUIRE(zDesc == yDesc && workSpaceSizeInBytes >= WORKSPACE_BYTES, "a bad convolution");
   STANDIN_REQUIRE(!biasDesc || (bias && biasDesc->extents[1] == yDesc->extents[1] &&
                                 algo == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM),
                   "a bad fused convolution");
-  window_work work = {{0}, *xDesc, wDesc->tensor, *yDesc, x, w, z, bias, y, workSpace,
-                      convDesc->window, convDesc->groups,
+  window_work work = {{0},
+                      *xDesc,
+                      wDesc->tensor,
+                      *yDesc,
+                      x,
+                      w,
+                      z,
+                      bias,
+                      y,
+                      workSpace,
+                      convDesc->window,
+                      convDesc->groups,
                       .rounds = xDesc->dtype == TD_F32 && convDesc->math != CUDNN_FMA_MATH,
                       .rectifies = activationDesc && activationDesc->mode == CUDNN_ACTIVATION_RELU};
   return enqueue(handle, work, alpha1, alpha2);
@@ -277,7 +300,7 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha,
                                       size_t workSpaceSizeInBytes, const void *beta,
                                       const cudnnTensorDescriptor_t yDesc, void *y) {
   return cudnnConvolutionBiasActivationForward(handle, alpha, xDesc, x, wDesc, w, convDesc, algo,
-                                               workSpace, workSpaceSizeInBytes, beta, yDesc, y, NULL,
-                                               NULL, NULL, yDesc, y);
+                                               workSpace, workSpaceSizeInBytes, beta, yDesc, y,
+                                               NULL, NULL, NULL, yDesc, y);
 }
 #endif

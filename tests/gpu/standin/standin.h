@@ -1,6 +1,6 @@
-/* A stand-in for the CUDA runtime, NVRTC, cuBLASLt and cuDNN, for tests on machines with no GPU. It runs the very
- * source that NVRTC would get, and is stricter than CUDA: whatever would be a race or a memory
- * error there prints a message and aborts here. It says nothing about speed.
+/* A stand-in for the CUDA runtime, NVRTC, cuBLASLt and cuDNN, for tests on machines with no GPU. It
+ * runs the very source that NVRTC would get, and is stricter than CUDA: whatever would be a race or
+ * a memory error there prints a message and aborts here. It says nothing about speed.
  *
  * A test that loads it as a module sets it up through the environment:
  *   TENSORD_STANDIN_DEVICES=N          how many GPUs there are (1)
@@ -27,7 +27,7 @@ typedef enum {
   STANDIN_ABSENT,
   STANDIN_REFUSES,   /* No algorithm is found. */
   STANDIN_FAILS,     /* Every launch fails. */
-  STANDIN_WRONG,     /* One element of each result. */
+  STANDIN_WRONG,     /* One element in a hundred. */
   STANDIN_LOSES_NAN, /* relu makes 0 of it. */
 } standin_vendor;
 

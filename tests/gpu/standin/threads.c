@@ -105,8 +105,7 @@ static thread_state run_warp(unsigned first) {
       STANDIN_REQUIRE(lanes[i].state == lanes[0].state,
                       "only part of a warp reached a shuffle or barrier");
     if (lanes[0].state != AT_SHUFFLE) return lanes[0].state;
-    for (int i = 0; i < WARP; i++)
-      lanes[i].received = lanes[lanes[i].from_lane].offered;
+    for (int i = 0; i < WARP; i++) lanes[i].received = lanes[lanes[i].from_lane].offered;
   }
 }
 
@@ -127,8 +126,7 @@ void standin_run_grid(const standin_kernel *kernel, void **arguments, unsigned b
   grid.kernel = kernel;
   grid.arguments = arguments;
   grid.device = device;
-  grid.host =
-      (standin_host){.access = access_memory, .shuffle = shuffle, .barrier = barrier};
+  grid.host = (standin_host){.access = access_memory, .shuffle = shuffle, .barrier = barrier};
   bool last_first = grid.backwards;
   for (unsigned i = 0; i < blocks; i++) {
     grid.host.block.x = last_first ? blocks - 1 - i : i;

@@ -32,7 +32,7 @@ double standin_read(const standin_work *work, const void *data, td_dtype dtype, 
 }
 
 void standin_write(const standin_work *work, void *data, td_dtype dtype, int64_t at, double value) {
-  if (standin.vendor == STANDIN_WRONG && at == 5) value += 1;
+  if (standin.vendor == STANDIN_WRONG && at % 100 == 5) value += 1;
   td_element rounded = td_scalar_cast(td_scalar_float(value), dtype);
   memcpy(element(work, data, dtype, at), &rounded, td_dtype_size(dtype));
 }

@@ -1,5 +1,5 @@
-/* What the models of cuBLASLt and cuDNN share. They follow the libraries' manuals for the calls that
- * the backend makes, and take every liberty that those allow. */
+/* What the models of cuBLASLt and cuDNN share. They follow the libraries' manuals for the calls
+ * that the backend makes, and take every liberty that those allow. */
 #ifndef TD_TESTS_GPU_STANDIN_VENDOR_H
 #define TD_TESTS_GPU_STANDIN_VENDOR_H
 
