@@ -2,7 +2,7 @@
 
 As a script it lists each test that does not pass, and gives its arguments to the daemon:
 
-    PYTHONPATH=tests python tests/onnx/test_node_tests.py --device cuda
+    PYTHONPATH=tests python tests/onnx_ops/test_node_tests.py --device cuda
 """
 
 import sys
