@@ -117,7 +117,8 @@ static td_symbol weak(td_builder *b, td_scalar scalar) {
   td_dtype dtype = scalar.kind == TD_KIND_FLOAT      ? TD_F64
                    : scalar.kind == TD_KIND_UNSIGNED ? TD_U64
                                                      : TD_I64;
-  td_symbol symbol = add(b, (td_definition){TD_IS_WEAK, .operand = {true, scalar, .type.dtype = dtype}});
+  td_symbol symbol =
+      add(b, (td_definition){TD_IS_WEAK, .operand = {true, scalar, .type.dtype = dtype}});
   td_definition *made = td_definition_of(b, symbol);
   if (symbol) made->data = &made->operand.scalar.i;
   return symbol;
@@ -139,6 +140,15 @@ td_symbol td_argument_symbol(td_builder *b, size_t argument, const td_type *type
   return add(b, (td_definition){TD_IS_ARGUMENT, .operand.type = *type, .argument = argument});
 }
 
+td_symbol td_sequence_symbol(td_builder *b, td_symbols items) {
+  return add(b, (td_definition){TD_IS_SEQUENCE, .input_count = items.count,
+                                .inputs = keep(b, items.items, items.count, sizeof(td_symbol))});
+}
+
+bool td_is_sequence(const td_builder *b, td_symbol symbol) {
+  return td_definition_of(b, symbol)->kind == TD_IS_SEQUENCE;
+}
+
 td_symbol td_tensor_symbol(td_builder *b, td_onnx_tensor *tensor) {
   static const int64_t no_elements;
   const void *data = NULL;
@@ -146,7 +156,8 @@ td_symbol td_tensor_symbol(td_builder *b, td_onnx_tensor *tensor) {
     data = &no_elements;
   else if (td_stays_on_host(tensor))
     data = tensor->buffer->data;
-  td_symbol x = add(b, (td_definition){TD_IS_TENSOR, .operand.type = tensor->type, .data = data, .tensor = tensor});
+  td_symbol x = add(b, (td_definition){TD_IS_TENSOR, .operand.type = tensor->type, .data = data,
+                                       .tensor = tensor});
   if (tensor->narrowed) x = TD_APPLY_WITH(b, "cast", TD_ATTRS(td_string_attr("dtype", "f32")), x);
   if (!tensor->last_axis_was) return x;
   int64_t axes[TD_MAX_RANK];
@@ -167,7 +178,8 @@ static bool is_single(const td_definition *x) {
 
 /* A constant of one element goes into the launch as a scalar, so that it needs no buffer. */
 static void weaken(td_builder *b, td_definition *node) {
-  if (node->op->kind != TD_OP_ELEMENTWISE || node->input_count != 2u + (node->op->id == TD_OP_where))
+  if (node->op->kind != TD_OP_ELEMENTWISE ||
+      node->input_count != 2u + (node->op->id == TD_OP_where))
     return;
   td_symbol *pair = &node->inputs[node->input_count - 2];
   for (int i = 0; i < 2; i++) {
@@ -198,7 +210,8 @@ static td_symbol simplify_view(td_builder *b, const td_definition *node) {
     items[i] = id == TD_OP_reshape
                    ? shape->extents[i]
                    : x->signature->selection.axes[node->signature->selection.axes[i]];
-  td_attr list = td_list_attr(b, id == TD_OP_reshape ? "shape" : "axes", items, (size_t)shape->rank);
+  td_attr list =
+      td_list_attr(b, id == TD_OP_reshape ? "shape" : "axes", items, (size_t)shape->rank);
   return TD_APPLY_WITH(b, node->op->name, TD_ATTRS(list), x->inputs[0]);
 }
 

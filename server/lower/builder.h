@@ -12,9 +12,14 @@
 
 typedef struct td_builder td_builder;
 
-/* A tensor or a weak scalar. */
+/* A tensor or a weak scalar, or a sequence where a call says so. */
 typedef uint32_t td_symbol;
 #define TD_NO_SYMBOL ((td_symbol)0)
+
+typedef struct {
+  td_symbol *items;
+  size_t count;
+} td_symbols;
 
 /* One ONNX op of the default domain, for opsets 11 on. */
 typedef struct {
@@ -25,6 +30,7 @@ typedef struct {
   /* For a function that serves several ops: the registry's op, and any number. */
   const char *op;
   int variant;
+  int since; /* The opset that defined it, if that is before 11 and none has changed it. */
 } td_translation;
 
 /* Failures. */
@@ -43,6 +49,11 @@ size_t td_input_count(const td_builder *b);
 size_t td_output_count(const td_builder *b);
 td_symbol td_input(td_builder *b, size_t index);    /* Rejects one that was left out. */
 td_symbol td_optional(td_builder *b, size_t index); /* TD_NO_SYMBOL if it was. */
+/* Those two reject a sequence. This takes either, for td_output() or td_run_graph() to pass on. */
+td_symbol td_any_input(td_builder *b, size_t index);
+bool td_is_sequence(const td_builder *b, td_symbol symbol);
+td_symbols td_sequence_input(td_builder *b, size_t index);
+void td_output_sequence(td_builder *b, size_t index, td_symbols items);
 bool td_has_output(const td_builder *b, size_t index);
 /* Does nothing if the node leaves it out. One that it names and never gets is declined. */
 void td_output(td_builder *b, size_t index, td_symbol value);

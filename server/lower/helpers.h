@@ -121,6 +121,8 @@ td_symbol td_accumulate(td_builder *b, td_symbol sum, td_symbol term);
 td_symbol td_one_for_zero(td_builder *b, td_symbol x);
 /* A reduction of the registry, with its rules for the dtype. */
 td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set axes, bool keep);
+/* Unlike the registry's op, it keeps the digits of a result that is next to 0. */
+td_symbol td_log_softmax(td_builder *b, td_symbol x, td_axis_set axes);
 td_symbol td_take(td_builder *b, td_symbol x, td_symbol indices, int axis);
 /* Indices in [-extent, extent), counted from the front, in i64. Any other fails the run. */
 td_symbol td_checked_indices(td_builder *b, td_symbol indices, int64_t extent);

@@ -27,16 +27,37 @@ td_symbol td_edge_symbol(td_builder *b, td_edge_id edge) {
   return td_ok(b) ? b->symbols_by_edge[edge] : TD_NO_SYMBOL;
 }
 
-td_symbol td_optional(td_builder *b, size_t index) {
+static td_symbol given(td_builder *b, size_t index) {
   td_edge_ids inputs = layer_of(b)->inputs;
   b->frame->inputs_seen = TD_MAX(b->frame->inputs_seen, index + 1);
   return index < inputs.count ? td_edge_symbol(b, inputs.items[index]) : TD_NO_SYMBOL;
 }
 
-td_symbol td_input(td_builder *b, size_t index) {
-  td_symbol symbol = td_optional(b, index);
+td_symbol td_any_input(td_builder *b, size_t index) {
+  td_symbol symbol = given(b, index);
   if (!symbol) td_reject(b, "input %zu is missing", index);
   return symbol;
+}
+
+td_symbol td_optional(td_builder *b, size_t index) {
+  td_symbol symbol = given(b, index);
+  if (td_is_sequence(b, symbol)) td_reject(b, "input %zu must be a tensor, not a sequence", index);
+  return td_ok(b) ? symbol : TD_NO_SYMBOL;
+}
+
+td_symbol td_input(td_builder *b, size_t index) {
+  td_symbol symbol = td_optional(b, index);
+  return symbol ? symbol : td_any_input(b, index);
+}
+
+td_symbols td_sequence_input(td_builder *b, size_t index) {
+  const td_definition *x = td_definition_of(b, td_any_input(b, index));
+  if (x->kind != TD_IS_SEQUENCE) td_reject(b, "input %zu must be a sequence", index);
+  return td_ok(b) ? (td_symbols){x->inputs, x->input_count} : (td_symbols){0};
+}
+
+void td_output_sequence(td_builder *b, size_t index, td_symbols items) {
+  td_output(b, index, td_sequence_symbol(b, items));
 }
 
 bool td_has_output(const td_builder *b, size_t index) {
@@ -57,8 +78,14 @@ bool td_has_attribute(const td_builder *b, const char *name) {
 
 static const td_onnx_attribute *attribute(td_builder *b, const char *name,
                                           td_onnx_attribute_type type) {
-  static const char *const names[] = {[TD_ONNX_FLOAT] = "a float", "an integer", "a string",
-                                      "a tensor", "a graph", "floats", "integers", "strings"};
+  static const char *const names[] = {[TD_ONNX_FLOAT] = "a float",
+                                      "an integer",
+                                      "a string",
+                                      "a tensor",
+                                      "a graph",
+                                      "floats",
+                                      "integers",
+                                      "strings"};
   const td_onnx_attribute *found = td_find_attribute(layer_of(b)->attributes, name);
   if (found && found->type != type) td_reject(b, "attribute %s must be %s", name, names[type]);
   return td_ok(b) ? found : NULL;

@@ -103,7 +103,7 @@ static td_status look_up(linker *at, const scope *names, const char *name, td_ed
     if (!name[0]) return TD_OK;
     const binding *found = find(in, name);
     if (!found) continue;
-    const td_flow_graph *home = at->flow->edges.items[*out_edge = found->edge].graph;
+    const td_flow_graph *home = at->flow->edges.items[ *out_edge = found->edge].graph;
     if (home && home != names->graph) APPEND(at, at->open[home->depth]->captures, found->edge);
     return TD_OK;
   }
@@ -203,8 +203,11 @@ static td_status add_layer(linker *at, const scope *names, const td_layer *made)
 
 static td_status inline_function(linker *at, const scope *caller, const td_onnx_function *function,
                                  const td_layer *call) {
-  scope names = {.graph = caller->graph, function->opset ? function->opset : at->model->opset,
-                 call->attributes, function->defaults, caller->depth + 1};
+  scope names = {.graph = caller->graph,
+                 function->opset ? function->opset : at->model->opset,
+                 call->attributes,
+                 function->defaults,
+                 caller->depth + 1};
   TD_TRY(check_depth(at, &names));
   if (call->inputs.count > function->inputs.count || call->outputs.count > function->outputs.count)
     return td_fail(at->err, TD_INVALID_ARGUMENT,
@@ -231,11 +234,12 @@ static int by_signature(const void *x, const void *y) {
   return order ? order : strcmp(a->overload, b->overload);
 }
 
-static td_status check_opset(int64_t opset, td_error *err) {
-  if (opset >= TD_FIRST_OPSET && opset <= TD_LAST_OPSET) return TD_OK;
+static td_status check_opset(const td_translation *row, int64_t opset, td_error *err) {
+  if (opset >= (row->since ? row->since : TD_FIRST_OPSET) && opset <= TD_LAST_OPSET) return TD_OK;
   if (!opset) return td_fail(err, TD_INVALID_ARGUMENT, "the model names no opset, or is truncated");
   return td_fail(err, TD_UNIMPLEMENTED,
-                 "opset %" PRId64 " is not supported, only %d to %d; export the model again, or "
+                 "opset %" PRId64
+                 " is not supported, only %d to %d; export the model again, or "
                  "convert it with onnx.version_converter",
                  opset, TD_FIRST_OPSET, TD_LAST_OPSET);
 }
@@ -254,7 +258,7 @@ static td_status link_node(linker *at, const scope *names, const td_onnx_node *n
     function = bsearch(&key, at->model->functions.items, at->model->functions.count, sizeof key,
                        by_signature);
   if (function) return inline_function(at, names, function, &layer);
-  if (layer.row) TD_TRY(check_opset(names->opset, at->err));
+  if (layer.row) TD_TRY(check_opset(layer.row, names->opset, at->err));
   if (!layer.row) note(&at->ops, node->domain, node->op);
   return add_layer(at, names, &layer);
 }

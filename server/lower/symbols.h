@@ -8,18 +8,25 @@
 #include "server/lower/flow.h"
 
 enum {
-  TD_SMALL = 4096,        /* Elements of a constant that stays on the host, and is computed with. */
-  TD_MAX_READ = 1 << 16,  /* Elements of any tensor on the way to one that decides a shape. */
+  TD_SMALL = 4096,       /* Elements of a constant that stays on the host, and is computed with. */
+  TD_MAX_READ = 1 << 16, /* Elements of any tensor on the way to one that decides a shape. */
 };
 
 typedef struct {
-  enum { TD_IS_WEAK, TD_IS_CONSTANT, TD_IS_ARGUMENT, TD_IS_TENSOR, TD_IS_NODE } kind;
+  enum {
+    TD_IS_WEAK,
+    TD_IS_CONSTANT,
+    TD_IS_ARGUMENT,
+    TD_IS_TENSOR,
+    TD_IS_NODE,
+    TD_IS_SEQUENCE
+  } kind;
   td_operand operand;
   const void *data;       /* Its row-major elements, if they are at hand. */
   size_t argument;        /* Its number, for TD_IS_ARGUMENT. */
   td_onnx_tensor *tensor; /* For TD_IS_TENSOR. */
 
-  const td_op *op; /* These are for TD_IS_NODE. */
+  const td_op *op; /* These are for TD_IS_NODE. A sequence has its items as inputs. */
   td_symbol *inputs;
   size_t input_count;
   const td_attr *attrs;
@@ -38,7 +45,7 @@ typedef struct td_frame td_frame;
 struct td_builder {
   /* Set these, and then call td_builder_start(). */
   const td_flow *flow;
-  td_backend *backend; /* For what is small. */
+  td_backend *backend;        /* For what is small. */
   td_symbol *symbols_by_edge; /* Zeroed. */
   /* Copies an argument's elements. If NULL, reading one is TD_ABORTED. */
   void (*read_argument)(void *context, size_t argument, void *out);
@@ -79,6 +86,7 @@ static inline td_definition *td_definition_of(const td_builder *b, td_symbol sym
 }
 
 td_symbol td_argument_symbol(td_builder *b, size_t argument, const td_type *type);
+td_symbol td_sequence_symbol(td_builder *b, td_symbols items);
 static inline bool td_stays_on_host(const td_onnx_tensor *tensor) {
   return td_shape_count(&tensor->type.shape) <= TD_SMALL && !tensor->arranged;
 }
@@ -92,11 +100,6 @@ td_symbol td_edge_symbol(td_builder *b, td_edge_id edge);
 void td_translate(td_builder *b, const td_layer *layer);
 
 /* Programs. */
-
-typedef struct {
-  td_symbol *items;
-  size_t count;
-} td_symbols;
 
 /* The outputs and all that they need, in an order in which they can run. Sets their uses. */
 td_symbols td_collect(td_builder *b, td_arena *arena, td_symbols outputs);

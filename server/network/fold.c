@@ -101,6 +101,7 @@ static bool is_worth_keeping(folder *at, td_builder *b, const td_layer *layer) {
   }
   for (size_t i = 0; i < layer->outputs.count; i++) {
     const td_definition *y = td_definition_of(b, at->symbols_by_edge[layer->outputs.items[i]]);
+    if (y->kind == TD_IS_SEQUENCE) return false;
     if (y->kind != TD_IS_NODE) continue;
     growth += (double)td_shape_count(&y->operand.type.shape);
     views |= y->op->kind == TD_OP_VIEW;

@@ -53,6 +53,7 @@ static td_symbols translate(td_builder *b, const td_network *network, const td_a
     if (wanted && !wanted[i]) continue;
     const td_port *port = &network->info.outputs[i];
     td_symbol y = outputs.items[outputs.count++] = td_edge_symbol(b, graph->outputs.items[i]);
+    if (td_is_sequence(b, y)) td_reject(b, "output %s is a sequence", td_quote(port->name).text);
     if (td_dtype_of(b, y) != port->dtype)
       td_reject(b, "output %s is declared as %s, and the graph gives %s", td_quote(port->name).text,
                 td_dtype_name(port->dtype), td_dtype_name(td_dtype_of(b, y)));

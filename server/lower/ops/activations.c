@@ -108,6 +108,6 @@ const td_translation td_translations_activations[] = {
     {"GeGLU", geglu, .attributes = "approximate"},
     {"Selu", selu, .attributes = "alpha gamma"},
     {"PRelu", prelu, .attributes = ""},
-    {"Shrink", shrink, .attributes = "bias lambd"},
+    {"Shrink", shrink, .attributes = "bias lambd", .since = 9},
     {0},
 };

@@ -38,14 +38,15 @@ static void shape(td_builder *b) {
   const td_shape *of = td_shape_of(b, td_input(b, 0));
   int64_t start = clamp_axis(td_int_attribute(b, "start", 0), of->rank);
   int64_t end = clamp_axis(td_int_attribute(b, "end", of->rank), of->rank);
-  td_output(b, 0, td_constant(b, TD_I64, &(int64_t){TD_MAX(end - start, 0)}, 1, of->extents + start));
+  td_output(b, 0,
+            td_constant(b, TD_I64, &(int64_t){TD_MAX(end - start, 0)}, 1, of->extents + start));
 }
 
 static void size(td_builder *b) {
   td_output(b, 0, td_constant(b, TD_I64, NULL, 0, &(int64_t){td_count_of(b, td_input(b, 0))}));
 }
 
-static void identity(td_builder *b) { td_output(b, 0, td_input(b, 0)); }
+static void identity(td_builder *b) { td_output(b, 0, td_any_input(b, 0)); }
 
 const td_translation td_translations_constants[] = {
     {"Constant", constant, .attributes = "value value_float value_floats value_int value_ints"},

@@ -10,6 +10,12 @@ static const td_symbol *run_body(td_builder *b, const char *name, const td_symbo
   return td_ok(b) ? outputs : NULL;
 }
 
+/* Only the values that a loop carries, and a branch's outputs, may be sequences. */
+static td_symbol tensor(td_builder *b, td_symbol output) {
+  if (td_is_sequence(b, output)) td_reject(b, "the body gives a sequence in place of a tensor");
+  return td_ok(b) ? output : TD_NO_SYMBOL;
+}
+
 static void branch(td_builder *b) {
   const char *name = td_read_integer(b, td_input(b, 0)) ? "then_branch" : "else_branch";
   const td_symbol *outputs = run_body(b, name, NULL, 0, td_output_count(b));
@@ -25,7 +31,7 @@ typedef struct {
 static td_symbol stack(td_builder *b, const history *steps, size_t output, int64_t asked_axis,
                        bool backward) {
   if (!td_ok(b)) return TD_NO_SYMBOL;
-  td_symbol first = steps->outputs[0][output];
+  td_symbol first = tensor(b, steps->outputs[0][output]);
   int axis = td_axis(b, asked_axis, td_rank_of(b, first) + 1);
   if (steps->count == 0) {
     td_shape shape = *td_shape_of(b, td_unsqueeze(b, first, axis));
@@ -35,7 +41,8 @@ static td_symbol stack(td_builder *b, const history *steps, size_t output, int64
   td_symbol *parts = td_scratch(b, steps->count, sizeof *parts);
   if (!parts) return TD_NO_SYMBOL;
   for (size_t i = 0; i < steps->count; i++)
-    parts[backward ? steps->count - 1 - i : i] = td_unsqueeze(b, steps->outputs[i][output], axis);
+    parts[backward ? steps->count - 1 - i : i] =
+        td_unsqueeze(b, tensor(b, steps->outputs[i][output]), axis);
   return td_concat(b, parts, steps->count, axis);
 }
 
@@ -50,10 +57,10 @@ static void loop(td_builder *b) {
   history steps = {td_scratch(b, room, sizeof *steps.outputs), 0};
   if (!inputs || !steps.outputs) return;
   inputs[1] = condition ? condition : td_full(b, TD_BOOL, &(td_shape){0}, 1);
-  for (size_t i = 0; i < carried; i++) inputs[2 + i] = td_input(b, 2 + i);
+  for (size_t i = 0; i < carried; i++) inputs[2 + i] = td_any_input(b, 2 + i);
 
   for (int64_t step = 0;; step++) {
-    bool runs = step < most && (!condition || td_read_integer(b, inputs[1]));
+    bool runs = step < most && (!condition || td_read_integer(b, tensor(b, inputs[1])));
     if (!runs && (step > 0 || count == carried)) break;
     if (!td_can_unroll(b, step + 1)) return;
     inputs[0] = td_constant(b, TD_I64, NULL, 0, &step);

@@ -76,8 +76,18 @@ static void is_inf(td_builder *b) {
   td_output(b, 0, found);
 }
 
+static bool is_known_false(td_builder *b, td_symbol condition) {
+  td_symbol any = td_is_known(b, condition) ? TD_APPLY(b, "any", condition) : TD_NO_SYMBOL;
+  return td_is_known(b, any) && !td_read_integer(b, any);
+}
+
+/* A guard that never applies is dropped, since it would hide attention from the rewrites. */
 static void where(td_builder *b) {
-  td_output(b, 0, TD_APPLY(b, "where", td_input(b, 0), td_input(b, 1), td_input(b, 2)));
+  td_symbol condition = td_input(b, 0), otherwise = td_input(b, 2);
+  td_symbol y = TD_APPLY(b, "where", condition, td_input(b, 1), otherwise);
+  if (is_known_false(b, condition))
+    y = td_broadcast(b, td_cast(b, otherwise, td_dtype_of(b, y)), td_shape_of(b, y));
+  td_output(b, 0, y);
 }
 
 /* Where the bounds cross, the upper one wins. */
@@ -108,8 +118,8 @@ static void dropout(td_builder *b) {
   if (td_has_output(b, 1)) td_output(b, 1, td_full(b, TD_BOOL, td_shape_of(b, x), 1));
 }
 
-#define ROW(name, translate, op) \
-  { name, translate, "", op, 0 }
+#define ROW(name, translate, registry_op) \
+  { name, translate, "", .op = registry_op }
 
 const td_translation td_translations_elementwise[] = {
     ROW("Abs", unary, "abs"),
@@ -141,14 +151,14 @@ const td_translation td_translations_elementwise[] = {
     ROW("Tan", unary, "tan"),
     ROW("Tanh", unary, "tanh"),
     ROW("IsNaN", predicate, "isnan"),
-    ROW("Not", predicate, "logical_not"),
+    {"Not", predicate, "", "logical_not", .since = 1},
     ROW("Add", binary, "add"),
     ROW("Sub", binary, "sub"),
     ROW("Mul", binary, "mul"),
     ROW("Div", binary, "div"),
-    ROW("And", binary, "logical_and"),
-    ROW("Or", binary, "logical_or"),
-    ROW("Xor", binary, "logical_xor"),
+    {"And", binary, "", "logical_and", .since = 7},
+    {"Or", binary, "", "logical_or", .since = 7},
+    {"Xor", binary, "", "logical_xor", .since = 7},
     ROW("BitwiseAnd", binary, "bitwise_and"),
     ROW("BitwiseOr", binary, "bitwise_or"),
     ROW("BitwiseXor", binary, "bitwise_xor"),

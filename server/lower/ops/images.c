@@ -14,8 +14,7 @@ static td_symbol pool(td_builder *b, td_symbol x, const td_sliding *window) {
   bool rounds_up = td_int_attribute(b, "ceil_mode", 0) && td_read_auto_pad(b) == TD_PADS_GIVEN;
   td_attr attrs[] = {TD_WINDOW_ATTRS(b, window),
                      td_list_attr(b, "window", window->kernel, (size_t)window->axes),
-                     td_bool_attr("ceil_mode", rounds_up),
-                     td_bool_attr("count_padding", true)};
+                     td_bool_attr("ceil_mode", rounds_up), td_bool_attr("count_padding", true)};
   size_t count = TD_COUNTOF(attrs) - !td_int_attribute(b, "count_include_pad", 0);
   return td_apply(b, td_row(b)->op, &x, 1, attrs, count);
 }
@@ -24,7 +23,15 @@ static void average_pool(td_builder *b) {
   td_symbol x = td_input(b, 0);
   td_expect_float(b, x, "X");
   td_sliding window = td_read_window(b, x, TD_NO_SYMBOL);
-  td_output(b, 0, pool(b, x, &window));
+  td_symbol y = pool(b, x, &window);
+  /* What hangs over the padding is not counted, as in PyTorch, which has no dilations. */
+  for (int i = 0; i < window.axes && td_int_attribute(b, "count_include_pad", 0); i++)
+    if (window.dilations[i] > 1 &&
+        td_extent_of(b, y, 2 + i) > td_window_count(b, &window, i, td_extent_of(b, x, 2 + i)))
+      td_decline(b,
+                 "ONNX and ONNX Runtime disagree on count_include_pad for a dilated window that "
+                 "ceil_mode lets hang over the padding");
+  td_output(b, 0, y);
 }
 
 /* What each window of y has at one of its places, from an image that is padded for them all. */
@@ -39,7 +46,8 @@ static td_symbol at_place(td_builder *b, td_symbol padded, td_symbol y, const td
 }
 
 /* The row-major position in its image of the first element of each window that equals y. */
-static td_symbol first_positions(td_builder *b, td_symbol x, td_symbol y, const td_sliding *window) {
+static td_symbol first_positions(td_builder *b, td_symbol x, td_symbol y,
+                                 const td_sliding *window) {
   int64_t before[TD_MAX_RANK] = {0}, after[TD_MAX_RANK] = {0}, places = 1;
   for (int i = 0; i < window->axes; i++) {
     before[2 + i] = window->pads[i];
@@ -55,7 +63,8 @@ static td_symbol first_positions(td_builder *b, td_symbol x, td_symbol y, const 
   x = td_pad(b, x, before, after, "constant", TD_NO_SYMBOL);
   for (int64_t place = 0; place < places && td_ok(b); place++) {
     td_symbol met = at_place(b, x, y, window, place);
-    td_symbol wins = TD_APPLY(b, "logical_or", TD_APPLY(b, "equal", met, y), TD_APPLY(b, "isnan", met));
+    td_symbol wins =
+        TD_APPLY(b, "logical_or", TD_APPLY(b, "equal", met, y), TD_APPLY(b, "isnan", met));
     td_symbol position = TD_APPLY(b, "where", wins, at_place(b, positions, y, window, place), none);
     first = TD_APPLY(b, "minimum", first, position);
   }
@@ -66,7 +75,8 @@ static td_symbol column_major(td_builder *b, td_symbol positions, td_symbol x) {
   td_symbol turned = td_weak_int(b, 0);
   for (int axis = td_rank_of(b, x) - 1; axis >= 2; axis--) {
     int64_t extent = td_extent_of(b, x, axis);
-    turned = TD_APPLY(b, "add", td_with_int(b, "mul", turned, extent), td_with_int(b, "fmod", positions, extent));
+    turned = TD_APPLY(b, "add", td_with_int(b, "mul", turned, extent),
+                      td_with_int(b, "fmod", positions, extent));
     positions = td_with_int(b, "div", positions, extent);
   }
   return turned;
@@ -82,7 +92,8 @@ static void max_pool(td_builder *b) {
   if (td_int_attribute(b, "storage_order", 0)) positions = column_major(b, positions, x);
   td_shape images = *td_shape_of(b, x);
   for (int axis = 2; axis < images.rank; axis++) images.extents[axis] = 1;
-  td_symbol starts = td_with_int(b, "mul", td_iota(b, td_shape_count(&images)), td_span_of(b, x, 2, TD_MAX_RANK));
+  td_symbol starts =
+      td_with_int(b, "mul", td_iota(b, td_shape_count(&images)), td_span_of(b, x, 2, TD_MAX_RANK));
   td_output(b, 1, TD_APPLY(b, "add", positions, td_reshape_to(b, starts, &images)));
 }
 

@@ -38,13 +38,24 @@ static void gather_elements(td_builder *b) {
                           covered(b, x, indices, axis), indices));
 }
 
+static td_symbol combined(td_builder *b, const char *op, const char *combine, td_symbol x,
+                          td_symbol indices, td_symbol updates, int axis) {
+  return TD_APPLY_WITH(b, op,
+                       TD_ATTRS(td_int_attr("axis", axis), td_string_attr("combine", combine)), x,
+                       indices, updates);
+}
+
 static td_symbol scattered(td_builder *b, const char *op, td_symbol x, td_symbol indices,
                            td_symbol updates, int axis) {
   static const char *const combines[] = {"replace", "add", "mul", "maximum", "minimum"};
-  int how = TD_CHOICE(b, "reduction", "none", "add", "mul", "max", "min");
-  return TD_APPLY_WITH(
-      b, op, TD_ATTRS(td_int_attr("axis", axis), td_string_attr("combine", combines[how])), x,
-      indices, updates);
+  size_t how = (size_t)TD_CHOICE(b, "reduction", "none", "add", "mul", "max", "min", "mean");
+  if (how < TD_COUNTOF(combines)) return combined(b, op, combines[how], x, indices, updates, axis);
+  td_dtype dtype = td_dtype_of(b, x);
+  td_dtype wide = td_is_float(dtype) ? TD_F64 : dtype == TD_U64 ? TD_U64 : TD_I64;
+  td_symbol sums = combined(b, op, "add", td_cast(b, x, wide), indices, updates, axis);
+  td_symbol ones = td_full(b, wide, td_shape_of(b, x), 1);
+  td_symbol counts = combined(b, op, "add", ones, indices, td_weak_int(b, 1), axis);
+  return td_cast(b, TD_APPLY(b, wide == TD_F64 ? "div" : "floor_div", sums, counts), dtype);
 }
 
 static void scatter_elements(td_builder *b) {

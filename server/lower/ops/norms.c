@@ -12,7 +12,7 @@ static td_symbol variance_around(td_builder *b, td_symbol x, td_symbol mean, td_
 }
 
 td_channel_map td_batch_norm_map(td_builder *b, const td_symbol given[4], int64_t channels,
-                            double epsilon) {
+                                 double epsilon) {
   static const char *const names[] = {"scale", "B", "input_mean", "input_var"};
   td_symbol parts[4];
   for (size_t i = 0; i < 4; i++) {
@@ -21,7 +21,8 @@ td_channel_map td_batch_norm_map(td_builder *b, const td_symbol given[4], int64_
     parts[i] = td_to_working(b, given[i]);
   }
   td_symbol factor = TD_APPLY(b, "div", parts[0], deviation(b, parts[3], epsilon));
-  return (td_channel_map){factor, TD_APPLY(b, "sub", parts[1], TD_APPLY(b, "mul", parts[2], factor))};
+  return (td_channel_map){factor,
+                          TD_APPLY(b, "sub", parts[1], TD_APPLY(b, "mul", parts[2], factor))};
 }
 
 /* Puts the batch's own mean and variance in place of the running ones, which move toward them. */
@@ -49,7 +50,8 @@ static void batch_norm(td_builder *b) {
   int rank = td_rank_of(b, x);
   x = TD_APPLY(b, "mul", x, td_along(b, map.factor, 1, rank));
   x = TD_APPLY(b, "add", x, td_along(b, map.shift, 1, rank));
-  td_output(b, 0, td_cast(b, td_reshape_to(b, x, td_shape_of(b, original)), td_dtype_of(b, original)));
+  td_output(b, 0,
+            td_cast(b, td_reshape_to(b, x, td_shape_of(b, original)), td_dtype_of(b, original)));
 }
 
 /* Applies an op over the last axis to all of those from axis on. */
@@ -66,7 +68,8 @@ static td_symbol over_tail(td_builder *b, td_symbol x, int axis, td_attr attr) {
 static td_symbol normalise(td_builder *b, td_symbol x, int axis, td_symbol bias) {
   td_symbol scale = td_input(b, 1);
   bool wider = td_dtype_attribute(b, "stash_type", TD_F32) == TD_F64;
-  td_symbol y = over_tail(b, wider ? td_cast(b, x, TD_F64) : x, axis, td_float_attr("eps", epsilon_of(b)));
+  td_symbol y =
+      over_tail(b, wider ? td_cast(b, x, TD_F64) : x, axis, td_float_attr("eps", epsilon_of(b)));
   y = TD_APPLY(b, "mul", td_cast(b, y, td_dtype_of(b, scale)), scale);
   if (bias) y = TD_APPLY(b, "add", y, bias);
   td_expect_like(b, y, "the scaled result", td_shape_of(b, x));
@@ -103,7 +106,17 @@ static void softmax(td_builder *b) {
   if (td_opset(b) < 13)
     td_output(b, 0, over_tail(b, x, first_axis(b, x, 1), td_int_attr("axis", -1)));
   else
-    td_output(b, 0, TD_APPLY_WITH(b, td_row(b)->op, TD_ATTRS(td_int_attr("axis", first_axis(b, x, -1))), x));
+    td_output(
+        b, 0,
+        TD_APPLY_WITH(b, td_row(b)->op, TD_ATTRS(td_int_attr("axis", first_axis(b, x, -1))), x));
+}
+
+static void log_softmax(td_builder *b) {
+  td_symbol x = td_input(b, 0);
+  bool flattens = td_opset(b) < 13;
+  int axis = first_axis(b, x, flattens ? 1 : -1);
+  td_output(b, 0,
+            td_log_softmax(b, x, td_axis_range(axis, flattens ? td_rank_of(b, x) : axis + 1)));
 }
 
 static void gelu(td_builder *b) {
@@ -117,7 +130,7 @@ const td_translation td_translations_norms[] = {
     {"LayerNormalization", layer_norm, "axis epsilon stash_type", .op = "layer_norm"},
     {"RMSNormalization", rms_norm, "axis epsilon stash_type", .op = "rms_norm"},
     {"Softmax", softmax, "axis", .op = "softmax"},
-    {"LogSoftmax", softmax, "axis", .op = "log_softmax"},
+    {"LogSoftmax", log_softmax, .attributes = "axis"},
     {"Gelu", gelu, .attributes = "approximate"},
     {0},
 };

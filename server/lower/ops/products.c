@@ -14,13 +14,15 @@ static td_symbol factor(td_builder *b, size_t input, const char *name, const cha
   td_symbol x = td_input(b, input);
   bool any_rank = input == 0 && td_opset(b) >= 29;
   td_expect_rank(b, x, name, any_rank ? 1 : 2, any_rank ? TD_MAX_RANK : 2);
-  return td_int_attribute(b, transposed, 0) && td_rank_of(b, x) > 1 ? td_move_axis(b, x, -1, -2) : x;
+  return td_int_attribute(b, transposed, 0) && td_rank_of(b, x) > 1 ? td_move_axis(b, x, -1, -2)
+                                                                    : x;
 }
 
 static td_symbol scaled(td_builder *b, td_symbol x, double by) {
   if (by == 1) return x;
   if (td_is_float(td_dtype_of(b, x))) return td_with_float(b, "mul", td_to_working(b, x), by);
-  if (by != trunc(by) || fabs(by) > 0x1p62) td_decline(b, "integers take only a whole alpha and beta");
+  if (by != trunc(by) || fabs(by) > 0x1p62)
+    td_decline(b, "integers take only a whole alpha and beta");
   return td_ok(b) ? td_with_int(b, "mul", x, (int64_t)by) : TD_NO_SYMBOL;
 }
 

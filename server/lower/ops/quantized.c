@@ -164,9 +164,9 @@ const td_translation td_translations_quantized[] = {
     {"QuantizeLinear", quantize, .attributes = "axis block_size output_dtype precision saturate"},
     {"DequantizeLinear", dequantize, .attributes = "axis block_size output_dtype"},
     {"DynamicQuantizeLinear", quantize_dynamically, .attributes = ""},
-    {"MatMulInteger", integer_matmul, .attributes = ""},
-    {"ConvInteger", integer_conv, .attributes = CONV},
+    {"MatMulInteger", integer_matmul, "", .since = 10},
+    {"ConvInteger", integer_conv, CONV, .since = 10},
     {"QLinearMatMul", scaled_matmul, .attributes = ""},
-    {"QLinearConv", scaled_conv, .attributes = CONV},
+    {"QLinearConv", scaled_conv, CONV, .since = 10},
     {0},
 };

@@ -141,7 +141,7 @@ static void log_cumulative_sum_exp(td_builder *b) {
 }
 
 #define REDUCTION(name, kind) \
-  { name, reduce, "axes keepdims noop_with_empty_axes", NULL, kind }
+  { name, reduce, "axes keepdims noop_with_empty_axes", .variant = kind }
 
 const td_translation td_translations_reductions[] = {
     REDUCTION("ReduceSum", SUM),

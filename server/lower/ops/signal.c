@@ -5,7 +5,7 @@
 #include "server/lower/helpers.h"
 
 /* The matrix grows with the square of the length. */
-enum { MAX_LENGTH = 4096, MAX_BANDS = 1024 };
+enum { MAX_LENGTH = 2048, MAX_BANDS = 1024 };
 
 typedef struct {
   int64_t length;
@@ -20,8 +20,7 @@ static double cosine(int64_t turn, int64_t length) {
 }
 
 /* [samples, parts in, bins, parts out], where the parts are the real and the imaginary. */
-static td_symbol fourier_matrix(td_builder *b, transform how, int64_t samples, int64_t bins,
-                                td_dtype dtype) {
+static td_symbol fourier_matrix(td_builder *b, transform how, int64_t samples, int64_t bins) {
   int64_t length = how.length;
   double *turns = td_scratch(b, (size_t)length * 4, sizeof *turns);
   if (!turns) return TD_NO_SYMBOL;
@@ -35,7 +34,7 @@ static td_symbol fourier_matrix(td_builder *b, transform how, int64_t samples, i
   td_symbol rotations = td_constant(b, TD_F64, TD_LIST_OF(int64_t, length, 2, 2), turns);
   td_symbol steps = TD_APPLY(b, "mul", td_unsqueeze(b, td_iota(b, samples), 1), td_iota(b, bins));
   steps = td_with_int(b, "remainder", steps, length);
-  return TD_PERMUTE(b, td_take(b, td_cast(b, rotations, dtype), steps, 0), 0, 2, 1, 3);
+  return TD_PERMUTE(b, td_take(b, rotations, steps, 0), 0, 2, 1, 3);
 }
 
 /* x is [..., samples, parts]. Samples past the length are dropped, and missing ones are zeros. */
@@ -48,10 +47,11 @@ static td_symbol fourier(td_builder *b, td_symbol x, transform how) {
   if (how.length < 1) td_reject(b, "the length must be positive, and is %" PRId64, how.length);
   if (how.length > MAX_LENGTH) td_decline(b, "the length is over the limit of %d", MAX_LENGTH);
   if (!td_expect_float(b, x, "the signal")) return TD_NO_SYMBOL;
-  x = td_to_working(b, td_slice(b, x, -2, 0, to_real ? half : how.length, 1));
+  /* In f64, so that what should cancel does, in whatever order the product is summed. */
+  x = td_cast(b, td_slice(b, x, -2, 0, to_real ? half : how.length, 1), TD_F64);
   int64_t samples = td_extent_of(b, x, -2), parts_out = to_real ? 1 : 2;
   int64_t bins = how.one_sided && !how.inverse ? half : how.length;
-  td_symbol matrix = fourier_matrix(b, how, samples, bins, td_dtype_of(b, x));
+  td_symbol matrix = fourier_matrix(b, how, samples, bins);
   matrix = td_slice(b, td_slice(b, matrix, 1, 0, parts, 1), 3, 0, parts_out, 1);
   if (to_real) { /* Each bin stands for its mirror image too, unless it is its own. */
     td_symbol doubled = td_with_int(b, "mul", td_along(b, td_iota(b, samples), 0, 4), 2);
@@ -79,6 +79,8 @@ static void dft(td_builder *b) {
   transform how = {td_extent_of(b, x, axis), td_int_attribute(b, "inverse", 0),
                    td_int_attribute(b, "onesided", 0)};
   if (how.inverse && how.one_sided) how.length = td_times(b, how.length - 1, 2);
+  if (how.inverse && !how.one_sided && td_dtype_of(b, x) != TD_F64)
+    td_decline(b, "a two-sided inverse is supported only in f64");
   if (length) how.length = td_read_integer(b, length);
   td_symbol y = fourier(b, td_move_axis(b, x, axis, -2), how);
   td_output_as_input(b, 0, td_move_axis(b, y, -2, axis));

@@ -145,7 +145,25 @@ static td_symbol norm(td_builder *b, td_symbol root, td_symbol x, td_symbol spre
   return TD_NO_SYMBOL;
 }
 
+/* The axes over which x is that reduction of whole, if it keeps them. */
+static td_axis_set kept_axes(const td_builder *b, td_symbol x, td_op_id op, td_symbol whole) {
+  if (!whole || td_inside(b, x, op) != whole || td_rank_of(b, x) != td_rank_of(b, whole)) return 0;
+  return td_definition_of(b, x)->signature->reduced_axes;
+}
+
+/* For a root that is s - log(sum(exp(s))), where s is x - max(x). */
+static td_symbol log_softmax(td_builder *b, td_symbol root) {
+  td_symbol shifted = td_operand_of(b, root, 0), x = td_inside(b, shifted, TD_OP_sub);
+  td_symbol sum = td_inside(b, td_operand_of(b, root, 1), TD_OP_log);
+  td_symbol powers = td_inside(b, sum, TD_OP_sum);
+  td_axis_set axes = kept_axes(b, td_operand_of(b, shifted, 1), TD_OP_max, x);
+  bool found = axes && axes == kept_axes(b, sum, TD_OP_sum, powers) &&
+               td_inside(b, powers, TD_OP_exp) == shifted && td_same_type(b, x, root);
+  return found ? td_log_softmax(b, x, axes) : TD_NO_SYMBOL;
+}
+
 td_symbol td_rewrite_formula(td_builder *b, td_symbol root) {
+  if (td_is(b, root, TD_OP_sub)) return log_softmax(b, root);
   if (!is_arithmetic(b, root)) return TD_NO_SYMBOL;
   td_symbol first = td_operand_of(b, root, 0), second = td_operand_of(b, root, 1), found = 0;
   bool multiplies = td_is(b, root, TD_OP_mul), raises = td_is(b, root, TD_OP_pow);
