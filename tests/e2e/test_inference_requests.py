@@ -1,4 +1,4 @@
-"""The inference protocol's requests, written by hand: their forms, their limits and their guards."""
+"""Requests of the inference protocol, written by hand: their forms, limits and guards."""
 
 import gzip
 import http.client
