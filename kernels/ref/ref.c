@@ -146,6 +146,19 @@ static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_b
   return td_host_pool_alloc(((ref_backend *)backend)->memory, bytes, out_buffer, err);
 }
 
+/* The elements of the result, times the most terms that one has. */
+static double routine_work(const td_routine *routine) {
+  const td_shape *x = &routine->operands[0].type.shape, *w = &routine->operands[1].type.shape;
+  double terms = 1;
+  if (routine->kind == TD_ROUTINE_MATMUL) terms = (double)x->extents[x->rank - 1];
+  if (routine->kind == TD_ROUTINE_CONV) terms = (double)td_shape_count(w) / (double)w->extents[0];
+  if (routine->kind == TD_ROUTINE_ATTENTION) terms = (double)(w->extents[2] * w->extents[3]);
+  if (routine->kind == TD_ROUTINE_MAX_POOL || routine->kind == TD_ROUTINE_AVG_POOL)
+    for (int i = 0; i < TD_SPATIAL_AXES; i++)
+      terms *= (double)TD_MIN(routine->product.window.extents[i], x->extents[1 + i]);
+  return terms * (double)td_shape_count(&routine->result.type.shape);
+}
+
 static td_cost estimate(td_backend *backend, const td_plan *plan) {
   (void)backend;
   enum { NS_PER_INSTR = 10 };
@@ -154,7 +167,7 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
     const td_step *step = &plan->steps[i];
     ns +=
         NS_PER_INSTR * (step->kind == TD_STEP_ROUTINE
-                            ? (double)td_shape_count(&step->routine->result.type.shape)
+                            ? routine_work(step->routine)
                             : (double)td_shape_count(&step->group.shape) * step->group.instr_count);
   }
   return (td_cost){(int64_t)fmin(ns, 1e18), td_host_slots_bytes(plan)};

@@ -7,7 +7,7 @@
 #include "server/lower/symbols.h"
 
 enum { SYMBOL_NS = 2000 };
-static const int64_t max_work_ns = 4000000000;
+static const int64_t max_work_ns = 2000000000;
 
 bool td_ok(const td_builder *b) { return b->status == TD_OK; }
 

@@ -82,6 +82,7 @@ static td_onnx_tensor *compute(folder *at, td_builder *b, td_symbol symbol) {
     td_check(b, td_cpu_open(&(td_cpu_options){.threads = 1}, at->network->options.pool, &at->cpu,
                             b->err));
   if (td_ok(b)) td_check(b, td_evaluate(b, at->cpu, symbol, tensor->buffer->data, &at->allowed_ns));
+  if (!td_ok(b)) td_onnx_tensor_drop(tensor);
   return td_ok(b) ? tensor : NULL;
 }
 

@@ -18,10 +18,11 @@ EXPORTED = {
     "distilgpt2": (6, 13, 0),
     "distilbert-ts14": (2, 5, 0),
     "roberta-dynamo23": (2, 5, 0),
-    "mpnet-ts11": (2, 5, 0),
+    "mpnet": (2, 5, 0),
     "t5-ts14": (2, 5, 0),
     "gpt2-ts14": (2, 5, 0),
     "llama": (2, 5, 0),
+    "deberta-ts17": (2, 5, 0),
     "vit": (2, 5, 1),
     "efficientnet-ts11": (0, 0, 81),
 }

@@ -48,6 +48,10 @@ WEIGHTS = {
     "rows": np.array([10, 8]),
     "whole": np.array([2, 5, 8]),
     "merged": np.array([6, 6, 4]),
+    "merged_q": np.array([6, 5, -1]),
+    "merged_v": np.array([6, 6, 7]),
+    "parted_scores": np.array([2, 3, 5, 6]),
+    "turned_scores": np.array([2, 3, 6, 5]),
     "parted": np.array([2, 3, 4, 6]),
 }
 
@@ -129,6 +133,12 @@ FUSED = {
         f"{SCORES} a = Add(s, extra); m = Where(keep, zero, lowest); t = Add(a, m); {ATTEND}",
         "where add attention",
     ),
+    "attention, heads merged but for the mask": (
+        "a = Reshape(q, merged_q); b = Reshape(k, merged); c2 = Reshape(v, merged_v);"
+        "kt = Transpose<perm=[0,2,1]>(b); s = MatMul(a, kt); r2 = Reshape(s, parted_scores);"
+        "m = Where(keep, r2, lowest); t = Reshape(m, merged_q); p = Softmax(t); y = MatMul(p, c2)",
+        "where attention",
+    ),
     "attention, causal": (f"{SCORES} t = Where(causal, s, lowest); {ATTEND}", "attention"),
     "attention, masked fill": (
         f"{SCORES} a = Add(s, extra); t = Where(keep, lowest, a); {ATTEND}",
@@ -203,6 +213,11 @@ MISSES = {
     "softmax over the queries": (f"{SCORES} p = Softmax<axis=2>(s); y = MatMul(p, v)", "attention"),
     "a mask that lets keys through": (
         f"{SCORES} t = Where(causal, s, minus_four); {ATTEND}",
+        "attention",
+    ),
+    "softmax over regrouped rows": (
+        f"{SCORES} t = Reshape(s, turned_scores); p = Softmax(t); u = Reshape(p, parted_scores);"
+        "y = MatMul(u, v)",
         "attention",
     ),
     "capped scores": (f"{SCORES} t = Tanh(s); {ATTEND}", "attention"),

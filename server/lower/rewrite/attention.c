@@ -3,7 +3,7 @@
 
 #include "server/lower/rewrite/match.h"
 
-enum { MAX_STEPS = 6 };
+enum { MAX_STEPS = 8 };
 
 /* So low that adding a score to it changes nothing, which makes putting it in a score's place the
  * same as adding it. */
@@ -34,7 +34,17 @@ static double factor_of(const td_builder *b, td_symbol x, size_t input) {
   return plain ? number : NAN;
 }
 
+/* Whether x is a reshape of all but the last two axes, as between a batched product and a mask. */
+static bool regroups(const td_builder *b, td_symbol x) {
+  const td_shape *to = td_shape_of(b, x), *from = td_shape_of(b, td_inside(b, x, TD_OP_reshape));
+  bool keeps = to->rank >= 2 && from->rank >= 2;
+  for (int i = 1; keeps && i <= 2; i++)
+    keeps = to->extents[to->rank - i] == from->extents[from->rank - i];
+  return keeps;
+}
+
 static bool passes_scores(const td_builder *b, td_symbol x, size_t input) {
+  if (regroups(b, x)) return input == 0;
   if (!td_same_type(b, x, td_operand_of(b, x, input))) return false;
   if (td_is(b, x, TD_OP_where))
     return input > 0 &&
@@ -87,16 +97,32 @@ static td_symbol keys_from(td_builder *b, td_symbol transposed) {
   return td_move_axis(b, transposed, last, last - 1);
 }
 
+static bool masks(const td_builder *b, step next) {
+  return !regroups(b, next.node) && !(factor_of(b, next.node, next.scores) > 0);
+}
+
+/* The shape that the scores have wherever they are masked, or NULL if that differs. */
+static const td_shape *masked_shape(const td_builder *b, const path *found) {
+  const td_shape *shape = NULL;
+  for (size_t i = 0; i < found->count; i++) {
+    if (!masks(b, found->steps[i])) continue;
+    if (shape && !td_shape_equal(shape, td_shape_of(b, found->steps[i].node))) return NULL;
+    shape = td_shape_of(b, found->steps[i].node);
+  }
+  return shape ? shape : td_shape_of(b, found->product);
+}
+
 /* Applies the steps to a mask in place of the scores, and gives it. */
 static td_symbol gather_mask(td_builder *b, const path *found, double *scale) {
   td_dtype dtype = td_dtype_of(b, found->product);
   td_symbol mask = TD_NO_SYMBOL;
   for (size_t i = found->count; i-- > 0;) {
     step next = found->steps[i];
+    if (regroups(b, next.node)) continue;
     bool chooses = td_is(b, next.node, TD_OP_where);
     td_symbol inputs[3];
     for (size_t k = 0; k < 3; k++) inputs[k] = td_operand_of(b, next.node, k);
-    if (factor_of(b, next.node, next.scores) > 0) {
+    if (!masks(b, next)) {
       *scale *= factor_of(b, next.node, next.scores);
       if (!mask) continue;
     } else if (!mask && !chooses) {
@@ -123,33 +149,52 @@ static td_symbol without_guard(const td_builder *b, td_symbol x) {
 static bool can_be_heads(const td_builder *b, td_symbol x, td_symbol result) {
   const td_shape *shape = td_shape_of(b, x), *wanted = td_shape_of(b, result);
   const td_onnx_tensor *tensor = td_definition_of(b, x)->tensor;
-  bool fits = shape->rank == wanted->rank && td_dtype_of(b, x) == td_dtype_of(b, result) &&
-              td_count_of(b, x) && !(tensor && tensor->panel_width);
+  bool fits = shape->rank >= 2 && shape->rank == wanted->rank &&
+              td_dtype_of(b, x) == td_dtype_of(b, result) && td_count_of(b, x) &&
+              !(tensor && tensor->panel_width);
   for (int i = 0; fits && i < shape->rank - 2; i++) fits = shape->extents[i] == wanted->extents[i];
   return fits;
 }
 
-td_symbol td_rewrite_attention(td_builder *b, td_symbol root) {
-  int rank = td_rank_of(b, root);
-  td_symbol weights = td_inside(b, root, TD_OP_matmul), softmax = without_guard(b, weights);
-  path found = {.count = 0};
-  if (rank < 2 || rank > 4 || !td_is(b, softmax, TD_OP_softmax) || !td_is_used_once(b, weights) ||
-      td_operand_of(b, root, 2) || td_operand_of(b, root, 3) ||
-      td_definition_of(b, softmax)->signature->settings.axis != rank - 1 ||
-      !trace(b, td_operand_of(b, softmax, 0), &found))
-    return TD_NO_SYMBOL;
-  td_symbol q = td_operand_of(b, found.product, 0), k = td_operand_of(b, found.product, 1);
+/* x with the leading axes of scores. */
+static td_symbol grouped_like(td_builder *b, td_symbol x, td_shape scores) {
+  for (int i = 1; i <= 2; i++) scores.extents[scores.rank - i] = td_extent_of(b, x, -i);
+  return td_reshape_to(b, x, &scores);
+}
+
+static td_symbol attend(td_builder *b, td_symbol root, const path *found, bool hidden_is_nan) {
+  td_symbol q = td_operand_of(b, found->product, 0), k = td_operand_of(b, found->product, 1);
   td_symbol v = td_operand_of(b, root, 1);
-  if (!can_be_heads(b, q, root) || !can_be_heads(b, k, root) || !can_be_heads(b, v, root))
+  const td_shape *scores = masked_shape(b, found);
+  if (!scores || scores->rank > 4 || !can_be_heads(b, q, found->product) ||
+      !can_be_heads(b, k, found->product) || !can_be_heads(b, v, root) ||
+      !can_be_heads(b, td_operand_of(b, root, 0), root))
     return TD_NO_SYMBOL;
   double scale = 1;
   q = without_factor(b, q, &scale);
   k = without_factor(b, k, &scale);
   td_symbol unturned = swaps_last_two(b, k) ? td_operand_of(b, k, 0) : TD_NO_SYMBOL;
   k = unturned && td_is_used_once(b, k) ? without_factor(b, unturned, &scale) : keys_from(b, k);
-  td_symbol mask = gather_mask(b, &found, &scale);
-  return TD_APPLY_WITH(
-      b, "attention",
-      TD_ATTRS(td_float_attr("scale", scale), td_bool_attr("hidden_is_nan", softmax == weights)), q,
-      k, v, mask);
+  td_symbol inputs[] = {q, k, v, gather_mask(b, found, &scale)};
+  for (size_t i = 0; i < 3; i++) inputs[i] = grouped_like(b, inputs[i], *scores);
+  td_symbol y = td_apply(
+      b, "attention", inputs, 4,
+      TD_ATTRS(td_float_attr("scale", scale), td_bool_attr("hidden_is_nan", hidden_is_nan)));
+  return td_reshape_to(b, y, td_shape_of(b, root));
+}
+
+td_symbol td_rewrite_attention(td_builder *b, td_symbol root) {
+  /* The graph may undo the reshape with which a replacement ends. */
+  if (td_is(b, td_inside(b, root, TD_OP_reshape), TD_OP_reshape))
+    return td_reshape_to(b, td_operand_of(b, td_operand_of(b, root, 0), 0), td_shape_of(b, root));
+  td_symbol weights = td_inside(b, root, TD_OP_matmul);
+  if (regroups(b, weights) && td_is_used_once(b, weights)) weights = td_operand_of(b, weights, 0);
+  td_symbol softmax = without_guard(b, weights);
+  path found = {.count = 0};
+  if (!td_is(b, softmax, TD_OP_softmax) || !td_is_used_once(b, weights) ||
+      td_operand_of(b, root, 2) || td_operand_of(b, root, 3) ||
+      td_definition_of(b, softmax)->signature->settings.axis != td_rank_of(b, softmax) - 1 ||
+      !trace(b, td_operand_of(b, softmax, 0), &found))
+    return TD_NO_SYMBOL;
+  return attend(b, root, &found, softmax == weights);
 }

@@ -41,9 +41,6 @@ static inline bool td_same_type(const td_builder *b, td_symbol x, td_symbol y) {
 /* The value of a constant of one element. For anything else it is NaN. */
 double td_number_of(const td_builder *b, td_symbol x);
 
-/* Whether x broadcasts to shape. */
-bool td_fits(const td_builder *b, td_symbol x, const td_shape *shape);
-
 /* The same op and attributes as node, over other inputs. */
 td_symbol td_apply_like(td_builder *b, td_symbol node, const td_symbol *inputs, size_t count);
 

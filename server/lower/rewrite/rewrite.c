@@ -10,16 +10,6 @@ double td_number_of(const td_builder *b, td_symbol x) {
   return number;
 }
 
-bool td_fits(const td_builder *b, td_symbol x, const td_shape *shape) {
-  const td_shape *own = td_shape_of(b, x);
-  bool fits = own->rank <= shape->rank;
-  for (int i = 1; fits && i <= own->rank; i++) {
-    int64_t extent = own->extents[own->rank - i];
-    fits = extent == 1 || extent == shape->extents[shape->rank - i];
-  }
-  return fits;
-}
-
 td_symbol td_apply_like(td_builder *b, td_symbol node, const td_symbol *inputs, size_t count) {
   const td_definition *like = td_definition_of(b, node);
   return td_apply(b, like->op->name, inputs, count, like->attrs, like->attr_count);
