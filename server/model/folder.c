@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +27,7 @@ static bool is_folder(const char *path) {
 td_status td_listing_read(const char *path, td_arena *arena, td_listing *out_listing,
                           td_error *err) {
   struct dirent **entries;
-  int found = scandir(path, &entries, is_shown, by_name);
+  int found = scandirat(AT_FDCWD, path, &entries, is_shown, by_name);
   if (found < 0) {
     if (errno == ENOMEM) return td_out_of_memory(err, sizeof **entries);
     td_status code = errno == ENOENT || errno == ENOTDIR ? TD_NOT_FOUND : TD_FAILED_PRECONDITION;

@@ -43,6 +43,13 @@ def one_op_model(op="Identity", dtype="float32", shape=("n",)):
     return make_model([node], {"x": (dtype, shape)}, {"y": (dtype, shape)})
 
 
+def lookup_model(table):
+    """rows = table[ids], for ids of [batch, length]. An id outside the table fails the request."""
+    node = helper.make_node("Gather", ["table", "ids"], ["rows"])
+    rows = (table.dtype, ("batch", "length", *table.shape[1:]))
+    return make_model([node], {"ids": ("i8", ("batch", "length"))}, {"rows": rows}, {"table": table})
+
+
 def save_model(root, name, model, version=1, config=None):
     """Writes a ModelProto, or bytes, as ROOT/NAME/VERSION/model.onnx. Gives the model's folder."""
     folder = Path(root) / name

@@ -28,7 +28,7 @@ class Puppet:
             for _ in range(RESTARTS * worn):
                 self.cause_restart(daemon)
             with Client(daemon.address) as client:
-                (self._folder / "launches").write_text("")
+                self.forget_launches()
                 yield daemon, client
 
     def cause_restart(self, daemon, address=None, **options):
@@ -39,6 +39,9 @@ class Puppet:
             call = client.start(request("relu", np.ones(1, "f4"), device="cuda:0"), **options)
             assert refusal(call)[0] == "UNAVAILABLE"
         wait_until(lambda: daemon.restarts() > before, "the restart")
+
+    def forget_launches(self):
+        (self._folder / "launches").write_text("")
 
     def order(self, name):
         (self._folder / name).touch()

@@ -1,6 +1,7 @@
 td_add_test(durable_test td_durable)
 td_add_test(config_file_test td_daemon)
 td_add_test(directory_test td_tenant)
+td_add_test(model_config_test td_model_config)
 td_add_test(options_test td_daemon)
 td_add_test(place_test td_engine)
 td_add_test(plan_cache_test td_engine)
