@@ -137,7 +137,7 @@ static void resume(td_job *job, td_status status, const td_error *failure) {
 static td_status start(td_batch *batch, td_error *err) {
   td_model *model = batch->model;
   const td_inference_state *first = TAILQ_FIRST(&batch->members);
-  size_t count = model->inputs.count, bytes = 0;
+  size_t count = model->inputs.count;
   td_argument *arguments = TD_ARENA_NEW(&batch->arena, td_argument, count);
   if (!arguments) return td_out_of_memory(err, count * sizeof *arguments);
   for (size_t port = 0; port < count; port++) {
@@ -147,14 +147,11 @@ static td_status start(td_batch *batch, td_error *err) {
     arguments[port] = (td_argument){.read = read_argument, .context = batch};
     TD_TRY(td_type_make(joined.dtype, joined.shape.extents, (size_t)joined.shape.rank,
                         &arguments[port].type, err));
-    bytes = td_add_saturating(bytes, td_type_bytes(&joined));
   }
   batch->wish = (td_variant_wish){model, arguments, first->wanted,
                                   model->info.max_batch_size ? batch->rows : 0};
   TD_TRY(td_variant_find(&batch->wish, &batch->arena, &batch->variant, err));
-  if (batch->variant) return submit(batch, err);
-  TD_TRY(td_job_reserve(&batch->job, bytes, err));
-  return td_job_defer(&batch->job, err);
+  return batch->variant ? submit(batch, err) : td_job_defer(&batch->job, err);
 }
 
 void td_batch_start(td_batch *batch) {

@@ -16,7 +16,6 @@ typedef struct td_inference_state {
   int64_t rows, arrived_at;
 
   /* The batcher's. */
-  td_hold hold;        /* For the inputs, until it first leaves the line. */
   td_batch *batch;     /* NULL while it waits. */
   size_t most_members; /* Of its next batch. */
   TAILQ_ENTRY(td_inference_state) link;

@@ -64,14 +64,12 @@ static void count_waiting(td_line *line, const td_inference_state *request, int 
 static void leave_line(td_line *line, td_inference_state *request) {
   TAILQ_REMOVE(&line->waiting, request, link);
   count_waiting(line, request, -1);
-  td_hold_release(&request->hold);
 }
 
 /* As with a device's queue, a tenant below its share has a place even when all are taken. */
 static td_status check_room(const td_line *line, td_error *err) {
   const td_batcher *batcher = batcher_of(line->model);
   int own = batcher->waiting_of[line->tenant->number], own_limit = line->tenant->max_queued;
-  if (!line->running && !line->waiting_count) return TD_OK;
   if (own >= own_limit)
     return td_refuse(
         err, QUOTA,
@@ -96,9 +94,10 @@ static int64_t next_start(const td_line *line) {
   const td_model *model = line->model;
   const td_inference_state *oldest = TAILQ_FIRST(&line->waiting);
   if (!oldest || line->running >= 2 * model->replica_count) return INT64_MAX;
-  if (line->running < model->replica_count || line->waiting_rows >= model->info.max_batch_size ||
-      oldest->most_members != SIZE_MAX)
-    return 0;
+  if (line->running < model->replica_count) return 0;
+  /* The halves of a batch that was short of memory must not compete for it. */
+  if (oldest->most_members != SIZE_MAX) return INT64_MAX;
+  if (line->waiting_rows >= model->info.max_batch_size) return 0;
   int64_t delay_us = model->info.max_queue_delay_us;
   return delay_us ? oldest->arrived_at + delay_us * 1000 : INT64_MAX;
 }
@@ -229,12 +228,7 @@ static td_status admit(td_line *line, td_inference_state *request, td_batch **ou
     if (!*out_batch) return td_out_of_memory(err, sizeof(td_batch));
     join(*out_batch, request);
   } else {
-    size_t bytes = 0;
-    for (size_t i = 0; i < request->inference->input_count; i++)
-      bytes += td_type_bytes(&request->inference->inputs[i].type);
-    request->hold.account = &line->tenant->accounts[TD_HOST_MEMORY];
     TD_TRY(check_room(line, err));
-    TD_TRY(td_hold_resize(&request->hold, bytes, err));
     request->most_members = SIZE_MAX;
     TAILQ_INSERT_TAIL(&line->waiting, request, link);
     count_waiting(line, request, 1);

@@ -22,7 +22,8 @@ typedef struct {
 typedef struct td_inference td_inference;
 
 /* The front end owns it. It starts from zeros, fills in the first part, and keeps it and all that
- * it points to alive until done. In every case it ends with td_inference_release(). */
+ * it points to alive, and charged to the tenant, until done. In every case it ends with
+ * td_inference_release(). */
 struct td_inference {
   td_model *model; /* The front end's reference. */
   td_tenant *tenant;

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 import tensord
-from harness.daemon import ROOT
+from harness.daemon import ROOT, Daemon
 from harness.puppet import Puppet
 from harness.stock import Client, refusal, request, wait_until
 from harness.tenants import SharedDaemon
@@ -77,8 +77,9 @@ def test_a_tenant_that_is_no_admin_sees_only_itself(used):
     }
 
 
-def test_the_manual_lists_every_family(used):
-    served = set(re.findall(r"# TYPE (\w+)", Metrics(used, used.tokens["ops"]).text))
+def test_the_manual_lists_every_family(tmp_path):
+    with Daemon(*HTTP, "--models", tmp_path) as daemon:
+        served = set(re.findall(r"# TYPE (\w+)", Metrics(daemon).text))
     manual = (ROOT / "docs" / "monitoring.md").read_text()
     assert set(re.findall(r"`((?:tensord|process)_\w+)`", manual)) == served
 

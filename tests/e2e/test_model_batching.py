@@ -21,7 +21,8 @@ CONFIGS = {
     "unbatched": "max_batch_size: 8",
     "no axis": "dynamic_batching {}",
 }
-TENANTS = {"ann": {}, "bob": {}, "ops": {"admin": True}, "tight": {"max_queued": 2, "memory": "1M"}}
+TENANTS = {"ann": {}, "bob": {}, "ops": {"admin": True}}
+TENANTS["tight"] = {"max_queued": 2, "memory": {"cpu": "4M", "cuda": "1M"}}
 
 
 class Scene:
@@ -165,8 +166,8 @@ def test_tenants_share_neither_batches_nor_statistics(scene):
 
 
 def test_those_who_wait_are_under_their_tenants_limits(scene):
-    calls = [scene.hold("eager", "tight"), *scene.line_up("eager", [[[1] * 75_000]], "tight")]
-    assert "(memory)" in refusal(scene.start("eager", [[1] * 75_000], "tight"))[2]
+    calls = [scene.hold("eager", "tight"), *scene.line_up("eager", [[[1] * 300_000]], "tight")]
+    assert "(memory)" in refusal(scene.start("eager", [[1] * 300_000], "tight"))[2]
     calls += scene.line_up("eager", [[[2]]], "tight")
     _, reason, message = refusal(scene.start("eager", [[3]], "tight"))
     assert reason == "QUOTA" and "is 2 (max_queued)" in message

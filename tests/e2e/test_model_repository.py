@@ -70,7 +70,9 @@ def served(tmp_path_factory):
     policies |= {"listed": "specific { versions: [1, 10] }", "latest": None}
     for name, policy in policies.items():
         for version in (1, 2, 10):
-            save_model(root, name, adds(version), version, policy and f"version_policy {{{policy}}}")
+            save_model(
+                root, name, adds(version), version, policy and f"version_policy {{{policy}}}"
+            )
     save_model(root, "bare", adds(5), version=".")
     save_model(root, "in a folder \u00e9", adds(6), version="1/model.onnx")
     renamed = save_model(root, "renamed", adds(7), config='default_model_filename: "a.onnx"')
@@ -104,7 +106,8 @@ def test_each_layout_is_served(served):
 
 
 @pytest.mark.parametrize(
-    ("name", "chosen"), [("latest", [10]), ("all", [1, 2, 10]), ("two", [2, 10]), ("listed", [1, 10])]
+    ("name", "chosen"),
+    [("latest", [10]), ("all", [1, 2, 10]), ("two", [2, 10]), ("listed", [1, 10])],
 )
 def test_the_policy_chooses_versions(served, name, chosen):
     client = served[1]
@@ -138,7 +141,9 @@ def test_a_bad_model_fails_alone_and_says_why(served, name, cause):
 
 
 def test_the_log_names_what_is_ignored(served):
-    assert "'tuned': these settings are ignored: model_warmup, instance_group.count" in served[0].log()
+    assert (
+        "'tuned': these settings are ignored: model_warmup, instance_group.count" in served[0].log()
+    )
     assert added(served[1], "tuned") == 1
 
 
@@ -293,26 +298,26 @@ def test_weights_lie_on_the_models_devices_alone(tmp_path):
     for name, group in groups.items():
         save_model(root, name, lookup_model(table), config=f"instance_group {{ {group} }}")
     puppet = Puppet(tmp_path)
-    with serve(root, "--device", "auto", env=puppet.env) as daemon:
-        with ModelClient(daemon.address) as client:
-            used = {name: size // MIB for name, size in memory_used(client).items()}
-            assert used == {"cpu": 4, "cuda:0": 8, "cuda:1": 4}
-            puppet.forget_launches()
-            for name in groups:
-                assert client.infer(name, {"ids": [[1]]})["rows"].tolist() == [[[4, 5, 6, 7]]]
-            assert len(puppet.launches()) == 2
-            puppet.order("hold")
-            calls = [client.start_infer("both", {"ids": [[1]]}) for _ in range(2)]
-            wait_until(lambda: len(puppet.launches()) == 4, "a launch on each GPU")
-            puppet.lift("hold")
-            assert all(call.result() for call in calls)
+    daemon = serve(root, "--device", "auto", env=puppet.env)
+    with daemon, ModelClient(daemon.address) as client:
+        used = {name: size // MIB for name, size in memory_used(client).items()}
+        assert used == {"cpu": 4, "cuda:0": 8, "cuda:1": 4}
+        puppet.forget_launches()
+        for name in groups:
+            assert client.infer(name, {"ids": [[1]]})["rows"].tolist() == [[[4, 5, 6, 7]]]
+        assert len(puppet.launches()) == 2
+        puppet.order("hold")
+        calls = [client.start_infer("both", {"ids": [[1]]}) for _ in range(2)]
+        wait_until(lambda: len(puppet.launches()) == 4, "a launch on each GPU")
+        puppet.lift("hold")
+        assert all(call.result() for call in calls)
 
 
 def test_the_config_file_names_the_folder(tmp_path):
     save_model(tmp_path, "m", adds(3))
-    with SharedDaemon({}, "--device", "cpu", config={"models": tmp_path}) as daemon:
-        with ModelClient(daemon.address) as client:
-            assert added(client, "m") == 3
+    daemon = SharedDaemon({}, "--device", "cpu", config={"models": tmp_path})
+    with daemon, ModelClient(daemon.address) as client:
+        assert added(client, "m") == 3
 
 
 @pytest.mark.parametrize("flags", [["--check-config"], ["--listen", "127.0.0.1:0"]])

@@ -47,7 +47,9 @@ def lookup_model(table):
     """rows = table[ids], for ids of [batch, length]. An id outside the table fails the request."""
     node = helper.make_node("Gather", ["table", "ids"], ["rows"])
     rows = (table.dtype, ("batch", "length", *table.shape[1:]))
-    return make_model([node], {"ids": ("i8", ("batch", "length"))}, {"rows": rows}, {"table": table})
+    return make_model(
+        [node], {"ids": ("i8", ("batch", "length"))}, {"rows": rows}, {"table": table}
+    )
 
 
 def save_model(root, name, model, version=1, config=None):

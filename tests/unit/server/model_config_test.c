@@ -46,8 +46,9 @@ static void a_refusal_has_the_line_and_the_cause(void **state) {
   static const struct {
     const char *text, *says;
   } cases[] = {
-      {"\r\n\r\nmax_bacth_size: 1", "line 3: there is no setting 'max_bacth_size'; did you mean "
-                                    "max_batch_size?"},
+      {"\r\n\r\nmax_bacth_size: 1",
+       "line 3: there is no setting 'max_bacth_size'; did you mean "
+       "max_batch_size?"},
       {"input { name: 'x' dim: 1 }", "input: there is no setting 'dim'; did you mean dims?"},
       {"max_batch_size: 1\nmax_batch_size: 2", "line 2: max_batch_size is set twice"},
       {"max_batch_size: -1", "a whole number from 0 to 2147483647"},
@@ -112,7 +113,9 @@ static void what_is_ignored_is_named_once(void **state) {
 
 static void a_label_keeps_its_line(void **state) {
   (void)state;
-  static const char *const files[] = {"cat\n\n big dog\n", "\xef\xbb\xbf" "cat\r\n\r\n big dog",
+  static const char *const files[] = {"cat\n\n big dog\n",
+                                      "\xef\xbb\xbf"
+                                      "cat\r\n\r\n big dog",
                                       "cat\r\r big dog\r", "cat\r\r\n\r\r\n big dog\r\r\n"};
   const char *const *lines;
   size_t count;
@@ -124,7 +127,9 @@ static void a_label_keeps_its_line(void **state) {
   }
   assert_int_not_equal(td_text_file_lines(tidy("a\ncaf\xe9"), &arena, &lines, &count, &err), TD_OK);
   assert_mentions(err.text, "line 2 is not UTF-8");
-  char wide[] = "\xff\xfe" "a\0b\0";
+  char wide[] =
+      "\xff\xfe"
+      "a\0b\0";
   assert_int_not_equal(td_text_file_tidy(wide, sizeof wide - 1, &err), TD_OK);
   assert_mentions(err.text, "UTF-16");
 }
