@@ -142,20 +142,22 @@ bool td_http_accept(td_http_thread *thread, int listener) {
   const td_http_server *server = thread->server;
   bool full = thread->live >= server->options.max_connections / server->options.threads;
   if (full && TAILQ_EMPTY(&thread->waiting)) return false;
-  td_http_connection *connection = malloc(sizeof *connection + server->state_bytes);
-  if (!connection) return false;
   struct sockaddr_storage peer;
   socklen_t length = sizeof peer;
   int fd = accept4(listener, (struct sockaddr *)&peer, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  if (fd < 0) return false;
+  td_http_connection *connection = malloc(sizeof *connection + server->state_bytes);
+  if (!connection) {
+    close(fd); /* Left in the backlog, its client would wait. */
+    return true;
+  }
   *connection = (td_http_connection){.thread = thread, .fd = fd};
   thread->newcomer = connection;
-  if (fd >= 0) {
-    if (full) cut_off(least_missed(thread));
-    td_http.MHD_add_connection(thread->daemon, fd, (struct sockaddr *)&peer, length);
-  }
+  if (full) cut_off(least_missed(thread));
+  td_http.MHD_add_connection(thread->daemon, fd, (struct sockaddr *)&peer, length);
   free(thread->newcomer); /* Unless it was welcomed. */
   thread->newcomer = NULL;
-  return fd >= 0;
+  return true;
 }
 
 /* Whether it has taken a stride since the last look. Only TCP can tell. */

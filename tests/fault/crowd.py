@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
-from fault.errands import ERRANDS, Visit
+from fault.errands import ERRANDS, Visit, save_models
 from fault.member import Member, Refused, refusal_of
 from fault.mishaps import MISHAPS
 from harness.daemon import TENSORCTL
@@ -51,7 +51,9 @@ class Crowd:
             "threads": 8,  # That makes two network threads.
             "state_dir": folder / "state",
             "tls": self._identities[0],
+            "models": folder / "models",
         }
+        self._models = save_models(folder / "models", module)
         env = {"TENSORD_CUDA_MODULE": str(module or "")}
         flags = "--listen", "127.0.0.1:0", "--listen", f"unix:{folder}/socket"
         self.daemon = SharedDaemon(TENANTS, *flags, config=config, program=program, env=env)
@@ -133,10 +135,16 @@ class Crowd:
             assert self.daemon.reload(tenants)
             self._count("reload")
 
+    def _change_models(self, change):
+        with self.member("root") as admin:
+            for name in self._models:
+                admin.ask_models("RepositoryModel" + change, model_name=name)
+
     def run(self, seconds):
-        """Afterwards no client is connected, and none has a named tensor."""
+        """Afterwards no client is connected, none has a named tensor, and no model is loaded."""
         self._began, self._cpu_before = time.monotonic(), self.cpu_seconds()
         self._stop.clear()
+        self._change_models("Load")
         jobs = [(self._work, name) for name in ("ann", "ann", "bob", "root", "tight", "guest")]
         jobs += [(self._kill_clients,), (self._reload,)]
         with ThreadPoolExecutor(len(jobs)) as pool:
@@ -150,6 +158,7 @@ class Crowd:
         for future in futures:
             future.result()
         self._tidy()
+        self._change_models("Unload")
 
     def _tidy(self):
         """Names outlive sessions, and the guest and the killed clients had no time to free theirs.

@@ -8,6 +8,7 @@ import urllib.request
 from pathlib import Path
 
 import grpc
+from harness import models
 from harness.programs import Runner
 from harness.stock import pb
 
@@ -76,22 +77,36 @@ class Member(Runner):
     def raw(self, kind, path, request):
         return self.stub(kind, path)(request, **self._options())
 
+    def ask_models(self, method, request=None, **fields):
+        """A call of the Open Inference Protocol."""
+        request = request or getattr(models.pb, method + "Request")(**fields)
+        answer = self.raw("unary_unary", models.SERVICE + method, request.SerializeToString())
+        return getattr(models.pb, method + "Response").FromString(answer)
+
+    def begin_inference(self, request, **options):
+        decode = models.pb.ModelInferResponse.FromString
+        stub = self.stub("unary_unary", models.SERVICE + "ModelInfer", None, decode)
+        return stub.future(request.SerializeToString(), **{**self._options(), **options})
+
     def status(self):
         return self.ask("Status")
 
-    def fetch(self, route):
+    def fetch(self, route, body=None):
         self.called.add(route)
         headers = {"Authorization": f"Bearer {self.token}"}
         try:
             with self._browser.open(
-                urllib.request.Request(self._site + route, headers=headers), timeout=TIMEOUT
+                urllib.request.Request(self._site + route, body, headers), timeout=TIMEOUT
             ) as page:
                 return page.read().decode()
         except urllib.error.HTTPError as error:
             with error:
                 reason = error.headers["Tensord-Reason"]
                 raise Refused(f"HTTP {error.code}", reason, error.read().decode()) from None
-        except ConnectionError as error:
+        except (ConnectionError, urllib.error.URLError) as error:
+            # urllib wraps what it meets while it sends.
+            if not isinstance(getattr(error, "reason", error), ConnectionError):
+                raise
             raise Refused("HUNG_UP", None, str(error)) from None
 
 

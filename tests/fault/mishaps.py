@@ -6,12 +6,15 @@ import secrets
 import time
 
 import grpc
-from fault.errands import LARGE, MEDIUM, SMALL
+import numpy as np
+from fault.errands import LARGE, MEDIUM, SMALL, TABLE, same
 from fault.member import refusal_of
+from harness import models
 from harness.programs import at, counting, node, program
 from harness.stock import tensor
 
 MISHAPS = {}
+HURRIED = "DEADLINE_EXCEEDED", "CANCELLED", "RESOURCE_EXHAUSTED"
 
 
 def mishap(function):
@@ -59,7 +62,7 @@ def missed_deadlines(visit, rng):
         visit.member.begin("unary_unary", "Run", work, timeout=rng.random() * 0.01)
         for _ in range(4)
     ]:
-        with may_end_with("DEADLINE_EXCEEDED", "CANCELLED", "RESOURCE_EXHAUSTED"):
+        with may_end_with(*HURRIED):
             call.result()
 
 
@@ -71,6 +74,30 @@ def session_closed_under_its_work(visit, rng):
     for call in calls:
         with may_end_with("NOT_FOUND"):
             call.result()
+
+
+@mishap
+def bad_batch_mates(visit, rng):
+    """Among good requests are some with a bad index, some in a hurry, and some that are dropped."""
+    # Long enough on the CPU for the others to line up behind the first.
+    length, calls = 2000 if visit.device == "cpu" else 2, []
+    for _ in range(8):
+        kind = rng.choice(["good", "good", "bad", "hasty", "dropped"])
+        ids = np.full(
+            (rng.randrange(1, 3), length), len(TABLE) if kind == "bad" else rng.randrange(3)
+        )
+        request = models.infer_request(visit.device, {"ids": ids})
+        hurry = {"timeout": rng.random() * 0.01} if kind == "hasty" else {}
+        calls.append((kind, ids, visit.member.begin_inference(request, **hurry)))
+    for kind, _, call in calls:
+        if kind == "dropped":
+            call.cancel()
+    for kind, ids, call in calls:
+        ends = {"bad": ["INVALID_ARGUMENT"], "hasty": HURRIED}.get(kind, [])
+        with may_end_with(*ends):
+            rows = models.arrays_of(call.result())["rows"]
+            assert kind != "bad"
+            same(rows, TABLE[ids])
 
 
 def cancel_open_stream(visit, rng, kind, method, messages):

@@ -25,7 +25,7 @@ NO_MEMORY = r"RESOURCE_EXHAUSTED OUT_OF_MEMORY: .*(memory|no room)"
 # HTTP and the shared-memory socket hang up when there is no memory even to say so.
 CLEAR_ERRORS = {
     "memory": rf"{NO_MEMORY}|HTTP 429 OUT_OF_MEMORY: .*memory|HUNG_UP",
-    "disk": r"RESOURCE_EXHAUSTED DISK: .*No space left on device",
+    "disk": r"(RESOURCE_EXHAUSTED DISK|\w+ \w+: cannot load the model).*No space left on device",
     "short": r"(?!)",
     "device-memory": rf"{NO_MEMORY}|INTERNAL INTERNAL: a GPU kernel did not compile",
     "device-error": rf"{NO_MEMORY}|INTERNAL INTERNAL: .*(cuda:0 failed while|a GPU kernel did not)",
@@ -97,7 +97,9 @@ class FaultyDaemon(SharedDaemon):
 class Sweep:
     """`struck` counts the calls that were made to fail, and `refused` the errors."""
 
-    def __init__(self, daemon, member, admin):
+    def __init__(self, daemon, member, admin, idle=None):
+        """`idle` has the charges that are there with no request: those of models."""
+        self._idle = idle or {}
         self.daemon, self.member, self.admin = daemon, member, admin
         self.struck, self.refused, self.covered = Counter(), 0, set()
 
@@ -172,7 +174,7 @@ class Sweep:
     def _visit(self, errand, device, **attempt):
         with Visit(self.member, device, **attempt) as visit:
             errand.run(visit)
-        settles(self._charges, {}, "the accounts are")
+        settles(self._charges, self._idle, "the accounts are")
 
     def run(self, errand, device, kind, *, cold, lasting):
         """Goes on until the errand needs fewer calls than the one that would fail."""

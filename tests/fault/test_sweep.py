@@ -4,7 +4,8 @@ import re
 import subprocess
 
 import pytest
-from fault.errands import ERRANDS, reflect
+from fault.errands import ERRANDS, reflect, save_models
+from fault.member import charges
 from fault.sweep import FAULTY, MODULE, FaultyDaemon, Sweep, needs_standin, with_names
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from harness.daemon import TENSORD
@@ -13,14 +14,18 @@ from harness.marks import plain_build_only
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    with FaultyDaemon(tmp_path_factory.mktemp("sweep"), gpu=MODULE.exists()) as daemon:
+    folder = tmp_path_factory.mktemp("sweep")
+    save_models(folder / "models", MODULE.exists())
+    with FaultyDaemon(folder, "--models", folder / "models", gpu=MODULE.exists()) as daemon:
+        with daemon.member("root") as admin:
+            daemon.idle = charges(admin.status())
         yield daemon
 
 
 def sweep_errand(daemon, name, device, plans):
     errand = ERRANDS[name]
     with daemon.member("root" if errand.admin else "ann") as member, daemon.member("root") as admin:
-        sweep = Sweep(daemon, member, admin)
+        sweep = Sweep(daemon, member, admin, daemon.idle)
         for kind, cold, lasting in plans:
             sweep.run(errand, device, kind, cold=cold, lasting=lasting)
     print(f"{name} on {device}: {sweep.struck.total()} faults, {sweep.refused} errors")

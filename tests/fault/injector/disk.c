@@ -68,6 +68,7 @@ WRAP(FILE *, fopen, const char *path, const char *mode) {
 }
 WRAP(DIR *, opendir, const char *path) { return OR_NULL(__real_opendir(path)); }
 WRAP(DIR *, fdopendir, int fd) { return OR_NULL(__real_fdopendir(fd)); }
+WRAP(char *, realpath, const char *path, char *out) { return OR_NULL(__real_realpath(path, out)); }
 WRAP(int, mkostemp, char *pattern, int flags) { return OR_FAIL(__real_mkostemp(pattern, flags)); }
 WRAP(int, mkdir, const char *path, mode_t mode) { return OR_FAIL(__real_mkdir(path, mode)); }
 WRAP(int, mkdirat, int folder, const char *path, mode_t mode) {

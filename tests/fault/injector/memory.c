@@ -62,6 +62,10 @@ WRAP(int, munmap, void *start, size_t bytes) {
   return __real_munmap(start, bytes);
 }
 
+WRAP(int, epoll_create1, int flags) {
+  return FAILS(FAULT_MEMORY) ? -1 : __real_epoll_create1(flags);
+}
+
 WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
      void *argument) {
   if (FAILS(FAULT_MEMORY)) return EAGAIN;
