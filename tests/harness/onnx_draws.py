@@ -242,8 +242,8 @@ def resize(d):
 @family
 def einsum(d):
     d.since(12)
-    extents, batch = dict(zip("abcdE", d.ints(5, 1, 4), strict=True)), d.shape(0, 2, empty=False)
-    terms = ["".join(d.choices("abcdE", k=d.randint(1, 3))) for _ in range(d.randint(1, 3))]
+    extents, batch = dict(zip("abcde", d.ints(5, 1, 4), strict=True)), d.shape(0, 2, empty=False)
+    terms = ["".join(d.choices("abcde", k=d.randint(1, 3))) for _ in range(d.randint(1, 3))]
     dots, used = "..." * bool(batch), sorted(set("".join(terms)))
     equation = ", ".join(dots + term for term in terms)
     if d.random() < 0.8:
@@ -379,7 +379,7 @@ def regions(d):
 def fourier(d):
     d.since(17)
     inverse, parts = d.flag(), d.randint(1, 2)
-    x = d.array([*d.shape(2, 3, empty=False), parts])
+    x = d.array([*d.shape(2, 3, empty=False), parts], np.float64 if inverse else F32)
     axis, length = d.randint(1, x.ndim - 2), d.maybe(I64(d.randint(2, 9)))
     attributes = {"inverse": inverse, "onesided": d.flag() if parts == 1 and not inverse else 0}
     if d.opset >= 20:
