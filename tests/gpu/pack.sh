@@ -26,7 +26,7 @@ fi
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$output" "$stage"/{bin,libexec,lib/tensord,python/tensord,tests/{bench,conform,harness}}
-cp "$build"/bin/{tensord,tensorctl} "$build"/testbin/{conform,fusion,test_{gpu,cuda}_kernels} \
+cp "$build"/bin/{tensord,tensorctl} "$build"/testbin/{conform,fusion,test_{gpu,cuda}_{kernels,routines}} \
   "$stage/libexec"
 cp "$build"/lib/tensord/libtensord_cuda{,_standin}.so "$stage/lib/tensord"
 cp "$build/lib/libgpu_runner.so" "$stage/lib"

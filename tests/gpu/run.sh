@@ -7,6 +7,8 @@
 #   daemon    the daemon starts on the GPU and serves a call
 #   conform   the C conformance suite
 #   kernels   every way of indexing and reducing, and counts past 32 bits
+#   routines  the conformance cases of matmul, conv and the like, with and without libraries
+#   models    three networks are served, beside PyTorch
 #   fusion    random programs give the same bits fused and unfused
 #   fuzz      tensorctl fuzz finds nothing
 #   bench     the kernels beside PyTorch
@@ -24,7 +26,7 @@ set -uo pipefail
 
 readonly SKIPPED=77 TOTAL_SECONDS=450
 declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [fuzz]=90 [bench]=180
-  [chain]=60 [sharing]=90 [sanitize]=120 [numpy]=240)
+  [chain]=60 [routines]=90 [models]=60 [sharing]=90 [sanitize]=120 [numpy]=240)
 
 # A step runs in a process of its own, with its output in a log. Its last line sums it up.
 
@@ -60,17 +62,52 @@ step_fuzz() {
   return $status
 }
 
-step_conform() {
-  local shard pids=() status=0
+# conform_in_shards NAME [FLAG]... leaves each shard's output in NAME.N.
+conform_in_shards() {
+  local name=$1 shard pids=() status=0
   for ((shard = 0; shard < jobs; shard++)); do
-    (stdbuf -oL bin/conform --backend cuda:0 --shard "$shard/$jobs" ${rehearsal:+--sample 5} 2>&1 |
-      tee "conform.$shard") &
+    (stdbuf -oL bin/conform --backend cuda:0 --shard "$shard/$jobs" ${rehearsal:+--sample 5} \
+      "${@:2}" 2>&1 | tee "$name.$shard") &
     pids+=($!)
   done
   for shard in "${pids[@]}"; do wait "$shard" || status=1; done
-  awk '/^conform:/ { passed += $2; failed += $4 }
-       END { print passed + 0 " cases passed, " failed + 0 " failed" }' conform.*
   return $status
+}
+
+count_cases() {
+  awk '/^(conform|routines):/ { passed += $2; failed += $4 }
+       END { print passed + 0 " cases passed, " failed + 0 " failed" }' "$@"
+}
+
+step_conform() {
+  local status=0
+  conform_in_shards conform || status=1
+  count_cases conform.*
+  return $status
+}
+
+step_routines() {
+  local pattern patterns=(/f16/ /bf16/ /f32/ /f64/) pid pids=() status=0 used
+  [[ ! $rehearsal ]] || patterns=(/f32/tf32)
+  for pattern in "${patterns[@]}"; do
+    ("bin/${kernels/kernels/routines}" "$pattern" 2>&1 | tee "routines.tuned.${#pids[@]}") &
+    pids+=($!)
+  done
+  conform_in_shards routines --only routine/ || status=1
+  for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+  echo "== the failures, and what the libraries were used for"
+  grep -h '^FAILED' routines.* | sort -u | head -n 30
+  grep -h '^cuda:0 ' routines.* | sort -u
+  used=$(grep -ohP 'uses \K(cuBLASLt|cuDNN) \d+' routines.* | sort -u | paste -sd ' ')
+  echo "$(count_cases routines.*), with ${used:-no library}"
+  return $status
+}
+
+step_models() {
+  has_modules torch onnx numpy ml_dtypes grpc google.protobuf || return
+  local amount=(--patience 42)
+  [[ ! $rehearsal ]] || amount=(--rehearse)
+  python3 tests/bench/gpu_models.py "${amount[@]}"
 }
 
 step_kernels() {
@@ -180,12 +217,27 @@ for folder in sys.path: print(folder + "/nvidia/cu13/lib")')
   done
 }
 
+# The daemon gets the cuBLASLt and the cuDNN that PyTorch has, which belong together.
+find_wheel_libraries() {
+  local folder blas dnn
+  while read -r folder; do
+    blas=$folder/nvidia/cu13/lib/libcublasLt.so.13 dnn=$folder/nvidia/cudnn/lib/libcudnn.so.9
+    [[ -f $blas && -f $dnn ]] || continue
+    export TENSORD_CUBLASLT=${TENSORD_CUBLASLT:-$blas} TENSORD_CUDNN=${TENSORD_CUDNN:-$dnn}
+    return
+  done < <(python3 -c 'import sys; print(*sys.path, sep="\n")')
+}
+
 run_step() {
   local name=$1 began=$SECONDS limit=$((TOTAL_SECONDS - SECONDS)) log=$OUT/$1.log verdict summary
   ((limit < allowed[$name])) || limit=${allowed[$name]}
   : >"$log"
+  [[ ! $rehearsal ]] || limit=$((TOTAL_SECONDS - SECONDS))
   # timeout ends the step's whole process group.
-  ((limit > 0)) && timeout -k 3 "$limit" bash -uo pipefail -c "step_$name" >"$log" 2>&1 </dev/null
+  ((limit > 0)) && timeout -k 3 "$limit" bash -uo pipefail -c "step_$name" >"$log" 2>&1 </dev/null &
+  local step=$!
+  [[ $name != models ]] || tail -n +1 -s 0.2 -f --pid=$step "$log"
+  wait $step
   local status=$?
   summary=$(tail -n 1 "$log")
   case $status in
@@ -194,14 +246,14 @@ run_step() {
     *) verdict=FAILED ;;
   esac
   ((limit > 0 && status != 124 && status != 137)) || summary="out of time"
-  [[ $verdict != FAILED ]] || tail -n 15 "$log" | cut -c -200
+  [[ $verdict != FAILED || $name == models ]] || tail -n 15 "$log" | cut -c -200
   printf '%-9s %-7s %3d s  %s\n' "$name" $verdict $((SECONDS - began)) "$summary" |
     tee -a "$OUT/summary.txt"
 }
 
 rehearsal=
 [[ ${1:-} != --rehearse ]] || { rehearsal=1 && shift; }
-(($#)) || set -- daemon conform kernels fusion fuzz bench chain sharing sanitize numpy
+(($#)) || set -- daemon conform kernels routines models fusion fuzz bench chain sharing sanitize numpy
 for name; do
   [[ $name && ${allowed[$name]:-} ]] && continue
   echo "usage: run.sh [--rehearse] [STEP]..., where the steps are ${!allowed[*]}" >&2
@@ -231,8 +283,9 @@ if [[ $rehearsal ]]; then
   export TENSORD_STANDIN_CACHE=${TENSORD_STANDIN_CACHE:-$top/standin-cache}
 fi
 find_cuda_libraries
+find_wheel_libraries
 export jobs kernels rehearsal OUT SKIPPED
-export -f has_modules with_daemon sanitize "${@/#/step_}"
+export -f has_modules with_daemon conform_in_shards count_cases sanitize "${@/#/step_}"
 
 {
   nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader 2>/dev/null
@@ -242,6 +295,7 @@ if (($? == SKIPPED)); then exit $SKIPPED; fi
 
 for name; do run_step "$name"; done
 [[ $* != *bench* ]] || tail -n 80 "$OUT/bench.log"
+[[ $* != *routines* ]] || sed -n '/^== the failures/,$p' "$OUT/routines.log" | cut -c -200
 [[ $* != *chain* ]] || tail -n 10 "$OUT/chain.log"
 [[ $* != *sharing* ]] || tail -n 20 "$OUT/sharing.log"
 [[ ! $rehearsal ]] || echo "This was a rehearsal: no GPU ran anything." >>"$OUT/summary.txt"
