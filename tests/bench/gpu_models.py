@@ -76,8 +76,10 @@ class Served:
         flags = ("--models", root, "--device", self.options.device, "--kernel-cache", cache)
         self.daemon = stack.enter_context(Daemon(*flags))
         self.client = stack.enter_context(tensord.connect(self.daemon.address))
-        while "LOADING" in str(self.client.models()).upper():
+        while (model := self.client.models()[0]).state == "LOADING":
             time.sleep(0.1)
+        assert model.state == "READY", model.reason
+        assert (model.device, model.precision) == (self.options.device, self.precision), model
 
     def check(self, cases: list[tuple[dict[str, Any], Any]]) -> None:
         import numpy as np

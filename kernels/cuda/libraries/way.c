@@ -72,6 +72,14 @@ static bool suits_our_convolution(const td_routine *routine) {
          td_shape_count(&routine->result.type.shape) < SMALL_CONVOLUTION;
 }
 
+/* Our kernel visits only the taps that meet x, and a library may visit them all. */
+static bool has_long_window(const td_routine *routine) {
+  for (int i = 0; i < TD_SPATIAL_AXES; i++)
+    if (routine->product.window.extents[i] > routine->operands[0].type.shape.extents[1 + i])
+      return true;
+  return false;
+}
+
 const td_cuda_library *td_cuda_library_for(const td_routine *routine,
                                            td_cuda_thresholds thresholds) {
   bool multiplies = td_cuda_multiplies(routine);
@@ -80,7 +88,8 @@ const td_cuda_library *td_cuda_library_for(const td_routine *routine,
   if (terms_of(routine) < least || axis_of(routine) < 0 || !piece_length(routine, thresholds))
     return NULL;
   if (routine->kind == TD_ROUTINE_MATMUL) return &td_cublaslt;
-  return multiplies && least > 0 && suits_our_convolution(routine) ? NULL : &td_cudnn;
+  if (!multiplies) return has_long_window(routine) ? NULL : &td_cudnn;
+  return least > 0 && suits_our_convolution(routine) ? NULL : &td_cudnn;
 }
 
 /* Whether a matmul leaves f32 sums in scratch, so that its result is rounded only once. */
