@@ -76,8 +76,7 @@ class Served:
         flags = ("--models", root, "--device", self.options.device, "--kernel-cache", cache)
         self.daemon = stack.enter_context(Daemon(*flags))
         self.client = stack.enter_context(tensord.connect(self.daemon.address))
-        while (model := self.client.models()[0]).state == "LOADING":
-            time.sleep(0.1)
+        (model,) = self.client.models()
         assert model.state == "READY", model.reason
         assert (model.device, model.precision) == (self.options.device, self.precision), model
 
