@@ -94,7 +94,7 @@ static void paste(td_stage *stage, td_array x, int64_t offset) {
 
 void td_plan_concat(td_stage *stage) {
   size_t count = stage->planner->graph->program->nodes[stage->node].input_count;
-  int axis = stage->settings->axis;
+  int axis = (uint8_t)stage->settings->axis;
   int64_t start = 0;
   for (size_t i = 0; i < count; i++) {
     td_array part = td_stage_input(stage, i);

@@ -426,7 +426,7 @@ def attention(inputs: list[Array], attrs: Attrs) -> Any:
         scores = np.where(mask, scores, -inf) if mask.dtype == BOOL else scores + mask
         bulk = bulk + abs(mask)
     if attrs.get("causal"):
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -inf)
+        scores = np.where(np.tri(scores.shape[-2], scores.shape[-1]) > 0, scores, -inf)
     hidden = np.all(scores == -inf, -1, keepdims=True)
     weights = np.where(hidden, 0, softmax([scores], {})[0])
     worst = np.max(np.where(scores == -inf, 0, bulk), -1, keepdims=True, initial=0)
@@ -475,7 +475,7 @@ def gather(along: bool, inputs: list[Array], attrs: Attrs) -> Any:
 def scatter(along: bool, dtype: Dtype, inputs: list[Array], attrs: Attrs) -> Any:
     x, indices, updates = inputs
     name, result = attrs.get("combine", "replace"), x.flatten()
-    combine = (lambda _, b: b) if name == "replace" else FORMULAS.get(name, np.add)
+    combine: Any = (lambda _, b: b) if name == "replace" else FORMULAS.get(name, np.add)
     places = picks(x, indices, attrs, along)
     for place, update in zip(places.flat, np.broadcast_to(updates, places.shape).flat, strict=True):
         result[place] = np.asarray(combine(result[place], update)).astype(x.dtype).astype(dtype)
@@ -659,10 +659,11 @@ def check_invalid(td: tensord.Client, case: Case, refusal: Refusal) -> bool:
 
 def check_fused(td: tensord.Client, case: Case, unfused: list[Value]) -> bool:
     for i, node in enumerate(case.nodes, len(case.inputs)):
-        if node.op in VARYING and is_float(unfused[i].dtype):
-            if run_fused(td, case._replace(outputs=[i]))[i].tobytes() != unfused[i].tobytes():
-                print(f"v{i} has other bits when fused, as {node.op} may, so no more is compared")
-                return True
+        if node.op not in VARYING or not is_float(unfused[i].dtype):
+            continue
+        if run_fused(td, case._replace(outputs=[i]))[i].tobytes() != unfused[i].tobytes():
+            print(f"v{i} has other bits when fused, as {node.op} may, so no more is compared")
+            return True
     verdicts = [
         agrees(f"v{i}, fused", x, "the unfused run", Expected(unfused[i]))
         for i, x in run_fused(td, case).items()
