@@ -18,6 +18,9 @@ target_sources(td_cli PRIVATE
 target_sources(td_cli PRIVATE
   bench/scenario.c bench/scenario_file.c bench/scenario_mix.c
   bench/entry_program.c bench/entry_data.c bench/forecast.c bench/mix.c)
+target_sources(td_cli PRIVATE
+  bench/model_call.c bench/model_inputs.c
+  models/cmd_infer.c models/cmd_models.c models/outputs.c models/ports.c)
 target_link_libraries(td_cli PUBLIC td_config)
 pkg_check_modules(CLI_CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 target_sources(td_cli PRIVATE

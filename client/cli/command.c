@@ -12,7 +12,7 @@
 
 static const td_command *const commands[] = {
     &td_status_command, &td_ops_command, &td_run_command,   &td_eval_command,  &td_put_command,
-    &td_get_command,    &td_ls_command,  &td_move_command,  &td_rm_command,    &td_bench_command,
+    &td_get_command,    &td_ls_command,  &td_move_command,  &td_rm_command, &td_models_command, &td_infer_command, &td_bench_command,
     &td_fuzz_command,   &td_top_command, &td_evict_command, &td_token_command, &td_cert_command};
 
 static const td_flag global_flags[TD_GLOBAL_COUNT + 1] = {
@@ -60,7 +60,7 @@ static bool is_dashed_word(const char *argument, const td_command_line *line) {
 static td_status store(const td_flag *flag, const char *value, char **slot, td_error *err) {
   bool joined = flag->accumulates && *slot;
   char *text;
-  if (asprintf(&text, "%s%s%s", joined ? *slot : "", joined ? "," : "", value) < 0)
+  if (asprintf(&text, "%s%s%s", joined ? *slot : "", !joined ? "" : flag->in_lines ? "\n" : ",", value) < 0)
     return td_out_of_memory(err, strlen(value));
   free(*slot);
   *slot = text;
@@ -101,7 +101,7 @@ static td_status take_word(const char *word, td_command_line *line, td_error *er
   }
   if (!strcmp(word, "help"))
     return store(&global_flags[TD_GLOBAL_HELP], "", &line->globals[TD_GLOBAL_HELP], err);
-  char names[128] = "";
+  char names[256] = "";
   for (size_t i = 0; i < TD_COUNTOF(commands); i++) {
     if (!strcmp(word, commands[i]->name)) line->command = commands[i];
     snprintf(names + strlen(names), sizeof names - strlen(names), " %s", commands[i]->name);

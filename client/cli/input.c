@@ -34,6 +34,8 @@ static file_name split_file_name(const char *word) {
   return split_at(word, strlen(word));
 }
 
+bool td_names_a_file(const char *word) { return split_file_name(word).exists; }
+
 static bool mentions_tensor_file(const char *word) {
   return strstr(word, ".npy") || strstr(word, ".npz") || strstr(word, ".safetensors");
 }

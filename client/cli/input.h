@@ -24,6 +24,9 @@ typedef enum {
 /* A number is always a number. Otherwise a file that exists wins, whatever is in its name. */
 td_word_kind td_classify_word(const char *word);
 
+/* Whether it is PATH or PATH:KEY, of a file that exists. */
+bool td_names_a_file(const char *word);
+
 /* Drops the one @ that a tensor's name may have in front, and refuses an empty name. */
 TD_MUST_USE td_status td_parse_name(const char *word, const char **out_name, td_error *err);
 

@@ -310,9 +310,10 @@ TENSORD_API TENSORD_MUST_USE tensord_error *tensord_tensor_data(const tensord_te
 
 /* What the daemon says about itself
  *
- * An info is a message of compute.proto, read by the names of its fields there. A field that is not
- * repeated has one value, at index 0, or none if it is optional and absent. A field or an index
- * that is not there, or is of another type, reads as NULL, 0 or false. */
+ * An info is a message of compute.proto or inference.proto, read by the names of its fields there.
+ * A field that is not repeated has one value, at index 0, or none if it is optional and absent. An
+ * enum reads as a string. A field or an index that is not there, or is of another type, reads as
+ * NULL, 0 or false. */
 
 typedef struct tensord_info tensord_info;
 
@@ -351,6 +352,56 @@ TENSORD_API char *tensord_info_json(const tensord_info *info);
 
 /* Only for what came through an out_info, and not for a child. */
 TENSORD_API void tensord_info_free(tensord_info *info);
+
+/* Models
+ *
+ * These speak the Open Inference Protocol and nothing else, so they work with any server of it. A
+ * version of NULL or "" is the server's choice, which for tensord is the highest that is loaded. */
+
+/* A request for tensord_call() or tensord_call_async(), of whose options only the timeout may be
+ * set. It is built with the next two functions alone. */
+TENSORD_API tensord_request *tensord_request_new_inference(const char *model, const char *version);
+
+/* Adds an input of the model. The rest is as in tensord_request_add_tensor(). */
+TENSORD_API void tensord_request_add_named_tensor(tensord_request *request, const char *name,
+                                                  const char *dtype, const int64_t *shape,
+                                                  size_t rank, const void *data, size_t bytes);
+
+/* Asks for an output of the model. With none asked for, the reply has all. */
+TENSORD_API void tensord_request_add_named_output(tensord_request *request, const char *name);
+
+/* Both are empty unless a model answered. Its reply has no device and no times. */
+TENSORD_API const char *tensord_reply_model_version(const tensord_reply *reply);
+TENSORD_API const char *tensord_tensor_name(const tensord_tensor *tensor);
+
+/* Gives a RepositoryIndexResponse: every version of every model, with its state. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_list_models(tensord_client *client,
+                                                                const tensord_call_options *options,
+                                                                tensord_info **out_info);
+
+/* Gives a ModelMetadataResponse: the inputs and outputs. A datatype there, such as "FP32", is a
+ * dtype to this library too. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_model_metadata(
+    tensord_client *client, const char *model, const char *version,
+    const tensord_call_options *options, tensord_info **out_info);
+
+/* Gives a ModelConfigResponse: the device, the precision and the batching. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_model_config(
+    tensord_client *client, const char *model, const char *version,
+    const tensord_call_options *options, tensord_info **out_info);
+
+/* Gives a ModelStatisticsResponse. Here a model or a version of NULL means all of them. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_model_statistics(
+    tensord_client *client, const char *model, const char *version,
+    const tensord_call_options *options, tensord_info **out_info);
+
+/* The first reads a model from its folder, for the first time or again, and waits until it serves.
+ * Where there are tenants, both are for admins only. */
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_load_model(tensord_client *client,
+                                                               const char *model,
+                                                               const tensord_call_options *options);
+TENSORD_API TENSORD_MUST_USE tensord_error *tensord_unload_model(
+    tensord_client *client, const char *model, const tensord_call_options *options);
 
 /* Resident tensors
  *

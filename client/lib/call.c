@@ -73,6 +73,58 @@ tensord_error *tensord_evict_session(tensord_client *client, uint64_t number,
   return ask_about_daemon(client, TD_METHOD_EVICT_SESSION, &message.base, options, NULL);
 }
 
+tensord_error *tensord_list_models(tensord_client *client, const tensord_call_options *options,
+                                   tensord_info **out_info) {
+  Inference__RepositoryIndexRequest message = INFERENCE__REPOSITORY_INDEX_REQUEST__INIT;
+  return ask_about_daemon(client, TD_METHOD_LIST_MODELS, &message.base, options, out_info);
+}
+
+/* The three requests about a model are alike on the wire. */
+static tensord_error *ask_about_model(tensord_client *client, td_method method, const char *model,
+                                      const char *version, const tensord_call_options *options,
+                                      tensord_info **out_info) {
+  Inference__ModelMetadataRequest message = INFERENCE__MODEL_METADATA_REQUEST__INIT;
+  if (model) message.name = (char *)model;
+  if (version) message.version = (char *)version;
+  return ask_about_daemon(client, method, &message.base, options, out_info);
+}
+
+tensord_error *tensord_model_metadata(tensord_client *client, const char *model,
+                                      const char *version, const tensord_call_options *options,
+                                      tensord_info **out_info) {
+  return ask_about_model(client, TD_METHOD_MODEL_METADATA, model, version, options, out_info);
+}
+
+tensord_error *tensord_model_config(tensord_client *client, const char *model, const char *version,
+                                    const tensord_call_options *options, tensord_info **out_info) {
+  return ask_about_model(client, TD_METHOD_MODEL_CONFIG, model, version, options, out_info);
+}
+
+tensord_error *tensord_model_statistics(tensord_client *client, const char *model,
+                                        const char *version, const tensord_call_options *options,
+                                        tensord_info **out_info) {
+  return ask_about_model(client, TD_METHOD_MODEL_STATISTICS, model, version, options, out_info);
+}
+
+/* So are these two. */
+static tensord_error *change_model(tensord_client *client, td_method method, const char *model,
+                                   const tensord_call_options *options) {
+  if (!model) return td_null_error("the model's name");
+  Inference__RepositoryModelLoadRequest message = INFERENCE__REPOSITORY_MODEL_LOAD_REQUEST__INIT;
+  message.model_name = (char *)model;
+  return ask_about_daemon(client, method, &message.base, options, NULL);
+}
+
+tensord_error *tensord_load_model(tensord_client *client, const char *model,
+                                  const tensord_call_options *options) {
+  return change_model(client, TD_METHOD_LOAD_MODEL, model, options);
+}
+
+tensord_error *tensord_unload_model(tensord_client *client, const char *model,
+                                    const tensord_call_options *options) {
+  return change_model(client, TD_METHOD_UNLOAD_MODEL, model, options);
+}
+
 /* as is NULL to move it, and device NULL to take the options'. */
 static tensord_error *copy(tensord_client *client, tensord_ref tensor, const tensord_ref *as,
                            const char *device, const tensord_call_options *options,

@@ -121,7 +121,7 @@ static void destroy(td_channel *channel) {
 
 static int set_up(td_channel *channel, const td_channel_settings *settings) {
   static const char *const paths[TD_METHOD_COUNT] = {
-#define TD_METHOD(name, path, reply) "/tensord.v1.Compute/" path,
+#define TD_METHOD(name, path, reply) path,
 #include "client/lib/methods.def"
 #undef TD_METHOD
   };

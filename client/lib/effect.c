@@ -37,6 +37,7 @@ bool td_retires_handles(td_method method, const ProtobufCMessage *message) {
 td_effect td_effect_of(td_method method, const ProtobufCMessage *message) {
   /* After a restart, its number could be that of another session. */
   if (method == TD_METHOD_EVICT_SESSION) return TD_EFFECT_UNREPEATABLE;
+  if (method == TD_METHOD_LOAD_MODEL || method == TD_METHOD_UNLOAD_MODEL) return TD_EFFECT_NAMES;
   td_effect effect = td_retires_handles(method, message) ? TD_EFFECT_HANDLES : TD_EFFECT_NONE;
   for (size_t i = 0; i < result_count(method, message); i++)
     effect = TD_MAX(effect, effect_on(kept(method, message, i)));

@@ -33,6 +33,7 @@ void tensord_info_free(tensord_info *info) {
 
 typedef struct {
   ProtobufCType type;
+  const void *descriptor; /* Of an enum or a message. */
   const void *items;
   size_t count;
 } field_values;
@@ -44,6 +45,7 @@ static field_values find(const tensord_info *info, const char *name) {
   field_values values = {0};
   if (!field) return values;
   values.type = field->type;
+  values.descriptor = field->descriptor;
   values.items = td_wire_field_values(message, field, &values.count);
   if (field->type == PROTOBUF_C_TYPE_MESSAGE && values.count && !*(void *const *)values.items)
     values.count = 0;
@@ -68,7 +70,11 @@ const tensord_info *tensord_info_child(const tensord_info *info, const char *fie
 
 const char *tensord_info_string(const tensord_info *info, const char *field, size_t index) {
   const char *const *strings = items(info, field, PROTOBUF_C_TYPE_STRING, index);
-  return strings ? strings[index] : NULL;
+  const int *codes = items(info, field, PROTOBUF_C_TYPE_ENUM, index);
+  if (!codes) return strings ? strings[index] : NULL;
+  const ProtobufCEnumValue *value =
+      protobuf_c_enum_descriptor_get_value(find(info, field).descriptor, codes[index]);
+  return value ? value->name : "";
 }
 
 bool tensord_info_bool(const tensord_info *info, const char *field, size_t index) {
@@ -77,8 +83,9 @@ bool tensord_info_bool(const tensord_info *info, const char *field, size_t index
 }
 
 int64_t tensord_info_int(const tensord_info *info, const char *field, size_t index) {
-  const int64_t *numbers = items(info, field, PROTOBUF_C_TYPE_INT64, index);
-  return numbers ? numbers[index] : 0;
+  const int64_t *wide = items(info, field, PROTOBUF_C_TYPE_INT64, index);
+  const int32_t *narrow = items(info, field, PROTOBUF_C_TYPE_INT32, index);
+  return wide ? wide[index] : narrow ? narrow[index] : 0;
 }
 
 uint64_t tensord_info_uint(const tensord_info *info, const char *field, size_t index) {
@@ -99,8 +106,10 @@ static json_t *value_json(const tensord_info *info, const ProtobufCFieldDescript
   const char *name = field->name;
   switch (field->type) {
     case PROTOBUF_C_TYPE_MESSAGE: return message_json(tensord_info_child(info, name, index));
+    case PROTOBUF_C_TYPE_ENUM:
     case PROTOBUF_C_TYPE_STRING: return json_string(tensord_info_string(info, name, index));
     case PROTOBUF_C_TYPE_BOOL: return json_boolean(tensord_info_bool(info, name, index));
+    case PROTOBUF_C_TYPE_INT32:
     case PROTOBUF_C_TYPE_INT64: return json_integer(tensord_info_int(info, name, index));
     case PROTOBUF_C_TYPE_DOUBLE: {
       double number = tensord_info_float(info, name, index);

@@ -74,6 +74,26 @@ static ProtobufCMessage *as_call(const Tensord__V1__RunRequest *run, td_arena *a
   return &call->base;
 }
 
+/* To pass over what a model cannot take would do something else than was asked. */
+static td_status as_inference(const tensord_request *request, const tensord_call_options *options,
+                              bool may_be_call, td_arena *arena, ProtobufCMessage **out_message,
+                              td_error *err) {
+  const Tensord__V1__RunRequest *program = &request->program;
+  if (!may_be_call) return td_fail(err, TD_INVALID_ARGUMENT, "a stream cannot call a model");
+  if (program->n_inputs || program->n_nodes || program->n_free)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "a request for a model takes only named tensors and named outputs");
+  if ((options->device && *options->device) || (options->require && *options->require) ||
+      options->flags & (TENSORD_CALL_DRY_RUN | TENSORD_CALL_UNFUSED))
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "a call of a model takes a timeout, and no device, contract or flag");
+  Inference__ModelInferRequest *message = TD_ARENA_NEW(arena, Inference__ModelInferRequest, 1);
+  if (!message) return td_out_of_memory(err, sizeof *message);
+  *message = *request->inference;
+  *out_message = &message->base;
+  return TD_OK;
+}
+
 td_status td_request_message(const tensord_request *request, const tensord_call_options *options,
                              bool may_be_call, td_arena *arena, ProtobufCMessage **out_message,
                              td_error *err) {
@@ -82,6 +102,8 @@ td_status td_request_message(const tensord_request *request, const tensord_call_
     *err = request->err;
     return request->status;
   }
+  if (request->inference)
+    return as_inference(request, options, may_be_call, arena, out_message, err);
   tensord_call_options own = *options;
   TD_TRY(td_own_call_options(&own, arena, err));
   Tensord__V1__RunRequest run = request->program;

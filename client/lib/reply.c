@@ -5,11 +5,10 @@
 #include <string.h>
 
 #include "client/lib/error.h"
+#include "client/lib/inference.h"
 #include "kernels/base/shape.h"
 #include "proto/wire/decode.h"
 #include "tensord/v1/compute.pb-c.h"
-
-enum { DATA_ALIGNMENT = 64 };
 
 /* Of a reply apart from its tensor data, on the wire and once decoded. */
 #define MAX_SMALL_BYTES (16 * TD_MIB)
@@ -18,13 +17,14 @@ enum { DATA_ALIGNMENT = 64 };
 struct tensord_tensor {
   const Tensord__V1__Tensor *message;
   size_t bytes;
+  const char *name;   /* Of a model's output. */
   const void *shared; /* The elements, if they are not in the message. */
   pthread_mutex_t lock;
   void *data; /* Made by the first tensord_tensor_data(). */
 };
 
 static const ProtobufCMessageDescriptor *const reply_types[TD_METHOD_COUNT] = {
-#define TD_METHOD(name, path, reply) &tensord__v1__##reply##__descriptor,
+#define TD_METHOD(name, path, reply) &reply,
 #include "client/lib/methods.def"
 #undef TD_METHOD
 };
@@ -54,9 +54,25 @@ static td_status list_outputs(tensord_reply *reply, td_error *err) {
   for (size_t i = 0; i < count; i++) {
     const Tensord__V1__Tensor *output = call_reply(reply)->outputs[i];
     reply->outputs[i] =
-        (tensord_tensor){output, output->data.len, .lock = PTHREAD_MUTEX_INITIALIZER};
+        (tensord_tensor){output, output->data.len, "", .lock = PTHREAD_MUTEX_INITIALIZER};
   }
   reply->output_count = count;
+  return TD_OK;
+}
+
+/* A model's answer is read as a CallReply, so that one set of accessors serves both. */
+static td_status list_model_outputs(tensord_reply *reply, td_error *err) {
+  const Inference__ModelInferResponse *response = (void *)reply->message;
+  TD_TRY(td_inference_as_call(response, &reply->arena, &reply->message, err));
+  TD_TRY(list_outputs(reply, err));
+  reply->model_version = response->model_version;
+  for (size_t i = 0; i < response->n_outputs; i++) {
+    tensord_tensor *tensor = &reply->outputs[i];
+    tensor->name = response->outputs[i]->name;
+    if (response->n_raw_output_contents) continue;
+    TD_TRY(td_inference_unpack(response->outputs[i], &tensor->data, &tensor->bytes, err));
+    tensor->shared = tensor->data;
+  }
   return TD_OK;
 }
 
@@ -69,6 +85,7 @@ static td_status decode(tensord_reply *reply, const ProtobufCMessageDescriptor *
   if (!spans) return td_out_of_memory(err, count * sizeof *spans);
   td_received_spans(reply->received, spans);
   TD_TRY(td_wire_decode(type, spans, count, &rules, &reply->arena, &reply->message, err));
+  if (type == &inference__model_infer_response__descriptor) return list_model_outputs(reply, err);
   return type == &tensord__v1__call_reply__descriptor ? list_outputs(reply, err) : TD_OK;
 }
 
@@ -151,6 +168,11 @@ uint64_t tensord_reply_peak_bytes(const tensord_reply *reply) {
   return call_reply(reply)->peak_bytes;
 }
 
+const char *tensord_reply_model_version(const tensord_reply *reply) {
+  return reply->model_version ? reply->model_version : "";
+}
+
+const char *tensord_tensor_name(const tensord_tensor *tensor) { return tensor->name; }
 const char *tensord_tensor_dtype(const tensord_tensor *tensor) { return tensor->message->dtype; }
 size_t tensord_tensor_rank(const tensord_tensor *tensor) { return tensor->message->n_shape; }
 const int64_t *tensord_tensor_shape(const tensord_tensor *tensor) { return tensor->message->shape; }
@@ -194,9 +216,9 @@ tensord_error *tensord_tensor_data(const tensord_tensor *tensor, const void **ou
   if (error) return error;
   if ((*out_data = tensor->shared)) return NULL;
   tensord_tensor *cache = (tensord_tensor *)tensor;
-  size_t bytes = td_align_up(tensor->message->data.len + 1, DATA_ALIGNMENT);
+  size_t bytes = td_align_up(tensor->message->data.len + 1, TD_DATA_ALIGNMENT);
   pthread_mutex_lock(&cache->lock);
-  if (!cache->data && (cache->data = aligned_alloc(DATA_ALIGNMENT, bytes)))
+  if (!cache->data && (cache->data = aligned_alloc(TD_DATA_ALIGNMENT, bytes)))
     td_wire_copy(&tensor->message->data, cache->data);
   *out_data = cache->data;
   pthread_mutex_unlock(&cache->lock);

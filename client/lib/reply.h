@@ -4,11 +4,14 @@
 
 #include "client/lib/pool.h"
 
+enum { TD_DATA_ALIGNMENT = 64 };
+
 struct tensord_reply {
   td_received *received;
   ProtobufCMessage *message;
   tensord_tensor *outputs; /* Of a CallReply. */
   size_t output_count;
+  const char *model_version; /* Or NULL. */
   td_block *block;          /* The shared memory that outputs lie in, or NULL. */
   tensord_reply *next_page; /* It is freed with this one. */
   td_arena arena;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/inference.h"
 #include "kernels/base/scalar.h"
 
 typedef Tensord__V1__Node__AttrsEntry attr_entry;
@@ -68,6 +69,7 @@ tensord_request *tensord_request_new_program(void) {
   td_arena_init(&request->arena, NULL, 0, SIZE_MAX);
   tensord__v1__run_request__init(&request->program);
   request->is_op = false;
+  request->inference = NULL;
   request->session_use = TD_SESSION_UNUSED;
   request->status = TD_OK;
   return request;
@@ -78,6 +80,55 @@ tensord_request *tensord_request_new(const char *op) {
   tensord_request_add_output(request, tensord_request_add_node(request, op, NULL, 0));
   if (request) request->is_op = true;
   return request;
+}
+
+tensord_request *tensord_request_new_inference(const char *model, const char *version) {
+  tensord_request *request = tensord_request_new_program();
+  Inference__ModelInferRequest *inference =
+      new_message(request, &inference__model_infer_request__descriptor);
+  if (!inference) return request;
+  inference->model_name = duplicate_text(request, model, "the model's name");
+  if (version) inference->model_version = duplicate_text(request, version, "the version");
+  request->inference = inference;
+  return request;
+}
+
+static Inference__ModelInferRequest *inference_of(tensord_request *request, const char *what) {
+  return require(request, request && request->inference, what,
+                 "needs a request from tensord_request_new_inference()")
+             ? request->inference
+             : NULL;
+}
+
+void tensord_request_add_named_tensor(tensord_request *request, const char *name, const char *dtype,
+                                      const int64_t *shape, size_t rank, const void *data,
+                                      size_t bytes) {
+  Inference__ModelInferRequest *inference = inference_of(request, "a named tensor");
+  Inference__ModelInferRequest__InferInputTensor *input =
+      new_message(request, &inference__model_infer_request__infer_input_tensor__descriptor);
+  if (!inference || !input || !present(request, data || !bytes, "a tensor's data")) return;
+  input->name = duplicate_text(request, name, "a tensor's name");
+  input->datatype = duplicate_text(request, dtype ? td_datatype_of(dtype) : NULL, "a tensor's dtype");
+  input->shape = duplicate(request, shape, rank, sizeof *shape, "a tensor's shape");
+  input->n_shape = rank;
+  size_t count = inference->n_inputs;
+  inference->inputs = grow(request, inference->inputs, count, sizeof(void *));
+  inference->raw_input_contents =
+      grow(request, inference->raw_input_contents, count, sizeof(ProtobufCBinaryData));
+  if (!inference->inputs || !inference->raw_input_contents) return;
+  inference->inputs[count] = input;
+  inference->raw_input_contents[count] = (ProtobufCBinaryData){bytes, (uint8_t *)data};
+  inference->n_inputs = inference->n_raw_input_contents = count + 1;
+}
+
+void tensord_request_add_named_output(tensord_request *request, const char *name) {
+  Inference__ModelInferRequest *inference = inference_of(request, "a named output");
+  Inference__ModelInferRequest__InferRequestedOutputTensor *output = new_message(
+      request, &inference__model_infer_request__infer_requested_output_tensor__descriptor);
+  if (!inference || !output) return;
+  output->name = duplicate_text(request, name, "an output's name");
+  inference->outputs = grow(request, inference->outputs, inference->n_outputs, sizeof(void *));
+  if (inference->outputs) inference->outputs[inference->n_outputs++] = output;
 }
 
 const tensord_request *td_request_retain(const tensord_request *request) {

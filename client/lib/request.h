@@ -3,6 +3,7 @@
 #define TD_CLIENT_REQUEST_H
 
 #include "client/lib/ref.h"
+#include "inference/v2/inference.pb-c.h"
 #include "kernels/base/arena.h"
 
 /* In a program's nodes and outputs, an input is its place counted from 1, and a node's result is
@@ -16,6 +17,7 @@ struct tensord_request {
   td_arena arena;
   Tensord__V1__RunRequest program;
   bool is_op;
+  Inference__ModelInferRequest *inference; /* If set, it is sent in place of the program. */
   td_session_use session_use;
   td_status status; /* Of the first failure. */
   td_error err;
@@ -24,8 +26,8 @@ struct tensord_request {
 /* Gives a reference for tensord_request_free(). */
 const tensord_request *td_request_retain(const tensord_request *request);
 
-/* Gives a RunRequest, or if may_be_call and that can say it all a CallRequest. It lies in the arena
- * with its outputs, and points into the request. Fails if building the request did. */
+/* Gives a RunRequest, or if may_be_call and that can say it all a CallRequest or a
+ * ModelInferRequest. It lies in the arena with its outputs, and points into the request. Fails if building the request did. */
 TD_MUST_USE td_status td_request_message(const tensord_request *request,
                                          const tensord_call_options *options, bool may_be_call,
                                          td_arena *arena, ProtobufCMessage **out_message,

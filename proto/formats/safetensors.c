@@ -128,25 +128,34 @@ td_status td_safetensors_open(td_source *source, td_archive **out_archive, td_er
   return list_keys(file, err);
 }
 
-/* Returns JSON for the caller to free(), or NULL. */
-static char *make_header(const char *key, const td_type *type) {
+static td_status add_entry(json_t *entries, const char *key, const td_type *type, size_t offset,
+                           td_error *err) {
   char dtype[8] = "";
   for (const char *c = td_dtype_name(type->dtype); *c; c++)
     dtype[strlen(dtype)] = (char)toupper((unsigned char)*c);
-  json_t *shape = json_loads(td_format_shape(&type->shape).text, 0, NULL);
-  json_t *header = json_pack("{s:{s:s,s:o,s:[i,I]}}", key, "dtype", dtype, "shape", shape,
-                             "data_offsets", 0, (json_int_t)td_type_bytes(type));
-  char *text = json_dumps(header, JSON_COMPACT);
-  json_decref(header);
-  return text;
+  if (json_object_get(entries, key))
+    return td_fail(err, TD_INVALID_ARGUMENT, "two tensors have the key %s", td_quote(key).text);
+  if (strcmp(key, metadata_key) != 0 &&
+      json_object_set_new(entries, key,
+                          json_pack("{s:s,s:o,s:[I,I]}", "dtype", dtype, "shape",
+                                    json_loads(td_format_shape(&type->shape).text, 0, NULL),
+                                    "data_offsets", (json_int_t)offset,
+                                    (json_int_t)offset + (json_int_t)td_type_bytes(type))) == 0)
+    return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "%s cannot be a key: a key is UTF-8, and not %s",
+                 td_quote(key).text, metadata_key);
 }
 
-td_status td_safetensors_preamble(const char *key, const td_type *type, td_text *out_text,
-                                  td_error *err) {
-  char *header = strcmp(key, metadata_key) != 0 ? make_header(key, type) : NULL;
-  if (!header)
-    return td_fail(err, TD_INVALID_ARGUMENT, "%s cannot be a key: a key is UTF-8, and not %s",
-                   td_quote(key).text, metadata_key);
+td_status td_safetensors_preamble(const char *const *keys, const td_type *types, size_t count,
+                                  td_text *out_text, td_error *err) {
+  json_t *entries = json_object();
+  td_status status = entries ? TD_OK : td_out_of_memory(err, count);
+  for (size_t i = 0, offset = 0; i < count && status == TD_OK; offset += td_type_bytes(&types[i++]))
+    status = add_entry(entries, keys[i], &types[i], offset, err);
+  char *header = status == TD_OK ? json_dumps(entries, JSON_COMPACT) : NULL;
+  json_decref(entries);
+  TD_TRY(status);
+  if (!header) return td_out_of_memory(err, count);
   uint64_t length = td_align_up(strlen(header), TD_MAX_DTYPE_SIZE);
   td_text_append(out_text, (const char *)&length, LENGTH_BYTES);
   td_text_printf(out_text, "%-*s", (int)length, header);

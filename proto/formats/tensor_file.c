@@ -117,5 +117,5 @@ td_status td_tensor_file_read(td_tensor_file *file, void *out, size_t bytes, td_
 td_status td_tensor_file_preamble(td_save_format format, const char *key, const td_type *type,
                                   td_text *out_text, td_error *err) {
   return format == TD_SAVE_NPY ? td_npy_preamble(type, out_text, err)
-                               : td_safetensors_preamble(key, type, out_text, err);
+                               : td_safetensors_preamble(&key, type, 1, out_text, err);
 }

@@ -11,8 +11,8 @@ from harness.daemon import ROOT
 from harness.mock import Mock, Stall, stock_messages
 from harness.tensorctl import Tensorctl
 
-COMMANDS = ["status", "ops", "run", "eval", "put", "get", "ls", "move", "rm", "bench", "fuzz"]
-COMMANDS += ["top", "evict", "token", "cert"]
+COMMANDS = ["status", "ops", "run", "eval", "put", "get", "ls", "move", "rm", "models"]
+COMMANDS += ["infer", "bench", "fuzz", "top", "evict", "token", "cert"]
 PAGES = {"top": "monitoring", "evict": "monitoring"}
 
 

@@ -91,21 +91,25 @@ static td_exit run(const td_command_line *line) {
 
 const td_command td_bench_command = {
     .name = "bench",
-    .arguments = "[OP [KEY=VALUE]...]",
-    .summary = "Measure the rate and the latency of an op, or of a mix of requests",
+    .arguments = "[OP] [KEY=VALUE]...",
+    .summary = "Measure the rate and the latency of an op, a model or a mix of requests",
     .details =
         "\n"
         "It keeps --concurrency calls in flight, or sends --rate requests a second and\n"
         "counts each latency from when the request was due, so that a stall shows.\n"
         "It never retries, and the rate and the latencies count successes only. A sample\n"
         "of the replies is checked. A wrong reply, a missed threshold, an error or a hang\n"
-        "makes it exit with 1. Ctrl-C prints what has been measured.\n",
+        "makes it exit with 1. Ctrl-C prints what has been measured.\n"
+        "\n"
+        "With --model the inputs are made to fit the model's metadata. NAME=INPUT gives one\n"
+        "as a file or a list, NAME=1 fills it, and NAME=0..999 draws it from that range.\n",
     .examples =
         "  tensorctl bench add --dtype f32 --shape 1024x1024 --concurrency 8 --duration 10s\n"
         "  tensorctl bench sum axis=0 --shape 4096x64 --requests 1000 --json\n"
         "  tensorctl bench gelu --rate 2k --arrival poisson --threshold 'p99<5ms'\n"
         "  tensorctl bench add --sweep concurrency=1..64 --csv sweep.csv\n"
         "  tensorctl bench add --search-p99 2ms\n"
+        "  tensorctl bench --model minilm --shape 8x128 input_ids=1000..20000 --concurrency 4\n"
         "  tensorctl bench --scenario mix.yaml --rate 5000 --html report.html\n",
     .flags = td_bench_flags,
     .max_words = SIZE_MAX,

@@ -42,23 +42,41 @@ static double draw(const td_tensor_spec *spec, const taste *wanted, unsigned sho
   return has_sign && jrand48(state) < 0 ? -value : value;
 }
 
-td_status td_entry_program_fill(td_entry_program *program, uint64_t seed, td_error *err) {
+static void begin(uint64_t seed, unsigned short out_state[3]) {
   /* Near seeds would otherwise begin alike. */
   seed = (seed + 0x7411) * UINT64_C(0x9e3779b97f4a7c15);
-  unsigned short state[3] = {(unsigned short)(seed >> 16), (unsigned short)(seed >> 32),
-                             (unsigned short)(seed >> 48)};
+  for (int i = 0; i < 3; i++) out_state[i] = (unsigned short)(seed >> 16 * (i + 1));
+}
+
+static td_status fill(const td_type *type, const td_tensor_spec *spec, const taste *wanted,
+                      unsigned short state[3], void **out_data, td_error *err) {
+  size_t size = td_dtype_size(type->dtype), bytes = td_type_bytes(type);
+  char *data = *out_data = malloc(bytes + 1);
+  if (!data) return td_out_of_memory(err, bytes);
+  for (size_t offset = 0; offset < bytes; offset += size) {
+    td_scalar value = td_scalar_float(draw(spec, wanted, state));
+    memcpy(data + offset, td_scalar_cast(value, type->dtype).bytes, size);
+  }
+  return TD_OK;
+}
+
+td_status td_entry_program_fill(td_entry_program *program, uint64_t seed, td_error *err) {
+  unsigned short state[3];
+  begin(seed, state);
   taste wanted = find_taste(&program->graph);
   for (size_t i = 0; i < program->program.input_count; i++) {
     td_operand *input = &program->inputs[i].operand;
     if (input->weak) continue;
-    size_t size = td_dtype_size(input->type.dtype), bytes = td_type_bytes(&input->type);
-    char *data = malloc(bytes + 1);
-    if (!data) return td_out_of_memory(err, bytes);
+    void *data;
+    TD_TRY(fill(&input->type, &program->specs[i], &wanted, state, &data, err));
     input->constant = data;
-    for (size_t offset = 0; offset < bytes; offset += size) {
-      td_scalar value = td_scalar_float(draw(&program->specs[i], &wanted, state));
-      memcpy(data + offset, td_scalar_cast(value, input->type.dtype).bytes, size);
-    }
   }
   return TD_OK;
+}
+
+td_status td_random_elements(const td_tensor_spec *spec, uint64_t seed, void **out_data,
+                             td_error *err) {
+  unsigned short state[3];
+  begin(seed, state);
+  return fill(&(td_type){spec->dtype, spec->shape}, spec, &(taste){0}, state, out_data, err);
 }

@@ -36,7 +36,7 @@ static td_status reserve(builder *b, size_t inputs, size_t nodes) {
                                                : td_out_of_memory(b->err, nodes * sizeof(td_node));
 }
 
-static td_status check_range(const td_tensor_spec *spec, td_error *err) {
+td_status td_check_range(const td_tensor_spec *spec, td_error *err) {
   if (!spec->has_range) return TD_OK;
   const char *dtype = td_dtype_name(spec->dtype);
   bool is_float = td_is_float(spec->dtype);
@@ -61,7 +61,7 @@ static td_status add_input(builder *b, const td_entry_input *input) {
   if (input->is_number) return TD_OK;
   td_tensor_spec *spec = &b->out->specs[index];
   *spec = inherit(input->tensor, &b->common);
-  TD_TRY(check_range(spec, b->err));
+  TD_TRY(td_check_range(spec, b->err));
   return td_type_make(spec->dtype, spec->shape.extents, (size_t)spec->shape.rank, &operand->type,
                       b->err);
 }
@@ -239,7 +239,7 @@ static td_status describe(builder *b) {
   return copy ? TD_OK : td_out_of_memory(b->err, bytes);
 }
 
-static td_status check_sendable(size_t bytes, td_error *err) {
+td_status td_check_sendable(size_t bytes, td_error *err) {
   if (bytes < 2 * TD_GIB) return TD_OK;
   return td_refuse(err, TOO_LARGE, "%s of data cannot be sent: a call carries less than 2 GiB",
                    td_format_size(bytes).text);
@@ -253,8 +253,8 @@ static td_status build(builder *b) {
     if (out->specs[i].data == TD_DATA_INLINE)
       out->bytes_sent =
           td_add_saturating(out->bytes_sent, td_type_bytes(&out->inputs[i].operand.type));
-  TD_TRY(check_sendable(out->bytes_sent, b->err));
-  if (!out->keeps_result) TD_TRY(check_sendable(td_type_bytes(&out->result), b->err));
+  TD_TRY(td_check_sendable(out->bytes_sent, b->err));
+  if (!out->keeps_result) TD_TRY(td_check_sendable(td_type_bytes(&out->result), b->err));
   return describe(b);
 }
 

@@ -31,6 +31,16 @@ void td_entry_program_free(td_entry_program *program);
 TD_MUST_USE td_status td_entry_program_fill(td_entry_program *program, uint64_t seed,
                                             td_error *err);
 
+/* The same for one tensor that has a range. out_data is for the caller to free(). */
+TD_MUST_USE td_status td_random_elements(const td_tensor_spec *spec, uint64_t seed, void **out_data,
+                                         td_error *err);
+
+/* Refuses a range that the dtype cannot hold. */
+TD_MUST_USE td_status td_check_range(const td_tensor_spec *spec, td_error *err);
+
+/* Refuses more data than a call carries. */
+TD_MUST_USE td_status td_check_sendable(size_t bytes, td_error *err);
+
 /* Puts the entry's origin in front of the message, if status is a failure. Returns status. */
 static inline td_status td_entry_blame(const td_entry *entry, td_status status, td_error *err) {
   if (status != TD_OK && entry->origin) td_error_prefix(err, "%s", entry->origin);

@@ -2,15 +2,21 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "client/cli/bench/scenario_parts.h"
 #include "client/cli/connect.h"
 #include "client/cli/literal.h"
+#include "client/cli/models/ports.h"
 #include "kernels/base/text.h"
 
 enum {
   SCENARIO,
+  MODEL,
+  MODEL_VERSION,
+  BATCH_SIZE,
   DTYPE,
   SHAPE,
   RESIDENT,
@@ -40,8 +46,11 @@ enum {
 
 const td_flag td_bench_flags[] = {
     [SCENARIO] = {"--scenario", "FILE", .help = "A mix of requests, in YAML. Flags override it"},
+    [MODEL] = {"--model", "NAME", .help = "Call this model, on any server of the inference protocol"},
+    [MODEL_VERSION] = TD_MODEL_VERSION_FLAG,
+    [BATCH_SIZE] = {"--batch-size", "N", .help = "The free first axis of a model's inputs (1)"},
     [DTYPE] = {"--dtype", "DTYPE", .help = "Of the inputs (f32)"},
-    [SHAPE] = {"--shape", "SHAPE", .help = "Of the inputs, such as 1024x1024 (1024)"},
+    [SHAPE] = {"--shape", "SHAPE", .accumulates = true, .in_lines = true, .help = "Of the inputs: 1024x1024 (1024). For a model also NAME=SHAPE"},
     [RESIDENT] = {"--resident", .help = "Put the inputs once, and leave the results in the daemon"},
     [DEVICE] = TD_DEVICE_FLAG,
     [SEED] = {"--seed", "N", .help = "Of the inputs and of Poisson arrivals (0)"},
@@ -64,7 +73,7 @@ const td_flag td_bench_flags[] = {
     [THRESHOLD] = {"--threshold", "RULE", .accumulates = true,
                    .help = "Exit with 1 unless it holds: 'p99<5ms', 'rps>=1k'. Repeatable"},
     [MAX_ERRORS] = {"--max-errors", "N", .help = "Exit with 1 past this many errors (0)"},
-    [NO_CHECK] = {"--no-check", .help = "Do not compare replies with the reference backend"},
+    [NO_CHECK] = {"--no-check", .help = "Do not check the replies"},
     [SHARED_MEMORY] = {"--shared-memory", .help = "On a Unix socket, send large tensors that way"},
     [HTML] = {"--html", "FILE", .help = "Write a page with plots"},
     [CSV] = {"--csv", "FILE", .help = "Write a row for each run, entry, tenant and stage"},
@@ -86,14 +95,103 @@ static td_status read_rate(const td_command_line *line, int flag, double *out_ra
   return named(flag, status, err);
 }
 
+/* Finds the model's input that has the first length bytes of word as its name, or adds it. */
+static td_status input_named(td_scenario *scenario, const char *word, size_t length,
+                             td_entry_input **out_input, td_error *err) {
+  td_entry *entry = scenario->entries;
+  td_entry_input *input = (td_entry_input *)entry->inputs, *end = input + entry->input_count;
+  const char *name;
+  TD_TRY(td_scenario_format(scenario, &name, err, "%.*s", (int)length, word));
+  while (input < end && strcmp(input->name, name) != 0) input++;
+  if (input == entry->inputs + TD_MAX_PROGRAM_INPUTS)
+    return td_fail(err, TD_INVALID_ARGUMENT, "more than %d inputs are named", TD_MAX_PROGRAM_INPUTS);
+  entry->input_count += input == end;
+  input->name = name;
+  *out_input = input;
+  return TD_OK;
+}
+
+static bool parse_range(const char *text, td_tensor_spec *spec) {
+  const char *dots = strstr(text, "..");
+  char low[64];
+  if (!dots || dots - text >= (ptrdiff_t)sizeof low) return false;
+  snprintf(low, sizeof low, "%.*s", (int)(dots - text), text);
+  if (!td_is_number(low) || !td_is_number(dots + 2)) return false;
+  spec->low = strtod(low, NULL);
+  spec->high = strtod(dots + 2, NULL);
+  return spec->has_range = true;
+}
+
+static td_status read_model_input(const char *word, td_scenario *scenario, td_error *err) {
+  const char *value = strchr(word, '=');
+  if (!value)
+    return td_fail(err, TD_INVALID_ARGUMENT, "%s is not NAME=INPUT, NAME=NUMBER or NAME=LOW..HIGH",
+                   td_quote(word).text);
+  td_entry_input *input;
+  TD_TRY(input_named(scenario, word, (size_t)(value++ - word), &input, err));
+  if (input->given || input->is_number || input->tensor.has_range)
+    return td_fail(err, TD_INVALID_ARGUMENT, "input %s is given twice", td_quote(input->name).text);
+  if (parse_range(value, &input->tensor))
+    return input->tensor.low <= input->tensor.high
+               ? TD_OK
+               : td_fail(err, TD_INVALID_ARGUMENT, "%s: the lower end comes first",
+                         td_quote(word).text);
+  input->is_number = td_is_number(value);
+  if (input->is_number) return td_parse_number(value, &input->number, err);
+  input->given = value;
+  return TD_OK;
+}
+
+static td_status read_model(const td_command_line *line, td_scenario *scenario, td_error *err) {
+  static const int for_ops[] = {SCENARIO, DTYPE, RESIDENT, DEVICE, SHARED_MEMORY};
+  for (size_t i = 0; i < TD_COUNTOF(for_ops); i++)
+    if (line->flags[for_ops[i]])
+      return td_fail(err, TD_INVALID_ARGUMENT, "%s cannot go with --model",
+                     td_bench_flags[for_ops[i]].name);
+  TD_TRY(td_scenario_of_op(scenario, line->flags[MODEL], NULL, 0, err));
+  td_entry *entry = scenario->entries;
+  entry->kind = TD_ENTRY_MODEL;
+  entry->version = line->flags[MODEL_VERSION];
+  TD_SCENARIO_NEW(scenario, entry->inputs, TD_MAX_PROGRAM_INPUTS, err);
+  for (size_t i = 0; i < line->word_count; i++)
+    TD_TRY(read_model_input(line->words[i], scenario, err));
+  return td_flag_count(line, BATCH_SIZE, 1, INT32_MAX, &entry->batch_size, err);
+}
+
+/* SHAPE, or for one input of a model NAME=SHAPE or, as perf_analyzer has it, NAME:SHAPE. */
+static td_status read_shape(const td_command_line *line, const char *text, td_scenario *scenario,
+                            td_error *err) {
+  size_t start = line->flags[MODEL] ? strlen(text) : 0;
+  while (start && !strchr("=:", text[start - 1])) start--;
+  td_tensor_spec *spec = &scenario->tensors;
+  if (start) {
+    td_entry_input *input;
+    TD_TRY(input_named(scenario, text, start - 1, &input, err));
+    if (input->given)
+      return td_fail(err, TD_INVALID_ARGUMENT, "input %s is given, and so has its own shape",
+                     td_quote(input->name).text);
+    spec = &input->tensor;
+  }
+  td_type type;
+  TD_TRY(td_parse_shape(text + start, scenario->tensors.dtype, &type, err));
+  spec->shape = type.shape;
+  spec->has_shape = true;
+  scenario->shape_given |= !start;
+  return TD_OK;
+}
+
 static td_status read_entries(const td_command_line *line, td_attributes *attributes,
                               td_scenario *scenario, td_error *err) {
+  if (line->flags[MODEL]) return read_model(line, scenario, err);
+  if (line->flags[MODEL_VERSION] || line->flags[BATCH_SIZE])
+    return td_fail(err, TD_INVALID_ARGUMENT, "%s is for a model: add --model NAME",
+                   td_bench_flags[line->flags[BATCH_SIZE] ? BATCH_SIZE : MODEL_VERSION].name);
   if (line->flags[SCENARIO] && line->word_count)
     return td_fail(err, TD_INVALID_ARGUMENT, "%s cannot go with --scenario, which names the ops",
                    td_quote(line->words[0]).text);
   if (line->flags[SCENARIO]) return td_scenario_read(scenario, line->flags[SCENARIO], err);
   if (!line->word_count)
-    return td_fail(err, TD_INVALID_ARGUMENT, "bench needs an OP, or --scenario FILE");
+    return td_fail(err, TD_INVALID_ARGUMENT, "bench needs an OP, or --scenario FILE or --model NAME");
   const char *op = line->words[0], *ending = strrchr(op, '.');
   if (ending && (!strcasecmp(ending, ".yaml") || !strcasecmp(ending, ".yml")))
     return td_fail(err, TD_INVALID_ARGUMENT, "%s is not an op; put --scenario before it",
@@ -112,11 +210,8 @@ static td_status read_requests(const td_command_line *line, td_scenario *scenari
   char *const *flags = line->flags;
   td_tensor_spec *tensors = &scenario->tensors;
   if (flags[DTYPE]) TD_TRY(named(DTYPE, td_dtype_parse(flags[DTYPE], &tensors->dtype, err), err));
-  if (flags[SHAPE]) {
-    td_type type;
-    TD_TRY(named(SHAPE, td_parse_shape(flags[SHAPE], tensors->dtype, &type, err), err));
-    tensors->shape = type.shape;
-  }
+  for (char *rest = flags[SHAPE], *text; (text = strsep(&rest, "\n"));)
+    TD_TRY(named(SHAPE, read_shape(line, text, scenario, err), err));
   if (flags[RESIDENT]) tensors->data = scenario->output = TD_DATA_RESIDENT;
   if (flags[DEVICE]) scenario->device = flags[DEVICE];
   if (flags[NO_CHECK]) scenario->check = false;
@@ -146,7 +241,8 @@ static td_status read_series(const td_command_line *line, td_scenario *scenario,
   if (flags[SWEEP]) {
     *search = (td_search){0};
     TD_TRY(named(SWEEP, td_scenario_set_sweep(scenario, flags[SWEEP], err), err));
-    if (flags[flag_of_sweep(sweep)])
+    bool names_all = flags[MODEL] && sweep->over == TD_SWEEP_SHAPE && !scenario->shape_given;
+    if (flags[flag_of_sweep(sweep)] && !names_all)
       return td_fail(err, TD_INVALID_ARGUMENT, "%s cannot go with a sweep over it",
                      td_bench_flags[flag_of_sweep(sweep)].name);
   }

@@ -9,6 +9,7 @@
 #include "client/cli/attributes.h"
 #include "client/cli/bench/entry_program.h"
 #include "client/cli/bench/forecast.h"
+#include "client/cli/bench/model_call.h"
 #include "client/cli/connect.h"
 #include "client/cli/input.h"
 #include "client/cli/result.h"
@@ -19,6 +20,7 @@ enum { TIDY_SECONDS = 2, FETCH_SECONDS = 60 };
 /* An entry, made ready. One request serves all clients: each has the same handles in its session.
  */
 typedef struct {
+  td_model_call *model; /* If set, it takes the place of the rest. */
   td_entry_program program;
   tensord_request *request;
   uint64_t *handles; /* By input, and 0 for one that is not resident. */
@@ -66,6 +68,7 @@ td_status td_mix_validate(const td_scenario *scenario, td_error *err) {
   bool sweeps = sweep->over == TD_SWEEP_SHAPE;
   for (size_t point = 0; point < (sweeps ? sweep->count : 1); point++) {
     for (size_t i = 0; i < scenario->entry_count; i++) {
+      if (scenario->entries[i].kind == TD_ENTRY_MODEL) continue;
       td_entry_program program;
       td_status status = td_entry_program_make(
           scenario, &scenario->entries[i], sweeps ? &sweep->shapes[point] : NULL, &program, err);
@@ -153,6 +156,7 @@ static td_status prepare_entry(td_mix *mix, const td_shape *shape, td_error *err
   const td_entry *entry = &scenario->entries[index];
   prepared *p = &mix->entries[index];
   pthread_mutex_init(&p->lock, NULL);
+  if (entry->kind == TD_ENTRY_MODEL) return TD_OK;
   TD_TRY(td_entry_program_make(scenario, entry, shape, &p->program, err));
   td_status status =
       td_entry_program_fill(&p->program, scenario->seed * TD_MAX_ENTRIES + index, err);
@@ -161,27 +165,53 @@ static td_status prepare_entry(td_mix *mix, const td_shape *shape, td_error *err
   return td_entry_blame(entry, status, err);
 }
 
+/* A model's request depends on what its server says. */
+static td_exit prepare_models(td_mix *mix, const td_shape *shape) {
+  const td_scenario *scenario = mix->scenario;
+  for (size_t i = 0; i < scenario->entry_count; i++) {
+    const td_entry *entry = &scenario->entries[i];
+    if (entry->kind != TD_ENTRY_MODEL) continue;
+    size_t tenant = entry->tenant == TD_EVERY ? 0 : entry->tenant;
+    TD_STEP(td_model_call_open(mix->line, scenario, entry, shape,
+                               mix->clients[tenant * mix->connections], &mix->entries[i].model));
+  }
+  return TD_EXIT_DONE;
+}
+
+/* Has all but the client, the entry and the tenant. */
+static td_shot shot_of(const td_mix *mix, size_t index) {
+  const td_scenario *scenario = mix->scenario;
+  const prepared *p = &mix->entries[index];
+  td_shot shot = {
+      .options = {sizeof(tensord_call_options), .timeout = (double)scenario->timeout_ns / 1e9}};
+  if (p->model) {
+    shot.request = p->model->request;
+    shot.bytes_sent = p->model->bytes_sent;
+    shot.bytes_received = p->model->bytes_received;
+    return shot;
+  }
+  const char *device = scenario->entries[index].device;
+  shot.request = p->request;
+  shot.options.device = device ? device : scenario->device;
+  shot.bytes_sent = p->program.bytes_sent;
+  shot.bytes_received = p->program.keeps_result ? 0 : td_type_bytes(&p->program.result);
+  return shot;
+}
+
 static td_status add_pairing(td_mix *mix, size_t index, size_t tenant, double weight,
                              td_error *err) {
-  const td_scenario *scenario = mix->scenario;
-  const td_entry_program *program = &mix->entries[index].program;
-  const char *device = scenario->entries[index].device;
   pairing *pair = &mix->pairings[mix->pairing_count];
   pair->end = weight + (mix->pairing_count ? pair[-1].end : 0);
   pair->shots = TD_ARENA_NEW(&mix->arena, td_shot, mix->connections);
   if (!pair->shots) return td_out_of_memory(err, mix->connections * sizeof(td_shot));
   mix->pairing_count++;
-  for (size_t i = 0; i < mix->connections; i++)
-    pair->shots[i] = (td_shot){
-        .client = mix->clients[tenant * mix->connections + i],
-        .request = mix->entries[index].request,
-        .options = {sizeof(tensord_call_options), .timeout = (double)scenario->timeout_ns / 1e9,
-                    .device = device ? device : scenario->device},
-        .entry = index,
-        .tenant = tenant,
-        .bytes_sent = program->bytes_sent,
-        .bytes_received = program->keeps_result ? 0 : td_type_bytes(&program->result),
-    };
+  td_shot shot = shot_of(mix, index);
+  shot.entry = index;
+  shot.tenant = tenant;
+  for (size_t i = 0; i < mix->connections; i++) {
+    shot.client = mix->clients[tenant * mix->connections + i];
+    pair->shots[i] = shot;
+  }
   return TD_OK;
 }
 
@@ -258,6 +288,7 @@ td_exit td_mix_open(const td_command_line *line, const td_scenario *scenario, co
   if (status != TD_OK) return td_report_failure(line, status, &err);
   for (size_t i = 0; i < scenario->tenant_count * mix->connections; i++)
     TD_STEP(connect_tenant(mix, i / mix->connections, &mix->clients[i]));
+  TD_STEP(prepare_models(mix, shape));
   status = pair_up(mix, &err);
   if (status != TD_OK) return td_report_failure(line, status, &err);
   for (size_t i = 0; i < mix->pairing_count; i++)
@@ -293,6 +324,7 @@ void td_mix_close(td_mix *mix) {
   if (mix->keeps_results) drop_kept(mix);
   for (size_t i = 0; i < mix->entry_count; i++) {
     prepared *p = &mix->entries[i];
+    td_model_call_free(p->model);
     tensord_request_free(p->request);
     td_forecast_free(&p->forecast);
     td_entry_program_free(&p->program);
@@ -319,7 +351,8 @@ const td_shot *td_mix_pick(const td_mix *mix, uint64_t number, size_t connection
 }
 
 const char *td_mix_describe(const td_mix *mix, size_t entry) {
-  return mix->entries[entry].program.description;
+  const prepared *p = &mix->entries[entry];
+  return p->model ? p->model->description.data : p->program.description;
 }
 
 size_t td_mix_input_types(const td_mix *mix, size_t entry, td_type out_types[TD_MAX_OP_INPUTS]) {
@@ -354,6 +387,7 @@ static td_status judge_received(prepared *p, tensord_error *error, td_error *err
 
 static td_status judge_reply(prepared *p, const td_shot *shot, const tensord_reply *reply,
                              td_error *err) {
+  if (p->model) return td_model_call_check(p->model, reply, err);
   if (tensord_reply_output_count(reply) != 1)
     return td_fail(err, TD_INTERNAL, "it has %zu outputs, not one",
                    tensord_reply_output_count(reply));

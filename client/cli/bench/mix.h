@@ -1,5 +1,5 @@
 /* A scenario's requests, ready to be sent over and over: their random inputs, the clients that send
- * them, and the replies that the reference backend expects. */
+ * them, and the replies that are expected. */
 #ifndef TD_BENCH_MIX_H
 #define TD_BENCH_MIX_H
 
@@ -20,10 +20,10 @@ typedef struct {
 } td_shot;
 
 /* Finds what is wrong with the entries, at every shape of a sweep, and with the tenants' tokens. It
- * makes no data and calls no daemon. */
+ * makes no data and calls no daemon, so it passes over models. */
 TD_MUST_USE td_status td_mix_validate(const td_scenario *scenario, td_error *err);
 
-/* Makes the inputs and the expected results, connects, and puts the resident inputs. It reports its
+/* Makes the inputs and the expected results, connects, puts the resident inputs, and calls each model once. It reports its
  * own failure. shape is NULL or a point of a sweep. The scenario must outlive the mix. Close it
  * whether or not this succeeds. */
 TD_MUST_USE td_exit td_mix_open(const td_command_line *line, const td_scenario *scenario,

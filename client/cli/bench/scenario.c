@@ -268,7 +268,7 @@ td_status td_scenario_set_sweep(td_scenario *scenario, const char *text, td_erro
 }
 
 static bool takes_common_shape(const td_entry *entry) {
-  bool takes = !entry->input_count;
+  bool takes = !entry->input_count || entry->kind == TD_ENTRY_MODEL;
   for (size_t i = 0; i < entry->input_count; i++)
     takes |= !entry->inputs[i].is_number && !entry->inputs[i].tensor.has_shape;
   return takes && !entry->tensors.has_shape;

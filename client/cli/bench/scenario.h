@@ -37,7 +37,8 @@ typedef struct {
 } td_tensor_spec;
 
 typedef struct {
-  const char *name; /* In a program. */
+  const char *name; /* In a program or a model. */
+  const char *given; /* For a model: a file or a list, as `tensorctl infer` takes it. Or NULL. */
   bool is_number;
   td_scalar number;
   td_tensor_spec tensor;
@@ -48,8 +49,10 @@ typedef struct {
   const char *name;   /* Unique. The user's text. */
   const char *origin; /* "mix.yaml:7: mix[1].op", for messages. NULL if it is not from a file. */
   double weight;
-  enum { TD_ENTRY_OP, TD_ENTRY_PROGRAM } kind;
-  const char *text; /* The op's name, or the expression. */
+  enum { TD_ENTRY_OP, TD_ENTRY_PROGRAM, TD_ENTRY_MODEL } kind;
+  const char *text; /* The op's or the model's name, or the expression. */
+  const char *version; /* Of a model, or NULL. */
+  int64_t batch_size; /* Of a model, or 0. */
   const td_attr *attrs;
   size_t attr_count;
   const td_entry_input *inputs; /* An op with none gets those that it requires. */
@@ -133,6 +136,7 @@ typedef struct {
   const char *path; /* Of the file, or NULL. */
   uint64_t seed;
   td_tensor_spec tensors; /* Always has a dtype, a shape and a place. */
+  bool shape_given; /* That shape is not the default, so models take it too. */
   td_data_place output;
   const char *device; /* Or NULL. */
   int64_t timeout_ns; /* Of each call, or 0. */

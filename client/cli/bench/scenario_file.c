@@ -172,6 +172,7 @@ static td_status read_calls(td_scenario *scenario, const td_config *root, td_err
   TD_TRY(td_config_count(td_config_get(root, "seed"), 0, INT64_MAX, &seed, err));
   scenario->seed = (uint64_t)seed;
   TD_TRY(td_read_tensor_spec(root, &scenario->tensors, err));
+  scenario->shape_given = td_config_get(root, "shape") != NULL;
   TD_TRY(td_read_data_place(td_config_get(root, "output"), &scenario->output, err));
   TD_TRY(td_read_device(td_config_get(root, "device"), &scenario->device, err));
   TD_TRY(td_config_duration(td_config_get(root, "timeout"), false, &scenario->timeout_ns, err));

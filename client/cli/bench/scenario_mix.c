@@ -212,7 +212,44 @@ static td_status read_input(const td_config *node, td_entry_input *input, td_err
   return td_read_tensor_spec(node, &input->tensor, err);
 }
 
-/* An op's inputs are in order, and a program's have names. */
+static td_status read_model_input(td_scenario *scenario, const td_config *node,
+                                  td_entry_input *input, td_error *err) {
+  static const char *const keys[] = {"shape", "range", "value", "file", NULL};
+  input->name = node->key;
+  if (node->kind == TD_CONFIG_NULL) return TD_OK;
+  const td_config *value = td_config_get(node, "value");
+  if (node->kind == TD_CONFIG_SCALAR && td_is_number(node->text)) {
+    value = node;
+  } else if (node->kind != TD_CONFIG_MAP) {
+    return td_config_fail(node, err, "an input is a number, {shape: 8x128} or {file: ids.npy}");
+  } else {
+    TD_TRY(td_config_keys(node, keys, err));
+    TD_TRY(td_config_exclusive(node, "range", "value", err));
+    for (int i = 0; i < 3; i++) TD_TRY(td_config_exclusive(node, keys[i], "file", err));
+    TD_TRY(td_config_path(td_config_get(node, "file"), &scenario->arena, &input->given, err));
+    TD_TRY(td_read_tensor_spec(node, &input->tensor, err));
+  }
+  input->is_number = value != NULL;
+  return value ? read_number(value, &input->number, err) : TD_OK;
+}
+
+/* The keys that only a model takes, and those that it does not. */
+static td_status read_model_keys(const td_config *node, td_entry *entry, td_error *err) {
+  static const char *const others[] = {"attributes", "dtype", "dtypes", "range", "data", "output", "device"};
+  const td_config *version = td_config_get(node, "version"),
+                  *batch_size = td_config_get(node, "batch_size");
+  if (entry->kind != TD_ENTRY_MODEL)
+    return version || batch_size
+               ? td_config_fail(version ? version : batch_size, err, "this is only for a model")
+               : TD_OK;
+  for (size_t i = 0; i < TD_COUNTOF(others); i++)
+    if (td_config_get(node, others[i]))
+      return td_config_fail(td_config_get(node, others[i]), err, "a model does not take this");
+  TD_TRY(td_config_text(version, &entry->version, err));
+  return td_config_count(batch_size, 1, INT32_MAX, &entry->batch_size, err);
+}
+
+/* An op's inputs are in order, and those of a program or a model have names. */
 static td_status read_inputs(td_scenario *scenario, const td_config *all, td_entry *entry,
                              td_error *err) {
   if (!all) return TD_OK;
@@ -221,12 +258,15 @@ static td_status read_inputs(td_scenario *scenario, const td_config *all, td_ent
   else
     TD_TRY(td_config_expect(all, TD_CONFIG_MAP, err));
   if (all->count > TD_MAX_PROGRAM_INPUTS)
-    return td_config_fail(all, err, "a program has at most %d inputs", TD_MAX_PROGRAM_INPUTS);
+    return td_config_fail(all, err, "a %s has at most %d inputs", entry->kind == TD_ENTRY_MODEL ? "model" : "program", TD_MAX_PROGRAM_INPUTS);
   td_entry_input *inputs;
   TD_SCENARIO_NEW(scenario, inputs, all->count, err);
   entry->inputs = inputs;
-  for (const td_config *node = all->first; node; node = node->next)
-    TD_TRY(read_input(node, &inputs[entry->input_count++], err));
+  for (const td_config *node = all->first; node; node = node->next) {
+    td_entry_input *input = &inputs[entry->input_count++];
+    TD_TRY(entry->kind == TD_ENTRY_MODEL ? read_model_input(scenario, node, input, err)
+                                         : read_input(node, input, err));
+  }
   return TD_OK;
 }
 
@@ -262,14 +302,18 @@ static td_status read_entry(td_scenario *scenario, const td_config *node, td_ent
   static const char *const keys[] = {"op",         "program", "name",   "weight", "attributes",
                                      "inputs",     "dtype",   "dtypes", "shape",  "shapes",
                                      "range",      "data",    "output", "device", "tenant",
-                                     "thresholds", NULL};
+                                     "thresholds", "model", "version", "batch_size", NULL};
   TD_TRY(td_config_keys(node, keys, err));
   TD_TRY(td_config_exclusive(node, "op", "program", err));
+  TD_TRY(td_config_exclusive(node, "op", "model", err));
+  TD_TRY(td_config_exclusive(node, "program", "model", err));
   TD_TRY(td_config_exclusive(node, "dtype", "dtypes", err));
   TD_TRY(td_config_exclusive(node, "shape", "shapes", err));
-  const td_config *op = td_config_get(node, "op"), *text = op ? op : td_config_get(node, "program");
-  if (!text) return td_config_fail(node, err, "an entry needs an op or a program");
-  entry->kind = op ? TD_ENTRY_OP : TD_ENTRY_PROGRAM;
+  const td_config *op = td_config_get(node, "op"), *model = td_config_get(node, "model");
+  const td_config *text = op ? op : model ? model : td_config_get(node, "program");
+  if (!text) return td_config_fail(node, err, "an entry needs an op or a program, or a model");
+  entry->kind = op ? TD_ENTRY_OP : model ? TD_ENTRY_MODEL : TD_ENTRY_PROGRAM;
+  TD_TRY(read_model_keys(node, entry, err));
   TD_TRY(td_config_text(text, &entry->text, err));
   TD_TRY(note_origin(scenario, text, &entry->origin, err));
   TD_TRY(name_after_text(scenario, entry, err));

@@ -172,10 +172,14 @@ static void describe(td_series *series) {
   if (!address) address = getenv("TENSORD_ADDR");
   results->address = address && *address ? address : TD_DEFAULT_ADDRESS;
   results->title = scenario->name;
-  if (scenario->entry_count > 1 || scenario->entries[0].kind != TD_ENTRY_OP) return;
-  results->op = scenario->entries[0].text;
-  if (!series->mix || results->series == TD_SERIES_SHAPE) return;
+  const td_entry *entry = scenario->entries;
+  if (scenario->entry_count > 1 || entry->kind == TD_ENTRY_PROGRAM) return;
+  *(entry->kind == TD_ENTRY_MODEL ? &results->model : &results->op) = entry->text;
+  if (!series->mix || !results->run_count || results->incomplete ||
+      results->series == TD_SERIES_SHAPE)
+    return;
   if (!scenario->path) results->title = td_mix_describe(series->mix, 0);
+  if (results->model) return;
   results->inputs = series->inputs;
   results->input_count = td_mix_input_types(series->mix, 0, series->inputs);
 }
@@ -200,8 +204,8 @@ td_exit td_series_run(td_series *series) {
   td_exit outcome = searches               ? search(series)
                     : scenario->sweep.over ? sweep(series)
                                            : run_once(series, &scenario->load, NULL);
-  describe(series);
   conclude(series, outcome == TD_EXIT_DONE);
+  describe(series);
   return outcome;
 }
 

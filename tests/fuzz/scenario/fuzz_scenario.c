@@ -15,6 +15,7 @@ static void check_entry(const td_scenario *scenario, const td_entry *entry) {
   TD_ASSERT(entry->tenant == TD_EVERY || entry->tenant < scenario->tenant_count);
   for (const td_entry *earlier = scenario->entries; earlier < entry; earlier++)
     TD_ASSERT(strcmp(earlier->name, entry->name) != 0);
+  if (entry->kind == TD_ENTRY_MODEL) return; /* Only a server can say what suits it. */
   td_entry_program program;
   td_error err;
   if (td_entry_program_make(scenario, entry, scenario->sweep.shapes, &program, &err) == TD_OK)
