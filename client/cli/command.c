@@ -11,9 +11,10 @@
 #include "proto/wire/units.h"
 
 static const td_command *const commands[] = {
-    &td_status_command, &td_ops_command, &td_run_command,   &td_eval_command,  &td_put_command,
-    &td_get_command,    &td_ls_command,  &td_move_command,  &td_rm_command, &td_models_command, &td_infer_command, &td_bench_command,
-    &td_fuzz_command,   &td_top_command, &td_evict_command, &td_token_command, &td_cert_command};
+    &td_status_command, &td_ops_command,   &td_run_command,  &td_eval_command, &td_put_command,
+    &td_get_command,    &td_ls_command,    &td_move_command, &td_rm_command,   &td_models_command,
+    &td_infer_command,  &td_bench_command, &td_fuzz_command, &td_top_command,  &td_evict_command,
+    &td_token_command,  &td_cert_command};
 
 static const td_flag global_flags[TD_GLOBAL_COUNT + 1] = {
     [TD_GLOBAL_ADDR] = {"--addr", "ADDR",
@@ -60,7 +61,11 @@ static bool is_dashed_word(const char *argument, const td_command_line *line) {
 static td_status store(const td_flag *flag, const char *value, char **slot, td_error *err) {
   bool joined = flag->accumulates && *slot;
   char *text;
-  if (asprintf(&text, "%s%s%s", joined ? *slot : "", !joined ? "" : flag->in_lines ? "\n" : ",", value) < 0)
+  if (asprintf(&text, "%s%s%s", joined ? *slot : "",
+               !joined          ? ""
+               : flag->in_lines ? "\n"
+                                : ",",
+               value) < 0)
     return td_out_of_memory(err, strlen(value));
   free(*slot);
   *slot = text;

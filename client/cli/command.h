@@ -61,7 +61,8 @@ struct td_command {
 
 extern const td_command td_status_command, td_ops_command, td_run_command, td_eval_command,
     td_put_command, td_get_command, td_ls_command, td_move_command, td_rm_command, td_bench_command,
-    td_fuzz_command, td_token_command, td_cert_command, td_top_command, td_evict_command, td_models_command, td_infer_command;
+    td_fuzz_command, td_token_command, td_cert_command, td_top_command, td_evict_command,
+    td_models_command, td_infer_command;
 
 /* Free the line whether or not this succeeds. After a failure it still has what could be read. */
 TD_MUST_USE td_status td_command_line_parse(int argc, char **argv, td_command_line *out_line,

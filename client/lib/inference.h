@@ -16,8 +16,8 @@ TD_MUST_USE td_status td_inference_as_call(const Inference__ModelInferResponse *
 
 /* Turns an output's typed contents, which other servers may send, into the raw form. out_data is
  * aligned, and for the caller to free(). */
-TD_MUST_USE td_status td_inference_unpack(
-    const Inference__ModelInferResponse__InferOutputTensor *output, void **out_data,
-    size_t *out_bytes, td_error *err);
+TD_MUST_USE td_status
+td_inference_unpack(const Inference__ModelInferResponse__InferOutputTensor *output, void **out_data,
+                    size_t *out_bytes, td_error *err);
 
 #endif

@@ -269,7 +269,8 @@ static td_status take_request(tensord_pending *call, const tensord_request *requ
   what->session_use = request->session_use;
   bool is_call = what->message->descriptor == &tensord__v1__call_request__descriptor;
   what->method = request->inference ? TD_METHOD_INFER : is_call ? TD_METHOD_CALL : TD_METHOD_RUN;
-  if (!call->client->may_share || request->inference || options->flags & TENSORD_CALL_DRY_RUN) return TD_OK;
+  if (!call->client->may_share || request->inference || options->flags & TENSORD_CALL_DRY_RUN)
+    return TD_OK;
   if (!td_sharing_prepare(&call->sharing, what->message, &call->arena))
     return td_out_of_memory(err, sizeof call->sharing);
   call->may_share = true;

@@ -12,8 +12,8 @@ struct tensord_reply {
   tensord_tensor *outputs; /* Of a CallReply. */
   size_t output_count;
   const char *model_version; /* Or NULL. */
-  td_block *block;          /* The shared memory that outputs lie in, or NULL. */
-  tensord_reply *next_page; /* It is freed with this one. */
+  td_block *block;           /* The shared memory that outputs lie in, or NULL. */
+  tensord_reply *next_page;  /* It is freed with this one. */
   td_arena arena;
   _Alignas(16) char first_block[832]; /* Holds a small reply, and keeps all this under 1 KiB. */
 };

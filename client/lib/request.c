@@ -108,7 +108,8 @@ void tensord_request_add_named_tensor(tensord_request *request, const char *name
       new_message(request, &inference__model_infer_request__infer_input_tensor__descriptor);
   if (!inference || !input || !present(request, data || !bytes, "a tensor's data")) return;
   input->name = duplicate_text(request, name, "a tensor's name");
-  input->datatype = duplicate_text(request, dtype ? td_datatype_of(dtype) : NULL, "a tensor's dtype");
+  input->datatype =
+      duplicate_text(request, dtype ? td_datatype_of(dtype) : NULL, "a tensor's dtype");
   input->shape = duplicate(request, shape, rank, sizeof *shape, "a tensor's shape");
   input->n_shape = rank;
   size_t count = inference->n_inputs;

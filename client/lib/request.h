@@ -27,7 +27,8 @@ struct tensord_request {
 const tensord_request *td_request_retain(const tensord_request *request);
 
 /* Gives a RunRequest, or if may_be_call and that can say it all a CallRequest or a
- * ModelInferRequest. It lies in the arena with its outputs, and points into the request. Fails if building the request did. */
+ * ModelInferRequest. It lies in the arena with its outputs, and points into the request. Fails if
+ * building the request did. */
 TD_MUST_USE td_status td_request_message(const tensord_request *request,
                                          const tensord_call_options *options, bool may_be_call,
                                          td_arena *arena, ProtobufCMessage **out_message,

@@ -12,7 +12,7 @@ from typing import Any
 from grpc_tools import protoc  # type: ignore[import-untyped]
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PROTO = "tensord/v1/compute.proto"
+PROTOS = ("tensord/v1/compute.proto", "inference/v2/inference.proto")
 DESCRIPTORS = "tensord/compute.binpb"
 
 
@@ -23,10 +23,10 @@ class ProtocolHook(BuildHookInterface[Any]):
         """Runs before each sdist, wheel or editable wheel is put together."""
         root = Path(self.root)
         # An sdist carries its own copies, laid out as in the repository.
-        top = root if (root / "proto" / PROTO).exists() else root.resolve().parents[1]
+        top = root if (root / "proto" / PROTOS[0]).exists() else root.resolve().parents[1]
         self._scratch = tempfile.mkdtemp()
         if self.target_name == "sdist":
-            for name in (f"proto/{PROTO}", "LICENSE"):
+            for name in (*(f"proto/{each}" for each in PROTOS), "LICENSE"):
                 build_data["force_include"][str(top / name)] = name
             return
 
@@ -36,8 +36,8 @@ class ProtocolHook(BuildHookInterface[Any]):
         else:
             output = Path(self._scratch) / "descriptors"
             build_data["force_include"][str(output)] = DESCRIPTORS
-        if protoc.main(["protoc", f"-I{top / 'proto'}", f"--descriptor_set_out={output}", PROTO]):
-            raise RuntimeError(f"cannot compile {top / 'proto' / PROTO}")
+        if protoc.main(["protoc", f"-I{top / 'proto'}", f"--descriptor_set_out={output}", *PROTOS]):
+            raise RuntimeError(f"cannot compile the protocols in {top / 'proto'}")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         """Runs once the archive is written."""

@@ -136,11 +136,11 @@ static td_status add_entry(json_t *entries, const char *key, const td_type *type
   if (json_object_get(entries, key))
     return td_fail(err, TD_INVALID_ARGUMENT, "two tensors have the key %s", td_quote(key).text);
   if (strcmp(key, metadata_key) != 0 &&
-      json_object_set_new(entries, key,
-                          json_pack("{s:s,s:o,s:[I,I]}", "dtype", dtype, "shape",
-                                    json_loads(td_format_shape(&type->shape).text, 0, NULL),
-                                    "data_offsets", (json_int_t)offset,
-                                    (json_int_t)offset + (json_int_t)td_type_bytes(type))) == 0)
+      json_object_set_new(
+          entries, key,
+          json_pack("{s:s,s:o,s:[I,I]}", "dtype", dtype, "shape",
+                    json_loads(td_format_shape(&type->shape).text, 0, NULL), "data_offsets",
+                    (json_int_t)offset, (json_int_t)offset + (json_int_t)td_type_bytes(type))) == 0)
     return TD_OK;
   return td_fail(err, TD_INVALID_ARGUMENT, "%s cannot be a key: a key is UTF-8, and not %s",
                  td_quote(key).text, metadata_key);

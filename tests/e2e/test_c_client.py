@@ -5,9 +5,11 @@ import re
 import subprocess
 import threading
 
+import onnx
 import pytest
 from harness.daemon import BUILD, ROOT
 from harness.mock import Mock, Stall, stock_messages
+from harness.models import make_model, save_model, serve_models
 
 MANUAL = (ROOT / "docs" / "c-client.md").read_text()
 
@@ -57,13 +59,23 @@ def compiler(tmp_path):
     return f"{cache['CMAKE_C_COMPILER']} -std=c99 -pedantic -Wall -Wextra -Werror{sanitize}"
 
 
-@pytest.mark.parametrize("example", [0, 1])
-def test_the_examples_build_with_pkg_config(prefix, compiler, daemon, tmp_path, example):
+@pytest.fixture(scope="module")
+def twice(tmp_path_factory):
+    """A daemon with the model that the manual calls."""
+    root, port = tmp_path_factory.mktemp("models"), ("float32", ["n"])
+    node = onnx.helper.make_node("Add", ["x", "x"], ["y"])
+    save_model(root, "twice", make_model([node], {"x": port}, {"y": port}))
+    with serve_models(root) as daemon:
+        yield daemon
+
+
+@pytest.mark.parametrize("example", [0, 1, 2])
+def test_the_examples_build_with_pkg_config(prefix, compiler, twice, tmp_path, example):
     (tmp_path / "example.c").write_text(block("c", example))
     (package,) = prefix.rglob("tensord.pc")
     script = re.sub(r"^cc ", f"{compiler} ", block("sh"), flags=re.M)
     env = {"PKG_CONFIG_PATH": package.parent, "LD_LIBRARY_PATH": package.parents[1]}
-    output = run("sh", "-ec", script, cwd=tmp_path, TENSORD_ADDR=daemon.address, **env)
+    output = run("sh", "-ec", script, cwd=tmp_path, TENSORD_ADDR=twice.address, **env)
     assert output == block("text")
 
 

@@ -1,6 +1,7 @@
 """The Python client's type and shape rules give what the daemon's dry run gives."""
 
 import itertools
+import os
 import random
 
 import ml_dtypes
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import tensord
 from harness.watch import Calls
-from tensord import _shape_rules, _type_rules
+from tensord import _routine_rules, _shape_rules, _type_rules
 
 DTYPES = [*map(np.dtype, "?bhiqBHIQefd"), ml_dtypes.bfloat16]
 NUMBERS = [True, 3, -1, 300, 2**63, 0.5]
@@ -37,10 +38,14 @@ def agree(td, op, inputs, attrs):
     return not isinstance(wanted, str)
 
 
+def is_routine(op):
+    return op.shape_rule in _routine_rules.RULES
+
+
 def test_the_client_knows_every_rule(td):
     ops = td.ops()
     assert {op.type_rule for op in ops} == set(_type_rules.RULES)
-    assert {op.shape_rule for op in ops} == set(_shape_rules.RULES)
+    assert {op.shape_rule for op in ops} == {*_shape_rules.RULES, *_routine_rules.RULES}
 
 
 @pytest.mark.parametrize("op", ["maximum", "add", "true_div", "less", "where"])
@@ -53,7 +58,8 @@ def test_every_pair_of_dtypes_and_numbers(td, op):
 
 def test_every_op_of_one_input_on_every_dtype(td):
     operands = [np.zeros(2, dtype) for dtype in DTYPES] + NUMBERS
-    ops = {op.type_rule: op for op in td.ops() if sum(not i.optional for i in op.inputs) == 1}
+    unary = [op for op in td.ops() if sum(not i.optional for i in op.inputs) == 1]
+    ops = {(op.type_rule, is_routine(op)): op for op in reversed(unary)}
     for op, x in itertools.product(ops.values(), operands):
         for dtype in (None, "u8", bool) if "dtype" in [a.name for a in op.attrs] else (None,):
             agree(td, op.name, [x], {"dtype": dtype})
@@ -85,7 +91,7 @@ def random_operand(rng):
 
 def test_random_uses_of_every_op(td):
     rng = random.Random(3)
-    for op in td.ops():
+    for op in itertools.filterfalse(is_routine, td.ops()):
         valid = 0
         for trial in range(1000):
             if valid >= 3 and trial >= (100 if op.attrs else 15):
@@ -98,6 +104,83 @@ def test_random_uses_of_every_op(td):
                 td, rng.choice([op.name, *op.aliases]) if valid else op.name, inputs, attrs
             )
         assert valid >= 3, op.name
+
+
+# A sound use of each rule: the inputs' shapes, and the attributes.
+SOUND = {
+    "matmul": ([(2, 1, 3, 4), (5, 4, 2), (2,), (3, 1)], {}),
+    "conv": ([(1, 4, 5, 6), (2, 4, 3, 2), (2,), (2, 1, 1)], {}),
+    "pool": ([(1, 2, 5, 6)], {"window": [3, 2]}),
+    "norm": ([(2, 3), (3,), (3,), (3,)], {}),
+    "attention": ([(1, 4, 3, 2), (2, 2, 5, 2), (2, 2, 5, 6), (3, 5)], {}),
+    "along_axis": ([(2, 3)], {}),
+    "topk": ([(2, 3)], {"k": 2}),
+    "scan": ([(3,)], {}),
+    "take": ([(2, 3), (4, 1)], {}),
+    "take_along_axis": ([(2, 3), (1, 4)], {}),
+    "scatter": ([(2, 3), (3,), (1,)], {}),
+    "scatter_along_axis": ([(2, 3), (2, 1), (2, 1)], {}),
+    "concat": ([(2, 3), (1, 3), (2, 3)], {}),
+    "pad": ([(2, 3), ()], {"before": [1, 0]}),
+}
+
+
+def stray_attribute(rng, attr):
+    numbers = [-2, -1, 0, 1, 1, 1, 2, 2, 3, 2**31, 2**63 - 1]
+    if attr.type in ("number", "bool", "dtype") or rng.random() < 0.05:
+        return random_attribute(rng, attr, 2)
+    if attr.type == "choice":
+        return rng.choice([*attr.choices, "other"])
+    if attr.type == "integer" or rng.random() < 0.3:
+        return rng.choice(numbers)
+    return rng.choices(numbers[2:9] * 4 + numbers, k=rng.choice([0, 1, 2, 2, 2, 4]))
+
+
+def stray_input(rng, x):
+    shape, change = list(np.shape(x)), rng.random()
+    if change < 0.15:
+        return rng.choice([*NUMBERS, None, None, None])
+    if change < 0.45 or not isinstance(x, np.ndarray):
+        return np.zeros(shape, rng.choice(DTYPES))
+    if change < 0.85 and shape:
+        shape[rng.randrange(len(shape))] = rng.choice([0, 1, 1, 2, 3, 4])
+    else:
+        shape = rng.choice([shape[1:], [1, *shape]])
+    return np.zeros(shape, x.dtype)
+
+
+def test_uses_of_every_routine_that_stray_from_a_sound_one(td):
+    rng = random.Random(5)
+    for op in filter(is_routine, td.ops()):
+        shapes, sound = SOUND[op.shape_rule]
+        names = [each.name for each in op.inputs] * (3 if op.inputs[0].variadic else 1)
+        least, outcomes = sum(not each.optional for each in op.inputs), []
+        for _ in range(1500 if os.environ.get("TENSORD_SLOW_TESTS") else 80):
+            inputs = [
+                np.zeros(shape, "i4" if name == "indices" else "f4")
+                for shape, name in zip(shapes, names, strict=False)
+            ][: rng.randint(least, len(names))]
+            if rng.random() < 0.15:
+                dtype, cut = rng.choice(DTYPES), rng.choice([0, 0, 1, 2])
+                inputs = [
+                    np.zeros(x.shape[cut:], "i4" if x.dtype == "i4" else dtype) for x in inputs
+                ]
+            for index in rng.choices(range(len(inputs)), k=rng.randint(0, 2)):
+                inputs[index] = stray_input(rng, inputs[index])
+            strays = {a.name: stray_attribute(rng, a) for a in op.attrs if rng.random() < 0.3}
+            outcomes.append(agree(td, op.name, inputs, sound | strays))
+        assert outcomes.count(True) >= 5 and outcomes.count(False) >= 5, op.name
+
+
+def test_optional_and_variadic_inputs_and_choices_reach_the_daemon(td):
+    a = np.arange(-3, 3, dtype="f4").reshape(2, 3)
+    wanted = np.maximum(a @ a.T + a[:, :1], 0)
+    for x in (a, td.put(a)):
+        for method in (td.call, td.op):
+            got = method("matmul", x, a.T, None, a[:, :1], activation="relu")
+            assert np.array_equal(got, wanted)
+            assert np.array_equal(method("matmul", x, a.T, None, None), a @ a.T)
+            assert np.array_equal(method("concat", *[x, a] * 40, axis=1), np.tile(a, 80))
 
 
 @pytest.mark.parametrize(
@@ -115,6 +198,23 @@ def test_random_uses_of_every_op(td):
         ("broadcast_to", [np.zeros(1)], {"shape": [2**30, 2**30]}, False),
         ("broadcast_to", [np.zeros(1)], {"shape": [0, 2**30, 2**30]}, False),
         ("reshape", [np.zeros(1)], {"shape": [1] * 16}, True),
+        ("take", [np.zeros([1] * 9), np.zeros([1] * 9, int)], {"axis": 0}, False),
+        ("take", [np.zeros((0, 2)), np.zeros(0, int)], {"axis": 0}, True),
+        ("scatter", [np.zeros(2, "i1"), 0, 300], {}, False),
+        ("scatter", [np.zeros(2, "i1"), 300, 0], {}, True),
+        ("scatter", [np.zeros(2, bool), 0, True], {"combine": "add"}, False),
+        (
+            "max_pool",
+            [np.zeros((1, 1, 4))],
+            {"window": 2, "padding": 1, "stride": 5, "ceil_mode": 1},
+            True,
+        ),
+        (
+            "conv",
+            [np.zeros((1, 5, 6)), np.zeros((4, 2, 3))],
+            {"groups": 2, "channels_last": 1},
+            True,
+        ),
         ("relu", [np.zeros([1] * 17)], {}, False),
     ],
 )

@@ -51,7 +51,7 @@ chmod +x "$stage"/bin/*
 
 cp "$root"/client/python/src/tensord/*.py "$stage/python/tensord"
 protoc -I"$root/proto" --descriptor_set_out="$stage/python/tensord/compute.binpb" \
-  tensord/v1/compute.proto
+  tensord/v1/compute.proto inference/v2/inference.proto
 cp "$root"/tests/{conftest.py,pytest.ini} "$stage/tests"
 cp "$root"/tests/bench/{gpu*,kernel*,fusion,sharing}.py "$stage/tests/bench"
 cp "$root"/tests/conform/*.{py,jsonl} "$stage/tests/conform"

@@ -46,11 +46,13 @@ enum {
 
 const td_flag td_bench_flags[] = {
     [SCENARIO] = {"--scenario", "FILE", .help = "A mix of requests, in YAML. Flags override it"},
-    [MODEL] = {"--model", "NAME", .help = "Call this model, on any server of the inference protocol"},
+    [MODEL] = {"--model", "NAME",
+               .help = "Call this model, on any server of the inference protocol"},
     [MODEL_VERSION] = TD_MODEL_VERSION_FLAG,
     [BATCH_SIZE] = {"--batch-size", "N", .help = "The free first axis of a model's inputs (1)"},
     [DTYPE] = {"--dtype", "DTYPE", .help = "Of the inputs (f32)"},
-    [SHAPE] = {"--shape", "SHAPE", .accumulates = true, .in_lines = true, .help = "Of the inputs: 1024x1024 (1024). For a model also NAME=SHAPE"},
+    [SHAPE] = {"--shape", "SHAPE", .accumulates = true, .in_lines = true,
+               .help = "Of the inputs: 1024x1024 (1024). For a model also NAME=SHAPE"},
     [RESIDENT] = {"--resident", .help = "Put the inputs once, and leave the results in the daemon"},
     [DEVICE] = TD_DEVICE_FLAG,
     [SEED] = {"--seed", "N", .help = "Of the inputs and of Poisson arrivals (0)"},
@@ -104,7 +106,8 @@ static td_status input_named(td_scenario *scenario, const char *word, size_t len
   TD_TRY(td_scenario_format(scenario, &name, err, "%.*s", (int)length, word));
   while (input < end && strcmp(input->name, name) != 0) input++;
   if (input == entry->inputs + TD_MAX_PROGRAM_INPUTS)
-    return td_fail(err, TD_INVALID_ARGUMENT, "more than %d inputs are named", TD_MAX_PROGRAM_INPUTS);
+    return td_fail(err, TD_INVALID_ARGUMENT, "more than %d inputs are named",
+                   TD_MAX_PROGRAM_INPUTS);
   entry->input_count += input == end;
   input->name = name;
   *out_input = input;
@@ -191,7 +194,8 @@ static td_status read_entries(const td_command_line *line, td_attributes *attrib
                    td_quote(line->words[0]).text);
   if (line->flags[SCENARIO]) return td_scenario_read(scenario, line->flags[SCENARIO], err);
   if (!line->word_count)
-    return td_fail(err, TD_INVALID_ARGUMENT, "bench needs an OP, or --scenario FILE or --model NAME");
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "bench needs an OP, or --scenario FILE or --model NAME");
   const char *op = line->words[0], *ending = strrchr(op, '.');
   if (ending && (!strcasecmp(ending, ".yaml") || !strcasecmp(ending, ".yml")))
     return td_fail(err, TD_INVALID_ARGUMENT, "%s is not an op; put --scenario before it",

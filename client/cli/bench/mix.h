@@ -23,9 +23,9 @@ typedef struct {
  * makes no data and calls no daemon, so it passes over models. */
 TD_MUST_USE td_status td_mix_validate(const td_scenario *scenario, td_error *err);
 
-/* Makes the inputs and the expected results, connects, puts the resident inputs, and calls each model once. It reports its
- * own failure. shape is NULL or a point of a sweep. The scenario must outlive the mix. Close it
- * whether or not this succeeds. */
+/* Makes the inputs and the expected results, connects, puts the resident inputs, and calls each
+ * model once. It reports its own failure. shape is NULL or a point of a sweep. The scenario must
+ * outlive the mix. Close it whether or not this succeeds. */
 TD_MUST_USE td_exit td_mix_open(const td_command_line *line, const td_scenario *scenario,
                                 const td_shape *shape, td_mix **out_mix);
 

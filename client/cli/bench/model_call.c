@@ -105,7 +105,8 @@ static td_status compare_floats(const td_host_tensor *got, const td_host_tensor 
     double x = element(got, i).f, y = element(first, i).f;
     if (x == y || (isnan(x) && isnan(y)) || fabs(x - y) <= TOLERANCE * largest) continue;
     return td_fail(err, TD_INTERNAL,
-                   "element %" PRId64 " is %g, and was %g in the first reply (--no-check suits a "
+                   "element %" PRId64
+                   " is %g, and was %g in the first reply (--no-check suits a "
                    "model that is random)",
                    i, x, y);
   }
@@ -119,7 +120,8 @@ static td_status compare_integers(const td_host_tensor *got, const td_host_tenso
   for (int64_t i = 0; i < count; i++) changed += element(got, i).u != element(first, i).u;
   if (2 * changed <= count) return TD_OK;
   return td_fail(err, TD_INTERNAL,
-                 "%" PRId64 " of %" PRId64 " elements differ from the first reply (--no-check suits "
+                 "%" PRId64 " of %" PRId64
+                 " elements differ from the first reply (--no-check suits "
                  "a model that is random)",
                  changed, count);
 }

@@ -68,8 +68,9 @@ static td_status settle(maker *m, const td_cli_port *port, const td_shape *shape
 static td_status take_given(maker *m, const td_cli_port *port, td_input *input) {
   const char *given = wish_for(m->entry, port->name)->given;
   if (!port->has_dtype)
-    return td_fail(m->err, TD_INVALID_ARGUMENT, "input %s has the datatype %s, which cannot be made",
-                   td_quote(port->name).text, td_quote(port->dtype_name).text);
+    return td_fail(m->err, TD_INVALID_ARGUMENT,
+                   "input %s has the datatype %s, which cannot be made", td_quote(port->name).text,
+                   td_quote(port->dtype_name).text);
   if (!given) return TD_OK;
   TD_TRY(td_port_read_input(port, given, input, m->err));
   td_type type = input->tensor.type;
@@ -187,12 +188,16 @@ static td_status check_all_used(const maker *m, bool common_is_its_own) {
 td_status td_model_inputs_make(const td_scenario *scenario, const td_entry *entry,
                                const td_shape *shape, const tensord_info *metadata,
                                td_input *out_inputs, td_error *err) {
-  maker m = {entry, metadata, tensord_info_count(metadata, "inputs"),
+  maker m = {entry,
+             metadata,
+             tensord_info_count(metadata, "inputs"),
              .common = entry->tensors.has_shape ? &entry->tensors.shape
                        : shape                  ? shape
                        : scenario->shape_given  ? &scenario->tensors.shape
                                                 : NULL,
-             .batch = entry->batch_size, .inputs = out_inputs, .err = err};
+             .batch = entry->batch_size,
+             .inputs = out_inputs,
+             .err = err};
   for (size_t i = 0, index; i < entry->input_count; i++)
     TD_TRY(td_port_find(metadata, "inputs", entry->inputs[i].name, &index, err));
   TD_TRY(settle_all(&m));
@@ -200,7 +205,8 @@ td_status td_model_inputs_make(const td_scenario *scenario, const td_entry *entr
   for (size_t i = 0; i < m.count; i++) {
     if (out_inputs[i].tensor.data) continue;
     const char *name = td_port_at(metadata, "inputs", i).name;
-    uint64_t seed = (scenario->seed * TD_MAX_ENTRIES + (size_t)(entry - scenario->entries)) * m.count;
+    uint64_t seed =
+        (scenario->seed * TD_MAX_ENTRIES + (size_t)(entry - scenario->entries)) * m.count;
     td_status status = fill(wish_for(entry, name), name, seed + i, &out_inputs[i].tensor, err);
     if (status != TD_OK) td_error_prefix(err, "input %s", td_quote(name).text);
     TD_TRY(status);

@@ -124,7 +124,7 @@ typedef struct {
   const char *address;   /* Of the daemon. */
   int64_t started_unix;  /* Seconds. */
   const char *op;        /* If the whole mix is one op. Otherwise NULL, with no inputs. */
-  const char *model; /* Likewise if it is one model. */
+  const char *model;     /* Likewise if it is one model. */
   const td_type *inputs; /* The op's tensors. None in a sweep over shapes. */
   size_t input_count;
 

@@ -37,7 +37,7 @@ typedef struct {
 } td_tensor_spec;
 
 typedef struct {
-  const char *name; /* In a program or a model. */
+  const char *name;  /* In a program or a model. */
   const char *given; /* For a model: a file or a list, as `tensorctl infer` takes it. Or NULL. */
   bool is_number;
   td_scalar number;
@@ -50,9 +50,9 @@ typedef struct {
   const char *origin; /* "mix.yaml:7: mix[1].op", for messages. NULL if it is not from a file. */
   double weight;
   enum { TD_ENTRY_OP, TD_ENTRY_PROGRAM, TD_ENTRY_MODEL } kind;
-  const char *text; /* The op's or the model's name, or the expression. */
+  const char *text;    /* The op's or the model's name, or the expression. */
   const char *version; /* Of a model, or NULL. */
-  int64_t batch_size; /* Of a model, or 0. */
+  int64_t batch_size;  /* Of a model, or 0. */
   const td_attr *attrs;
   size_t attr_count;
   const td_entry_input *inputs; /* An op with none gets those that it requires. */
@@ -136,7 +136,7 @@ typedef struct {
   const char *path; /* Of the file, or NULL. */
   uint64_t seed;
   td_tensor_spec tensors; /* Always has a dtype, a shape and a place. */
-  bool shape_given; /* That shape is not the default, so models take it too. */
+  bool shape_given;       /* That shape is not the default, so models take it too. */
   td_data_place output;
   const char *device; /* Or NULL. */
   int64_t timeout_ns; /* Of each call, or 0. */

@@ -235,7 +235,8 @@ static td_status read_model_input(td_scenario *scenario, const td_config *node,
 
 /* The keys that only a model takes, and those that it does not. */
 static td_status read_model_keys(const td_config *node, td_entry *entry, td_error *err) {
-  static const char *const others[] = {"attributes", "dtype", "dtypes", "range", "data", "output", "device"};
+  static const char *const others[] = {"attributes", "dtype",  "dtypes", "range",
+                                       "data",       "output", "device"};
   const td_config *version = td_config_get(node, "version"),
                   *batch_size = td_config_get(node, "batch_size");
   if (entry->kind != TD_ENTRY_MODEL)
@@ -258,7 +259,9 @@ static td_status read_inputs(td_scenario *scenario, const td_config *all, td_ent
   else
     TD_TRY(td_config_expect(all, TD_CONFIG_MAP, err));
   if (all->count > TD_MAX_PROGRAM_INPUTS)
-    return td_config_fail(all, err, "a %s has at most %d inputs", entry->kind == TD_ENTRY_MODEL ? "model" : "program", TD_MAX_PROGRAM_INPUTS);
+    return td_config_fail(all, err, "a %s has at most %d inputs",
+                          entry->kind == TD_ENTRY_MODEL ? "model" : "program",
+                          TD_MAX_PROGRAM_INPUTS);
   td_entry_input *inputs;
   TD_SCENARIO_NEW(scenario, inputs, all->count, err);
   entry->inputs = inputs;
@@ -299,10 +302,10 @@ static td_status name_after_text(td_scenario *scenario, td_entry *entry, td_erro
 
 static td_status read_entry(td_scenario *scenario, const td_config *node, td_entry *entry,
                             td_error *err) {
-  static const char *const keys[] = {"op",         "program", "name",   "weight", "attributes",
-                                     "inputs",     "dtype",   "dtypes", "shape",  "shapes",
-                                     "range",      "data",    "output", "device", "tenant",
-                                     "thresholds", "model", "version", "batch_size", NULL};
+  static const char *const keys[] = {"op",         "program", "name",    "weight",     "attributes",
+                                     "inputs",     "dtype",   "dtypes",  "shape",      "shapes",
+                                     "range",      "data",    "output",  "device",     "tenant",
+                                     "thresholds", "model",   "version", "batch_size", NULL};
   TD_TRY(td_config_keys(node, keys, err));
   TD_TRY(td_config_exclusive(node, "op", "program", err));
   TD_TRY(td_config_exclusive(node, "op", "model", err));

@@ -47,11 +47,10 @@ static td_status place_word(inference *work, const char *word, size_t *out_index
   const char *equals = strchr(word, '=');
   char *name = equals ? strndup(word, (size_t)(equals - word)) : NULL;
   if (equals && !name) return td_out_of_memory(err, strlen(word));
-  td_status status =
-      name ? td_port_find(work->metadata, "inputs", name, out_index, err)
-           : td_fail(err, TD_INVALID_ARGUMENT,
-                     "the model has %zu inputs, so each needs its name: NAME=%s", work->input_count,
-                     td_quote(word).text);
+  td_status status = name ? td_port_find(work->metadata, "inputs", name, out_index, err)
+                          : td_fail(err, TD_INVALID_ARGUMENT,
+                                    "the model has %zu inputs, so each needs its name: NAME=%s",
+                                    work->input_count, td_quote(word).text);
   free(name);
   *out_value = status == TD_OK ? equals + 1 : word;
   if (status == TD_OK || work->input_count != 1 || (equals && !td_names_a_file(word)))
@@ -80,7 +79,7 @@ static td_exit fetch(inference *work, td_input *input) {
 
 static td_exit add_input(inference *work, const char *word) {
   size_t index = 0;
-  const char *value;
+  const char *value = word;
   TD_STEP(check(work, place_word(work, word, &index, &value, &work->err)));
   td_cli_port port = td_port_at(work->metadata, "inputs", index);
   td_input *input = &work->inputs[index];

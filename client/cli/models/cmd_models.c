@@ -5,7 +5,6 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/models/ports.h"
 #include "client/cli/terminal.h"
-#include "kernels/base/clock.h"
 
 enum { TIMEOUT };
 
@@ -23,10 +22,9 @@ static json_t *ports_json(const tensord_info *metadata, const char *side) {
   json_t *ports = json_array();
   for (size_t i = 0; i < tensord_info_count(metadata, side); i++) {
     td_cli_port port = td_port_at(metadata, side, i);
-    ports = td_json_push(
-        ports, json_pack("{s:o,s:o,s:o}", "name", td_json_text(port.name), "dtype",
-                         td_json_text(port.dtype_name), "shape",
-                         json_loads(td_format_shape(&port.shape).text, 0, NULL)));
+    ports = td_json_push(ports, json_pack("{s:o,s:o,s:o}", "name", td_json_text(port.name), "dtype",
+                                          td_json_text(port.dtype_name), "shape",
+                                          json_loads(td_format_shape(&port.shape).text, 0, NULL)));
   }
   return ports;
 }
@@ -41,8 +39,7 @@ static json_t *device_json(const tensord_info *config) {
   td_text text = {0};
   for (size_t i = 0; i < tensord_info_count(config, "instance_group"); i++) {
     const tensord_info *group = tensord_info_child(config, "instance_group", i);
-    if (!strcmp(tensord_info_string(group, "kind", 0), "KIND_CPU"))
-      td_text_printf(&text, ",cpu");
+    if (!strcmp(tensord_info_string(group, "kind", 0), "KIND_CPU")) td_text_printf(&text, ",cpu");
     for (size_t k = 0; k < tensord_info_count(group, "gpus"); k++)
       td_text_printf(&text, ",cuda:%d", (int)tensord_info_int(group, "gpus", k));
   }
@@ -225,7 +222,8 @@ static td_exit show(const td_link *link, const char *name) {
                          : TD_OK;
   td_exit outcome = TD_EXIT_DONE;
   if (error || status != TD_OK)
-    outcome = error ? td_report_error(link->line, error) : td_report_failure(link->line, status, &err);
+    outcome =
+        error ? td_report_error(link->line, error) : td_report_failure(link->line, status, &err);
   else if (td_wants_json(link->line))
     outcome = td_put_json(json_pack("{s:O}", "models", rows));
   else if (!json_array_size(rows))
@@ -245,7 +243,7 @@ static td_exit perform(const td_command_line *line, td_link *link) {
                  td_quote(line->words[0]).text);
     return td_report_usage(line, &err);
   }
-  TD_STEP(td_link_open(line, TIMEOUT, loads ? 0 : 30 * TD_SECOND_NS, link));
+  TD_STEP(td_link_open(line, TIMEOUT, loads ? 0 : 30 * INT64_C(1000000000), link));
   tensord_call_options options = td_link_options(link, NULL);
   tensord_error *error = loads     ? tensord_load_model(link->client, name, &options)
                          : changes ? tensord_unload_model(link->client, name, &options)

@@ -17,10 +17,11 @@ typedef struct {
 
 td_status td_check_output_count(const td_sink *sink, size_t count, td_error *err) {
   if (count == 1 || !*sink->path || sink->format == TD_SAVE_SAFETENSORS) return TD_OK;
-  return td_fail(err, TD_INVALID_ARGUMENT,
-                 "a .npy file holds one tensor, and there are %zu outputs; pick one with --only, or "
-                 "write a .safetensors file",
-                 count);
+  return td_fail(
+      err, TD_INVALID_ARGUMENT,
+      "a .npy file holds one tensor, and there are %zu outputs; pick one with --only, or "
+      "write a .safetensors file",
+      count);
 }
 
 static td_status gather(const tensord_reply *reply, outputs *all, td_error *err) {

@@ -148,7 +148,8 @@ void td_draft_json(td_draft *draft, const td_results *results) {
   json_t *report =
       OBJECT({"title", td_json_text(results->title)}, {"version", json_string(TD_VERSION)},
              {"address", text_or_null(results->address)}, {"started", json_string(started)},
-             {"op", text_or_null(results->op)}, {"model", text_or_null(results->model)}, {"inputs", inputs});
+             {"op", text_or_null(results->op)}, {"model", text_or_null(results->model)},
+             {"inputs", inputs});
   report = WITH(td_json_merge(report, run_json(&results->runs[results->headline])),
                 {"interrupted", json_boolean(results->interrupted)},
                 {"passed", json_boolean(results->passed)},

@@ -10,6 +10,7 @@ Example:
 from ._array import Array
 from ._client import Client, connect
 from ._error import Error
+from ._models import Model, ModelPort
 from ._replies import (
     Device,
     DryRun,
@@ -36,6 +37,8 @@ __all__ = [
     "DryRun",
     "Error",
     "Limits",
+    "Model",
+    "ModelPort",
     "Op",
     "OpAttribute",
     "OpDtype",

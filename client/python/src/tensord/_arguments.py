@@ -28,11 +28,14 @@ def text(value: object, what: str) -> str:
 
 def contracts(require: object) -> list[str]:
     """The names in a ``require`` argument."""
-    if require is None:
-        return []
-    if isinstance(require, str) or not isinstance(require, Iterable):
-        return [text(require, "require")]
-    return [text(each, "require") for each in require]
+    return [] if require is None else names(require, "require")
+
+
+def names(value: object, what: str) -> list[str]:
+    """One string, or several."""
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return [text(value, what)]
+    return [text(each, what) for each in value]
 
 
 def check_number(value: object) -> None:

@@ -24,7 +24,8 @@ _UFUNCS = {
     **{name: name for name in ("add", "remainder", "negative", "maximum", "minimum")},
     **{name: name for name in ("exp", "log", "sqrt", "tanh", "equal", "not_equal")},
     **{name: name for name in ("less", "less_equal", "greater", "greater_equal")},
-    **{name: name for name in ("bitwise_and", "bitwise_or", "bitwise_xor")},
+    **{name: name for name in ("bitwise_and", "bitwise_or", "bitwise_xor", "matmul")},
+    **{name: f"bitwise_{name}" for name in ("invert", "left_shift", "right_shift")},
     "subtract": "sub",
     "multiply": "mul",
     "divide": "true_div",
@@ -33,13 +34,7 @@ _UFUNCS = {
     "absolute": "abs",
 }
 # What NumPy's operators mean when every operand is bool.
-_ON_BOOL = {
-    "add": "maximum",
-    "mul": "minimum",
-    "bitwise_and": "minimum",
-    "bitwise_or": "maximum",
-    "bitwise_xor": "not_equal",
-}
+_ON_BOOL = {"add": "maximum", "mul": "minimum"}
 
 
 def _is_bool(value: object) -> bool:
@@ -187,9 +182,13 @@ class Array(Holder):
         if self._value.dtype_name == "bool" and all(map(_is_bool, inputs)):
             if op == "abs":
                 return self
+            if op == "matmul":
+                counted = [self._builder.apply("cast", (x,), {"dtype": "f32"}) for x in inputs]
+                return self._combine(op, [Array(self._builder, each) for each in counted]) > 0
             op = _ON_BOOL.get(op, op)
-        elif op.startswith("bitwise_"):
-            raise invalid("&, |, ^ and ~ take only bool operands")
+        return self._combine(op, inputs)
+
+    def _combine(self, op: str, inputs: Sequence[object]) -> "Array":
         return Array(self._builder, self._builder.apply(op, inputs, {}))
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
@@ -205,6 +204,13 @@ class Array(Holder):
     __and__ = __rand__ = _binary("bitwise_and")
     __or__ = __ror__ = _binary("bitwise_or")
     __xor__ = __rxor__ = _binary("bitwise_xor")
+    __iand__, __ior__ = _in_place("bitwise_and"), _in_place("bitwise_or")
+    __ixor__ = _in_place("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("bitwise_left_shift"), _binary("bitwise_left_shift", True)
+    __rshift__, __rrshift__ = _binary("bitwise_right_shift"), _binary("bitwise_right_shift", True)
+    __ilshift__, __irshift__ = _in_place("bitwise_left_shift"), _in_place("bitwise_right_shift")
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
+    __imatmul__ = _in_place("matmul")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __eq__ = _binary("equal")  # type: ignore[assignment]
@@ -227,7 +233,7 @@ class Array(Holder):
         return self._operate("abs", (self,))
 
     def __invert__(self) -> "Array":
-        return self ^ True
+        return self._op("bitwise_invert")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """A plain call of a function that is also an op stays lazy. Any other reads the arrays."""

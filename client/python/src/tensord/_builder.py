@@ -10,7 +10,7 @@ from . import _arguments, _call, _graph, _replies, _schema, _transfer, _wire
 from ._deadline import Deadline
 from ._error import Error, invalid
 from ._evaluation import Evaluation
-from ._graph import SMALL_BYTES, Node, Operand, Value
+from ._graph import SMALL_BYTES, Absent, Node, Operand, Value
 from ._replies import Op
 from ._session import Handle, Session
 from ._signature import Signature
@@ -105,6 +105,8 @@ class Builder:
         try:
             if isinstance(given, Holder):
                 return self.value_of(given)
+            if given is Absent.INPUT:
+                return Absent.INPUT
             if _arguments.is_weak(given):
                 _arguments.check_number(given)
                 return given  # type: ignore[no-any-return]
@@ -119,13 +121,16 @@ class Builder:
         self, op: str, operands: Sequence[Operand], attrs: Mapping[str, object], deadline: Deadline
     ) -> tuple[np.dtype[Any], tuple[int, ...]]:
         """A dry run stands in for a rule that a newer daemon has."""
-        blanks = [
-            np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Value) else x
-            for x in operands
-        ]
+        blanks = [_blank(each) for each in operands]
         request = _wire.join(_call.encode_request(op, blanks, attrs, None, None, True))
         trial = _call.decode_dry_run(self.session.channel.request("Call", request, deadline))
         return trial.dtype, trial.shape
+
+
+def _blank(operand: Operand) -> object:
+    if isinstance(operand, Value):
+        return np.broadcast_to(np.zeros((), operand.dtype), operand.shape)
+    return None if operand is Absent.INPUT else operand
 
 
 def _likely_device(value: Value) -> str | None:

@@ -29,11 +29,20 @@ _STREAM_ABOVE_BYTES = 128 * 1024
 _CLOSING_SECONDS = 1.0
 
 _SERVICE = "/tensord.v1.Compute/"
+_MODEL_SERVICE = "/inference.GRPCInferenceService/"
 # On the wire, a Put of one message is the same as any of the others.
 _METHODS = (
     *("Call", "Run", "Put", "Copy", "List", "Free", "ListOps", "Status"),
     *("OpenSession", "RenewSession", "CloseSession", "ListSessions", "EvictSession"),
 )
+_MODEL_METHODS = (
+    *("ModelInfer", "ModelMetadata", "ModelConfig", "ModelStatistics"),
+    *("RepositoryIndex", "RepositoryModelLoad", "RepositoryModelUnload"),
+)
+_PATHS = {
+    **{name: _SERVICE + name for name in _METHODS},
+    **{name: _MODEL_SERVICE + name for name in _MODEL_METHODS},
+}
 
 _Result = TypeVar("_Result")
 _Metadata = tuple[tuple[str, str], ...]
@@ -81,7 +90,7 @@ class Channel:
         else:
             self._channel = grpc.insecure_channel(target.uri, list(options.items()))
         self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            name: self._channel.unary_unary(_SERVICE + name) for name in _METHODS
+            name: self._channel.unary_unary(path) for name, path in _PATHS.items()
         }
         self._get: grpc.UnaryStreamMultiCallable[bytes, bytes] = self._channel.unary_stream(
             _SERVICE + "Get"
@@ -142,7 +151,7 @@ class Channel:
         self, method: str, messages: Iterator[bytes], timeout: float | None, metadata: _Metadata
     ) -> bytes:
         def start() -> Any:
-            stub: Any = self._channel.stream_unary(_SERVICE + method)
+            stub: Any = self._channel.stream_unary(_PATHS[method])
             return stub.future(messages, seconds, metadata)
 
         seconds = time_left(timeout)

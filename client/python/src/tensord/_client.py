@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from . import _arguments, _call, _dtypes, _replies, _schema, _transfer, _wire
+from . import _arguments, _call, _dtypes, _inference, _models, _replies, _schema, _transfer, _wire
 from ._address import DEFAULT_ADDRESS
 from ._array import Array
 from ._builder import Builder
@@ -17,6 +17,7 @@ from ._deadline import Deadline
 from ._error import Error, invalid
 from ._evaluation import Goal
 from ._graph import Value
+from ._models import Model
 from ._replies import DryRun, Op, SessionInfo, Status, TensorInfo
 from ._retry import Effect
 from ._session import Handle, Session
@@ -90,7 +91,7 @@ class Client:
             op: A name or an alias from `ops`.
             inputs: This client's arrays, NumPy's in any layout, NumPy scalars, nested lists, or
                 anything else that ``np.asarray`` takes. A Python bool, int or float is a weak
-                scalar: it takes the dtype that the op computes in.
+                scalar: it takes the dtype that the op computes in. None leaves an optional one out.
             device: "cpu", "cuda:N", "cuda" for any GPU, or "auto". None takes the client's.
             require: One or more of "deterministic", "exact" and "max_ulp". The call is refused
                 unless the op gives them.
@@ -101,7 +102,9 @@ class Client:
         """
         deadline = Deadline(timeout)
         device = self._device if device is None else device
-        if not any(isinstance(each, Array) for each in inputs):
+        # Only a program can leave an input out, and a Call is the shorter way.
+        has_gap = any(each is None for each in inputs[1:])
+        if not has_gap and not any(isinstance(each, Array) for each in inputs):
             parts = _call.encode_request(op, inputs, attrs, device, require, dry_run)
             try:
                 if dry_run or _wire.size_of(parts) <= self._session.max_message:
@@ -319,6 +322,49 @@ class Client:
         """Describes every op in the daemon's registry, or only the one with this name or alias."""
         name = None if name is None else _arguments.text(name, "name")
         return self._builder.list_ops(name, Deadline(timeout))
+
+    def infer(
+        self,
+        model: str,
+        inputs: Mapping[str, ArrayLike] | ArrayLike | None = None,
+        /,
+        *,
+        version: int | str | None = None,
+        outputs: str | Iterable[str] | None = None,
+        timeout: float | None = None,
+        **named: ArrayLike,
+    ) -> dict[str, NDArray[Any]]:
+        """Calls a model, and returns its outputs by name as new arrays.
+
+        Args:
+            model: A name from `models`.
+            inputs: The arrays by name, or the model's only input. An array is sent with its own
+                dtype. A list or a Python number takes the dtype that the model wants.
+            version: None takes the highest that is loaded.
+            outputs: The name, or the names, of those to return. None takes all.
+            timeout: Seconds until the call fails with DEADLINE_EXCEEDED.
+            named: More inputs.
+        """
+        deadline = Deadline(timeout)
+        call = _inference.Inference(self._channel, model, version, deadline)
+        given = {
+            name: each.numpy(timeout=deadline.left()) if isinstance(each, Array) else each
+            for name, each in call.name_inputs(inputs, named).items()
+        }
+        return call.run(given, outputs)
+
+    def models(self, name: str | None = None, *, timeout: float | None = None) -> list[Model]:
+        """Describes every version of every model, or of the one with this name."""
+        name = None if name is None else _arguments.text(name, "name")
+        return _models.list_models(self._channel, name, Deadline(timeout))
+
+    def load_model(self, name: str, /, *, timeout: float | None = None) -> None:
+        """Reads a model from its folder, for the first time or again, and waits until it serves."""
+        _models.change(self._channel, "RepositoryModelLoad", name, Deadline(timeout))
+
+    def unload_model(self, name: str, /, *, timeout: float | None = None) -> None:
+        """Stops serving a model. Where there are tenants, this and `load_model` are for admins."""
+        _models.change(self._channel, "RepositoryModelUnload", name, Deadline(timeout))
 
     def status(self, *, timeout: float | None = None) -> Status:
         """Gives the daemon's version, devices, limits and use."""

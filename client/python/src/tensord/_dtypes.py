@@ -22,6 +22,21 @@ _BY_ANY_NAME = {
     **{f"fp{8 * dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind == "f"},
 }
 _BY_CODE = {f"{dtype.kind}{dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind in "iuf"}
+_DATATYPES = {
+    name: name.replace("f", "fp") if name[0] == "f" else dtype.name.replace("bfloat", "bf")
+    for name, dtype in _BY_NAME.items()
+}
+_BY_DATATYPE = {datatype.upper(): _BY_NAME[name] for name, datatype in _DATATYPES.items()}
+
+
+def datatype_of(dtype: np.dtype[Any]) -> str:
+    """The inference protocol's name for a dtype, such as "FP32"."""
+    return _DATATYPES[name_of(dtype)].upper()
+
+
+def from_datatype(datatype: str) -> np.dtype[Any]:
+    """The dtype that the inference protocol names. Its BYTES are objects to NumPy."""
+    return _BY_DATATYPE.get(datatype, np.dtype(object))
 
 
 def name_of(dtype: np.dtype[Any]) -> str:

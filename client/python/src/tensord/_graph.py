@@ -1,5 +1,6 @@
 """Lazy expressions: values, the nodes that make them, and when to stop being lazy."""
 
+import enum
 import itertools
 import math
 import weakref
@@ -117,8 +118,14 @@ class Value:
         return self.size > self.widest and self.nbytes > SMALL_BYTES
 
 
+class Absent(enum.Enum):
+    """Stands for an optional input that is left out before another."""
+
+    INPUT = enum.auto()
+
+
 State = Node | Handle | NDArray[Any]
-Operand = Value | bool | int | float
+Operand = Value | bool | int | float | Absent
 
 
 def walk(roots: Sequence[Value]) -> tuple[dict[Value, Node], list[Value]]:

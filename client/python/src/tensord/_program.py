@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from . import _arguments, _schema, _wire
-from ._graph import Node, Operand, Value
+from ._graph import Absent, Node, Operand, Value
 from ._session import Handle
 
 # The most bytes that framing adds to an operand, a node or an output, and to each number in one.
 _FRAME_BYTES, _NUMBER_BYTES = 32, 10
+
+_NO_VALUE = 2**32 - 1
 
 _INPUTS = _schema.RunRequest.INPUTS_FIELD_NUMBER
 _NODES = _schema.RunRequest.NODES_FIELD_NUMBER
@@ -50,7 +52,7 @@ class Program:
         self.handles: list[Handle] = []  # Held, so that none is freed under the program.
         self._inputs: list[_wire.Encoded] = []
         self._dry_run = dry_run
-        self._numbers: dict[object, int] = {}
+        self._numbers: dict[object, int] = {Absent.INPUT: _NO_VALUE}
 
         made = {value for value, _ in steps}
         keys = [[self._declare(each, made) for each in node.inputs] for _, node in steps]
@@ -74,7 +76,7 @@ class Program:
 
     def _declare(self, operand: Operand, made: set[Value]) -> object:
         """Gives an operand's key, and makes it an input if it is new and no step makes it."""
-        if operand in made:
+        if operand in made or operand is Absent.INPUT:
             return operand
         # Python takes 1, 1.0 and True for one key, and 0.0 and -0.0 for another.
         key = operand if isinstance(operand, Value) else (type(operand), repr(operand))

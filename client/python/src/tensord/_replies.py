@@ -35,22 +35,28 @@ class DryRun:
 
 @dataclass(frozen=True)
 class OpInput:
-    """An input of an op."""
+    """An input of an op. One that is ``variadic`` stands for one input or more."""
 
     name: str
     description: str
     optional: bool
+    variadic: bool = False
 
 
 @dataclass(frozen=True)
 class OpAttribute:
-    """An attribute of an op. Its type is "number", "bool", "dtype", "axes" or "integers"."""
+    """An attribute of an op.
+
+    Its type is "number", "bool", "dtype", "axes", "integer", "integers" or "choice", which is one
+    of the strings in ``choices``.
+    """
 
     name: str
     description: str
     type: str
     required: bool
     default_value: str
+    choices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -225,7 +231,9 @@ def op_from(message: Any) -> Op:
         message,
         aliases=tuple(message.aliases),
         inputs=tuple(_convert(OpInput, item) for item in message.inputs),
-        attrs=tuple(_convert(OpAttribute, item) for item in message.attrs),
+        attrs=tuple(
+            _convert(OpAttribute, item, choices=tuple(item.choices)) for item in message.attrs
+        ),
         dtypes=tuple(
             _convert(OpDtype, item, max_ulp=item.max_ulp if item.HasField("max_ulp") else None)
             for item in message.dtypes

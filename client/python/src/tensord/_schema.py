@@ -1,8 +1,9 @@
 """The protocol's message classes, made from the descriptor set that the build compiled.
 
-They live in a private pool, so stubs that the program generates from the same file do not clash.
+They live in a private pool, so they clash neither with tritonclient's nor with generated stubs.
 """
 
+import functools
 from importlib import resources
 from typing import Any
 
@@ -17,6 +18,12 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(
 
 def _message(name: str) -> Any:
     return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensord.v1.{name}"))
+
+
+@functools.cache
+def inference(name: str) -> Any:
+    """A message of the Open Inference Protocol."""
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"inference.{name}"))
 
 
 CallReply = _message("CallReply")

@@ -16,7 +16,8 @@ def show(shape: Sequence[int]) -> str:
     return f"[{','.join(map(str, shape))}]"
 
 
-def _broadcast(shapes: Sequence[Shape], _attrs: Mapping[str, Any]) -> Shape:
+def broadcast(*shapes: Shape) -> Shape:
+    """NumPy's rule."""
     result = shapes[0]
     for shape in shapes:
         if not shape or shape == result:
@@ -50,7 +51,7 @@ def _scalars(shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
     return _tensor_scalar(shapes, attrs)
 
 
-def _distinct_axes(axes: Sequence[int], shape: Shape) -> list[int]:
+def distinct_axes(axes: Sequence[int], shape: Shape) -> list[int]:
     """The axes, counted from the front."""
     found: list[int] = []
     rank = len(shape)
@@ -65,7 +66,7 @@ def _distinct_axes(axes: Sequence[int], shape: Shape) -> list[int]:
 
 def reduced_axes(shape: Shape, attrs: Mapping[str, Any]) -> list[int]:
     """The axes that a reduction works along."""
-    return _distinct_axes(attrs.get("axis", range(len(shape))), shape)
+    return distinct_axes(attrs.get("axis", range(len(shape))), shape)
 
 
 def _reduce(shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
@@ -99,7 +100,7 @@ def _permute_dims(shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
         return shape[::-1]
     if len(attrs["axes"]) != len(shape):
         raise invalid(f"axes {show(attrs['axes'])} must list each axis of shape {show(shape)} once")
-    return tuple(shape[axis] for axis in _distinct_axes(attrs["axes"], shape))
+    return tuple(shape[axis] for axis in distinct_axes(attrs["axes"], shape))
 
 
 def _broadcast_to(shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
@@ -121,14 +122,14 @@ def _slice(shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
         raise invalid("a step must not be 0")
     shape = list(shapes[0])
     bounds = (attrs.get(name, [None] * count) for name in ("start", "stop", "step"))
-    axes = _distinct_axes(attrs.get("axis", range(count)), shapes[0])
+    axes = distinct_axes(attrs.get("axis", range(count)), shapes[0])
     for axis, part in zip(axes, map(slice, *bounds), strict=True):
         shape[axis] = len(range(shape[axis])[part])
     return tuple(shape)
 
 
 RULES: dict[str, Rule] = {
-    "broadcast": _broadcast,
+    "broadcast": lambda shapes, _attrs: broadcast(*shapes),
     "tensor_scalar": _tensor_scalar,
     "scalars": _scalars,
     "reduce": _reduce,

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments, _dtypes, _schema, _shape_rules, _type_rules
+from . import _arguments, _dtypes, _routine_rules, _schema, _shape_rules, _type_rules
 from ._error import Error, invalid
-from ._graph import Operand, Value
-from ._replies import Op
+from ._graph import Absent, Operand, Value
+from ._replies import Op, OpInput
 
 _MAX_RANK = 16
 _MOST_HEADS = 256
-_ATTRIBUTE_TYPES = {"number", "bool", "dtype", "axes", "integers"}
+_ATTRIBUTE_TYPES = {"number", "bool", "dtype", "axes", "integer", "integers", "choice"}
+_MOST_VARIADIC = 65536
+_INDEX_BOUNDS = (-(2**63), 2**63 - 1, "i64")
 
 
 class Signature:
@@ -24,13 +26,15 @@ class Signature:
         self._op = op
         self._attrs = {attr.name: attr for attr in op.attrs}
         self._least_inputs = sum(not each.optional for each in op.inputs)
+        self._variadic = any(each.variadic for each in op.inputs)
+        self._routine = _routine_rules.RULES.get(op.shape_rule)
         self._required = [attr.name for attr in op.attrs if attr.required]
         self._numbers = [attr.name for attr in op.attrs if attr.type == "number"]
         self._head: bytes = _schema.Node(op=op.name).SerializeToString()
         self._heads: dict[str, bytes] = {}
         self.is_local = (
             op.type_rule in _type_rules.RULES
-            and op.shape_rule in _shape_rules.RULES
+            and (op.shape_rule in _shape_rules.RULES or self._routine is not None)
             and all(attr.type in _ATTRIBUTE_TYPES for attr in op.attrs)
         )
 
@@ -38,17 +42,21 @@ class Signature:
         self, inputs: Sequence[object], attrs: Mapping[str, object]
     ) -> tuple[Sequence[object], dict[str, Any]]:
         """The operands, and the attributes in plain form. An input may stand for an attribute."""
-        least, most = self._least_inputs, len(self._op.inputs)
+        least = self._least_inputs
+        most = _MOST_VARIADIC if self._variadic else len(self._op.inputs)
         if not least <= len(inputs) <= most:
             wanted = f"{least} to {most}" if least < most else str(most)
             raise invalid(f"takes {wanted} input{'s' * (most != 1)}, got {len(inputs)}")
+        while len(inputs) > least and inputs[-1] is None and not self._variadic:
+            inputs = inputs[:-1]
         if not attrs and not self._required and len(inputs) == least:
             return inputs, {}
         given = {name: value for name, value in attrs.items() if value is not None}
         operands = []
-        for spec, value in zip(self._op.inputs, inputs, strict=False):
+        for index, value in enumerate(inputs):
+            spec = self._input(index)
             if spec.name not in self._attrs:
-                operands.append(value)
+                operands.append(Absent.INPUT if value is None and spec.optional else value)
             elif spec.name in given:
                 raise invalid(f"{spec.name} is given both as an input and as an attribute")
             else:
@@ -58,6 +66,9 @@ class Signature:
                 raise invalid(f"attribute {name} is required")
         return operands, {name: self._read(name, value) for name, value in given.items()}
 
+    def _input(self, index: int) -> OpInput:
+        return self._op.inputs[min(index, len(self._op.inputs) - 1)]
+
     def _read(self, name: str, value: object) -> object:
         if name not in self._attrs:
             known = ", ".join(self._attrs) or "none"
@@ -65,7 +76,16 @@ class Signature:
         kind = self._attrs[name].type
         if kind == "dtype":
             return _dtypes.name_of(_dtypes.parse(value))
+        if kind == "choice":
+            choices = self._attrs[name].choices
+            if not isinstance(value, str) or value not in choices:
+                raise invalid(
+                    f"attribute {name} must be one of {', '.join(choices)}, got {value!r}"
+                )
+            return value
         value = _arguments.as_python(value)
+        if kind == "integer" and (type(value) is bool or not _is_int64(value)):
+            raise invalid(f"attribute {name} must be one integer that fits i64")
         if kind in ("axes", "integers"):
             several = value if isinstance(value, (list, tuple, range)) else [value]
             items = [_arguments.as_python(item) for item in several]
@@ -104,17 +124,16 @@ class Signature:
         self, operands: Sequence[Operand], attrs: Mapping[str, Any]
     ) -> tuple[np.dtype[Any], tuple[int, ...]]:
         """The result's dtype and shape."""
+        if self._routine:
+            return self._infer_routine(self._routine, operands, attrs)
         names, shapes, integers = [], [], []
         for each in (*operands, *(attrs.get(name, 0) for name in self._numbers)):
+            names.append(_kind_of(each))
             if isinstance(each, Value):
-                names.append(each.dtype_name)
                 shapes.append(each.shape)
                 continue
             shapes.append(())
-            if isinstance(each, float):
-                names.append("weak float")
-            else:
-                names.append("weak bool" if isinstance(each, bool) else "weak int")
+            if isinstance(each, int):
                 integers.append(each)
 
         dtype, bounds = _type_rules.apply(self._op.type_rule, tuple(names), attrs.get("dtype"))
@@ -123,8 +142,26 @@ class Signature:
             self._check_not_empty(shapes[0], attrs, dtype)
         _check_size(dtype, shape)
         for number in integers:
-            if bounds and not bounds[0] <= number <= bounds[1]:
-                raise invalid(f"{number} is out of range for {bounds[2]}")
+            _check_bounds(number, bounds)
+        return dtype, shape
+
+    def _infer_routine(
+        self, rule: _routine_rules.Rule, operands: Sequence[Operand], attrs: Mapping[str, Any]
+    ) -> tuple[np.dtype[Any], tuple[int, ...]]:
+        given = [(self._input(i).name, x) for i, x in enumerate(operands) if x is not Absent.INPUT]
+        for name, each in given:
+            if isinstance(each, Value):
+                _check_size(each.dtype, each.shape)
+            elif name not in _routine_rules.MAY_BE_WEAK:
+                raise invalid(f"input {name} must be a tensor, got the number {each}")
+        kinds = tuple(_kind_of(each) for _, each in given)
+        dtype, bounds = _type_rules.apply(self._op.type_rule, kinds, attrs.get("dtype"))
+        shapes = [(name, each.shape if isinstance(each, Value) else ()) for name, each in given]
+        shape = rule(_routine_rules.Use(dict(shapes), [s for _, s in shapes], attrs, dtype))
+        _check_size(dtype, shape)
+        for name, each in given:
+            if isinstance(each, int):
+                _check_bounds(each, _INDEX_BOUNDS if name == "indices" else bounds)
         return dtype, shape
 
     def _check_not_empty(
@@ -141,6 +178,19 @@ class Signature:
                     f"axis {axis} of shape {_shape_rules.show(shape)} is empty, and there is no"
                     f" {_dtypes.name_of(dtype)} result over nothing"
                 )
+
+
+def _kind_of(operand: object) -> str:
+    if isinstance(operand, Value):
+        return operand.dtype_name
+    if isinstance(operand, float):
+        return "weak float"
+    return "weak bool" if isinstance(operand, bool) else "weak int"
+
+
+def _check_bounds(number: int, bounds: tuple[int, int, str] | None) -> None:
+    if bounds and not bounds[0] <= number <= bounds[1]:
+        raise invalid(f"{number} is out of range for {bounds[2]}")
 
 
 def _is_int64(value: object) -> bool:

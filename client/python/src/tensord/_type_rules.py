@@ -53,7 +53,8 @@ def promote(kinds: tuple[Kind, ...]) -> DType:
     return I64 if dtype == BOOL and "int" in weak else dtype
 
 
-def _not_bool(dtype: DType) -> DType:
+def not_bool(dtype: DType) -> DType:
+    """Refuses the one dtype that has no arithmetic."""
     if dtype == BOOL:
         raise invalid("the result would be bool, which has no arithmetic; use an integer dtype")
     return dtype
@@ -65,7 +66,7 @@ def _promoted(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | No
 
 
 def _arithmetic(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
-    dtype = _not_bool(promote(kinds))
+    dtype = not_bool(promote(kinds))
     return dtype, dtype
 
 
@@ -80,7 +81,7 @@ def _bitwise(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | Non
 
 
 def _integer(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
-    dtype = _not_bool(_bitwise(kinds, named)[1])
+    dtype = not_bool(_bitwise(kinds, named)[1])
     return dtype, dtype
 
 
@@ -109,7 +110,7 @@ def _cast(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, D
 
 def _accumulate(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
     if named is not None:
-        return None, _not_bool(named)
+        return None, not_bool(named)
     dtype = promote(kinds)
     if not _dtypes.is_float(dtype):
         dtype = U64 if dtype.kind == "u" else I64
@@ -118,7 +119,7 @@ def _accumulate(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | N
 
 def _average(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
     if named is not None:
-        return None, _not_bool(named)
+        return None, not_bool(named)
     dtype = promote(kinds)
     return dtype, F32 if dtype == BOOL else dtype
 
@@ -129,6 +130,24 @@ def _index(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None,
 
 def _truth(_kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
     return None, BOOL if named is None else named
+
+
+def _attention(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    for mask in kinds[3:]:
+        if not isinstance(mask, str) and mask.kind in "iu":
+            raise invalid(
+                f"the mask must be bool or floats, got {_dtypes.name_of(mask)}; cast it to bool if"
+                " 0 hides a key"
+            )
+    return _float(kinds[:3], named)
+
+
+def _indexed(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    x, indices, *updates = kinds
+    name = indices if isinstance(indices, str) else _dtypes.name_of(indices)
+    if name[0] not in "iu":
+        raise invalid(f"the indices must be integers, got {name}")
+    return _promoted((x, *updates), named)
 
 
 RULES: dict[str, Rule] = {
@@ -144,6 +163,8 @@ RULES: dict[str, Rule] = {
     "average": _average,
     "index": _index,
     "truth": _truth,
+    "attention": _attention,
+    "indexed": _indexed,
 }
 
 

@@ -117,7 +117,11 @@ def decode_tensor(message: memoryview) -> tuple[np.dtype[Any], tuple[int, ...], 
 
 def decode_array(message: memoryview) -> NDArray[Any]:
     """A Tensor as an array that owns its memory."""
-    dtype, shape, data = decode_tensor(message)
+    return array_from(*decode_tensor(message))
+
+
+def array_from(dtype: np.dtype[Any], shape: tuple[int, ...], data: memoryview) -> NDArray[Any]:
+    """Little-endian elements as an array that owns its memory."""
     if any(extent < 0 for extent in shape) or math.prod(shape) * dtype.itemsize != len(data):
         raise malformed(f"{len(data)} bytes for {dtype} of shape {shape}")
     array = np.empty(shape, dtype)
