@@ -89,6 +89,7 @@ static td_fate explain_refusal(const td_exchange *exchange, const char *details,
   td_error_set(out, 0, "%s%s", details, cure);
   /* The call may be the cause, and each fault costs every tenant its tensors. */
   if (!strcmp(exchange->reason, td_reason_name(TD_REASON_DEVICE_FAULT))) return TD_FATE_FINAL;
+  if (!strcmp(exchange->reason, td_reason_name(TD_REASON_MODEL_UNAVAILABLE))) return TD_FATE_FINAL;
   bool busy = exchange->code == GRPC_STATUS_UNAVAILABLE ||
               !strcmp(exchange->reason, td_reason_name(TD_REASON_QUEUE_FULL));
   return busy ? TD_FATE_BUSY : TD_FATE_FINAL;

@@ -92,10 +92,10 @@ static td_status pick(const td_record *record, int64_t number, td_model **out_mo
   *out_model = found->model;
   if (found->model) return TD_OK;
   if (number == TD_LATEST_VERSION)
-    return td_fail(err, TD_UNAVAILABLE, "the model %s is unavailable: %s",
-                   td_quote(record->name).text, found->reason);
-  return td_fail(err, TD_UNAVAILABLE, "version %" PRId64 " of the model %s is unavailable: %s",
-                 number, td_quote(record->name).text, found->reason);
+    return td_refuse(err, MODEL_UNAVAILABLE, "the model %s is unavailable: %s",
+                     td_quote(record->name).text, found->reason);
+  return td_refuse(err, MODEL_UNAVAILABLE, "version %" PRId64 " of the model %s is unavailable: %s",
+                   number, td_quote(record->name).text, found->reason);
 }
 
 td_status td_repository_acquire(td_repository *repository, const char *name, int64_t version,

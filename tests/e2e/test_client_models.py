@@ -7,6 +7,7 @@ import pytest
 import tensord
 from harness.models import make_model, one_op_model, save_model, serve_models
 from harness.tensorctl import Tensorctl, assert_same
+from harness.watch import Calls
 from onnx import helper
 
 TOKENS = {"ann": "tdk_ann", "root": "tdk_root"}
@@ -80,15 +81,14 @@ def test_python(served):
 
 
 @pytest.mark.parametrize("model", ["broken", "sign"])
-def test_a_model_that_does_not_serve_is_not_waited_for(served, model):
-    """A client that took it for a busy daemon would try again until the timeout."""
+def test_a_model_that_does_not_serve_is_not_waited_for(served, model, monkeypatch):
     root = Tensorctl(served.address, TENSORD_TOKEN=TOKENS["root"])
     root("models", "unload", "sign")
+    calls = Calls(monkeypatch)
     with tensord.connect(served.address, token=TOKENS["ann"]) as td:
-        before = td.status().requests
-        code_of(td.infer, model, x=np.ones(1, "f4"))
-        root.fails("infer", model, "x=[1]")
-        assert td.status().requests - before <= 3
+        assert code_of(td.infer, model, x=np.ones(1, "f4")) == "UNAVAILABLE"
+    assert calls.take() == ["ModelInfer"]
+    assert "(MODEL_UNAVAILABLE)" in root.fails("infer", model, "x=[1]")
 
 
 def test_tensorctl(served):
@@ -111,7 +111,7 @@ def test_tensorctl(served):
     ):
         assert part in text
 
-    assert "NOT_FOUND" in ann.fails("models", "other")
+    assert ann.json("models", "other", status=1)["error"]["code"] == "NOT_FOUND"
     assert "neither load nor unload" in ann.fails("models", "drop", "sign", status=2)
     assert "PERMISSION_DENIED" in ann.fails("models", "unload", "sign")
     assert "READY" not in root("models", "unload", "sign")

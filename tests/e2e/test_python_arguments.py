@@ -110,7 +110,7 @@ BAD_INPUTS = {
     "complex array": (np.ones(2, "c8"), "complex64 is not supported"),
     "complex number": (1j, "complex128 is not supported"),
     "object": (np.array([{}]), "dtype object"),
-    "None": (None, "None"),
+    "None": ([None], "None"),
     "string": ("a.npy", "text"),
     "date": (np.datetime64("2020-01-01"), "datetime64"),
     "record": (np.zeros(2, "u1,u1"), "is not supported"),

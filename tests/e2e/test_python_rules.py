@@ -177,6 +177,8 @@ def test_optional_and_variadic_inputs_and_choices_reach_the_daemon(td):
     wanted = np.maximum(a @ a.T + a[:, :1], 0)
     for x in (a, td.put(a)):
         for method in (td.call, td.op):
+            with pytest.raises(tensord.Error, match=r"add: input 1: .*None"):
+                method("add", x, None)
             got = method("matmul", x, a.T, None, a[:, :1], activation="relu")
             assert np.array_equal(got, wanted)
             assert np.array_equal(method("matmul", x, a.T, None, None), a @ a.T)

@@ -1,4 +1,4 @@
-"""Another server of the Open Inference Protocol, on loopback, which has none of tensord's own calls."""
+"""Another server of the Open Inference Protocol, with none of the calls of tensord itself."""
 
 import grpc
 import numpy as np

@@ -10,6 +10,9 @@ from ._credentials import Credentials
 from ._error import Error, Fate
 
 _UNSENT = ("failed to connect to all addresses", "DNS resolution failed", "errors resolving")
+# A call may have caused its GPU fault, and each costs every tenant its tensors. A model stays
+# unavailable until an admin loads it.
+_LASTING = ("DEVICE_FAULT", "MODEL_UNAVAILABLE")
 # A proxy answers so for a daemon that may never have been there.
 _FROM_A_PROXY = re.compile("header with status|upstream")
 _HUNG_UP = re.compile(
@@ -40,8 +43,7 @@ class Peer:
         if reason:
             self.reached = True
             message = details + (self._token_cure() if code == "UNAUTHENTICATED" else "")
-            # A call may have caused its GPU fault, and each costs every tenant its tensors.
-            if (code == "UNAVAILABLE" and reason != "DEVICE_FAULT") or reason == "QUEUE_FULL":
+            if (code == "UNAVAILABLE" and reason not in _LASTING) or reason == "QUEUE_FULL":
                 fate = Fate.BUSY
         elif code != "UNAVAILABLE":
             message = f"the call to {self._address} failed: {details}"

@@ -195,7 +195,7 @@ def _scan(use: Use) -> Shape:
 
 
 def _picks(x: Shape, extent: int, shape: Shape) -> Shape:
-    if not extent and math.prod(shape):
+    if not extent and 0 not in shape:
         raise invalid(f"every index is outside the empty axis of shape {show(x)}")
     return shape
 
