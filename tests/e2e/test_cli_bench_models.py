@@ -128,7 +128,11 @@ def test_sweeps_rates_thresholds_and_reports(tmp_path):
         report = bench(mock, "--sweep=shape=1x3..4x3", "--html=a.html", folder=tmp_path)
         assert [run["label"] for run in report["runs"]] == ["1x3", "2x3", "4x3"]
         assert [x["input_ids"].shape for x in mock.inputs[::4]] == [(1, 3), (2, 3), (4, 3)]
-        assert "queued and ran" in (tmp_path / "a.html").read_text()
+        for text in (
+            (tmp_path / "a.html").read_text(),
+            Tensorctl(mock.address)("bench", "--model=m", *SHORT),
+        ):
+            assert "the latency is not split" in text and "compute" not in text
         assert len(bench(mock, "--sweep=concurrency=1,2", "--connections=2")["runs"]) == 2
         assert bench(mock, "--rate=200", "--arrival=poisson")["requests"] == 3
         Tensorctl(mock.address)("bench", "--model=m", *SHORT, "--threshold=p50<1us", status=1)

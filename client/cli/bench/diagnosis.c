@@ -131,10 +131,10 @@ void td_diagnose(const td_evidence *evidence, td_run_results *run) {
          " of the requests, after a wait of up to %s. The latencies leave out what was cut off, "
          "but thresholds count it.",
          run->unfinished + run->unsent, td_rough_time((double)evidence->longest_cut_ns).text);
-  if (total->successes && evidence->calls_models)
+  if (total->successes && run->untimed)
     note(run, "untimed",
-         "A model's reply does not say how long it queued and ran, so those times count as "
-         "network. `tensorctl models NAME` has the server's own figures.");
+         "A model's reply does not say how long it queued and ran, so the latency is not split. "
+         "`tensorctl models NAME` has the server's own figures.");
   if (total->successes && total->successes < SAMPLES_FOR_P99)
     note(run, "few_samples",
          "With %" PRIu64 " of the %d successes that a p99 needs, it is only the slowest call.",

@@ -15,7 +15,6 @@ typedef struct {
   /* From when they were sent: the oldest call that is still unanswered well after the end, if
    * there is one, and the slowest success. */
   int64_t unanswered_ns, slowest_ns;
-  bool calls_models;
 } td_evidence;
 
 /* Sets the run's notes, generator_limited and hung. */

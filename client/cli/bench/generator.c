@@ -367,7 +367,7 @@ td_status td_generator_run(td_generator *g, const char *heading, td_run_results 
 
   td_evidence evidence = {0};
   for (size_t i = 0; i < g->scenario->entry_count; i++)
-    evidence.calls_models |= g->scenario->entries[i].kind == TD_ENTRY_MODEL;
+    run->untimed |= g->scenario->entries[i].kind == TD_ENTRY_MODEL;
   td_effort_mark mark;
   td_effort_begin(&mark);
   pthread_mutex_lock(&g->lock);

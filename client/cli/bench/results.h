@@ -103,6 +103,7 @@ typedef struct {
   bool hung;  /* The daemon left a call unanswered for good, which ended it too. */
   char why_wrong[1024];
   bool generator_limited, interrupted;
+  bool untimed; /* It called models, whose queueing and computing count as network. */
 
   td_verdict *verdicts; /* The thresholds; in a search, what a rate has to hold. */
   size_t verdict_count;

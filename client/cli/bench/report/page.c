@@ -117,7 +117,7 @@ static void put_time_split(td_draft *draft, const td_run_results *run) {
   const double *means = run->total.mean_part_ns;
   double sum = 0;
   for (size_t i = 0; i < TD_PART_COUNT; i++) sum += means[i];
-  if (sum <= 0) return;
+  if (sum <= 0 || run->untimed) return;
   fputs("<section class=\"card wide\"><h3>Where the mean call's time goes</h3><div class=\"bar\">",
         draft->out);
   for (size_t i = 0; i < TD_PART_COUNT; i++)

@@ -196,7 +196,7 @@ td_sheet td_latency_sheet(td_draft *draft, const td_run_results *run) {
   sheet.rows[0] = spread_row(draft, "total", &run->total.latency);
   sheet.rows[sheet.row_count++].tone = TD_ROW_CHOSEN;
   for (size_t i = 0; i < TD_PART_COUNT; i++)
-    if (i != TD_PART_BACKLOG || run->loop != TD_LOOP_CLOSED)
+    if (i == TD_PART_BACKLOG ? run->loop != TD_LOOP_CLOSED : !run->untimed)
       sheet.rows[sheet.row_count++] =
           spread_row(draft, td_say(draft, "  %s", td_part_names[i]), &run->parts[i]);
   return sheet;
