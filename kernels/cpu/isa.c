@@ -8,7 +8,7 @@
   void td_fill_cast_##isa(td_loops *), td_fill_copy_##isa(td_loops *),      \
       td_fill_expression_##isa(td_loops *), td_fill_math_##isa(td_loops *), \
       td_fill_product_##isa(td_loops *), td_fill_reduce_##isa(td_loops *),  \
-      td_fill_row_##isa(td_loops *);                                        \
+      td_fill_row_##isa(td_loops *), td_fill_winograd_##isa(td_loops *);    \
   static void fill_##isa(td_loops *loops) {                                 \
     td_fill_cast_##isa(loops);                                              \
     td_fill_copy_##isa(loops);                                              \
@@ -17,6 +17,7 @@
     td_fill_product_##isa(loops);                                           \
     td_fill_reduce_##isa(loops);                                            \
     td_fill_row_##isa(loops);                                               \
+    td_fill_winograd_##isa(loops);                                          \
   }
 
 DEFINE_ISA(baseline)

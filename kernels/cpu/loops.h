@@ -74,6 +74,25 @@ typedef struct {
                int64_t rows, int64_t count);
 } td_product_loops;
 
+/* The 16 sums of a square of 2 x 2 results, each count channels long. */
+typedef struct {
+  float *out;
+  const float *sums, *bias, *residual; /* The last two may be NULL. */
+  int64_t positions[4];                /* In out and in the residual, or -1 for none. */
+  int64_t plane, count;
+  bool rectifies;
+} td_square;
+
+/* For routines/winograd.c. The 16 planes lie plane elements apart, and counts are whole vectors. */
+typedef struct {
+  /* x has the 4 x 4 pixels under a square, whose channels are taken from first on. */
+  void (*pixels)(float *out, int64_t plane, const float *const *x, int64_t first, int64_t count);
+  /* The 3 x 3 taps lie tap elements apart. */
+  void (*taps)(float *out, int64_t plane, const float *weights, int64_t tap, int64_t count);
+  /* Writes the results. Returns whether the convolution itself was finite. */
+  bool (*sums)(const td_square *square);
+} td_winograd_loops;
+
 /* For f32 and f64. The order of a sum depends on count alone. */
 typedef struct {
   double (*largest)(const void *x, int64_t count); /* Passes over NaN. */
@@ -92,6 +111,7 @@ typedef struct {
   const char *isa;
   int vector_bytes, panel_bytes;
   td_product_loops product[TD_DTYPE_COUNT];
+  td_winograd_loops winograd;
   td_row_loops row[TD_DTYPE_COUNT];
   /* out[i * out_pitch + j] = from[j * pitch + i], for elements of 4 bytes. */
   void (*transpose)(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,

@@ -3,12 +3,20 @@
 #include <math.h>
 #include <string.h>
 
+static void cut_convolution(const td_routine *routine, const td_loops *loops, td_cut *cut) {
+  (td_winograd_suits(routine, loops) ? td_cut_winograd : td_cut_product)(routine, loops, cut);
+}
+
+static void run_convolution(td_chunk *chunk) {
+  (td_winograd_suits(chunk->routine, chunk->loops) ? td_run_winograd : td_run_product)(chunk);
+}
+
 static const struct {
   td_cutter *cut;
   td_runner *run;
 } kinds[TD_ROUTINE_COUNT] = {
     [TD_ROUTINE_MATMUL] = {td_cut_product, td_run_product},
-    [TD_ROUTINE_CONV] = {td_cut_product, td_run_product},
+    [TD_ROUTINE_CONV] = {cut_convolution, run_convolution},
     [TD_ROUTINE_MAX_POOL] = {td_cut_pooling, td_run_pooling},
     [TD_ROUTINE_AVG_POOL] = {td_cut_pooling, td_run_pooling},
     [TD_ROUTINE_SOFTMAX] = {td_cut_rows, td_run_rows},

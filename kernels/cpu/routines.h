@@ -1,7 +1,7 @@
 /* Runs routines, in passes of chunks. The chunks of a pass may run on any threads in any order, and
  * how a routine is cut never depends on their number.
  *
- * A chunk keeps its tiles on the stack, as a group does, and they take at most 512 KiB. What must
+ * A chunk keeps its tiles on the stack, as a group does, and they take at most 640 KiB. What must
  * outlast a chunk lies in the launch's workspace. Private to kernels/cpu. */
 #ifndef TD_CPU_ROUTINES_H
 #define TD_CPU_ROUTINES_H
@@ -49,6 +49,11 @@ td_cutter td_cut_product, td_cut_pooling, td_cut_rows, td_cut_attention, td_cut_
     td_cut_scatter, td_cut_scan, td_cut_sort;
 td_runner td_run_product, td_run_pooling, td_run_rows, td_run_attention, td_run_gather,
     td_run_scatter, td_run_paste, td_run_pad, td_run_scan, td_run_sort;
+
+/* Some convolutions take these in place of a product's. */
+bool td_winograd_suits(const td_routine *routine, const td_loops *loops);
+td_cutter td_cut_winograd;
+td_runner td_run_winograd;
 
 static inline int64_t td_round_up(int64_t count, int64_t unit) {
   return td_ceil_div(count, unit) * unit;

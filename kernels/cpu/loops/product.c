@@ -83,7 +83,7 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
     TD_UNROLL for (int i = 0; i < rows; i++) {                                                     \
       TD_UNROLL for (int j = 0; j < vectors; j++) {                                                \
         vector_##s x = sums[i][j];                                                                 \
-        if (rectifies) x = (vector_##s)((__typeof__(x <= 0))x & ~(x <= 0));                        \
+        if (rectifies) x = rectify_##s(x);                                                         \
         if (i < count) store_##s(out + i * pitch + j * LANES_##s, x);                              \
       }                                                                                            \
     }                                                                                              \
@@ -163,7 +163,7 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
         vector_##s x = load_##s(sums + j);                                                      \
         if (bias) x += load_##s(bias + j);                                                      \
         if (residual) x += load_##s(residual + j);                                              \
-        if (tile.rectifies) x = (vector_##s)((__typeof__(x <= 0))x & ~(x <= 0));                \
+        if (tile.rectifies) x = rectify_##s(x);                                                 \
         store_##s(out + j, x);                                                                  \
       }                                                                                         \
       for (; j < tile.columns; j++) {                                                           \

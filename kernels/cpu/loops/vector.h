@@ -50,6 +50,9 @@
   }                                                                                 \
   TD_INLINE void store_##s(T *out, vector_##s x) { memcpy(out, &x, sizeof x); }     \
   TD_INLINE vector_##s splat_##s(T x) { return x - (vector_##s){0}; }               \
+  TD_INLINE vector_##s rectify_##s(vector_##s x) {                                  \
+    return (vector_##s)((__typeof__(x <= 0))x & ~(x <= 0));                         \
+  }                                                                                 \
   TD_INLINE T total_##s(vector_##s x) {                                             \
     union {                                                                         \
       vector_##s whole;                                                             \

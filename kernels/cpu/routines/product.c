@@ -5,8 +5,6 @@
 
 #include "kernels/base/panels.h"
 
-enum { PIECE_BYTES = 4096 }; /* Of sums that are finished together. */
-
 typedef struct {
   const td_chunk *chunk;
   td_product p;
@@ -18,7 +16,7 @@ typedef struct {
   char *result;                             /* The block's first element. */
   char *sums;                               /* Panel after panel, each row-major. */
   char *a_scratch, *b_scratch;
-  int64_t parts;
+  int64_t parts, packed; /* Of each row of a; and the columns of b that pack_panels() took. */
   const char *a_rows[TD_MOST_PARTS * TD_BLOCK_ROWS];
   td_place places[TD_BLOCK_ROWS];
 } block;
@@ -71,11 +69,38 @@ static void read_rows(block *at) {
   for (int64_t i = 0; i < at->rows; i++) at->a_rows[i] = a.data + i * pitch;
 }
 
+/* The bytes from one panel to the next in b_scratch. The first is for a single strip's. */
+static int64_t panel_step(const block *at) {
+  return (TD_MIN(at->p.slice, TD_PART_BYTES / at->p.size) + 1) * at->p.panel * at->p.size;
+}
+
+static bool packs_together(const td_product *p) {
+  return p->streams && p->size == p->stored_size && p->m > 2 * TD_PRODUCT_ROWS;
+}
+
+/* Copies the slice of all the block's whole panels, going along b's rows. */
+static void pack_panels(block *at) {
+  const td_product *p = &at->p;
+  int64_t panels = at->columns / p->panel, bytes = p->panel * p->size, step = panel_step(at);
+  const char *row = at->b + (at->k * p->k_stride + at->column) * p->size;
+  for (int64_t k = 0; k < at->depth; k++, row += p->k_stride * p->size) {
+    for (int64_t ahead = 0; k + 4 < at->depth && ahead < panels * bytes; ahead += TD_CACHE_LINE)
+      __builtin_prefetch(row + 4 * p->k_stride * p->size + ahead);
+    at->chunk->loops->copy_rows(at->b_scratch + step + k * bytes, step, row, bytes, panels, bytes);
+  }
+  at->packed = panels * p->panel;
+}
+
 /* Sets the strip's b to the slice of its columns, from column on. */
 static void read_panel(const block *at, int64_t column, td_multiply *strip) {
   const td_product *p = &at->p;
   const td_loops *loops = at->chunk->loops;
   int width = at->chunk->routine->operands[1].panel_width;
+  if (column - at->column < at->packed) {
+    strip->b = at->b_scratch + (1 + (column - at->column) / p->panel) * panel_step(at);
+    strip->b_pitch = p->panel;
+    return;
+  }
   int64_t padded = td_round_up(strip->columns, loops->vector_bytes / p->size);
   td_matrix b = {.dtype = p->dtype, .rows = at->depth, .columns = strip->columns};
   bool in_place = p->size == p->stored_size;
@@ -106,18 +131,18 @@ static void read_panel(const block *at, int64_t column, td_multiply *strip) {
   }
 }
 
-/* The steps of that op's recipe. Returns where the results are. */
-static char *activate(const td_loops *loops, td_activation activation, td_dtype dtype, char *x,
-                      char *scratch, size_t count) {
+/* The steps of that op's recipe. */
+void td_activate(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
+                 int64_t count) {
   static const int powers[] = {[TD_ACTIVATION_GELU] = TD_OP_gelu_power,
                                [TD_ACTIVATION_GELU_ERF] = TD_OP_gaussian_power,
                                [TD_ACTIVATION_SILU] = TD_OP_silu_power};
-  if (activation == TD_ACTIVATION_NONE || activation == TD_ACTIVATION_RELU) return x;
   int gate = activation == TD_ACTIVATION_GELU_ERF ? TD_OP_normal_gate : TD_OP_logistic_gate;
-  loops->apply[powers[activation]][dtype](scratch, x, NULL, NULL, count);
-  loops->apply[TD_OP_exp][dtype](scratch + PIECE_BYTES, scratch, NULL, NULL, count);
-  loops->apply[gate][dtype](scratch, x, scratch + PIECE_BYTES, NULL, count);
-  return scratch;
+  _Alignas(TD_CACHE_LINE) char scratch[2][TD_PIECE_BYTES];
+  loops->apply[powers[activation]][dtype](scratch[0], x, NULL, NULL, (size_t)count);
+  loops->apply[TD_OP_exp][dtype](scratch[1], scratch[0], NULL, NULL, (size_t)count);
+  loops->apply[gate][dtype](scratch[0], x, scratch[1], NULL, (size_t)count);
+  memcpy(x, scratch[0], (size_t)count * td_dtype_size(dtype));
 }
 
 /* What remains to be done to the sums of the block's columns from column on. */
@@ -147,21 +172,22 @@ static bool finishes_plainly(const block *at) {
 static void finish_piece(const block *at, td_finish finish) {
   const td_product *p = &at->p;
   const td_loops *loops = at->chunk->loops;
-  _Alignas(TD_CACHE_LINE) char values[PIECE_BYTES], scratch[2 * PIECE_BYTES];
+  _Alignas(TD_CACHE_LINE) char values[TD_PIECE_BYTES], scratch[2 * TD_PIECE_BYTES];
   if (p->size != p->stored_size && finish.bias)
     finish.bias = td_read_as(loops, p->working, scratch, p->dtype, finish.bias, finish.columns);
   if (p->size != p->stored_size && finish.residual) {
-    td_pack(loops, p->working, scratch + PIECE_BYTES, p->panel,
+    td_pack(loops, p->working, scratch + TD_PIECE_BYTES, p->panel,
             &(td_matrix){finish.residual, p->dtype, finish.rows, finish.columns, p->pitch, 1});
-    finish.residual = scratch + PIECE_BYTES, finish.residual_pitch = p->panel;
+    finish.residual = scratch + TD_PIECE_BYTES, finish.residual_pitch = p->panel;
   }
   char *out = finish.out;
   finish.out = values, finish.out_pitch = finish.columns;
   at->loops->finish(&finish);
-  const char *done = activate(loops, at->chunk->routine->product.activation, p->working, values,
-                              scratch, (size_t)(finish.rows * finish.columns));
+  td_activation activation = at->chunk->routine->product.activation;
+  if (activation > TD_ACTIVATION_RELU)
+    td_activate(loops, activation, p->working, values, finish.rows * finish.columns);
   td_pack(loops, p->dtype, out, p->pitch,
-          &(td_matrix){done, p->working, finish.rows, finish.columns, finish.columns, 1});
+          &(td_matrix){values, p->working, finish.rows, finish.columns, finish.columns, 1});
 }
 
 /* Adds the bias and the residual to a strip's sums, activates them and stores them. */
@@ -171,12 +197,12 @@ static void finish_strip(const block *at, td_finish finish) {
     at->loops->finish(&finish);
     return;
   }
-  int64_t most = PIECE_BYTES / (p->panel * p->size);
+  int64_t most = TD_PIECE_BYTES / (p->panel * p->size);
   for (int64_t left = at->rows;; left -= most) {
     finish.rows = TD_MIN(left, most);
     finish_piece(at, finish);
     if (left <= most) return;
-    finish.sums += PIECE_BYTES, finish.out += most * p->pitch * p->stored_size;
+    finish.sums += TD_PIECE_BYTES, finish.out += most * p->pitch * p->stored_size;
     if (finish.residual) finish.residual += most * p->pitch * p->stored_size;
   }
 }
@@ -269,49 +295,64 @@ static void run_slice(block *at) {
     read_patches(at);
   else
     read_rows(at);
+  at->packed = 0;
+  if (packs_together(&at->p)) pack_panels(at);
   int64_t column = at->p.method == TD_BY_SPREADING ? spread(at) : 0;
   for (; column < at->columns; column += at->p.panel) run_strip(at, column);
 }
 
-/* Blocks are numbered down each column of blocks, so neighbours share their part of b. */
-static void find_block(block *at, int64_t number) {
+/* Computes the part of K from first to end, for a block whose place and size are set. kept holds
+ * the sums between passes, or is NULL. */
+static void run_block(block *at, int64_t first, int64_t end, char *kept) {
   const td_product *p = &at->p;
-  const td_cut *cut = at->chunk->cut;
-  int64_t down = td_ceil_div(p->m, cut->rows), across = td_ceil_div(p->n, cut->columns);
-  at->item = number / down / across;
-  at->row = number % down * cut->rows, at->column = number / down % across * cut->columns;
-  at->rows = TD_MIN(cut->rows, p->m - at->row);
-  at->columns = TD_MIN(cut->columns, p->n - at->column);
+  const td_routine *routine = at->chunk->routine;
+  at->loops = &at->chunk->loops->product[p->working];
   at->first_column = at->column + (p->convolves ? at->item * p->n : 0);
   int64_t first_row = at->row + (p->convolves ? 0 : at->item * p->m);
   at->result = at->chunk->result + (first_row * p->pitch + at->first_column) * p->stored_size;
   at->a = item_of(at, 0), at->b = item_of(at, 1);
-  if (!p->convolves) return;
-  td_place place = td_place_of(at->chunk->routine, at->row);
-  for (int64_t i = 0; i < at->rows; i++, td_place_advance(at->chunk->routine, &place))
-    at->places[i] = place;
+  if (p->convolves) {
+    td_place place = td_place_of(routine, at->row);
+    for (int64_t i = 0; i < at->rows; i++, td_place_advance(routine, &place)) at->places[i] = place;
+  }
+
+  int64_t panels = td_ceil_div(at->columns, p->panel);
+  at->sums = kept ? kept : TD_STACK_SCRATCH((size_t)(at->rows * panels * p->panel * p->size));
+  at->a_scratch = TD_STACK_SCRATCH(
+      p->convolves ? TD_PATCH_SCRATCH
+                   : (size_t)(at->rows * TD_MIN(p->slice * p->size, TD_PART_BYTES)));
+  at->b_scratch = TD_STACK_SCRATCH((size_t)((packs_together(p) ? 1 + panels : 1) * panel_step(at)));
+  for (at->k = first; at->k < end; at->k += at->depth) {
+    at->depth = TD_MIN(p->slice, end - at->k);
+    if (p->slice < p->run) at->depth = TD_MIN(at->depth, p->run - at->k % p->run);
+    run_slice(at);
+  }
 }
 
+void td_convolve_pixels(const td_chunk *chunk, int64_t pixel, int64_t count, int64_t column,
+                        int64_t columns) {
+  block at;
+  at.chunk = chunk;
+  at.p = td_describe_product(chunk->routine, chunk->loops);
+  at.item = 0, at.row = pixel, at.rows = count, at.column = column, at.columns = columns;
+  run_block(&at, 0, at.p.k, NULL);
+}
+
+/* Blocks are numbered down each column of blocks, so neighbours share their part of b. */
 void td_run_product(td_chunk *chunk) {
   const td_cut *cut = chunk->cut;
   block at;
   at.chunk = chunk;
   at.p = td_describe_product(chunk->routine, chunk->loops);
   const td_product *p = &at.p;
-  at.loops = &chunk->loops->product[p->working];
-  int64_t sums_bytes = cut->rows * td_round_up(cut->columns, p->panel) * p->size;
-  at.sums = TD_STACK_SCRATCH((size_t)sums_bytes);
-  at.a_scratch =
-      TD_STACK_SCRATCH(p->convolves ? TD_PATCH_SCRATCH : (size_t)cut->rows * TD_PART_BYTES);
-  at.b_scratch = TD_STACK_SCRATCH((size_t)(TD_MIN(p->slice * p->size, TD_PART_BYTES) * p->panel));
-  int64_t first = chunk->pass * cut->depth, end = TD_MIN(first + cut->depth, p->k);
+  int64_t down = td_ceil_div(p->m, cut->rows), across = td_ceil_div(p->n, cut->columns);
+  int64_t first = chunk->pass * cut->depth,
+          kept_bytes = (int64_t)cut->workspace_bytes / cut->unit_count;
   for (int64_t number = chunk->first; number < chunk->end; number++) {
-    find_block(&at, number);
-    if (cut->pass_count > 1) at.sums = chunk->workspace + number * sums_bytes;
-    for (at.k = first; at.k < end; at.k += at.depth) {
-      at.depth = TD_MIN(p->slice, end - at.k);
-      if (p->slice < p->run) at.depth = TD_MIN(at.depth, p->run - at.k % p->run);
-      run_slice(&at);
-    }
+    at.item = number / down / across;
+    at.row = number % down * cut->rows, at.column = number / down % across * cut->columns;
+    at.rows = TD_MIN(cut->rows, p->m - at.row), at.columns = TD_MIN(cut->columns, p->n - at.column);
+    run_block(&at, first, TD_MIN(first + cut->depth, p->k),
+              kept_bytes ? chunk->workspace + number * kept_bytes : NULL);
   }
 }

@@ -8,7 +8,6 @@ enum {
   LONG_SLICE_BYTES = 32768,    /* Where it is not copied, and b is read only once. */
   SPREAD_ROWS = 8,             /* Of a plain b, as many as a processor follows at once. */
   DEPTHWISE_ROWS = 24,
-  FEW_ROWS = 48,
   STREAMED_ROWS = 32,
   FEW_CHANNELS = 32,
   LONGEST_NS = 500000, /* Of a block in one pass. */
@@ -38,12 +37,6 @@ static void describe_convolution(const td_routine *routine, const td_loops *loop
                        : td_even_part(p->run, SLICE_BYTES / p->size, 1);
 }
 
-/* Whether b's rows lie far apart, so that only wide and shallow slices of it are read quickly. */
-static bool streams_b(const td_routine *routine, const td_product *p) {
-  return !p->convolves && !routine->operands[1].panel_width && p->n_stride == 1 &&
-         p->k_stride * p->stored_size > BLOCK_ROW_BYTES;
-}
-
 static void describe_matmul(const td_routine *routine, td_product *p) {
   const td_array *a = &routine->operands[0], *b = &routine->operands[1];
   int last = routine->result.type.shape.rank - 1;
@@ -60,8 +53,10 @@ static void describe_matmul(const td_routine *routine, td_product *p) {
   }
   if (p->method != TD_BY_TILES) most = LONG_SLICE_BYTES / p->size;
   if (p->method == TD_BY_SPREADING && !b->panel_width) most = SPREAD_ROWS;
-  if (streams_b(routine, p) && p->method == TD_BY_TILES)
-    most = p->m <= FEW_ROWS ? STREAMED_ROWS : most / 2;
+  p->streams =
+      !b->panel_width && p->n_stride == 1 && p->k_stride * p->stored_size > BLOCK_ROW_BYTES;
+  if (p->streams && p->method == TD_BY_TILES)
+    most = p->m <= 2 * TD_PRODUCT_ROWS ? STREAMED_ROWS : most / 4;
   p->slice = td_even_part(p->k, most, 1);
 }
 
@@ -107,7 +102,7 @@ void td_cut_product(const td_routine *routine, const td_loops *loops, td_cut *cu
   bool in_panels = routine->operands[1].panel_width, spreads = p.method == TD_BY_SPREADING;
   int64_t unit = TD_MAX_PANEL_BYTES / p.size, narrowest = unit, most_rows = TD_BLOCK_ROWS;
   int64_t most_columns = (spreads ? SPREAD_ROW_BYTES : BLOCK_ROW_BYTES) / p.size;
-  if (streams_b(routine, &p)) narrowest = most_columns / (p.m <= FEW_ROWS ? 1 : 2);
+  if (p.streams) narrowest = most_columns / 2;
   if (spreads) narrowest = in_panels ? 4 * p.panel : most_columns / 2;
   if (p.method == TD_BY_CHANNELS) narrowest = most_columns, most_rows = DEPTHWISE_ROWS;
   for (;;) {
@@ -121,7 +116,7 @@ void td_cut_product(const td_routine *routine, const td_loops *loops, td_cut *cu
       most_rows /= 2;
     else if (most_columns > narrowest)
       most_columns /= 2;
-    else if (most_rows > TD_BLOCK_ROWS / 4 && count_blocks(&p, cut) < ENOUGH_BLOCKS / 4)
+    else if (most_rows > TD_BLOCK_ROWS / 4 && count_blocks(&p, cut) < ENOUGH_BLOCKS / 6)
       most_rows /= 2;
     else
       break;

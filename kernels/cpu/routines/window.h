@@ -9,7 +9,8 @@ typedef struct {
   int64_t image;
   int64_t at[TD_SPATIAL_AXES];     /* In the result. */
   int64_t corner[TD_SPATIAL_AXES]; /* In x, where it is negative inside the leading padding. */
-  int64_t pixel; /* Of x at the corner if all the window is inside x, and otherwise -1. */
+  uint64_t pixel;                  /* The corner as a count of x's pixels, which wraps. */
+  bool inside;                     /* All the window is inside x. */
 } td_place;
 
 /* Pixels count row-major over the result's images and spatial axes. */
