@@ -103,8 +103,8 @@ typedef struct {
   /* out = (x - centre) * factor * weight + bias. The last two may be NULL, and out may be x. */
   void (*rescale)(void *out, const void *x, double centre, double factor, const void *weight,
                   const void *bias, int64_t count);
-  /* x = x * factor + added, or -inf where shown is 0. Either may be NULL. */
-  void (*mask)(void *x, double factor, const void *added, const uint8_t *shown, int64_t count);
+  /* x = x * factor + added, or -inf where shown is 0. Either may be NULL. Returns their largest. */
+  double (*mask)(void *x, double factor, const void *added, const uint8_t *shown, int64_t count);
 } td_row_loops;
 
 typedef struct {

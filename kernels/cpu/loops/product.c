@@ -57,8 +57,8 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
     TD_UNROLL for (int i = 0; i < rows; i++) {                                                     \
       TD_UNROLL for (int j = 0; j < vectors; j++) {                                                \
         vector_##s x = weighs ? load_##s(a[i] + k + j * LANES_##s) : splat_##s(a[i][k]);           \
-        vector_##s sum = TD_FMA_##s(x, row[j], sums[i][j]);                                        \
-        TD_PIN(sum);                                                                               \
+        vector_##s sum = sums[i][j];                                                               \
+        TD_ADD_PRODUCT_##s(sum, x, row[j]);                                                        \
         sums[i][j] = sum;                                                                          \
       }                                                                                            \
     }                                                                                              \
@@ -206,8 +206,11 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
       TD_UNROLL for (int j = 0; j < DOTS; j++) y[j] =                                           \
           (const T *)matrix + TD_MIN(first + j, rows - 1) * pitch;                              \
       for (int64_t i = 0; i < whole; i += LANES_##s) {                                          \
-        TD_UNROLL for (int j = 0; j < DOTS; j++) sums[j] =                                      \
-            TD_FMA_##s(load_##s(x + i), load_##s(y[j] + i), sums[j]);                           \
+        TD_UNROLL for (int j = 0; j < DOTS; j++) {                                              \
+          vector_##s sum = sums[j];                                                             \
+          TD_ADD_PRODUCT_##s(sum, load_##s(x + i), load_##s(y[j] + i));                         \
+          sums[j] = sum;                                                                        \
+        }                                                                                       \
       }                                                                                         \
       TD_UNROLL for (int j = 0; j < DOTS; j++) {                                                \
         T sum = total_##s(sums[j]);                                                             \

@@ -33,72 +33,86 @@ enum { RUN = 32 };
   }
 #endif
 
-#define DEFINE_ROW(s, T, Bits)                                                              \
-  DEFINE_EXP(s, T, Bits)                                                                    \
-  /* A float's bits, changed so that they compare as integers. It is its own inverse. */    \
-  TD_INLINE Bits ordered_##s(Bits bits) {                                                   \
-    return bits < 0 ? bits ^ (Bits)(~0ull >> (65 - 8 * sizeof(T))) : bits;                  \
-  }                                                                                         \
-  static double largest_##s(const void *elements, int64_t count) {                          \
-    const T *x = elements;                                                                  \
-    Bits top = ordered_##s((Bits)td_bits_##s(-INFINITY));                                   \
-    for (int64_t i = 0; i < count; i++) {                                                   \
-      Bits key = ordered_##s((Bits)td_bits_##s(x[i] > -INFINITY ? x[i] : -INFINITY));       \
-      top = key > top ? key : top;                                                          \
-    }                                                                                       \
-    return td_from_bits_##s(ordered_##s(top));                                              \
-  }                                                                                         \
-  TD_INLINE double sum_terms_##s(const T *x, bool squares, T centre, int64_t count) {       \
-    double total = 0;                                                                       \
-    int64_t i = 0, whole = count - count % LANES_##s;                                       \
-    while (i < whole) {                                                                     \
-      vector_##s sum = {0};                                                                 \
-      for (int64_t end = TD_MIN(whole, i + RUN * LANES_##s); i < end; i += LANES_##s) {     \
-        vector_##s term = load_##s(x + i) - centre;                                         \
-        sum += squares ? term * term : term;                                                \
-      }                                                                                     \
-      total += total_##s(sum);                                                              \
-    }                                                                                       \
-    for (; i < count; i++) total += squares ? (x[i] - centre) * (x[i] - centre) : x[i];     \
-    return total;                                                                           \
-  }                                                                                         \
-  static double sum_##s(const void *x, int64_t count) {                                     \
-    return sum_terms_##s(x, false, 0, count);                                               \
-  }                                                                                         \
-  static double sum_squares_##s(const void *x, double centre, int64_t count) {              \
-    return sum_terms_##s(x, true, (T)centre, count);                                        \
-  }                                                                                         \
-  static double exponentiate_##s(void *out, const void *x, double top, int64_t count,       \
-                                 td_apply_loop *exp) {                                      \
-    exp_below_##s(out, x, (T)top, count, exp);                                              \
-    return sum_##s(out, count);                                                             \
-  }                                                                                         \
-  static void rescale_##s(void *result, const void *elements, double centre, double factor, \
-                          const void *weights, const void *biases, int64_t count) {         \
-    const T *x = elements, *weight = weights, *bias = biases;                               \
-    T *out = result, shift = (T)centre, scale = (T)factor;                                  \
-    int64_t i = 0;                                                                          \
-    for (; i + LANES_##s <= count; i += LANES_##s) {                                        \
-      vector_##s y = (load_##s(x + i) - shift) * scale;                                     \
-      if (weight) y *= load_##s(weight + i);                                                \
-      store_##s(out + i, bias ? y + load_##s(bias + i) : y);                                \
-    }                                                                                       \
-    for (; i < count; i++) {                                                                \
-      T y = (x[i] - shift) * scale;                                                         \
-      if (weight) y *= weight[i];                                                           \
-      out[i] = bias ? y + bias[i] : y;                                                      \
-    }                                                                                       \
-  }                                                                                         \
-  static void mask_##s(void *restrict scores, double factor, const void *restrict added,    \
-                       const uint8_t *restrict shown, int64_t count) {                      \
-    T *x = scores, scale = (T)factor;                                                       \
-    if (shown)                                                                              \
-      for (int64_t i = 0; i < count; i++) {                                                 \
-        T scaled = x[i] * scale;                                                            \
-        x[i] = shown[i] ? scaled : -INFINITY;                                               \
-      }                                                                                     \
-    else                                                                                    \
-      rescale_##s(x, x, 0, factor, NULL, added, count);                                     \
+#define DEFINE_ROW(s, T, Bits)                                                                 \
+  DEFINE_EXP(s, T, Bits)                                                                       \
+  /* Passes over NaN in x. */                                                                  \
+  TD_INLINE vector_##s larger_##s(vector_##s x, vector_##s top) {                              \
+    __typeof__(x > top) wins = x > top;                                                        \
+    return (vector_##s)(((__typeof__(wins))x & wins) | ((__typeof__(wins))top & ~wins));       \
+  }                                                                                            \
+  /* With a factor, x is first scaled where it lies, and added is added unless it is NULL. */  \
+  TD_INLINE T find_top_##s(T *x, const T *factor, const T *added, int64_t count) {             \
+    T scale = factor ? *factor : 1, top = -INFINITY;                                           \
+    vector_##s tops[2] = {splat_##s(top), splat_##s(top)};                                     \
+    int64_t i = 0;                                                                             \
+    while (i + 2 * LANES_##s <= count) {                                                       \
+      TD_UNROLL for (int j = 0; j < 2; j++, i += LANES_##s) {                                  \
+        vector_##s y = load_##s(x + i);                                                        \
+        if (factor) store_##s(x + i, y = added ? y * scale + load_##s(added + i) : y * scale); \
+        tops[j] = larger_##s(y, tops[j]);                                                      \
+      }                                                                                        \
+    }                                                                                          \
+    vector_##s both = larger_##s(tops[0], tops[1]);                                            \
+    TD_UNROLL for (int j = 0; j < LANES_##s; j++) top = both[j] > top ? both[j] : top;         \
+    for (; i < count; i++) {                                                                   \
+      if (factor) x[i] = added ? x[i] * scale + added[i] : x[i] * scale;                       \
+      top = x[i] > top ? x[i] : top;                                                           \
+    }                                                                                          \
+    return top;                                                                                \
+  }                                                                                            \
+  static double largest_##s(const void *x, int64_t count) {                                    \
+    return find_top_##s((T *)x, NULL, NULL, count);                                            \
+  }                                                                                            \
+  TD_INLINE double sum_terms_##s(const T *x, bool squares, T centre, int64_t count) {          \
+    double total = 0;                                                                          \
+    int64_t i = 0, whole = count - count % LANES_##s;                                          \
+    while (i < whole) {                                                                        \
+      vector_##s sum = {0};                                                                    \
+      for (int64_t end = TD_MIN(whole, i + RUN * LANES_##s); i < end; i += LANES_##s) {        \
+        vector_##s term = load_##s(x + i) - centre;                                            \
+        sum += squares ? term * term : term;                                                   \
+      }                                                                                        \
+      total += total_##s(sum);                                                                 \
+    }                                                                                          \
+    for (; i < count; i++) total += squares ? (x[i] - centre) * (x[i] - centre) : x[i];        \
+    return total;                                                                              \
+  }                                                                                            \
+  static double sum_##s(const void *x, int64_t count) {                                        \
+    return sum_terms_##s(x, false, 0, count);                                                  \
+  }                                                                                            \
+  static double sum_squares_##s(const void *x, double centre, int64_t count) {                 \
+    return sum_terms_##s(x, true, (T)centre, count);                                           \
+  }                                                                                            \
+  static double exponentiate_##s(void *out, const void *x, double top, int64_t count,          \
+                                 td_apply_loop *exp) {                                         \
+    exp_below_##s(out, x, (T)top, count, exp);                                                 \
+    return sum_##s(out, count);                                                                \
+  }                                                                                            \
+  static void rescale_##s(void *result, const void *elements, double centre, double factor,    \
+                          const void *weights, const void *biases, int64_t count) {            \
+    const T *x = elements, *weight = weights, *bias = biases;                                  \
+    T *out = result, shift = (T)centre, scale = (T)factor;                                     \
+    int64_t i = 0;                                                                             \
+    for (; i + LANES_##s <= count; i += LANES_##s) {                                           \
+      vector_##s y = (load_##s(x + i) - shift) * scale;                                        \
+      if (weight) y *= load_##s(weight + i);                                                   \
+      store_##s(out + i, bias ? y + load_##s(bias + i) : y);                                   \
+    }                                                                                          \
+    for (; i < count; i++) {                                                                   \
+      T y = (x[i] - shift) * scale;                                                            \
+      if (weight) y *= weight[i];                                                              \
+      out[i] = bias ? y + bias[i] : y;                                                         \
+    }                                                                                          \
+  }                                                                                            \
+  static double mask_##s(void *restrict scores, double factor, const void *restrict added,     \
+                         const uint8_t *restrict shown, int64_t count) {                       \
+    T *x = scores, scale = (T)factor;                                                          \
+    if (!shown) return find_top_##s(x, &scale, added, count);                                  \
+    for (int64_t i = 0; i < count; i++) {                                                      \
+      T scaled = x[i] * scale;                                                                 \
+      x[i] = shown[i] ? scaled : -INFINITY;                                                    \
+    }                                                                                          \
+    return largest_##s(x, count);                                                              \
   }
 
 DEFINE_ROW(f32, float, int32_t)

@@ -25,17 +25,21 @@
 #define TD_FMA_f32(a, b, c) ((a) * (b) + (c))
 #define TD_FMA_f64 TD_FMA_f32
 #endif
-#define TD_FMA_u32(a, b, c) ((a) * (b) + (c))
-#define TD_FMA_u16 TD_FMA_u32
-#define TD_FMA_u64 TD_FMA_u32
 
-/* Keeps the steps that make a vector in their order. GCC would mix them, and run out of registers.
- */
-#ifdef __x86_64__
-#define TD_PIN(x) __asm__ volatile("" : "+v"(x))
+/* sum += a * b, with the sum left in its register. Given the choice of three instructions, GCC
+ * moves a tile's sums about until they no longer fit. */
+#if defined(__x86_64__) && defined(__FMA__)
+#define TD_ADD_PRODUCT_f32(sum, a, b) \
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#define TD_ADD_PRODUCT_f64(sum, a, b) \
+  __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #else
-#define TD_PIN(x) __asm__ volatile("" : "+w"(x))
+#define TD_ADD_PRODUCT_f32(sum, a, b) (sum) = TD_FMA_f32(a, b, sum)
+#define TD_ADD_PRODUCT_f64(sum, a, b) (sum) = TD_FMA_f64(a, b, sum)
 #endif
+#define TD_ADD_PRODUCT_u16(sum, a, b) (sum) += (a) * (b)
+#define TD_ADD_PRODUCT_u32 TD_ADD_PRODUCT_u16
+#define TD_ADD_PRODUCT_u64 TD_ADD_PRODUCT_u16
 
 #define TD_UNROLL _Pragma("GCC unroll 8")
 

@@ -146,11 +146,10 @@ static void weigh(const unit *at, int64_t i, td_matrix mask) {
     td_pack(loops, hides ? TD_BOOL : at->working, at->a_scratch, 0, &mask);
     mask.data = at->a_scratch;
   }
-  row->mask(scores, at->scale, hides ? NULL : mask.data, hides ? (const uint8_t *)mask.data : NULL,
-            seen);
+  double top = row->mask(scores, at->scale, hides ? NULL : mask.data,
+                         hides ? (const uint8_t *)mask.data : NULL, seen);
 
   standing *so_far = &at->standings[i];
-  double top = row->largest(scores, seen);
   if (top > so_far->top) {
     if (so_far->top > -INFINITY) {
       double factor = exp(so_far->top - top);

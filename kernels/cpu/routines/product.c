@@ -60,7 +60,7 @@ static void read_rows(block *at) {
                  at->depth,
                  strides[0],
                  strides[1]};
-  if (p->size == p->stored_size && strides[1] == 1) {
+  if (p->a_in_place) {
     pitch = strides[0] * p->size;
   } else {
     td_pack(at->chunk->loops, p->working, at->a_scratch, p->slice, &a);
@@ -91,49 +91,40 @@ static void pack_panels(block *at) {
   at->packed = panels * p->panel;
 }
 
-/* Sets the strip's b to the slice of its columns, from column on. */
+/* Sets the strip's b to the slice of its columns, which begin at column in the block. */
 static void read_panel(const block *at, int64_t column, td_multiply *strip) {
   const td_product *p = &at->p;
   const td_loops *loops = at->chunk->loops;
-  int width = at->chunk->routine->operands[1].panel_width;
-  if (column - at->column < at->packed) {
-    strip->b = at->b_scratch + (1 + (column - at->column) / p->panel) * panel_step(at);
-    strip->b_pitch = p->panel;
+  strip->b_pitch = p->panel;
+  if (p->in_panels) {
+    strip->b = at->b + td_panel_position(p->k, (int)p->panel, at->k, at->column + column) * p->size;
     return;
   }
-  int64_t padded = td_round_up(strip->columns, loops->vector_bytes / p->size);
-  td_matrix b = {.dtype = p->dtype, .rows = at->depth, .columns = strip->columns};
-  bool in_place = p->size == p->stored_size;
-  if (width) {
-    b.data = at->b + td_panel_position(p->k, width, at->k, column) * p->stored_size;
-    b.row_stride = width, b.column_stride = 1;
-    in_place &= column % width + padded <= width;
-  } else {
-    b.data = at->b + (at->k * p->k_stride + column * p->n_stride) * p->stored_size;
-    b.row_stride = p->k_stride, b.column_stride = p->n_stride;
-    /* Rows that lie far apart crowd each other out of the cache, so a copy soon pays. */
-    in_place &= p->n_stride == 1 && padded == strip->columns &&
-                (at->rows <= 2 * TD_PRODUCT_ROWS || p->k_stride <= 2 * p->panel);
-  }
-  strip->b = in_place ? b.data : at->b_scratch;
-  strip->b_pitch = in_place ? b.row_stride : p->panel;
-  if (in_place) return;
-  if (!width) {
-    td_pack_panel(loops, p->working, at->b_scratch, p->panel, &b);
+  if (column < at->packed) {
+    strip->b = at->b_scratch + (1 + column / p->panel) * panel_step(at);
     return;
   }
-  /* A group's columns may lie in several panels. */
-  memset(at->b_scratch, 0, (size_t)(at->depth * p->panel * p->size));
-  for (int64_t done = 0; done < strip->columns; done += b.columns) {
-    b.data = at->b + td_panel_position(p->k, width, at->k, column + done) * p->stored_size;
-    b.columns = TD_MIN(strip->columns - done, width - (column + done) % width);
-    td_pack(loops, p->working, at->b_scratch + done * p->size, p->panel, &b);
+  int64_t position = at->k * p->k_stride + (at->first_column + column) * p->n_stride;
+  td_matrix b = {at->b + position * p->stored_size,
+                 p->dtype,
+                 at->depth,
+                 strip->columns,
+                 p->k_stride,
+                 p->n_stride};
+  /* Rows that lie far apart crowd each other out of the cache, so a copy soon pays. */
+  if (p->size == p->stored_size && p->n_stride == 1 &&
+      b.columns * p->size % loops->vector_bytes == 0 &&
+      (at->rows <= 2 * TD_PRODUCT_ROWS || p->k_stride <= 2 * p->panel)) {
+    strip->b = b.data, strip->b_pitch = b.row_stride;
+    return;
   }
+  td_pack_panel(loops, p->working, at->b_scratch, p->panel, &b);
+  strip->b = at->b_scratch;
 }
 
 /* The steps of that op's recipe. */
-void td_activate(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
-                 int64_t count) {
+void td_activate_piece(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
+                       int64_t count) {
   static const int powers[] = {[TD_ACTIVATION_GELU] = TD_OP_gelu_power,
                                [TD_ACTIVATION_GELU_ERF] = TD_OP_gaussian_power,
                                [TD_ACTIVATION_SILU] = TD_OP_silu_power};
@@ -185,7 +176,7 @@ static void finish_piece(const block *at, td_finish finish) {
   at->loops->finish(&finish);
   td_activation activation = at->chunk->routine->product.activation;
   if (activation > TD_ACTIVATION_RELU)
-    td_activate(loops, activation, p->working, values, finish.rows * finish.columns);
+    td_activate_piece(loops, activation, p->working, values, finish.rows * finish.columns);
   td_pack(loops, p->dtype, out, p->pitch,
           &(td_matrix){values, p->working, finish.rows, finish.columns, finish.columns, 1});
 }
@@ -229,7 +220,7 @@ static int64_t spread(const block *at) {
   td_multiply row = {.out = at->sums, .a = at->a_rows, .columns = whole, .depth = at->depth};
   int64_t position = at->k * p->k_stride + at->column, step = p->panel;
   row.b_pitch = p->k_stride;
-  if (at->chunk->routine->operands[1].panel_width) {
+  if (p->in_panels) {
     position = td_panel_position(p->k, (int)p->panel, at->k, at->column);
     row.b_pitch = p->panel, step = td_panel_depth(p->k) * p->panel;
   }
@@ -244,15 +235,18 @@ static int64_t spread(const block *at) {
 /* The weights that are needed after this panel's slice, so that they come while it is worked on. */
 static const char *coming_weights(const block *at, int64_t column) {
   const td_product *p = &at->p;
-  int width = at->chunk->routine->operands[1].panel_width;
   int64_t k = at->k;
+  if (p->by_panels)
+    return at->column + p->panel < p->n
+               ? at->b + ((at->column + p->panel) * p->k + k * p->panel) * p->stored_size
+               : NULL;
   if ((column += p->panel) >= at->columns && k + at->depth < p->k)
     column = 0, k += at->depth;
   else if (column >= at->columns)
     k = 0;
-  column += at->first_column;
-  if (!width || column >= p->pitch) return NULL;
-  return at->b + td_panel_position(p->k, width, k, column) * p->stored_size;
+  column += at->column;
+  if (!p->in_panels || column >= p->n) return NULL;
+  return at->b + td_panel_position(p->k, (int)p->panel, k, column) * p->size;
 }
 
 static void run_strip(const block *at, int64_t column) {
@@ -280,7 +274,7 @@ static void run_strip(const block *at, int64_t column) {
     strip.bias = finish.bias, strip.residual = finish.residual;
     finishes = false;
   }
-  if (p->method != TD_BY_DOTS) read_panel(at, at->first_column + column, &strip);
+  if (p->method != TD_BY_DOTS) read_panel(at, column, &strip);
   if (p->method == TD_BY_DOTS)
     add_dots(at, at->first_column + column, &strip);
   else if (p->method == TD_BY_CHANNELS)
@@ -318,9 +312,10 @@ static void run_block(block *at, int64_t first, int64_t end, char *kept) {
 
   int64_t panels = td_ceil_div(at->columns, p->panel);
   at->sums = kept ? kept : TD_STACK_SCRATCH((size_t)(at->rows * panels * p->panel * p->size));
-  at->a_scratch = TD_STACK_SCRATCH(
-      p->convolves ? TD_PATCH_SCRATCH
-                   : (size_t)(at->rows * TD_MIN(p->slice * p->size, TD_PART_BYTES)));
+  int64_t a_bytes = p->convolves    ? TD_PATCH_SCRATCH
+                    : p->a_in_place ? 0
+                                    : at->rows * p->slice * p->size;
+  at->a_scratch = TD_STACK_SCRATCH((size_t)a_bytes);
   at->b_scratch = TD_STACK_SCRATCH((size_t)((packs_together(p) ? 1 + panels : 1) * panel_step(at)));
   for (at->k = first; at->k < end; at->k += at->depth) {
     at->depth = TD_MIN(p->slice, end - at->k);
@@ -350,9 +345,14 @@ void td_run_product(td_chunk *chunk) {
           kept_bytes = (int64_t)cut->workspace_bytes / cut->unit_count;
   for (int64_t number = chunk->first; number < chunk->end; number++) {
     at.item = number / down / across;
-    at.row = number % down * cut->rows, at.column = number / down % across * cut->columns;
-    at.rows = TD_MIN(cut->rows, p->m - at.row), at.columns = TD_MIN(cut->columns, p->n - at.column);
-    run_block(&at, first, TD_MIN(first + cut->depth, p->k),
-              kept_bytes ? chunk->workspace + number * kept_bytes : NULL);
+    at.row = number % down * cut->rows, at.rows = TD_MIN(cut->rows, p->m - at.row);
+    at.column = number / down % across * cut->columns;
+    char *kept = kept_bytes ? chunk->workspace + number * kept_bytes : NULL;
+    for (int64_t end = TD_MIN(p->n, at.column + cut->columns); at.column < end;
+         at.column += at.columns) {
+      at.columns = TD_MIN(p->by_panels ? p->panel : cut->columns, end - at.column);
+      run_block(&at, first, TD_MIN(first + cut->depth, p->k), kept);
+      if (kept) kept += at.rows * at.columns * p->size;
+    }
   }
 }

@@ -28,7 +28,9 @@ typedef struct {
   int64_t run, taps_in_run;
   int64_t size, stored_size;
   td_dtype dtype, working;
-  bool convolves;
+  bool convolves, in_panels;
+  bool a_in_place; /* Its rows are never copied, so a block may have twice as many. */
+  bool by_panels;  /* b is a dense matrix transposed, which is read in order a panel at a time. */
   bool
       streams; /* b's rows lie far apart, so only wide and shallow slices of it are read quickly. */
   td_product_method method;
@@ -41,7 +43,7 @@ void td_convolve_pixels(const td_chunk *chunk, int64_t pixel, int64_t count, int
                         int64_t columns);
 
 /* Applies an activation other than relu in place, to at most TD_PIECE_BYTES of f32 or f64. */
-void td_activate(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
-                 int64_t count);
+void td_activate_piece(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
+                       int64_t count);
 
 #endif

@@ -7,13 +7,18 @@ enum {
   SLICE_BYTES = TD_PART_BYTES, /* Of a row of a. */
   LONG_SLICE_BYTES = 32768,    /* Where it is not copied, and b is read only once. */
   SPREAD_ROWS = 8,             /* Of a plain b, as many as a processor follows at once. */
-  DEPTHWISE_ROWS = 24,
+  COPIED_ROWS = 24,
   STREAMED_ROWS = 32,
   FEW_CHANNELS = 32,
   LONGEST_NS = 500000, /* Of a block in one pass. */
   SHORTEST_NS = 8000,
   ENOUGH_BLOCKS = 48,
 };
+
+/* Unless x is read in whole vectors as it is, any tap may need a copy as wide as the block. */
+static bool copies_taps(const td_product *p, const td_loops *loops) {
+  return p->size != p->stored_size || p->n * p->size % loops->vector_bytes;
+}
 
 static void describe_convolution(const td_routine *routine, const td_loops *loops, td_product *p) {
   const td_shape *weight = &routine->operands[1].type.shape;
@@ -24,9 +29,8 @@ static void describe_convolution(const td_routine *routine, const td_loops *loop
   int64_t most_runs = TD_MOST_PARTS;
   if (groups > 1 && groups == p->pitch && channels == 1) {
     p->method = TD_BY_CHANNELS, p->batch = 1, p->n = p->pitch;
-    /* Unless x is read in whole vectors as it is, any tap may need a copy as wide as the block. */
-    if (p->size != p->stored_size || p->n * p->size % loops->vector_bytes)
-      most_runs = TD_PATCH_SCRATCH / DEPTHWISE_ROWS /
+    if (copies_taps(p, loops))
+      most_runs = TD_PATCH_SCRATCH / COPIED_ROWS /
                   TD_MIN(BLOCK_ROW_BYTES, td_round_up(p->n * p->size, loops->vector_bytes));
   } else if (groups == 1 && window->dilations[2] == 1 && channels < FEW_CHANNELS &&
              window->extents[2] * channels * p->size <= SLICE_BYTES) {
@@ -44,19 +48,20 @@ static void describe_matmul(const td_routine *routine, td_product *p) {
   p->m = routine->result.type.shape.extents[last - 1], p->n = p->pitch, p->batch = rows / p->m;
   p->k = p->run = a->type.shape.extents[last];
   p->k_stride = b->strides[last - 1], p->n_stride = b->strides[last];
-  if (p->size == p->stored_size && a->strides[last] == 1) {
-    if (!b->panel_width && p->k_stride == 1 && p->k >= 32 && TD_MIN(p->m, p->n) <= 3)
+  p->a_in_place = p->size == p->stored_size && a->strides[last] == 1;
+  if (p->a_in_place) {
+    if (!p->in_panels && p->k_stride == 1 && p->k >= 32 && TD_MIN(p->m, p->n) <= 3)
       p->method = TD_BY_DOTS;
-    else if (p->m == 1 && p->n >= p->panel &&
-             (b->panel_width ? b->panel_width == p->panel : p->n_stride == 1))
+    else if (p->m == 1 && p->n >= p->panel && (p->in_panels || p->n_stride == 1))
       p->method = TD_BY_SPREADING;
   }
   if (p->method != TD_BY_TILES) most = LONG_SLICE_BYTES / p->size;
-  if (p->method == TD_BY_SPREADING && !b->panel_width) most = SPREAD_ROWS;
-  p->streams =
-      !b->panel_width && p->n_stride == 1 && p->k_stride * p->stored_size > BLOCK_ROW_BYTES;
+  if (p->method == TD_BY_SPREADING && !p->in_panels) most = SPREAD_ROWS;
+  p->streams = !p->in_panels && p->n_stride == 1 && p->k_stride * p->stored_size > BLOCK_ROW_BYTES;
   if (p->streams && p->method == TD_BY_TILES)
     most = p->m <= 2 * TD_PRODUCT_ROWS ? STREAMED_ROWS : most / 4;
+  p->by_panels = p->method == TD_BY_TILES && p->a_in_place && !p->in_panels && p->k_stride == 1 &&
+                 p->n_stride == p->k && p->k * p->size <= 2 * SLICE_BYTES;
   p->slice = td_even_part(p->k, most, 1);
 }
 
@@ -65,6 +70,7 @@ td_product td_describe_product(const td_routine *routine, const td_loops *loops)
   td_product p = {.dtype = routine->result.type.dtype,
                   .pitch = shape->extents[shape->rank - 1],
                   .taps_in_run = 1,
+                  .in_panels = routine->operands[1].panel_width != 0,
                   .convolves = routine->kind == TD_ROUTINE_CONV};
   p.stored_size = (int64_t)td_dtype_size(p.dtype);
   p.working = td_is_float(p.dtype) ? td_working_dtype(p.dtype)
@@ -99,12 +105,14 @@ static int64_t count_blocks(const td_product *p, const td_cut *cut) {
 
 void td_cut_product(const td_routine *routine, const td_loops *loops, td_cut *cut) {
   td_product p = td_describe_product(routine, loops);
-  bool in_panels = routine->operands[1].panel_width, spreads = p.method == TD_BY_SPREADING;
+  bool spreads = p.method == TD_BY_SPREADING;
   int64_t unit = TD_MAX_PANEL_BYTES / p.size, narrowest = unit, most_rows = TD_BLOCK_ROWS;
   int64_t most_columns = (spreads ? SPREAD_ROW_BYTES : BLOCK_ROW_BYTES) / p.size;
   if (p.streams) narrowest = most_columns / 2;
-  if (spreads) narrowest = in_panels ? 4 * p.panel : most_columns / 2;
-  if (p.method == TD_BY_CHANNELS) narrowest = most_columns, most_rows = DEPTHWISE_ROWS;
+  if (spreads) narrowest = p.in_panels ? 4 * p.panel : most_columns / 2;
+  if (p.a_in_place && !p.in_panels && p.method == TD_BY_TILES) most_rows *= 2;
+  if (p.method == TD_BY_CHANNELS) narrowest = most_columns;
+  if (p.method == TD_BY_CHANNELS && copies_taps(&p, loops)) most_rows = COPIED_ROWS;
   for (;;) {
     cut->rows = TD_MIN(p.m, td_even_part(p.m, most_rows, TD_PRODUCT_ROWS));
     cut->columns = TD_MIN(p.n, td_even_part(p.n, most_columns, unit));
@@ -112,7 +120,7 @@ void td_cut_product(const td_routine *routine, const td_loops *loops, td_cut *cu
     bool too_few = count_blocks(&p, cut) < ENOUGH_BLOCKS && ns > 2 * SHORTEST_NS;
     if (ns <= LONGEST_NS && !too_few) break;
     /* Panels are fetched ahead and cost little to read again, while a's rows come cold. */
-    if (in_panels && p.m > TD_BLOCK_ROWS * 2 && most_rows == TD_BLOCK_ROWS)
+    if (p.in_panels && p.m > TD_BLOCK_ROWS * 2 && most_rows == TD_BLOCK_ROWS)
       most_rows /= 2;
     else if (most_columns > narrowest)
       most_columns /= 2;

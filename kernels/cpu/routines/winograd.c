@@ -113,7 +113,8 @@ static void finish_square(block *at, int64_t n, const float *sums, int64_t plane
   at->finite[n] = chunk->loops->winograd.sums(&square);
   for (int i = 0; i < 4 && activation > TD_ACTIVATION_RELU; i++)
     if (square.positions[i] >= 0)
-      td_activate(chunk->loops, activation, TD_F32, square.out + square.positions[i], at->columns);
+      td_activate_piece(chunk->loops, activation, TD_F32, square.out + square.positions[i],
+                        at->columns);
 }
 
 /* Not inlined, so that its scratch is gone before any square is computed again. */
