@@ -3,13 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 
 #include "server/model/text_file.h"
+#include "server/observe/log.h"
 
 static int is_shown(const struct dirent *entry) {
   return entry->d_name[0] != '.' && strcmp(entry->d_name, "lost+found") != 0;
@@ -48,10 +48,45 @@ td_status td_listing_read(const char *path, td_arena *arena, td_listing *out_lis
   return items ? TD_OK : td_out_of_memory(err, count * sizeof *items);
 }
 
-bool td_is_model_name(const char *name) {
+static bool is_model_name(const char *name) {
   for (const char *at = name; *at; at++)
-    if (*at == '/' || (unsigned char)*at < ' ' || *at == 0x7f) return false;
-  return *name && *name != '.' && strlen(name) <= NAME_MAX && td_is_utf8(name);
+    if ((unsigned char)*at < ' ' || *at == 0x7f) return false;
+  return td_is_utf8(name);
+}
+
+static int compare_items(const void *a, const void *b) {
+  return strcmp(((const td_folder_item *)a)->name, ((const td_folder_item *)b)->name);
+}
+
+const td_folder_item *td_listing_find(const td_listing *listing, const char *name) {
+  if (!listing->count) return NULL;
+  return bsearch(&(td_folder_item){.name = name}, listing->items, listing->count,
+                 sizeof *listing->items, compare_items);
+}
+
+td_status td_listing_read_models(const char *root, bool warn, td_arena *arena,
+                                 td_listing *out_listing, td_error *err) {
+  td_listing all;
+  TD_TRY(td_listing_read(root, arena, &all, err));
+  td_listing models = {TD_ARENA_NEW(arena, td_folder_item, all.count), 0};
+  if (!models.items) return td_out_of_memory(err, all.count * sizeof *all.items);
+  for (const td_folder_item *item = all.items; item < all.items + all.count; item++) {
+    const char *name = item->name, *dot = strrchr(name, '.');
+    if (!item->is_folder && (!dot || strcmp(dot, ".onnx") != 0)) continue;
+    if (!item->is_folder) name = td_arena_printf(arena, "%.*s", (int)(dot - name), name);
+    if (!name) return td_out_of_memory(err, strlen(item->name));
+    const td_folder_item *rival = item->is_folder ? NULL : td_listing_find(&all, name);
+    const char *flaw = !is_model_name(name) ? "a model's name is UTF-8, with no control character"
+                       : rival && rival->is_folder ? "a folder has its name"
+                                                   : NULL;
+    if (!flaw)
+      models.items[models.count++] = (td_folder_item){name, item->is_folder};
+    else if (warn)
+      td_log(TD_LOG_WARNING, "%s is not served: %s", td_quote(item->name).text, flaw);
+  }
+  qsort(models.items, models.count, sizeof *models.items, compare_items);
+  *out_listing = models;
+  return TD_OK;
 }
 
 int64_t td_folder_version(const td_folder_item *item) {

@@ -19,8 +19,13 @@ typedef struct {
 TD_MUST_USE td_status td_listing_read(const char *path, td_arena *arena, td_listing *out_listing,
                                       td_error *err);
 
-/* Whether a folder of that name can be a model. */
-bool td_is_model_name(const char *name);
+/* Lists the repository, with an item for each name of a model: NAME for the folder NAME, and for
+ * the file NAME.onnx. With warn, the log names what is passed over. */
+TD_MUST_USE td_status td_listing_read_models(const char *root, bool warn, td_arena *arena,
+                                             td_listing *out_listing, td_error *err);
+
+/* NULL if it has none of that name. */
+const td_folder_item *td_listing_find(const td_listing *listing, const char *name);
 
 /* Gives -1 unless it is a folder with a number for a name. */
 int64_t td_folder_version(const td_folder_item *item);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "kernels/base/clock.h"
 #include "server/model/folder.h"
@@ -62,15 +63,26 @@ typedef struct {
 } loading;
 
 static td_status read_config(loading *l, td_error *err) {
+  l->has_config = td_listing_find(&l->listing, TD_MODEL_CONFIG_FILE);
+  if (!l->has_config) return td_model_config_parse("", &l->scratch, &l->config, err);
   char *text;
   td_status status =
       td_text_file_read(l->home, TD_MODEL_CONFIG_FILE, MOST_CONFIG_BYTES, &l->scratch, &text, err);
-  for (size_t i = 0; i < l->listing.count; i++)
-    l->has_config |= !strcmp(l->listing.items[i].name, TD_MODEL_CONFIG_FILE);
-  if (!l->has_config) return td_model_config_parse("", &l->scratch, &l->config, err);
   if (status == TD_OK) status = td_model_config_parse(text, &l->scratch, &l->config, err);
   if (status != TD_OK) td_error_prefix(err, TD_MODEL_CONFIG_FILE);
   return status;
+}
+
+/* NAME.onnx in the repository itself has no config and one version. */
+static td_status read_lone_file(loading *l, const char *root, td_error *err) {
+  TD_TRY(td_model_config_parse("", &l->scratch, &l->config, err));
+  const char *path = td_arena_printf(&l->scratch, "%s.onnx", l->home);
+  if (!path) return td_out_of_memory(err, strlen(l->home));
+  l->config.filename = path + strlen(root) + 1;
+  l->home = root;
+  struct stat info;
+  if (!lstat(path, &info)) return TD_OK;
+  return td_fail(err, TD_NOT_FOUND, "the model %s is no longer on disk", td_quote(l->name).text);
 }
 
 static int by_number(const void *a, const void *b) {
@@ -157,10 +169,9 @@ static void warn_of_the_unused(const loading *l) {
            name.text, td_quote(config->name).text);
   if (config->wants_cpu && (config->wants_gpu || config->gpus))
     td_log(TD_LOG_WARNING, "model %s: KIND_CPU is ignored beside a GPU", name.text);
-  for (size_t i = 0; l->has_versions && i < l->listing.count; i++)
-    if (!strcmp(l->listing.items[i].name, config->filename))
-      td_log(TD_LOG_WARNING, "model %s: the %s beside its numbered folders is ignored", name.text,
-             td_quote(config->filename).text);
+  if (l->has_versions && td_listing_find(&l->listing, config->filename))
+    td_log(TD_LOG_WARNING, "model %s: the %s beside its numbered folders is ignored", name.text,
+           td_quote(config->filename).text);
 }
 
 static td_status load(loading *l, const char *root, td_error *err) {
@@ -168,12 +179,14 @@ static td_status load(loading *l, const char *root, td_error *err) {
   if (!l->home) return td_out_of_memory(err, strlen(root));
   td_error failure;
   td_status status = td_listing_read(l->home, &l->scratch, &l->listing, &failure);
-  if (status == TD_NOT_FOUND)
-    return td_fail(err, TD_NOT_FOUND, "the repository has no folder %s", td_quote(l->name).text);
-  if (status == TD_OK)
+  if (status == TD_NOT_FOUND) {
+    TD_TRY(read_lone_file(l, root, err));
+    status = TD_OK;
+  } else if (status == TD_OK) {
     status = read_config(l, &failure);
-  else
+  } else {
     l->listing.count = 0;
+  }
   if (status != TD_OK) l->config.version_count = 0;
   TD_TRY(create(l->name, l->listing.count + l->config.version_count + 1, &l->record, err));
   list_versions(l);

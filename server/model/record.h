@@ -24,7 +24,7 @@ typedef struct {
 } td_record;
 
 /* Loads the versions that the config chooses from root/name, and logs how each fared. A model that
- * fails still gives a record. Without a folder it is TD_NOT_FOUND. */
+ * fails still gives a record. With neither that folder nor NAME.onnx it is TD_NOT_FOUND. */
 TD_MUST_USE td_status td_record_load(td_serving *serving, const char *root, const char *name,
                                      td_record **out_record, td_error *err);
 

@@ -162,30 +162,26 @@ static td_status publish_idle(td_repository *repository, const char *name, const
   return publish(repository, record, err);
 }
 
-static td_status read_root(const char *root, td_arena *arena, td_listing *out_listing,
+static td_status read_root(const char *root, bool warn, td_arena *arena, td_listing *out_listing,
                            td_error *err) {
   td_arena_init(arena, NULL, 0, SIZE_MAX);
-  return td_listing_read(root, arena, out_listing, err);
+  return td_listing_read_models(root, warn, arena, out_listing, err);
 }
 
-static int compare_with_item(const void *name, const void *item) {
-  return strcmp(name, ((const td_folder_item *)item)->name);
-}
-
-/* Lists new folders, and forgets those that are gone and of no more concern. */
+/* Lists new models, and forgets those that are gone and of no more concern. */
 static td_status refresh(td_repository *repository, td_error *err) {
   td_arena arena;
   td_listing found;
-  td_status status = read_root(repository->root, &arena, &found, err);
+  td_status status = read_root(repository->root, false, &arena, &found, err);
   for (size_t i = 0; status == TD_OK && i < found.count; i++) {
     const char *name = found.items[i].name;
-    if (found.items[i].is_folder && td_is_model_name(name) && !find(repository, name))
+    if (!find(repository, name))
       status = publish_idle(repository, name, "it has not been loaded", err);
   }
   for (size_t i = repository->count; status == TD_OK && i-- > 0;) {
     const td_record *record = repository->records[i];
     if (!td_record_latest(record) && !record->blocks_readiness &&
-        !bsearch(record->name, found.items, found.count, sizeof *found.items, compare_with_item))
+        !td_listing_find(&found, record->name))
       withdraw(repository, i);
   }
   td_arena_free(&arena);
@@ -260,18 +256,6 @@ void td_repository_change(td_repository *repository, td_model_change *change) {
 
 static td_status load_at_start(td_repository *repository, const td_folder_item *item,
                                td_error *err) {
-  const char *dot = strrchr(item->name, '.');
-  if (!item->is_folder) {
-    if (dot && !strcmp(dot, ".onnx"))
-      td_log(TD_LOG_WARNING, "%s is not served: each model needs a folder, as in NAME/model.onnx",
-             td_quote(item->name).text);
-    return TD_OK;
-  }
-  if (!td_is_model_name(item->name)) {
-    td_log(TD_LOG_WARNING, "%s is not served: a model's name is UTF-8, with no control character",
-           td_quote(item->name).text);
-    return TD_OK;
-  }
   td_record *record;
   td_status status =
       td_record_load(&repository->serving, repository->root, item->name, &record, err);
@@ -291,12 +275,12 @@ static td_status fill(td_repository *repository, td_error *err) {
 
   td_arena arena;
   td_listing found;
-  td_status status = read_root(repository->root, &arena, &found, err);
+  td_status status = read_root(repository->root, true, &arena, &found, err);
   for (size_t i = 0; status == TD_OK && i < found.count; i++)
     status = load_at_start(repository, &found.items[i], err);
   td_arena_free(&arena);
   if (status == TD_OK && !repository->count)
-    td_log(TD_LOG_WARNING, "%s has no models; each is a folder, as in NAME/model.onnx",
+    td_log(TD_LOG_WARNING, "%s has no models, such as NAME.onnx or NAME/model.onnx",
            repository->root);
   if (status == TD_OK && !td_repository_is_ready(repository))
     td_log(TD_LOG_WARNING,
@@ -307,7 +291,7 @@ static td_status fill(td_repository *repository, td_error *err) {
 td_status td_repository_check(const char *folder, td_error *err) {
   td_arena arena;
   td_listing found;
-  td_status status = read_root(folder, &arena, &found, err);
+  td_status status = read_root(folder, false, &arena, &found, err);
   td_arena_free(&arena);
   if (status != TD_OK) td_error_prefix(err, "--models %s", folder);
   return status;

@@ -83,12 +83,14 @@ td_status td_text_file_lines(char *text, td_arena *arena, const char *const **ou
   const char **lines = TD_ARENA_NEW(arena, const char *, most);
   if (!lines) return td_out_of_memory(err, most * sizeof *lines);
   while (text && *text) {
-    lines[count] = strsep(&text, "\n");
-    if (!td_is_utf8(lines[count++]))
+    char *line = strsep(&text, "\n"), *end = line + strlen(line);
+    while (end > line && (end[-1] == ' ' || end[-1] == '\t')) *--end = '\0';
+    lines[count++] = line;
+    if (!td_is_utf8(line))
       return td_fail(err, TD_INVALID_ARGUMENT, "line %zu is not UTF-8; save the file as UTF-8",
                      count);
   }
   *out_lines = lines;
   *out_count = count;
-  return TD_OK;
+  return count ? TD_OK : td_fail(err, TD_INVALID_ARGUMENT, "it is empty");
 }

@@ -13,7 +13,7 @@ TD_MUST_USE td_status td_text_file_read(const char *folder, const char *name, si
 /* Drops a byte order mark, ends every line with \n, and refuses a NUL. One follows the text. */
 TD_MUST_USE td_status td_text_file_tidy(char *text, size_t length, td_error *err);
 
-/* Cuts tidy text into its lines, which must be UTF-8. */
+/* Cuts tidy text into lines, without the blanks at their ends. There must be one, and in UTF-8. */
 TD_MUST_USE td_status td_text_file_lines(char *text, td_arena *arena, const char *const **out_lines,
                                          size_t *out_count, td_error *err);
 

@@ -32,6 +32,12 @@ def two_outputs():
     return make_model(nodes, {"a": port, "b": port}, {"sum": port, "difference": port})
 
 
+def halves():
+    ports = {"x": ("f4", ("n", 3))}, {"y": ("f4", ("n", 3))}
+    weights = {"w": np.eye(3, dtype="f4") / 2}
+    return make_model([make_node("MatMul", ["x", "w"], ["y"])], *ports, weights)
+
+
 def reshapes():
     inputs = {"x": ("f4", ("n",)), "shape": ("i8", (2,))}
     node = make_node("Reshape", ["x", "shape"], ["y"])
@@ -49,6 +55,7 @@ def ports_of(described):
 RESHAPE = """max_batch_size: 4
 input { name: "x" dims: [6, -1] reshape { shape: [-1, 2, 3] } }
 output { name: "y" dims: [-1, 6] reshape { shape: [-1, 2, 3] } }"""
+HALF = 'parameters { key: "precision" value { string_value: "f16" } }'
 BAD_CONFIGS = {
     "typo": ("\nmax_bacth_size: 4", "config.pbtxt: line 2: there is no setting 'max_bacth_size'"),
     "stateful": ("sequence_batching {}", "sequence_batching is not supported"),
@@ -77,6 +84,9 @@ def served(tmp_path_factory):
     save_model(root, "in a folder \u00e9", adds(6), version="1/model.onnx")
     renamed = save_model(root, "renamed", adds(7), config='default_model_filename: "a.onnx"')
     (renamed / "1/model.onnx").rename(renamed / "1/a.onnx")
+    for name, number in {"lone": 8, "bare": 9}.items():
+        (root / f"{name}.onnx").write_bytes(adds(number).SerializeToString())
+    save_model(root, "rounds", halves(), config=HALF)
     save_model(root, "pair", two_outputs())
     save_model(root, "half", two_outputs(), config='output { name: "difference" dims: [-1, 3] }')
     save_model(root, "reshapes", reshapes())
@@ -100,8 +110,10 @@ def served(tmp_path_factory):
 
 
 def test_each_layout_is_served(served):
-    names = ["bare", "in a folder \u00e9", "renamed"]
-    assert [added(served[1], name) for name in names] == [5, 6, 7]
+    names = ["bare", "in a folder \u00e9", "renamed", "lone"]
+    assert [added(served[1], name) for name in names] == [5, 6, 7, 8]
+    assert "'bare.onnx' is not served: a folder has its name" in served[0].log()
+    served[1].load("lone")
     assert failure(added, served[1], ".hidden")[0] == "NOT_FOUND"
 
 
@@ -145,6 +157,12 @@ def test_the_log_names_what_is_ignored(served):
         "'tuned': these settings are ignored: model_warmup, instance_group.count" in served[0].log()
     )
     assert added(served[1], "tuned") == 1
+
+
+def test_precision_changes_the_arithmetic_and_not_the_types(served):
+    x = X + np.float32(0.1)
+    y = served[1].infer("rounds", {"x": x})["y"]
+    assert y.dtype == "f4" and np.array_equal(y, x.astype("f2") / 2)
 
 
 def test_outputs_come_as_asked(served):

@@ -113,7 +113,7 @@ static void what_is_ignored_is_named_once(void **state) {
 
 static void a_label_keeps_its_line(void **state) {
   (void)state;
-  static const char *const files[] = {"cat\n\n big dog\n",
+  static const char *const files[] = {"cat \n\t\n big dog\n",
                                       "\xef\xbb\xbf"
                                       "cat\r\n\r\n big dog",
                                       "cat\r\r big dog\r", "cat\r\r\n\r\r\n big dog\r\r\n"};
@@ -127,6 +127,7 @@ static void a_label_keeps_its_line(void **state) {
   }
   assert_int_not_equal(td_text_file_lines(tidy("a\ncaf\xe9"), &arena, &lines, &count, &err), TD_OK);
   assert_mentions(err.text, "line 2 is not UTF-8");
+  assert_int_not_equal(td_text_file_lines(tidy(""), &arena, &lines, &count, &err), TD_OK);
   char wide[] =
       "\xff\xfe"
       "a\0b\0";
