@@ -23,7 +23,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -172,9 +172,13 @@ def serve(
 
 def measure(network: Any, served: Served, inputs: dict[str, Any]) -> str:
     count = served.options.calls
-    ours = served.time_tensorctl(inputs, 2 * count)
     from_python = median_us(lambda: served.client.infer(served.name, inputs), count)
     eager = time_eager(network, inputs, served.precision, count)
+    try:
+        ours = served.time_tensorctl(inputs, 2 * count)
+    except subprocess.CalledProcessError:
+        say(f"{served.title}: Python {from_python:.0f} us, eager {eager:.0f} us")
+        raise
     return (
         f"{served.title:14} tensorctl {ours:5.0f} us, Python {from_python:5.0f} us, eager"
         f" {network.source} {eager:5.0f} us: ratio {ours / eager:.2f}"
@@ -206,6 +210,7 @@ def work(name: str, options: argparse.Namespace, parent: Connection) -> None:
                     each.right = False
                     say(f"{each.title} FAILED to be timed: {error!r}")
             parent.send(sum(each.right for each in served))
+            parent.recv()  # Stopping the daemons now would disturb the others.
             return
 
 
@@ -250,7 +255,9 @@ def main() -> int:
         if pipe in ready or receive(pipe, None):
             pipe.send("go")
             right += receive(pipe, None) or 0
-    for worker in workers:
+    for pipe, worker in zip(pipes, workers, strict=True):
+        with suppress(OSError):
+            pipe.send("stop")
         worker.join()
     count = len(pipes) * len(TOLERANCES)
     print(f"{right} of {count} served networks agree with PyTorch")

@@ -19,6 +19,7 @@
 #
 # --rehearse tries this script on a machine with no GPU, with the stand-in and small samples.
 # Logs go to $OUT, or else to a new folder. Exits with 77 if there is no GPU.
+# STEP_SECONDS takes the place of the time that each step is allowed.
 #
 # Steps are called by name, which hides them from shellcheck.
 # shellcheck disable=SC2317
@@ -105,7 +106,7 @@ step_routines() {
 
 step_models() {
   has_modules torch onnx numpy ml_dtypes grpc google.protobuf || return
-  local amount=(--patience 42)
+  local amount=(--patience $((limit - 18)))
   [[ ! $rehearsal ]] || amount=(--rehearse)
   python3 tests/bench/gpu_models.py "${amount[@]}"
 }
@@ -230,9 +231,9 @@ find_wheel_libraries() {
 
 run_step() {
   local name=$1 began=$SECONDS limit=$((TOTAL_SECONDS - SECONDS)) log=$OUT/$1.log verdict summary
-  ((limit < allowed[$name])) || limit=${allowed[$name]}
+  ((limit < ${STEP_SECONDS:-allowed[$name]})) || limit=${STEP_SECONDS:-${allowed[$name]}}
+  export limit
   : >"$log"
-  [[ ! $rehearsal ]] || limit=$((TOTAL_SECONDS - SECONDS))
   # timeout ends the step's whole process group.
   ((limit > 0)) && timeout -k 3 "$limit" bash -uo pipefail -c "step_$name" >"$log" 2>&1 </dev/null &
   local step=$!
