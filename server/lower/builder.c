@@ -245,3 +245,8 @@ td_symbol td_apply(td_builder *b, const char *op, const td_symbol *inputs, size_
   if (symbol) td_fold(b, symbol);
   return td_ok(b) ? symbol : TD_NO_SYMBOL;
 }
+
+td_symbol td_at_full_precision(td_builder *b, td_symbol node) {
+  if (node) td_definition_of(b, node)->at_full_precision = true;
+  return node;
+}

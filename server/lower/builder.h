@@ -120,6 +120,9 @@ td_symbol td_constant(td_builder *b, td_dtype dtype, const int64_t *extents, siz
 td_symbol td_apply(td_builder *b, const char *op, const td_symbol *inputs, size_t input_count,
                    const td_attr *attrs, size_t attr_count);
 
+/* Gives node, which will compute in its own dtype whatever the model's precision. */
+td_symbol td_at_full_precision(td_builder *b, td_symbol node);
+
 static inline td_attr td_int_attr(const char *name, int64_t value) {
   return (td_attr){name, TD_VALUE_SCALAR, .scalar = td_scalar_int(value)};
 }

@@ -32,6 +32,7 @@ typedef struct {
   const td_attr *attrs;
   size_t attr_count;
   const td_signature *signature;
+  bool at_full_precision;
 
   td_symbol order;       /* Its own number, or that of the one for which a rewrite made it. */
   td_symbol replacement; /* What a rewrite has put in its place. */

@@ -28,6 +28,7 @@ class Case:
     expected: dict | None  # None takes any result.
     rtol: float = 1e-4
     atol: float = 1e-5
+    config: str | None = None
 
 
 @dataclass
@@ -117,7 +118,7 @@ def judge(cases, *flags):
     """A Verdict for each case. An error that is no refusal, such as a lost daemon, is wrong."""
     with tempfile.TemporaryDirectory() as root:
         for number, case in enumerate(cases):
-            save_model(root, f"m{number}", case.model)
+            save_model(root, f"m{number}", case.model, config=case.config)
         with serve_models(root, *flags) as daemon:
             client = ModelClient(daemon.address)
             index = {name: entry for (name, _), entry in client.index().items()}

@@ -1,6 +1,7 @@
 """Graphs of several nodes, and what is refused."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -71,6 +72,9 @@ RESULTS = {
     "a very long sum of products": node(
         "MatMulInteger", [BYTES, BYTES.T], np.int32([[20000 * 255**2]])
     ),
+    "a convolution's sum past 2^24": node(
+        "ConvInteger", [BYTES[:, :999].reshape(1, 333, 3)] * 2, np.int32([[[999 * 255**2]]])
+    ),
     "an undilated window hangs over as in PyTorch": node(
         "AveragePool",
         [F([[[1, 3, 8]]])],
@@ -80,6 +84,10 @@ RESULTS = {
         ceil_mode=1,
         count_include_pad=1,
     ),
+}
+HALF = 'parameters { key: "precision" value { string_value: "f16" } }'
+RESULTS |= {
+    f"{name}, in f16": replace(x, config=HALF) for name, x in RESULTS.items() if "sum" in name
 }
 
 REFUSALS = {

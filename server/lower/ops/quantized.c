@@ -87,7 +87,7 @@ static td_symbol centered(td_builder *b, size_t input, size_t zero_input, int ax
 }
 
 static td_symbol to_i32(td_builder *b, td_symbol sums) {
-  sums = TD_APPLY(b, "round", sums);
+  sums = TD_APPLY(b, "round", td_at_full_precision(b, sums));
   return td_cast(b, td_dtype_of(b, sums) == TD_F64 ? td_cast(b, sums, TD_I64) : sums, TD_I32);
 }
 
@@ -100,7 +100,7 @@ static td_symbol exact_matmul(td_builder *b, td_symbol x, td_symbol y) {
   for (int64_t at = 0; at < TD_MAX(depth, 1); at += EXACT_TERMS) {
     td_symbol run = TD_APPLY(b, "matmul", td_slice(b, x, -1, at, at + EXACT_TERMS, 1),
                              td_slice(b, y, inner, at, at + EXACT_TERMS, 1));
-    sum = td_accumulate(b, sum, td_cast(b, run, TD_I32));
+    sum = td_accumulate(b, sum, td_cast(b, td_at_full_precision(b, run), TD_I32));
   }
   return sum;
 }

@@ -31,6 +31,7 @@ static td_symbol narrowed(td_builder *b, td_symbol x, td_dtype precision, bool i
 
 /* An op that only moves elements follows its data. */
 static bool is_better_narrow(const td_builder *b, const td_definition *node, td_dtype precision) {
+  if (node->at_full_precision) return false;
   switch (node->op->id) {
     case TD_OP_matmul:
     case TD_OP_conv:
