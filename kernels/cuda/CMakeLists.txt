@@ -11,7 +11,7 @@ message(STATUS "Building the CUDA module with CUDA ${TD_CUDA_VERSION} from ${TD_
 
 add_library(td_cuda_headers INTERFACE)
 target_include_directories(td_cuda_headers SYSTEM INTERFACE ${TD_CUDA_INCLUDE})
-add_library(td_cuda_libraries STATIC libraries/loader.c)
+add_library(td_cuda_libraries OBJECT libraries/loader.c)
 target_link_libraries(td_cuda_libraries PUBLIC td_base td_cuda_headers ${TD_CUDA_LIBRARIES} ${CMAKE_DL_LIBS})
 
 # These two are loaded at run time, so only their headers are needed.

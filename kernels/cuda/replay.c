@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/clock.h"
 #include "kernels/cuda/pass.h"
 
 #define LEAST_BOOTH_BYTES (32 * TD_MIB)
 
 /* A graph counts as at least this many launches, which bounds the length of the list. */
 enum { LEAST_LAUNCHES = 64 };
+
+enum { IDLE_NS = 1000000000 };
 
 void td_cuda_replays_init(td_cuda_replays *replays, td_device_pool *pool, size_t launch_limit) {
   *replays =
@@ -69,13 +72,24 @@ void td_cuda_booth_leave(td_cuda_replays *replays, td_cuda_booth *booth, td_cuda
   pthread_mutex_unlock(&replays->lock);
 }
 
+static bool has_graphs(td_cuda_replays *replays, const td_cuda_booth *booth) {
+  pthread_mutex_lock(&replays->lock);
+  td_cuda_graph *graph = TAILQ_FIRST(&replays->graphs);
+  while (graph && graph->key.booth != booth) graph = TAILQ_NEXT(graph, link);
+  pthread_mutex_unlock(&replays->lock);
+  return graph;
+}
+
 void td_cuda_replays_trim(td_cuda_replays *replays) {
   for (int i = 0; i < TD_CUDA_BOOTHS; i++) {
     td_cuda_booth *booth = &replays->booths[i];
     if (!claim(replays, booth)) continue;
-    empty_booth(replays, booth, replays->pool->stream);
-    if (booth->tray) cudaFreeHost(booth->tray);
-    booth->tray = NULL;
+    bool is_wanted = i == 0 || td_now_ns() < booth->used_ns + IDLE_NS;
+    if (!is_wanted || !has_graphs(replays, booth)) {
+      empty_booth(replays, booth, replays->pool->stream);
+      if (booth->tray) cudaFreeHost(booth->tray);
+      booth->tray = NULL;
+    }
     td_cuda_booth_leave(replays, booth, NULL);
   }
 }
@@ -105,6 +119,7 @@ td_cuda_booth *td_cuda_booth_take(td_cuda_replays *replays, size_t bytes, cudaSt
   for (int i = 0; i < TD_CUDA_BOOTHS && bytes <= replays->booth_limit; i++) {
     td_cuda_booth *booth = &replays->booths[i];
     if (!claim(replays, booth)) continue;
+    booth->used_ns = td_now_ns();
     if (furnish(replays, booth, bytes, stream)) return booth;
     td_cuda_booth_leave(replays, booth, NULL);
     break;

@@ -18,7 +18,8 @@ enum {
 /* One launch has it at a time. */
 typedef struct {
   bool taken;
-  char *memory; /* On the device, and outside the pool's limit. */
+  int64_t used_ns; /* When a launch last took it. */
+  char *memory;    /* On the device, and outside the pool's limit. */
   size_t bytes;
   char *tray; /* Pinned. Small inputs and outputs cross in it together. */
 } td_cuda_booth;
@@ -54,7 +55,8 @@ typedef struct {
 
 void td_cuda_replays_init(td_cuda_replays *replays, td_device_pool *pool, size_t launch_limit);
 
-/* Empties the booths that are not taken. With no launches, that leaves nothing to destroy. */
+/* Empties idle booths, but for the first while it has graphs, so that a rare call still replays.
+ * Once every run is forgotten, that leaves nothing to destroy. */
 void td_cuda_replays_trim(td_cuda_replays *replays);
 
 /* Destroys the graphs of a run that has no launches. */

@@ -186,9 +186,12 @@ static void graphs_and_their_memory_are_bounded(void **state) {
   }
   assert_int_equal(standin.graphs, 2);
   gpu->vtable->trim(gpu);
-  assert_int_equal(standin.graphs, 0);
+  assert_int_equal(standin.graphs, 2);
+  gpu->vtable->discard(gpu, run);
+  gpu->vtable->trim(gpu);
   assert_int_equal(standin.device_bytes[0], resident);
-  expect_replays(1, 1);
+  EXPECT_OK(gpu->vtable->prepare(gpu, &plan, &run, &err));
+  expect_replays(2, 1);
   stop(state);
 
   tuning.booth_bytes = 4096;
