@@ -85,6 +85,13 @@ def test_invalid_programs_get_their_error(td, load, tmp_path):
     assert {"arithmetic fault", "unmet contract", *UNSENDABLE} < flaws
 
 
+def test_no_index_is_outside_where_nothing_is_picked(td, load, tmp_path):
+    x = {"dtype": "f32", "shape": [0, 0], "values": []}
+    indices = {"dtype": "i64", "shape": [1], "values": [5]}
+    node = {"op": "take", "inputs": [0, 1], "attrs": {"axis": 0}}
+    assert check(load(script_of(tmp_path, [x, indices], [node])), td)
+
+
 class Wrong:
     """A client that spoils what one of its methods gives."""
 

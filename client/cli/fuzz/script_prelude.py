@@ -458,6 +458,8 @@ def picks(x: Array, indices: Array, attrs: Attrs, along: bool) -> Array:
     axis = attrs.get("axis", -1 if along else None)
     extent = x.size if axis is None else x.shape[axis]
     positions = np.arange(x.size).reshape(x.shape)
+    if not extent:  # Nothing is picked, but NumPy may look at the indices even so.
+        positions = np.sum(positions, axis, keepdims=True)
     inside = np.asarray(
         (indices.astype(object) >= -extent) & (indices.astype(object) < extent), BOOL
     )
