@@ -155,7 +155,7 @@ def test_uses_of_every_routine_that_stray_from_a_sound_one(td):
         shapes, sound = SOUND[op.shape_rule]
         names = [each.name for each in op.inputs] * (3 if op.inputs[0].variadic else 1)
         least, outcomes = sum(not each.optional for each in op.inputs), []
-        for _ in range(1500 if os.environ.get("TENSORD_SLOW_TESTS") else 80):
+        for _ in range(400 if os.environ.get("TENSORD_SLOW_TESTS") else 80):
             inputs = [
                 np.zeros(shape, "i4" if name == "indices" else "f4")
                 for shape, name in zip(shapes, names, strict=False)

@@ -255,6 +255,33 @@ static void an_input_may_be_freed_once_a_cancelled_call_has_ended(void **state) 
   succeed(call(*state, addition(1, 2), plain, NULL));
 }
 
+static void a_request_for_a_model_refuses_what_only_ops_take(void **state) {
+  const tensord_call_options for_ops[] = {{sizeof plain, .device = "cpu"},
+                                          {sizeof plain, .require = "exact"},
+                                          {sizeof plain, .flags = TENSORD_CALL_DRY_RUN}};
+  for (size_t i = 0; i < sizeof for_ops / sizeof *for_ops; i++)
+    expect(call(*state, tensord_request_new_inference("m", NULL), for_ops[i], NULL),
+           TENSORD_INVALID_ARGUMENT, "no device, contract or flag");
+  expect(call(*state, tensord_request_new_inference(NULL, NULL), plain, NULL),
+         TENSORD_INVALID_ARGUMENT, "the model's name is NULL");
+  expect(call(*state, tensord_request_new_inference("m", "2"), plain, NULL), TENSORD_NOT_FOUND,
+         "no model 'm'");
+
+  tensord_request *request = tensord_request_new_inference("m", NULL);
+  tensord_stream *stream;
+  succeed(tensord_stream_open(*state, NULL, &stream));
+  expect(tensord_stream_send(stream, request, note, NULL), TENSORD_INVALID_ARGUMENT, "a stream");
+  tensord_stream_close(stream);
+  tensord_request_add_int(request, 1);
+  expect(call(*state, request, plain, NULL), TENSORD_INVALID_ARGUMENT, "only named tensors");
+
+  request = tensord_request_new("relu");
+  tensord_request_add_named_tensor(request, "x", "f32", NULL, 0, &(float){1}, sizeof(float));
+  expect(call(*state, request, plain, NULL), TENSORD_INVALID_ARGUMENT, "new_inference");
+  tensord_request_add_named_tensor(NULL, "x", "f32", NULL, 0, NULL, 0);
+  tensord_request_add_named_output(NULL, "y");
+}
+
 int main(int argc, char **argv) {
   if (argc != 3) return 2;
   daemon_address = argv[1];
@@ -263,6 +290,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(a_large_reply_outlives_its_client),
       cmocka_unit_test(a_dry_run_needs_and_gives_no_elements),
       cmocka_unit_test(errors_name_their_cause),
+      cmocka_unit_test(a_request_for_a_model_refuses_what_only_ops_take),
       cmocka_unit_test(options_may_be_older_or_newer),
       cmocka_unit_test(info_is_read_by_field_name),
       cmocka_unit_test(each_call_gets_its_own_reply_once),
