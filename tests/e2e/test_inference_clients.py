@@ -227,6 +227,6 @@ def test_perf_analyzer_measures(served, arguments):
     protocol, *rest = arguments.split()
     address = served.http if protocol == "http" else served.address
 
-    report = perf_analyzer.analyze(protocol, address, *rest, "--request-count", 50)
+    report = perf_analyzer.analyze(protocol, address, *rest)
     assert report["Inferences/Second"] > 0
     assert "Server Queue" in report

@@ -3,9 +3,14 @@
 import gzip
 import http.client
 import json
+import os
+import random
 import signal
 import socket
+import ssl
+import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 import grpc
@@ -321,3 +326,49 @@ def test_large_json_takes_little_more_memory_than_its_text(root):
         assert post(daemon, "negate", body).text.count("-0.25,") == count - 1
         assert process_mib(daemon.process.pid, "VmHWM") - before < 6 * len(body) / MIB
         wait_until(lambda: process_mib(daemon.process.pid) < before + 12, "the memory to go back")
+
+
+def test_large_tensors_cross_tls(root, identity):
+    x = np.random.default_rng(0).random(MIB, "f4")
+    with serve_models(root, "--tls-cert", identity[0], "--tls-key", identity[1]) as daemon:
+        context = ssl.create_default_context(cafile=identity[0])
+        with closing(connection_to(daemon, context)) as link:
+            for _ in range(2):
+                link.request("POST", "/v2/models/negate/infer", x.tobytes(), {LENGTH: 0})
+                reply = link.getresponse()
+                assert reply.read()[int(reply.headers[LENGTH]) :] == (-x).tobytes()
+        assert (
+            post(daemon, "negate", bytes(8 * MIB), tls=context, headers={LENGTH: "x"}).code == 400
+        )
+
+
+def test_clients_that_leave_at_any_point_leave_nothing_behind(root):
+    small, large = (head(n, f"{LENGTH}: 0") + bytes(n) for n in (8, 2 * MIB))
+    packed = gzip.compress(GOOD)
+    requests = [small, large, head(len(packed), "Content-Encoding: gzip") + packed, head(1 << 40)]
+
+    def come_and_go(seed):
+        rng = random.Random(seed)
+        for request in rng.choices(requests, k=40):
+            with raw_socket(daemon) as sock:
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", seed % 2, 0))
+                sock.sendall(request[: rng.choice([None, None, rng.randrange(len(request))])])
+                time.sleep(rng.choice([0, 0.002]))
+
+    def descriptors():
+        return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+
+    with serve_models(root, "--threads", 8) as daemon, ThreadPoolExecutor(4) as pool:
+        before = descriptors()
+        list(pool.map(come_and_go, range(4)))
+        wait_until(lambda: descriptors() <= before, "the connections to close")
+        wait_until(lambda: not Metrics(daemon)("tensord_memory_used_bytes"), "the refunds")
+        assert data_of(post(daemon, "negate", GOOD)) == [-1, -2]
+
+
+def test_a_stop_cuts_off_what_is_running(root, tmp_path):
+    with holding(root, tmp_path, "--drain-timeout", "10ms") as (daemon, puppet, sock):
+        daemon.process.send_signal(signal.SIGTERM)
+        assert sock.recv(1) == b""
+        puppet.lift("hold")
+        assert daemon.process.wait(30) == 0

@@ -13,7 +13,7 @@ PROGRAM = shutil.which(
 )
 
 
-def analyze(protocol, address, model, *flags, window_ms=100):
+def analyze(protocol, address, model, *flags, window_ms=250):
     """Measures three windows, however they differ. Gives the numbers of its report, by column."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.csv"
@@ -21,7 +21,11 @@ def analyze(protocol, address, model, *flags, window_ms=100):
         command += ["--measurement-interval", window_ms, "--stability-percentage", 999, *flags]
         env = {name: x for name, x in os.environ.items() if not name.lower().endswith("_proxy")}
         done = subprocess.run(
-            list(map(str, command)), capture_output=True, text=True, timeout=600, env=env
+            list(map(str, command)),
+            capture_output=True,
+            text=True,
+            timeout=60 + window_ms / 50,
+            env=env,
         )
         if done.returncode or not report.exists():
             raise RuntimeError(f"perf_analyzer failed:\n{done.stdout}{done.stderr}")
