@@ -51,7 +51,8 @@ typedef struct {
   td_status (*answer)(td_http_call *call, td_error *err);
   /* In place of answer, for a route that calls td_http_finish(), at once or later. */
   void (*start)(td_http_call *call);
-  /* Optional. The client is gone, or the server stops. It may cross with the finish. */
+  /* Optional. The client is gone, or the server stops. It may come again, and may cross with the
+   * finish. */
   void (*cancelled)(td_http_call *call);
   /* Optional. The last callback of a call that was started. The reply has left, or never will. */
   void (*end)(td_http_call *call);

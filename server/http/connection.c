@@ -13,6 +13,23 @@
 #include "kernels/base/clock.h"
 #include "server/http/internal.h"
 
+#define HANG_UP (EPOLLRDHUP | EPOLLONESHOT)
+
+enum { NUDGES = 32 };
+
+static bool watch(td_http_connection *connection, int how, uint32_t events) {
+  return !epoll_ctl(connection->thread->epoll, how, connection->fd,
+                    &(struct epoll_event){events, .data.ptr = connection});
+}
+
+/* libmicrohttpd 0.9.75 misses the end of a stream that came along with the last bytes. A shutdown
+ * is news to it, so after a hang-up it gets one in each of the next rounds in which it reads. */
+static void nudge(td_http_connection *connection) {
+  if (connection->request.phase > TD_HTTP_RECEIVING || connection->nudges++ >= NUDGES) return;
+  shutdown(connection->fd, SHUT_RD);
+  watch(connection, EPOLL_CTL_MOD, HANG_UP);
+}
+
 /* list may be NULL. */
 static void move_to(td_http_connection *connection, td_http_connections *list) {
   td_http_thread *thread = connection->thread;
@@ -29,6 +46,8 @@ void td_http_await_client(td_http_connection *connection) {
   if (connection->list == &thread->closing) return;
   connection->deadline_ns = td_now_ns() + thread->server->options.timeout_ns;
   move_to(connection, &thread->waiting);
+  connection->nudges = 0;
+  if (connection->has_hung_up) nudge(connection);
 }
 
 void td_http_await_route(td_http_connection *connection) {
@@ -45,11 +64,6 @@ void td_http_cancel(td_http_connection *connection) {
 static void cut_off(td_http_connection *connection) {
   shutdown(connection->fd, SHUT_RDWR);
   move_to(connection, &connection->thread->closing);
-}
-
-static bool watch(td_http_connection *connection, int how, uint32_t events) {
-  return !epoll_ctl(connection->thread->epoll, how, connection->fd,
-                    &(struct epoll_event){events, .data.ptr = connection});
 }
 
 static void forget(td_http_connection *connection) {
@@ -79,6 +93,7 @@ void td_http_attend(td_http_connection *connection) {
   if (connection->link) {
     connection->has_hung_up = true;
     td_http_cancel(connection);
+    nudge(connection);
     return;
   }
   char dropped[TD_HTTP_STRIDE_BYTES];
@@ -101,7 +116,7 @@ static void welcome(td_http_connection *connection, struct MHD_Connection *link)
   connection->link = link;
   td_http_await_client(connection);
   /* libmicrohttpd does not watch a connection while a route has it. */
-  watch(connection, EPOLL_CTL_ADD, EPOLLRDHUP | EPOLLONESHOT);
+  watch(connection, EPOLL_CTL_ADD, HANG_UP);
   if (!server->tls) return;
   pthread_mutex_lock(&server->tls_lock);
   connection->tls = td_http_tls_attach(

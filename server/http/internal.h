@@ -53,6 +53,7 @@ typedef struct td_http_connection {
   bool has_got_in;      /* It has made a request as some tenant. */
   bool has_hung_up, is_late;
   bool has_unread_body;
+  int nudges;
 
   td_http_request request;
   td_error err;

@@ -310,10 +310,10 @@ def test_requests_that_nobody_waits_for_are_dropped(root, tmp_path):
             post(daemon, "negate", {"inputs": [json_input()], "parameters": {"timeout": 1}}).code
             == 504
         )
-        sock.shutdown(socket.SHUT_WR)
+        sock.close()
         assert get(daemon, "/v2").code == 200  # By now the thread has seen it.
         puppet.lift("hold")
-        assert read_reply(sock)[0] == 499
+        wait_until(lambda: '/infer" code=CANCELLED' in daemon.log(), "the cancellation")
 
 
 @plain_build_only
