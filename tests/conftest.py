@@ -16,7 +16,7 @@ def pytest_configure():
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not os.environ.get("TENSORD_SLOW_TESTS"):
-        pytest.skip("it waits out real timeouts; TENSORD_SLOW_TESTS=1 runs it")
+        pytest.skip("it is slow; TENSORD_SLOW_TESTS=1 runs it")
 
 
 @pytest.fixture(scope="session")

@@ -82,8 +82,8 @@ td_dtype td_dtype_attribute(td_builder *b, const char *name, td_dtype absent);
 
 /* Translates the graph in an attribute, in which the enclosing names can be seen. Gives the count
  * of its outputs, and out_outputs lasts as td_scratch()'s memory does. */
-size_t td_run_graph(td_builder *b, const char *attribute, const td_symbol *inputs,
-                    size_t input_count, const td_symbol **out_outputs);
+size_t td_run_graph(td_builder *b, const char *name, const td_symbol *inputs, size_t input_count,
+                    const td_symbol **out_outputs);
 
 /* Symbols. */
 

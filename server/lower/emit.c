@@ -23,11 +23,11 @@ static void meet(walk *at, td_symbol *use) {
     met->uses++;
     return;
   }
-  if (at->found.count == at->capacity) {
+  if (!at->found.items || at->found.count == at->capacity) {
     at->capacity = TD_MAX(4 * at->capacity, 16);
     td_symbol *grown = td_builder_alloc(b, at->arena, at->capacity, sizeof *grown);
     if (!grown) return;
-    if (at->found.count) memcpy(grown, at->found.items, at->found.count * sizeof *grown);
+    if (at->found.items) memcpy(grown, at->found.items, at->found.count * sizeof *grown);
     at->found.items = grown;
   }
   met->visit = b->visits;

@@ -273,6 +273,14 @@ def test_the_lowest_float_in_a_mask_gives_no_nan(tmp_path, precision):
     np.testing.assert_allclose(narrow[0], exact[0], atol=0.05)
 
 
+def test_a_mask_that_became_a_bias_gives_no_nan(tmp_path):
+    text = f"{SCORES} t = Add(s, mask); z = Softmax(t); y = MatMul(z, v)"
+    inputs = {**INPUTS, "mask": np.full(6, NUMBERS["lowest"], np.float32)}
+    result, _ = lower_text(tmp_path, text, inputs, {}, "f16")
+    assert "add" not in result.ops
+    np.testing.assert_allclose(result.outputs[1], 1 / 6, atol=1e-3)
+
+
 def test_positions_are_not_rounded_to_the_precision(tmp_path):
     text = "n = Size(x); f = Cast<to=1>(n); p = Range(zero, f, one); y = Add(x, p)"
     result, _ = lower_text(tmp_path, text, {"x": np.zeros(4999, np.float32)}, WEIGHTS, "bf16")

@@ -59,7 +59,9 @@ td_symbol td_rewrite_precision(td_builder *b, td_symbol root, td_dtype precision
   td_symbol *inputs = td_scratch(b, node->input_count, sizeof *inputs);
   if (!inputs) return TD_NO_SYMBOL;
   for (size_t i = 0; i < node->input_count; i++) {
-    bool is_mask = node->op->id == TD_OP_attention && i == MASK;
+    /* Where attention stays in steps, its mask may have become a product's bias or residual. */
+    bool is_mask =
+        node->op->id == TD_OP_attention ? i == MASK : node->op->id == TD_OP_matmul && i > 1;
     inputs[i] = narrowed(b, node->inputs[i], precision, is_mask, 0);
   }
   return td_cast(b, td_apply_like(b, root, inputs, node->input_count), TD_F32);
