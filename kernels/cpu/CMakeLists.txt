@@ -8,6 +8,7 @@ target_link_libraries(td_cpu PUBLIC td_backend PRIVATE PkgConfig::SLEEF)
 set(optimise -O3)
 if(TD_SANITIZE)
   set(optimise -O1)
+  set_source_files_properties(loops/product.c PROPERTIES COMPILE_DEFINITIONS TD_SANITIZED)
 endif()
 
 # Compiles the loops for one instruction set. isa.c checks for the same features.

@@ -88,7 +88,7 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
       }                                                                                            \
     }                                                                                              \
   }                                                                                                \
-  TD_INLINE void run_tile_##s(progress *at, int rows, int vectors, bool weighs) {                  \
+  TD_SIZED void run_tile_##s(progress *at, int rows, int vectors, bool weighs) {                   \
     const td_multiply *strip = at->strip;                                                          \
     int64_t depth = strip->depth, pitch = strip->b_pitch, size = sizeof(T);                        \
     if (strip->result)                                                                             \

@@ -16,7 +16,7 @@ enum { RUN = 32 };
     for (int64_t i = 0; i < count; i++) {                                                  \
       T power = x[i] - top, normal = td_exp_normal_##s(power);                             \
       out[i] = power >= -TD_EXP_NORMAL_##s ? normal : 0;                                   \
-      hard |= (power >= -TD_EXP_NORMAL_##s) | (power <= TD_EXP_ZERO_##s) ? 0 : ~(Bits)0;   \
+      hard |= ((power >= -TD_EXP_NORMAL_##s) | (power <= TD_EXP_ZERO_##s)) ? 0 : ~(Bits)0; \
     }                                                                                      \
     for (int64_t i = 0; hard && i < count; i++) out[i] = td_exp_##s(x[i] - top);           \
   }

@@ -41,7 +41,15 @@
 #define TD_ADD_PRODUCT_u32 TD_ADD_PRODUCT_u16
 #define TD_ADD_PRODUCT_u64 TD_ADD_PRODUCT_u16
 
+/* A function that is copied for each size of tile, and a loop over that size. With a sanitizer's
+ * checks, the copies would take minutes to compile. */
+#ifdef TD_SANITIZED
+#define TD_SIZED static __attribute__((noinline))
+#define TD_UNROLL
+#else
+#define TD_SIZED TD_INLINE
 #define TD_UNROLL _Pragma("GCC unroll 8")
+#endif
 
 #define TD_DEFINE_VECTOR(s, T)                                                      \
   typedef T vector_##s __attribute__((vector_size(TD_VECTOR_BYTES)));               \

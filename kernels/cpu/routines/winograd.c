@@ -5,7 +5,9 @@
  * A unit is some squares and some output channels. It changes the basis of its own pixels and
  * weights, a slice of channels at a time, so nothing leaves the cache and no weights are kept
  * twice. The method subtracts, which would turn an infinity into NaN. So a square whose sums are
- * not all finite is computed again in the ordinary way. */
+ * not all finite is computed again in the ordinary way. Its rounding goes with the largest pixel
+ * and the largest weight in a window, even where those two never meet, so the conv op's own callers
+ * do not get it. */
 #include "kernels/base/panels.h"
 #include "kernels/cpu/routines/product.h"
 
