@@ -283,6 +283,7 @@ static td_status copy_out(execution *work, td_error *err) {
 }
 
 static void clear_tray(execution *work) {
+  TD_ASSERT(work->booth->tray);
   for (size_t slot = work->run->plan->input_count; slot < work->bound_count; slot++) {
     size_t bytes = own_bytes(work, slot);
     const char *spot = bytes ? on_tray(work, slot) : NULL;

@@ -104,8 +104,9 @@ class Served:
             self.check(cases)
         except Exception as error:
             say(f"{self.title} FAILED: {error!r}\n{self.log()[-1500:]}")
-        for line in re.findall(r"cuda:\d+ ((?:uses|does not|stops|runs a|replays).*)", self.log()):
-            say(f"{self.title} {line}")
+        notes = re.findall(r"cuda:\d+ ((?:uses|does not|stops|runs a|replays).*)", self.log())
+        if notes:
+            say(f"{self.title} {' | '.join(dict.fromkeys(notes))}")
 
     def log(self) -> str:
         return self.daemon.log() if self.daemon else ""

@@ -1,5 +1,6 @@
 """Networks with the shapes of MiniLM-L6, ResNet-18 and DistilGPT-2, and random weights."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -86,6 +87,17 @@ class StockTransformer(nn.Module):
     """Gives the encoder's states, or the logits of the next token."""
 
     def __init__(self, sizes: TextSizes) -> None:
+        # It would spend many seconds on importing whichever of these it finds.
+        for unused in (
+            "accelerate",
+            "peft",
+            "scipy",
+            "sklearn",
+            "timm",
+            "torchaudio",
+            "torchvision",
+        ):
+            sys.modules.setdefault(unused, None)
         import transformers
 
         super().__init__()

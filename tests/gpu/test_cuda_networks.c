@@ -20,7 +20,7 @@ static const td_type types[] = {
     [FILTER] = {TD_F32, {3, {WIDTH, 1, WIDTH}}},
 };
 
-static const td_attr first_axis = {"axis", .scalar = {TD_KIND_SIGNED}};
+static const td_attr first_axis = {"axis", .scalar = {TD_KIND_SIGNED, .i = 0}};
 static const td_attr then_relu[] = {{"activation", TD_VALUE_STRING, .string = "relu"},
                                     {"channels_last", .scalar = {TD_KIND_BOOL, .i = 1}}};
 static const td_node nodes[] = {

@@ -6,11 +6,11 @@ enum { UNTRIED, TRUSTED, DISTRUSTED };
 enum { MOST_COMPLAINTS = 64 }; /* Clients could cause them without end. */
 
 void td_cuda_libraries_init(td_cuda_libraries *libraries, td_device_pool *pool) {
-  *libraries =
-      (td_cuda_libraries){.pool = pool,
-                          .cublaslt = {&td_cublaslt, PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
-                          .cudnn = {&td_cudnn, PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
-                          .lock = PTHREAD_MUTEX_INITIALIZER};
+  *libraries = (td_cuda_libraries){
+      .pool = pool,
+      .cublaslt = {&td_cublaslt, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
+      .cudnn = {&td_cudnn, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP},
+      .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void td_cuda_libraries_destroy(td_cuda_libraries *libraries) {
