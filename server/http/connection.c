@@ -33,6 +33,7 @@ static void nudge(td_http_connection *connection) {
 /* list may be NULL. */
 static void move_to(td_http_connection *connection, td_http_connections *list) {
   td_http_thread *thread = connection->thread;
+  TD_ASSERT(thread);
   bool was_live = connection->list && connection->list != &thread->closing;
   bool is_live = list && list != &thread->closing;
   if (is_live != was_live) thread->live += is_live ? 1 : -1;
