@@ -317,6 +317,7 @@ def test_requests_that_nobody_waits_for_are_dropped(root, tmp_path):
 
 
 @plain_build_only
+@pytest.mark.slow
 def test_large_json_takes_little_more_memory_than_its_text(root):
     count = 4 * MIB
     body = json.dumps({"inputs": [json_input([], shape=[count])]}).encode()
