@@ -148,7 +148,7 @@ static td_status read_fields(reader *r, td_pbtxt_field *block, char closer, int 
     if (!*r->at)
       return td_pbtxt_fail(block, r->err, "%s has no closing %c", td_quote(block->name).text,
                            closer);
-    const char *name;
+    const char *name = "";
     TD_TRY(read_word(r, "the name of a setting", &name));
     accept(r, ':');
     if (!accept(r, '[')) {

@@ -130,7 +130,7 @@ static td_status load_version(loading *l, td_version *version, td_error *err) {
   const char *folder = l->has_versions || version->number != 1
                            ? td_arena_printf(&l->scratch, "%s/%" PRId64, l->home, version->number)
                            : l->home;
-  if (!folder) return td_out_of_memory(err, strlen(l->home));
+  if (!folder) return td_out_of_memory(err, strlen(l->name));
   td_status status = td_find_model_file(folder, l->config.filename, &l->scratch, &source, err);
   l->record->is_empty = status == TD_NOT_FOUND && !l->has_versions && !l->has_config;
   if (status != TD_OK && !l->has_versions && l->record->count == 1)

@@ -301,7 +301,7 @@ td_status td_repository_open(const char *folder, td_engine *engine, td_repositor
                              td_error *err) {
   td_repository *repository = calloc(1, sizeof *repository + strlen(folder) + 1);
   if (!repository) return td_out_of_memory(err, sizeof *repository);
-  repository->root = memcpy(repository + 1, folder, strlen(folder));
+  repository->root = memcpy(repository + 1, folder, strlen(folder) + 1);
   pthread_mutex_init(&repository->lock, NULL);
   td_serving *serving = &repository->serving;
   serving->engine = engine;

@@ -77,6 +77,10 @@ def staged(folder):
     ports = {"ids": ("i8", ("n", "m"))}, {"rows": ("i8", ("a", "b"))}
     flips = make_model([make_node("Transpose", ["ids"], ["rows"])], *ports)
     save_model(root, "flips", flips, config=CONFIGS["eager"])
+    nodes = [make_node("ReduceMax", ["ids", "first"], ["repeats"], keepdims=0)]
+    nodes.append(make_node("Tile", ["ids", "repeats"], ["rows"]))
+    tiles = make_model(nodes, *ports, {"first": np.array([0])})
+    save_model(root, "tiles", tiles, config=CONFIGS["eager"])
     flags = ("--models", root, "--device", "cuda:0", "--http", "127.0.0.1:0")
     with SharedDaemon(TENANTS, *flags, env=puppet.env) as daemon, ExitStack() as stack:
         clients = {
@@ -152,6 +156,13 @@ def test_an_output_that_has_no_batch_axis_is_never_shared_out(scene):
     scene.puppet.lift("hold")
     assert [arrays_of(call.result())["rows"].item() for call in (first, *calls[:2])] == [0, 1, 2]
     assert "for a batch of 1 the output 'rows' has the shape [3,1]" in refusal(calls[2])[2]
+
+
+def test_requests_whose_values_decide_a_shape_run_one_by_one(scene):
+    calls = [scene.hold("tiles", ids=[[1, 1]]), *scene.line_up("tiles", [[[1, 2]], [[1, 3]]])]
+    scene.puppet.lift("hold")
+    for call in calls:
+        assert np.array_equal(arrays_of(call.result())["rows"], np.tile(call.ids, call.ids[0]))
 
 
 def test_tenants_share_neither_batches_nor_statistics(scene):

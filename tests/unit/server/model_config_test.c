@@ -113,9 +113,7 @@ static void what_is_ignored_is_named_once(void **state) {
 
 static void a_label_keeps_its_line(void **state) {
   (void)state;
-  static const char *const files[] = {"cat \n\t\n big dog\n",
-                                      "\xef\xbb\xbf"
-                                      "cat\r\n\r\n big dog",
+  static const char *const files[] = {"cat \n\t\n big dog\n", "\357\273\277cat\r\n\r\n big dog",
                                       "cat\r\r big dog\r", "cat\r\r\n\r\r\n big dog\r\r\n"};
   const char *const *lines;
   size_t count;
