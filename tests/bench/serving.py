@@ -29,7 +29,7 @@ from serving_peer.server import serve_with_triton
 from transport import compare, cpu_ms, print_row
 
 # inputs is one row of a batch. A load is the batch of a request, and the requests in flight.
-Work = namedtuple("Work", "name model inputs output loads target")
+Work = namedtuple("Work", "name model inputs output loads target seconds")
 
 SETUPS = {"plain": "", "batched": "dynamic_batching {}"}
 TRITON_SETUPS = SETUPS | {"two_instances": "", "two_batched": SETUPS["batched"]}
@@ -38,7 +38,7 @@ TRITON_SETUPS = SETUPS | {"two_instances": "", "two_batched": SETUPS["batched"]}
 def one_op():
     model = one_op_model("Relu", shape=("batch", 16))
     x = np.linspace(-1, 1, 16, dtype="f4")
-    return Work("Relu of 16", model, {"x": x}, ("y", [16]), [(1, 1), (1, 16)], 3)
+    return Work("Relu of 16", model, {"x": x}, ("y", [16]), [(1, 1), (1, 16)], 3, 3)
 
 
 def minilm(path):
@@ -46,7 +46,7 @@ def minilm(path):
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     output = ("last_hidden_state", [128, 384])
     return Work(
-        "MiniLM, 128 tokens", path.read_bytes(), inputs, output, [(1, 1), (1, 8), (8, 2)], 1
+        "MiniLM, 128 tokens", path.read_bytes(), inputs, output, [(1, 1), (1, 8), (8, 2)], 1, 6
     )
 
 
@@ -96,17 +96,17 @@ def load(server, model, protocol, flags, seconds):
     return report["Inferences/Second"], report["p50 latency"], 1000 * used / requests
 
 
-def measure(servers, protocol, flags, options):
+def measure(servers, protocol, flags, rounds, seconds):
     """Each server's best setup, and its medians."""
     best = {}
     for name, server in servers.items():
         setups = SETUPS if name == "tensord" else TRITON_SETUPS
-        rates = {s: load(server, s, protocol, flags, options.seconds / 2)[0] for s in setups}
+        rates = {s: load(server, s, protocol, flags, seconds / 2)[0] for s in setups}
         best[name] = max(rates, key=rates.get)
     runs = {name: [] for name in servers}
-    for _ in range(options.rounds):
+    for _ in range(rounds):
         for name, server in servers.items():
-            runs[name].append(load(server, best[name], protocol, flags, options.seconds))
+            runs[name].append(load(server, best[name], protocol, flags, seconds))
     return {n: (best[n], *map(statistics.median, zip(*runs[n], strict=True))) for n in servers}
 
 
@@ -122,10 +122,11 @@ def run(work, options):
         check(servers, work)
         data = folder / "inputs.json"
         data.write_text(json.dumps({"data": [{n: x.tolist() for n, x in work.inputs.items()}]}))
+        seconds = options.seconds or work.seconds
         for protocol in ("grpc", "http"):
             for batch, in_flight in work.loads:
                 flags = ["--input-data", data, "-b", batch, "--concurrency-range", in_flight]
-                results = measure(servers, protocol, flags + options.flag, options)
+                results = measure(servers, protocol, flags + options.flag, options.rounds, seconds)
                 label = f"{work.name}, {protocol}, batch {batch}, {in_flight} in flight"
                 for name, (setup, rate, p50, cost) in results.items():
                     is_ours = name == "tensord"
@@ -143,7 +144,9 @@ def main():
     parser.add_argument("--minilm", type=Path, help="model.onnx of Xenova/all-MiniLM-L6-v2")
     parser.add_argument("--only", default="", help="models whose label contains this")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=3, help="for each server and round")
+    parser.add_argument(
+        "--seconds", type=float, help="for each server and round; 3, or 6 for MiniLM"
+    )
     parser.add_argument("--flag", action="append", default=[], help="as in --flag=--async")
     options = parser.parse_args()
     if not perf_analyzer.PROGRAM:
