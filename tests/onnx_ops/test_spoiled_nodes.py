@@ -73,7 +73,7 @@ def test_each_gets_an_answer():
     draws = [(Draw(f"{op} {seed}"), op) for op in by_op for seed in range(DRAWS // 5)]
     with np.errstate(all="ignore"):
         cases = [spoiled(d, d.choice(by_op[op])) for d, op in draws]
-    verdicts = judge(cases, "--max-message", "8MiB")
+    verdicts = judge(cases, "--memory", "512MiB", "--max-message", "8MiB")
     failures = listing(cases, verdicts, "wrong")
     assert not failures, "\n".join(failures[:20])
     assert {verdict.kind for verdict in verdicts} == {"passed", "refused"}
