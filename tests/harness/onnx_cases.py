@@ -1,6 +1,7 @@
 """Puts many small ONNX models through one daemon, and judges what comes back."""
 
 import functools
+import os
 import tempfile
 import warnings
 from collections import Counter
@@ -116,7 +117,10 @@ def difference(case, got):
 
 def judge(cases, *flags):
     """A Verdict for each case. An error that is no refusal, such as a lost daemon, is wrong."""
-    with tempfile.TemporaryDirectory() as root:
+    in_memory = (
+        "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    )  # Disks remove folders slowly.
+    with tempfile.TemporaryDirectory(dir=in_memory) as root:
         for number, case in enumerate(cases):
             save_model(root, f"m{number}", case.model, config=case.config)
         with serve_models(root, *flags) as daemon:

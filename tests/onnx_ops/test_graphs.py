@@ -107,6 +107,7 @@ REFUSALS = {
     "more than 4096 steps": node("RNN", [np.zeros([4097, 1, 1], F), F([[[1]]]), F([[[1]]])]),
     "over the limit of 2048": node("DFT", [np.zeros([1, 2049, 1], F)]),
     "too large to read": node("NonZero", [np.ones(65537, np.int64)]),
+    "outside": node("GatherND", [X, np.int64([[0, 2]])]),
     "stray character at offset 2": node("Einsum", [X], equation="ij%"),
     "sampling_ratio of 0": node("RoiAlign", [X[None, None], F([[0, 0, 1, 1]]), np.int64([0])]),
 }

@@ -7,10 +7,8 @@ static void constant_of_shape(td_builder *b) {
   td_integers asked = td_read_integers(b, td_input(b, 0));
   td_shape shape = {0};
   for (size_t i = 0; i < asked.count && td_ok(b); i++) td_append_extent(b, &shape, asked.items[i]);
-  /* With no value it is f32, or what stands in for that. */
-  td_symbol value = td_has_attribute(b, "value")
-                        ? td_only(b, td_tensor_attribute(b, "value"))
-                        : td_full(b, td_dtype_attribute(b, "value", TD_F32), &(td_shape){0}, 0);
+  td_symbol value = td_has_attribute(b, "value") ? td_only(b, td_tensor_attribute(b, "value"))
+                                                 : td_full(b, TD_F32, &(td_shape){0}, 0);
   td_output(b, 0, td_broadcast(b, value, &shape));
 }
 

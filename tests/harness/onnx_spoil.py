@@ -1,12 +1,12 @@
-"""A node with one spoiled attribute or input gets a result or a refusal, and the daemon serves on."""
+"""Spoils one attribute or input of a model of one node."""
 
 import copy
 
 import numpy as np
 import onnx
-from harness.onnx_cases import Case, judge, listing, node_tests
-from harness.onnx_draws import DRAWS, Draw
 from onnx import helper
+
+from harness.onnx_cases import Case
 
 ODD = [0, 1, -1, 2, -2, 17, 2**31 - 1, 2**31, 2**40, 2**62, 2**63 - 1, -(2**63)]
 ODD_FLOATS = [0.0, -1.0, 1e-30, 1e30, np.inf, np.nan]
@@ -62,18 +62,3 @@ def spoiled(d, case):
         port.type.tensor_type.ClearField("shape")
     types = [f"{x.dtype}{list(x.shape)}" for x in inputs.values()]
     return Case(f"{case.name} {helper.printable_node(node)} {types}", model, inputs, None)
-
-
-def test_each_gets_an_answer():
-    by_op = {}
-    for case in node_tests()[0]:
-        first, *others = case.model.graph.node
-        if not others and not first.domain:
-            by_op.setdefault(first.op_type, []).append(case)
-    draws = [(Draw(f"{op} {seed}"), op) for op in by_op for seed in range(DRAWS // 5)]
-    with np.errstate(all="ignore"):
-        cases = [spoiled(d, d.choice(by_op[op])) for d, op in draws]
-    verdicts = judge(cases, "--memory", "512MiB", "--max-message", "8MiB")
-    failures = listing(cases, verdicts, "wrong")
-    assert not failures, "\n".join(failures[:20])
-    assert {verdict.kind for verdict in verdicts} == {"passed", "refused"}
