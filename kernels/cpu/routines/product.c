@@ -201,6 +201,9 @@ static void finish_strip(const block *at, td_finish finish) {
 static void add_dots(const block *at, int64_t column, const td_multiply *strip) {
   const td_product *p = &at->p;
   const char *b = at->b + (at->k + column * p->n_stride) * p->size;
+  const td_array *a = &at->chunk->routine->operands[0];
+  int64_t a_pitch = a->strides[a->type.shape.rank - 2];
+  TD_ASSERT(at->rows > 0);
   if (!strip->sums) memset(strip->out, 0, (size_t)(at->rows * p->panel * p->size));
   if (at->rows <= strip->columns)
     for (int64_t i = 0; i < at->rows; i++)
@@ -209,8 +212,7 @@ static void add_dots(const block *at, int64_t column, const td_multiply *strip) 
   else
     for (int64_t j = 0; j < strip->columns; j++)
       at->loops->dots(strip->out + j * p->size, p->panel, b + j * p->n_stride * p->size,
-                      at->a_rows[0], (at->a_rows[1] - at->a_rows[0]) / p->size, at->rows,
-                      at->depth);
+                      at->a_rows[0], a_pitch, at->rows, at->depth);
 }
 
 /* Takes the block's whole panels. Returns how many columns they have. */
@@ -299,16 +301,12 @@ static void run_slice(block *at) {
  * the sums between passes, or is NULL. */
 static void run_block(block *at, int64_t first, int64_t end, char *kept) {
   const td_product *p = &at->p;
-  const td_routine *routine = at->chunk->routine;
   at->loops = &at->chunk->loops->product[p->working];
   at->first_column = at->column + (p->convolves ? at->item * p->n : 0);
   int64_t first_row = at->row + (p->convolves ? 0 : at->item * p->m);
   at->result = at->chunk->result + (first_row * p->pitch + at->first_column) * p->stored_size;
   at->a = item_of(at, 0), at->b = item_of(at, 1);
-  if (p->convolves) {
-    td_place place = td_place_of(routine, at->row);
-    for (int64_t i = 0; i < at->rows; i++, td_place_advance(routine, &place)) at->places[i] = place;
-  }
+  if (p->convolves) td_places_from(at->chunk->routine, at->row, at->rows, at->places);
 
   int64_t panels = td_ceil_div(at->columns, p->panel);
   at->sums = kept ? kept : TD_STACK_SCRATCH((size_t)(at->rows * panels * p->panel * p->size));

@@ -120,11 +120,11 @@ void td_cut_product(const td_routine *routine, const td_loops *loops, td_cut *cu
     bool too_few = count_blocks(&p, cut) < ENOUGH_BLOCKS && ns > 2 * SHORTEST_NS;
     if (ns <= LONGEST_NS && !too_few) break;
     /* Panels are fetched ahead and cost little to read again, while a's rows come cold. */
-    if (p.in_panels && p.m > TD_BLOCK_ROWS * 2 && most_rows == TD_BLOCK_ROWS)
-      most_rows /= 2;
-    else if (most_columns > narrowest)
+    bool shortens = p.in_panels && p.m > TD_BLOCK_ROWS * 2 && most_rows == TD_BLOCK_ROWS;
+    if (!shortens && most_columns > narrowest)
       most_columns /= 2;
-    else if (most_rows > TD_BLOCK_ROWS / 4 && count_blocks(&p, cut) < ENOUGH_BLOCKS / 6)
+    else if (shortens ||
+             (most_rows > TD_BLOCK_ROWS / 4 && count_blocks(&p, cut) < ENOUGH_BLOCKS / 6))
       most_rows /= 2;
     else
       break;

@@ -2,14 +2,17 @@
 
 #include <string.h>
 
+static bool fits(const td_window *window, int axis, int64_t corner, int64_t extent) {
+  return corner >= 0 && (window->extents[axis] - 1) * window->dilations[axis] < extent - corner;
+}
+
 static void find_corner(const td_routine *routine, td_place *place) {
   const td_window *window = &routine->product.window;
   const int64_t *extents = routine->operands[0].type.shape.extents + 1;
   place->pixel = (uint64_t)place->image, place->inside = true;
   for (int axis = 0; axis < TD_SPATIAL_AXES; axis++) {
     int64_t corner = place->at[axis] * window->strides[axis] - window->before[axis];
-    place->inside &= corner >= 0 &&
-                     (window->extents[axis] - 1) * window->dilations[axis] < extents[axis] - corner;
+    place->inside &= fits(window, axis, corner, extents[axis]);
     place->corner[axis] = corner;
     place->pixel = place->pixel * (uint64_t)extents[axis] + (uint64_t)corner;
   }
@@ -25,17 +28,27 @@ td_place td_place_of(const td_routine *routine, int64_t pixel) {
   return place;
 }
 
+void td_places_from(const td_routine *routine, int64_t pixel, int64_t count, td_place *out) {
+  const td_window *window = &routine->product.window;
+  const int64_t *extents = routine->operands[0].type.shape.extents + 1;
+  for (int64_t done = 0; done < count;) {
+    const td_place first = td_place_of(routine, pixel + done);
+    bool row_fits = fits(window, 0, first.corner[0], extents[0]) &&
+                    fits(window, 1, first.corner[1], extents[1]);
+    int64_t in_row = TD_MIN(count - done, routine->result.type.shape.extents[3] - first.at[2]);
+    for (int64_t i = 0; i < in_row; i++, done++) {
+      int64_t moved = i * window->strides[2];
+      out[done] = first;
+      out[done].at[2] = first.at[2] + i, out[done].corner[2] = first.corner[2] + moved;
+      out[done].pixel = first.pixel + (uint64_t)moved;
+      out[done].inside = row_fits && fits(window, 2, first.corner[2] + moved, extents[2]);
+    }
+  }
+}
+
 void td_place_advance(const td_routine *routine, td_place *place) {
   const int64_t *extents = routine->result.type.shape.extents + 1;
-  const td_window *window = &routine->product.window;
   int axis = TD_SPATIAL_AXES - 1;
-  int64_t reach = window->strides[axis] + (window->extents[axis] - 1) * window->dilations[axis];
-  if (place->inside && place->at[axis] + 1 < extents[axis] &&
-      place->corner[axis] + reach < routine->operands[0].type.shape.extents[axis + 1]) {
-    place->at[axis]++;
-    place->corner[axis] += window->strides[axis], place->pixel += (uint64_t)window->strides[axis];
-    return;
-  }
   while (axis >= 0 && ++place->at[axis] == extents[axis]) place->at[axis--] = 0;
   place->image += axis < 0;
   find_corner(routine, place);

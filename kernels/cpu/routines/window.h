@@ -15,6 +15,7 @@ typedef struct {
 
 /* Pixels count row-major over the result's images and spatial axes. */
 td_place td_place_of(const td_routine *routine, int64_t pixel);
+void td_places_from(const td_routine *routine, int64_t pixel, int64_t count, td_place *out);
 void td_place_advance(const td_routine *routine, td_place *place);
 
 /* Taps count row-major over the window. */
