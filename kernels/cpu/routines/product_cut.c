@@ -38,7 +38,7 @@ static void describe_convolution(const td_routine *routine, const td_loops *loop
   }
   most_runs = TD_MIN(TD_MIN(most_runs, TD_MOST_PARTS), SLICE_BYTES / p->size / p->run);
   p->slice = most_runs ? p->run * td_even_part(p->k / p->run, most_runs, 1)
-                       : td_even_part(p->run, SLICE_BYTES / p->size, 1);
+                       : td_even_part(p->run * p->size, SLICE_BYTES, p->size) / p->size;
 }
 
 static void describe_matmul(const td_routine *routine, td_product *p) {
