@@ -27,6 +27,9 @@ def analyze(protocol, address, model, *flags, window_ms=250):
             timeout=60 + window_ms / 50,
             env=env,
         )
+        if "use a larger time window" in done.stdout + done.stderr and window_ms < 4000:
+            print(f"{model} at {address} finished nothing in {window_ms} ms", file=sys.stderr)
+            return analyze(protocol, address, model, *flags, window_ms=3 * window_ms)
         if done.returncode or not report.exists():
             raise RuntimeError(f"perf_analyzer failed:\n{done.stdout}{done.stderr}")
         (row,) = csv.DictReader(report.read_text().splitlines())
