@@ -224,7 +224,8 @@ def test_reflection(client, version):
         ({"file_containing_symbol": "grpc.health.v1.Health"}, "grpc/health/v1/health.proto"),
         ({"file_containing_extension": {"containing_type": "tensord.v1.Tensor"}}, missing),
         ({"all_extension_numbers_of_type": "tensord.v1.Tensor"}, "tensord.v1.Tensor"),
-        ({"list_services": ""}, 4),
+        ({"file_containing_symbol": "inference.ModelConfig"}, "inference/v2/inference.proto"),
+        ({"list_services": ""}, 5),
     ]
     ask = client.channel.stream_stream(
         f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo",
