@@ -174,7 +174,8 @@ static void compile_stage(const td_cuda_stage *stage) {
   free(compile(&one, name));
 }
 
-/* The stages' kernels depend on the dtype, and on these sizes. */
+/* The stages' kernels depend on the dtype, and on these sizes. Only a sample is compiled, unless
+ * TENSORD_SLOW_TESTS is 1. */
 static void every_routine_compiles(void **state) {
   (void)state;
   static const struct {
@@ -198,9 +199,8 @@ static void every_routine_compiles(void **state) {
     bool needs_floats =
         kind == TD_ROUTINE_CONV || (kind >= TD_ROUTINE_SOFTMAX && kind <= TD_ROUTINE_ATTENTION);
     for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
-      if (in_every_dtype
-              ? needs_floats && !td_is_float(dtype)
-              : dtype != TD_F16 + i % 3 || shapes[i].extents[0] * shapes[i].extents[1] > 1)
+      if (in_every_dtype ? needs_floats && !td_is_float(dtype)
+                         : dtype != TD_F16 + i % 3 || i % 2 || i > 12)
         continue;
       td_array array = {true, .type = {dtype, {5, {0}}}};
       memcpy(array.type.shape.extents, shapes[i].extents, sizeof shapes[i].extents);
