@@ -42,6 +42,38 @@ static int by_order(const void *first, const void *second, void *b) {
   return (x > y) - (x < y);
 }
 
+typedef struct {
+  td_symbol symbol;
+  size_t next; /* Among its inputs. */
+} open_node;
+
+/* What rewrites have made for one node shares that node's order, and a later pass may replace any
+ * of it. So sorting alone can leave an input after its use. */
+static td_symbols put_inputs_first(td_builder *b, td_arena *arena, td_symbols sorted) {
+  td_symbols placed = {td_builder_alloc(b, arena, sorted.count, sizeof(td_symbol)), 0};
+  open_node *stack = td_builder_alloc(b, arena, sorted.count, sizeof *stack);
+  if (!placed.items || !stack) return (td_symbols){0};
+  b->visits++;
+  for (size_t depth = 0, taken = 0; placed.count < sorted.count;) {
+    td_symbol next;
+    if (depth) {
+      open_node *top = &stack[depth - 1];
+      const td_definition *node = td_definition_of(b, top->symbol);
+      if (node->kind != TD_IS_NODE || top->next == node->input_count) {
+        placed.items[placed.count++] = stack[--depth].symbol;
+        continue;
+      }
+      next = node->inputs[top->next++];
+    } else {
+      next = sorted.items[taken++];
+    }
+    if (!next || td_definition_of(b, next)->visit == b->visits) continue;
+    td_definition_of(b, next)->visit = b->visits;
+    stack[depth++] = (open_node){next, 0};
+  }
+  return placed;
+}
+
 td_symbols td_collect(td_builder *b, td_arena *arena, td_symbols outputs) {
   walk at = {b, .arena = arena};
   b->visits++;
@@ -53,7 +85,7 @@ td_symbols td_collect(td_builder *b, td_arena *arena, td_symbols outputs) {
   }
   if (!td_ok(b) || !at.found.count) return (td_symbols){0};
   qsort_r(at.found.items, at.found.count, sizeof(td_symbol), by_order, b);
-  return at.found;
+  return put_inputs_first(b, arena, at.found);
 }
 
 static const td_value_id *values_of(td_builder *b, td_arena *arena, const td_symbol *symbols,
@@ -87,9 +119,10 @@ void td_emit(td_builder *b, td_arena *arena, td_arena *scratch, td_symbols outpu
     if (definition->kind != TD_IS_NODE) definition->value = (td_value_id)input_count++;
   }
   if (input_count > TD_MAX_NODES || all.count - input_count > TD_MAX_NODES)
-    td_check(b, td_refuse(b->err, TOO_LARGE,
-                          "the graph becomes %zu nodes with %zu inputs, and the limit of each is %d",
-                          all.count - input_count, input_count, TD_MAX_NODES));
+    td_check(b,
+             td_refuse(b->err, TOO_LARGE,
+                       "the graph becomes %zu nodes with %zu inputs, and the limit of each is %d",
+                       all.count - input_count, input_count, TD_MAX_NODES));
   td_program_input *inputs = td_builder_alloc(b, arena, input_count, sizeof *inputs);
   td_node *nodes = td_builder_alloc(b, arena, all.count - input_count, sizeof *nodes);
   td_symbol *leaves = td_builder_alloc(b, scratch, input_count, sizeof *leaves);
@@ -102,11 +135,15 @@ void td_emit(td_builder *b, td_arena *arena, td_arena *scratch, td_symbols outpu
       continue;
     }
     leaves[definition->value] = all.items[i];
-    inputs[definition->value] = (td_program_input){
-        definition->operand, .panel_width = definition->tensor ? definition->tensor->panel_width : 0};
+    inputs[definition->value] =
+        (td_program_input){definition->operand,
+                           .panel_width = definition->tensor ? definition->tensor->panel_width : 0};
   }
   *out_inputs = (td_symbols){leaves, input_count};
-  *out_program = (td_program){inputs, input_count, nodes, node_count,
+  *out_program = (td_program){inputs,
+                              input_count,
+                              nodes,
+                              node_count,
                               values_of(b, arena, outputs.items, outputs.count),
                               .output_count = outputs.count};
 }
