@@ -22,6 +22,7 @@ typedef struct scope {
   int64_t opset;
   td_onnx_attributes given, defaults; /* Of the function that this lies in. */
   int depth;
+  bool in_function;
 } scope;
 
 /* Names between commas, each once. */
@@ -37,6 +38,7 @@ typedef struct {
   td_layer *open[TD_ONNX_MAX_DEPTH + 1]; /* By depth of graph: whose body is being linked. */
   size_t work;
   name_list ops, attributes;
+  bool optimised; /* An op that we lack is one of ONNX Runtime's own. */
 } linker;
 
 #define APPEND(at, list, value)                                   \
@@ -166,6 +168,10 @@ static td_status settle_attributes(linker *at, const scope *names, td_onnx_attri
   for (size_t i = 0; refers && i < written.count; i++) {
     const td_onnx_attribute *meant = &written.items[i];
     const char *other = meant->refers_to;
+    if (other && !names->in_function)
+      return td_fail(at->err, TD_INVALID_ARGUMENT,
+                     "attribute %s refers to a function's, and its node is in no function",
+                     td_quote(meant->name).text);
     if (other) TD_TRY(spend(at, TD_ONNX_MAX_ATTRIBUTES + strlen(other)));
     if (other && !(meant = td_find_attribute(names->given, other)))
       meant = td_find_attribute(names->defaults, other);
@@ -194,7 +200,8 @@ static td_status add_layer(linker *at, const scope *names, const td_layer *made)
       layer->bodies = td_onnx_alloc(at->model, layer->attributes.count, sizeof(td_flow_graph *));
     if (!layer->bodies) return td_onnx_no_memory(at->model, at->err);
     at->open[names->graph->depth] = layer;
-    scope inner = {names, .opset = names->opset, names->given, names->defaults, names->depth + 1};
+    scope inner = {names,           .opset = names->opset, names->given,
+                   names->defaults, names->depth + 1,      names->in_function};
     TD_TRY(spend(at, NODE_WORK));
     TD_TRY(link_graph(at, inner, attribute->graph, &layer->bodies[i]));
   }
@@ -207,7 +214,8 @@ static td_status inline_function(linker *at, const scope *caller, const td_onnx_
                  function->opset ? function->opset : at->model->opset,
                  call->attributes,
                  function->defaults,
-                 caller->depth + 1};
+                 caller->depth + 1,
+                 true};
   TD_TRY(check_depth(at, &names));
   if (call->inputs.count > function->inputs.count || call->outputs.count > function->outputs.count)
     return td_fail(at->err, TD_INVALID_ARGUMENT,
@@ -244,6 +252,12 @@ static td_status check_opset(const td_translation *row, int64_t opset, td_error 
                  opset, TD_FIRST_OPSET, TD_LAST_OPSET);
 }
 
+static bool is_runtimes_own(const td_onnx_node *node) {
+  static const char prefix[] = "com.microsoft";
+  return !strncmp(node->domain, prefix, strlen(prefix)) ||
+         !strcmp(node->op, "SimplifiedLayerNormalization");
+}
+
 static td_status link_node(linker *at, const scope *names, const td_onnx_node *node) {
   TD_TRY(spend(at, NODE_WORK + strlen(node->op) + strlen(node->domain) + strlen(node->overload)));
   td_layer layer = {node->domain[0] ? NULL : td_find_translation(node->op),
@@ -260,6 +274,7 @@ static td_status link_node(linker *at, const scope *names, const td_onnx_node *n
   if (function) return inline_function(at, names, function, &layer);
   if (layer.row) TD_TRY(check_opset(layer.row, names->opset, at->err));
   if (!layer.row) note(&at->ops, node->domain, node->op);
+  if (!layer.row) at->optimised |= is_runtimes_own(node);
   return add_layer(at, names, &layer);
 }
 
@@ -297,6 +312,10 @@ td_status td_link(td_onnx_model *model, td_flow *out_flow, td_error *err) {
 
   char text[sizeof err->text] = "";
   size_t length = report(text, sizeof text, "ops", &at.ops);
+  if (at.optimised)
+    length += (size_t)snprintf(text + length, sizeof text - length,
+                               "; ONNX Runtime's optimiser or quantiser wrote this file, so serve "
+                               "the model from before that step");
   length += report(text + length, sizeof text - length, "attributes", &at.attributes);
   if (model->lack[0]) snprintf(text + length, sizeof text - length, "; %s", model->lack);
   return text[0] ? td_fail(err, TD_UNIMPLEMENTED, "%s", text + 2) : TD_OK;

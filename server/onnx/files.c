@@ -50,6 +50,19 @@ static int open_beneath(const char *root, char *path) {
   return fd;
 }
 
+/* Hugging Face's cache makes every file of a model a link into one folder of blobs. That is the
+ * folder in which the model's file really lies, so what is next to it there is allowed too. */
+static bool lies_by_the_model(const td_onnx_reader *reader, const char *resolved, char *out_root) {
+  char path[PATH_MAX];
+  if (snprintf(path, sizeof path, "%s/%s", reader->root, reader->file) >= (int)sizeof path ||
+      !realpath(path, out_root))
+    return false;
+  size_t length = (size_t)(strrchr(out_root, '/') - out_root);
+  out_root[length] = '\0';
+  return length && !strncmp(resolved, out_root, length) &&
+         strrchr(resolved, '/') == resolved + length;
+}
+
 td_status td_open_external(const td_onnx_reader *reader, const char *location, int *out_fd,
                            uint64_t *out_size, td_error *err) {
   if (!location[0] || location[0] == '/' || climbs(location))
@@ -61,10 +74,13 @@ td_status td_open_external(const td_onnx_reader *reader, const char *location, i
       !realpath(reader->root, root) || !realpath(path, resolved))
     return cannot_open(err);
   size_t length = strcmp(root, "/") != 0 ? strlen(root) : 0;
-  if (strncmp(resolved, root, length) != 0 || resolved[length] != '/')
-    return td_fail(err, TD_INVALID_ARGUMENT,
-                   "it is a symbolic link that leads outside the model's folder; copy the file "
-                   "itself there, as 'cp -L' or 'hf download --local-dir' does");
+  if (strncmp(resolved, root, length) != 0 || resolved[length] != '/') {
+    if (!lies_by_the_model(reader, resolved, root))
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "it is a symbolic link that leads outside the model's folder; copy the file "
+                     "itself there, as 'cp -L' does");
+    length = strlen(root);
+  }
 
   int fd = open_beneath(root, resolved + length + 1);
   td_status status = td_check_file(fd, out_size, err);

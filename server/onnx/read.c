@@ -247,7 +247,8 @@ td_status td_onnx_read(const char *folder, const char *file, const td_onnx_memor
   char path[PATH_MAX];
   if (snprintf(path, sizeof path, "%s/%s", folder, file) >= (int)sizeof path)
     return td_fail(err, TD_INVALID_ARGUMENT, "the path is too long");
-  td_onnx_reader reader = {.model = out_model, .folder = path, .root = folder, .err = err};
+  td_onnx_reader reader = {
+      .model = out_model, .folder = path, .root = folder, .file = file, .err = err};
   /* Opening a pipe must not wait for a writer. */
   reader.fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
   reader.status = td_check_file(reader.fd, &reader.size, err);

@@ -12,6 +12,7 @@ typedef struct {
   td_onnx_model *model;
   const char *folder; /* In which the file lies. */
   const char *root;   /* Which external data may not leave. */
+  const char *file;   /* Its path from root. */
   int fd;
   uint64_t size;
   td_status status;

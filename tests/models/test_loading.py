@@ -58,7 +58,8 @@ def test_every_missing_op_and_attribute_is_named_once(tmp_path):
     )
     assert refusal(tmp_path, model, UNIMPLEMENTED).strip() == (
         "unsupported ops: 'Frob', 'com.microsoft.FastGelu', 'InFunction', 'InBranch'; "
-        "unsupported attributes: 'Relu.slope'"
+        "ONNX Runtime's optimiser or quantiser wrote this file, so serve the model from before "
+        "that step; unsupported attributes: 'Relu.slope'"
     )
 
 
@@ -74,6 +75,11 @@ BAD_GRAPHS = {
     "missing input": (model_of("y = Add(x)"), INVALID_ARGUMENT, "Add 'y': input 1 is missing"),
     "attribute's type": (model_of("y = Softmax<axis = 0.5>(x)"), INVALID_ARGUMENT, "an integer"),
     "attribute's value": (model_of('y = Gelu<approximate = "z">(x)', 20), UNIMPLEMENTED, '"z"'),
+    "a reference outside a function": (
+        model_of("y = LeakyRelu<alpha: float = @a>(x)"),
+        INVALID_ARGUMENT,
+        "'alpha' refers to a function's",
+    ),
     "8-bit floats": (model_of("y = Cast<to = 17>(x)"), UNIMPLEMENTED, "float8e4m3fn"),
     "output's dtype": (model_of("y = Shape(x)"), INVALID_ARGUMENT, "'y' is declared as f32"),
     "shapes that do not fit": (
@@ -194,6 +200,18 @@ def test_external_data_stays_in_the_folder(folder):
     assert "'gone'" in refusal(folder, external("gone"), NOT_FOUND)
     assert "truncated" in refusal(folder, external("sub/data", offset="8"), INVALID_ARGUMENT)
     assert "count of bytes" in refusal(folder, external("inward", offset="-4"), INVALID_ARGUMENT)
+
+
+@pytest.mark.parametrize("store", ["../blobs", "..data"], ids=["Hugging Face", "Kubernetes"])
+def test_a_model_and_its_data_may_be_links_into_one_folder(folder, store):
+    (folder / store / "below").mkdir(parents=True)
+    for name in ("b2", "below/b3"):
+        (folder / store / name).write_bytes(np.array([10, 20], np.float32).tobytes())
+    for name, target in {"model.onnx": "b1", "data": "b2", "lower": "below/b3"}.items():
+        (folder / name).symlink_to(f"{store}/{target}")
+    assert run(folder, external("data")) == [11, 18]
+    for location in ["outward", "sibling", "up/outside"] + ["lower"] * store.endswith("blobs"):
+        assert "leads outside" in refusal(folder, external(location), INVALID_ARGUMENT)
 
 
 def test_nodes_may_come_in_any_order(tmp_path):
