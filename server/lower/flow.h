@@ -22,8 +22,8 @@ typedef struct {
   td_edge_ids inputs, outputs;
   td_edge_ids captures; /* What its bodies use of the graph that it is in. */
   td_onnx_attributes attributes;
-  td_flow_graph **bodies; /* By attribute, or NULL if it has none. */
-  bool folded;            /* Its work was done at load. */
+  td_flow_graph **bodies;                      /* By attribute, or NULL if it has none. */
+  bool folded;                                 /* Its work was done at load. */
   enum { TD_UNSEEN, TD_OPEN, TD_PLACED } mark; /* While layers are put in order. */
 } td_layer;
 
@@ -38,6 +38,7 @@ typedef struct {
   td_layer *producer;     /* Or NULL. */
   const td_flow_graph *graph;
   size_t uses;
+  bool makes_angle; /* A sine or a cosine depends on its elements. */
 } td_edge;
 
 typedef struct {

@@ -21,9 +21,12 @@ static form form_of_second_input(const td_layer *layer, const td_type *type) {
   const char *op = layer->row->name;
   int rank = type->shape.rank;
   if (!td_is_float(type->dtype) || td_shape_count(&type->shape) < 2) return PLAIN;
-  if (rank == 2 && !strcmp(op, "MatMul")) return MATRIX;
-  if (rank == 2 && !strcmp(op, "Gemm"))
-    return int_attribute(layer, "transB", 0) ? TRANSPOSED_MATRIX : MATRIX;
+  if (rank == 2 && (!strcmp(op, "MatMul") || !strcmp(op, "Gemm"))) {
+    bool transposed = int_attribute(layer, "transB", 0);
+    /* An outer product is not run in the precision. */
+    if (type->shape.extents[transposed] == 1) return PLAIN;
+    return transposed ? TRANSPOSED_MATRIX : MATRIX;
+  }
   if (rank > 2 && !strcmp(op, "Conv"))
     return int_attribute(layer, "group", 1) == 1 ? FILTERS : GROUPED_FILTERS;
   return PLAIN;
@@ -46,6 +49,23 @@ static void gather_wants(const td_flow *flow, const td_flow_graph *graph) {
     for (size_t k = 0; k < layer->inputs.count; k++) {
       td_onnx_tensor *tensor = flow->edges.items[layer->inputs.items[k]].tensor;
       if (tensor) want(tensor, k == 1 ? form_of_second_input(layer, &tensor->type) : PLAIN);
+    }
+  }
+}
+
+/* A table of positions or angles has to keep its digits, however large it is. */
+static void find_angles(td_edge *edges, const td_flow_graph *graph) {
+  for (size_t i = graph->layers.count; i-- > 0;) {
+    const td_layer *layer = graph->layers.items[i];
+    const char *op = layer->row->name;
+    if (layer->folded || !strcmp(op, "Shape") || !strcmp(op, "Size")) continue;
+    bool makes_angle = !strcmp(op, "Sin") || !strcmp(op, "Cos");
+    for (size_t k = 0; k < layer->outputs.count; k++)
+      makes_angle |= layer->outputs.items[k] && edges[layer->outputs.items[k]].makes_angle;
+    for (size_t k = 0; makes_angle && k < layer->inputs.count; k++) {
+      td_edge *edge = &edges[layer->inputs.items[k]];
+      edge->makes_angle = true;
+      if (edge->tensor) edge->tensor->makes_angle = true;
     }
   }
 }
@@ -139,14 +159,17 @@ static td_status arrange(td_network *network, td_onnx_tensor *tensor, td_error *
     return pack(network, tensor, err);
   if (wanted == FILTERS || wanted == GROUPED_FILTERS)
     TD_TRY(put_channels_last(network, tensor, err));
-  if (narrows && (wanted != PLAIN || !td_stays_on_host(tensor)))
+  if (narrows && (wanted != PLAIN || !(td_stays_on_host(tensor) || tensor->makes_angle)))
     return narrow(network, tensor, err);
   return TD_OK;
 }
 
 td_status td_arrange_weights(td_network *network, td_error *err) {
   const td_flow *flow = &network->flow;
-  for (size_t i = 0; i < flow->graphs.count; i++) gather_wants(flow, flow->graphs.items[i]);
+  for (size_t i = flow->graphs.count; i-- > 0;) {
+    gather_wants(flow, flow->graphs.items[i]);
+    find_angles(flow->edges.items, flow->graphs.items[i]);
+  }
   for (td_onnx_tensor *tensor = network->model.tensors; tensor; tensor = tensor->next) {
     if (!tensor->buffer) continue;
     TD_TRY(arrange(network, tensor, err));

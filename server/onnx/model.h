@@ -39,7 +39,8 @@ struct td_onnx_tensor {
   bool narrowed;     /* It was f32. */
   int last_axis_was; /* One more than the axis that was moved to the end, or 0. */
   int panel_width;
-  int wanted_as; /* What its uses so far agree on. */
+  int wanted_as;    /* What its uses so far agree on. */
+  bool makes_angle; /* A sine or a cosine depends on its elements. */
 };
 
 /* An input or an output of a graph. */

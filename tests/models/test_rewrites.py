@@ -21,6 +21,7 @@ INPUTS = {
     "k": floats(2, 3, 6, 4),
     "v": floats(2, 3, 6, 7),
     "extra": floats(1, 3, 5, 6),
+    "whole_mask": floats(2, 3, 5, 6),
     # The second of the batch sees no key at all.
     "keep": np.array([[1, 1, 0, 1, 0, 0], [0] * 6], bool).reshape(2, 1, 1, 6),
     "image": floats(2, 4, 6, 6),
@@ -35,6 +36,7 @@ WEIGHTS = {
     "last": np.array([-1]),
     "middle": np.array([1]),
     "w": floats(8, 8),
+    "relative": floats(4, 6),
     "gamma": floats(8),
     "beta": floats(8),
     "column": floats(5, 1),
@@ -62,6 +64,11 @@ SPREAD = "a = ReduceMean(p, last); e = Add(a, eps); s = Sqrt(e);"
 NORM = f"{CENTRE} p = Pow(d, two); {SPREAD} n = Div(d, s);"
 SCORES = "kt = Transpose<perm=[0,1,3,2]>(k); s = MatMul(q, kt);"
 ATTEND = "p = Softmax(t); y = MatMul(p, v)"
+GUARD = "p = Softmax(t); n = IsNaN(p); g = Where(n, zero, p); y = MatMul(g, v)"
+KERAS = (
+    f"{CENTRE} p = Mul(d, d); {SPREAD} i = Reciprocal(s); f = Mul(i, gamma); g = Mul(x, f);"
+    "h = Mul(m, f); o = Sub(beta, h); y = Add(g, o)"
+)
 CONV = "p = Conv<pads=[1,1,1,1]>(image, filters);"
 BATCH_NORM = "n = BatchNormalization(p, c, c, c, spread);"
 
@@ -89,6 +96,11 @@ FUSED = {
     "layer norm, centred twice": (
         f"{CENTRE} m2 = ReduceMean(x, last); d2 = Sub(x, m2); p = Mul(d2, d2); {SPREAD}"
         "i = Reciprocal(s); y = Mul(i, d)",
+        "layer_norm",
+    ),
+    "layer norm as in Keras": (KERAS, "layer_norm"),
+    "layer norm as in Keras, turned about": (
+        KERAS.replace("i, gamma", "gamma, i").replace("x, f", "f, x").replace("g, o", "o, g"),
         "layer_norm",
     ),
     "layer norm of a sum": ("a = Add(x, r); y = LayerNormalization(a, gamma, beta)", "layer_norm"),
@@ -133,6 +145,10 @@ FUSED = {
         f"{SCORES} a = Add(s, extra); m = Where(keep, zero, lowest); t = Add(a, m); {ATTEND}",
         "where add attention",
     ),
+    "attention, a mask that is a product": (
+        f"{SCORES} b = MatMul(q, relative); a = Add(s, b); t = Add(a, whole_mask); {ATTEND}",
+        "matmul attention",
+    ),
     "attention, heads merged but for the mask": (
         "a = Reshape(q, merged_q); b = Reshape(k, merged); c2 = Reshape(v, merged_v);"
         "kt = Transpose<perm=[0,2,1]>(b); s = MatMul(a, kt); r2 = Reshape(s, parted_scores);"
@@ -146,12 +162,11 @@ FUSED = {
     ),
     "attention, hidden rows are NaN": (
         f"{SCORES} t = Where(keep, s, minus_inf); {ATTEND}",
-        "where attention",
+        "attention",
     ),
     "attention, hidden rows are zeros": (
-        f"{SCORES} m = Where(keep, zero, minus_inf); t = Add(s, m); p = Softmax(t);"
-        "n = IsNaN(p); g = Where(n, zero, p); y = MatMul(g, v)",
-        "where attention",
+        f"{SCORES} m = Where(keep, zero, minus_inf); t = Add(s, m); {GUARD}",
+        "where attention mul sum isnan where",
     ),
     "matmul": ("p = MatMul(x, w); b = Add(beta, p); a = Add(b, r); y = Relu(a)", "matmul"),
     "gemm between reshapes": (
@@ -205,6 +220,9 @@ MISSES = {
         f"m = ReduceMean(r, last); d = Sub(x, m); p = Pow(d, two); {SPREAD} y = Div(d, s)",
         "layer_norm",
     ),
+    "Keras's norm of another": (KERAS.replace("Mul(x, f)", "Mul(r, f)"), "layer_norm"),
+    "Keras's norm with an unweighted mean": (KERAS.replace("Mul(m, f)", "Mul(m, i)"), "layer_norm"),
+    "Keras's norm with no variance": (KERAS.replace("Mul(d, d)", "Mul(x, x)"), "layer_norm"),
     "a norm by another's spread": (f"p = Pow(r, two); {SPREAD} y = Div(x, s)", "rms_norm"),
     "a norm that does not centre": (
         f"{CENTRE} p = Pow(d, two); {SPREAD} y = Div(x, s)",
@@ -227,8 +245,8 @@ MISSES = {
 }
 
 
-def check(folder, text, precision="f32", tolerance=1e-4):
-    result, inputs = lower_text(folder, text, INPUTS, WEIGHTS, precision)
+def check(folder, text, precision="f32", tolerance=1e-4, inputs=INPUTS, weights=WEIGHTS):
+    result, inputs = lower_text(folder, text, inputs, weights, precision)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
@@ -285,3 +303,34 @@ def test_positions_are_not_rounded_to_the_precision(tmp_path):
     text = "n = Size(x); f = Cast<to=1>(n); p = Range(zero, f, one); y = Add(x, p)"
     result, _ = lower_text(tmp_path, text, {"x": np.zeros(4999, np.float32)}, WEIGHTS, "bf16")
     np.testing.assert_array_equal(result.outputs[0], np.arange(4999))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a = MatMul(row, steps); y = Cos(a)",
+        "c = Transpose(steps); r2 = Transpose(row); a = MatMul(c, r2); y = Sin(a)",
+        "a = Gather(angles, places); h = Mul(a, half); y = Cos(h)",
+    ],
+)
+def test_angles_are_not_rounded_to_the_precision(tmp_path, text):
+    steps, row = np.arange(3000, dtype=np.float32)[None], np.array([[1], [0.3]], np.float32)
+    inputs = {"steps": steps, "places": np.array([2999, 1001])}
+    weights = {**WEIGHTS, "row": row, "angles": (row @ steps).T}
+    check(tmp_path, text, "bf16", 1e-3, inputs, weights)
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+@pytest.mark.parametrize("spoiled", "qkv")
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"m = Where(keep, zero, minus_inf); t = Add(s, m); {GUARD}",
+        f"t = Where(keep, s, minus_inf); {GUARD}",
+        f"hidden = Not(keep); t = Where(hidden, minus_inf, s); {ATTEND}",
+    ],
+)
+def test_attention_gives_nan_only_where_the_graph_does(tmp_path, text, spoiled, number):
+    x = INPUTS[spoiled].copy()
+    x[0, 0, 2, 1] = number  # That key is hidden.
+    assert check(tmp_path, SCORES + text, inputs={**INPUTS, spoiled: x}).ops["attention"] == 1

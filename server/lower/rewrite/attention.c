@@ -112,6 +112,23 @@ static const td_shape *masked_shape(const td_builder *b, const path *found) {
   return shape ? shape : td_shape_of(b, found->product);
 }
 
+/* The keys that are seen, if all the masking is one choice between a score and -inf. Unlike a mask
+ * to add, that also hides a score that is NaN. */
+static td_symbol keys_seen(td_builder *b, const path *found) {
+  const step *only = NULL;
+  for (const step *next = found->steps; next < found->steps + found->count; next++) {
+    if (!masks(b, *next)) continue;
+    if (only) return TD_NO_SYMBOL;
+    only = next;
+  }
+  if (!only || !td_is(b, only->node, TD_OP_where) ||
+      !isinf(td_number_of(b, td_operand_of(b, only->node, 3 - only->scores))))
+    return TD_NO_SYMBOL;
+  td_symbol condition = td_operand_of(b, only->node, 0);
+  if (td_dtype_of(b, condition) != TD_BOOL) return TD_NO_SYMBOL;
+  return only->scores == 1 ? condition : TD_APPLY(b, "logical_not", condition);
+}
+
 /* Applies the steps to a mask in place of the scores, and gives it. */
 static td_symbol gather_mask(td_builder *b, const path *found, double *scale) {
   td_dtype dtype = td_dtype_of(b, found->product);
@@ -134,6 +151,8 @@ static td_symbol gather_mask(td_builder *b, const path *found, double *scale) {
     inputs[next.scores] = mask ? mask : td_full(b, dtype, &(td_shape){0}, 0);
     mask = td_apply_like(b, next.node, inputs, 2 + chooses);
   }
+  td_symbol seen = keys_seen(b, found);
+  if (seen) return seen;
   return mask ? td_cast(b, mask, dtype) : TD_NO_SYMBOL;
 }
 
@@ -162,7 +181,18 @@ static td_symbol grouped_like(td_builder *b, td_symbol x, td_shape scores) {
   return td_reshape_to(b, x, &scores);
 }
 
-static td_symbol attend(td_builder *b, td_symbol root, const path *found, bool hidden_is_nan) {
+/* Makes y what it is with zeros for NaN probabilities. Those give 0 * v, summed over the keys. Any
+ * other NaN in y is from a column of v that is not finite, whose sum is NaN too. */
+static td_symbol guard(td_builder *b, td_symbol y, td_symbol v) {
+  int last = td_rank_of(b, y) - 1, heads = TD_MAX(last - 2, 0);
+  /* The heads come after the queries, as attention writes them, so that no copy follows. */
+  y = td_move_axis(b, y, heads, last - 1);
+  v = td_with_float(b, "mul", td_move_axis(b, v, heads, last - 1), 0);
+  td_symbol zeros = td_cast(b, td_reduce_over(b, "sum", v, 1u << heads, true), td_dtype_of(b, y));
+  return td_move_axis(b, TD_APPLY(b, "where", TD_APPLY(b, "isnan", y), zeros, y), last - 1, heads);
+}
+
+static td_symbol attend(td_builder *b, td_symbol root, const path *found, bool guarded) {
   td_symbol q = td_operand_of(b, found->product, 0), k = td_operand_of(b, found->product, 1);
   td_symbol v = td_operand_of(b, root, 1);
   const td_shape *scores = masked_shape(b, found);
@@ -177,9 +207,10 @@ static td_symbol attend(td_builder *b, td_symbol root, const path *found, bool h
   k = unturned && td_is_used_once(b, k) ? without_factor(b, unturned, &scale) : keys_from(b, k);
   td_symbol inputs[] = {q, k, v, gather_mask(b, found, &scale)};
   for (size_t i = 0; i < 3; i++) inputs[i] = grouped_like(b, inputs[i], *scores);
-  td_symbol y = td_apply(
-      b, "attention", inputs, 4,
-      TD_ATTRS(td_float_attr("scale", scale), td_bool_attr("hidden_is_nan", hidden_is_nan)));
+  td_symbol y =
+      td_apply(b, "attention", inputs, 4,
+               TD_ATTRS(td_float_attr("scale", scale), td_bool_attr("hidden_is_nan", true)));
+  if (guarded && td_ok(b)) y = guard(b, y, inputs[2]);
   return td_reshape_to(b, y, td_shape_of(b, root));
 }
 
@@ -196,5 +227,5 @@ td_symbol td_rewrite_attention(td_builder *b, td_symbol root) {
       td_definition_of(b, softmax)->signature->settings.axis != td_rank_of(b, softmax) - 1 ||
       !trace(b, td_operand_of(b, softmax, 0), &found))
     return TD_NO_SYMBOL;
-  return attend(b, root, &found, softmax == weights);
+  return attend(b, root, &found, softmax != weights);
 }

@@ -131,16 +131,48 @@ static td_symbol under_inverse_root(const td_builder *b, td_symbol x) {
   return td_inside(b, td_inside(b, x, TD_OP_reciprocal), TD_OP_sqrt);
 }
 
-/* For a root that is x / sqrt(spread). */
-static td_symbol norm(td_builder *b, td_symbol root, td_symbol x, td_symbol spread) {
-  for (size_t i = 0; i < 2 && td_is(b, spread, TD_OP_add) && td_same_type(b, x, root); i++) {
+/* The y for which spread is mean(y * y) + eps. */
+static td_symbol spread_of(const td_builder *b, td_symbol spread, td_attr *out_eps) {
+  for (size_t i = 0; i < 2 && td_is(b, spread, TD_OP_add); i++) {
     double eps = td_number_of(b, td_operand_of(b, spread, i));
     td_symbol squared = td_inside(b, averaged(b, td_operand_of(b, spread, !i)), TD_OP_square);
-    if (!squared || !(eps >= 0)) continue;
-    td_symbol whole = centred(b, x);
-    if (whole && whole == centred(b, squared) && td_same_type(b, whole, root))
-      return TD_APPLY_WITH(b, "layer_norm", TD_ATTRS(td_float_attr("eps", eps)), whole);
-    if (squared == x) return TD_APPLY_WITH(b, "rms_norm", TD_ATTRS(td_float_attr("eps", eps)), x);
+    *out_eps = td_float_attr("eps", eps);
+    if (squared && eps >= 0) return squared;
+  }
+  return TD_NO_SYMBOL;
+}
+
+/* For a root that is x / sqrt(spread). */
+static td_symbol norm(td_builder *b, td_symbol root, td_symbol x, td_symbol spread) {
+  td_attr eps;
+  td_symbol squared = spread_of(b, spread, &eps), whole = centred(b, x);
+  if (!squared || !td_same_type(b, x, root)) return TD_NO_SYMBOL;
+  if (whole && whole == centred(b, squared) && td_same_type(b, whole, root))
+    return TD_APPLY_WITH(b, "layer_norm", TD_ATTRS(eps), whole);
+  return squared == x ? TD_APPLY_WITH(b, "rms_norm", TD_ATTRS(eps), x) : TD_NO_SYMBOL;
+}
+
+/* What product is factor times. */
+static td_symbol cofactor(const td_builder *b, td_symbol product, td_symbol factor) {
+  for (size_t i = 0; i < 2 && td_is(b, product, TD_OP_mul); i++)
+    if (td_operand_of(b, product, i) == factor) return td_operand_of(b, product, !i);
+  return TD_NO_SYMBOL;
+}
+
+/* For a root that is x * f + (bias - mean(x) * f), where f is weight / sqrt(spread), as in Keras.
+ */
+static td_symbol expanded_norm(td_builder *b, td_symbol root, td_symbol scaled, td_symbol shift) {
+  td_symbol bias = td_inside(b, shift, TD_OP_sub);
+  for (size_t i = 0; i < 4 && bias && td_is(b, scaled, TD_OP_mul); i++) {
+    td_symbol x = td_operand_of(b, scaled, i / 2), f = td_operand_of(b, scaled, !(i / 2));
+    td_symbol spread = under_inverse_root(b, td_operand_of(b, f, i % 2));
+    td_attr eps;
+    if (!td_is(b, f, TD_OP_mul) || !td_same_type(b, x, root) ||
+        x != averaged(b, cofactor(b, td_operand_of(b, shift, 1), f)) ||
+        x != centred(b, spread_of(b, spread, &eps)))
+      continue;
+    td_symbol y = TD_APPLY_WITH(b, "layer_norm", TD_ATTRS(eps), x);
+    return TD_APPLY(b, "add", TD_APPLY(b, "mul", y, td_operand_of(b, f, !(i % 2))), bias);
   }
   return TD_NO_SYMBOL;
 }
@@ -175,6 +207,8 @@ td_symbol td_rewrite_formula(td_builder *b, td_symbol root) {
   if (td_is(b, root, TD_OP_div)) found = norm(b, root, first, td_inside(b, second, TD_OP_sqrt));
   if (multiplies) found = norm(b, root, first, under_inverse_root(b, second));
   if (multiplies && !found) found = norm(b, root, second, under_inverse_root(b, first));
+  if (td_is(b, root, TD_OP_add)) found = expanded_norm(b, root, first, second);
+  if (td_is(b, root, TD_OP_add) && !found) found = expanded_norm(b, root, second, first);
   search at = {b, .root = root};
   if (!found && find_gate(&at, root, 0)) found = TD_APPLY(b, activations[at.row].op, at.x);
   return found;

@@ -30,10 +30,11 @@ static td_symbol narrowed(td_builder *b, td_symbol x, td_dtype precision, bool i
 }
 
 /* An op that only moves elements follows its data. */
-static bool is_better_narrow(const td_builder *b, const td_definition *node, td_dtype precision) {
+static bool is_better_narrow(td_builder *b, const td_definition *node, td_dtype precision) {
   if (node->at_full_precision) return false;
   switch (node->op->id) {
-    case TD_OP_matmul:
+    /* An outer product, as of positions and rotary frequencies, is elementwise work. */
+    case TD_OP_matmul: return td_extent_of(b, node->inputs[0], -1) > 1;
     case TD_OP_conv:
     case TD_OP_attention:
     case TD_OP_layer_norm:
