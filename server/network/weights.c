@@ -11,6 +11,7 @@ typedef enum { UNUSED, PLAIN, MATRIX, TRANSPOSED_MATRIX, FILTERS, GROUPED_FILTER
 
 /* A list of axes or extents is rarely data, and is then copied into the variant. */
 enum { MAX_LISTED = TD_MAX_RANK };
+enum { SPARE_ELEMENTS = 1 << 16 }; /* Of padding, which any weight may have. */
 
 static int64_t int_attribute(const td_layer *layer, const char *name, int64_t absent) {
   const td_onnx_attribute *found = td_find_attribute(layer->attributes, name);
@@ -151,11 +152,20 @@ static td_status narrow(td_network *network, td_onnx_tensor *tensor, td_error *e
   return TD_OK;
 }
 
+/* A few long columns would grow to the width of a panel. */
+static bool is_worth_packing(const td_onnx_tensor *tensor, int width) {
+  form wanted = (form)tensor->wanted_as;
+  if (!width || wanted == PLAIN || wanted == GROUPED_FILTERS) return false;
+  int64_t count = td_shape_count(&tensor->type.shape);
+  int64_t columns = tensor->type.shape.extents[wanted == MATRIX];
+  return td_panels_count(count / columns, columns, width) <= 2 * count + SPARE_ELEMENTS;
+}
+
 static td_status arrange(td_network *network, td_onnx_tensor *tensor, td_error *err) {
   const td_network_options *options = &network->options;
   form wanted = (form)tensor->wanted_as;
   bool single = tensor->type.dtype == TD_F32, narrows = single && options->precision != TD_F32;
-  if (single && !narrows && options->panel_width && wanted != PLAIN && wanted != GROUPED_FILTERS)
+  if (single && !narrows && is_worth_packing(tensor, options->panel_width))
     return pack(network, tensor, err);
   if (wanted == FILTERS || wanted == GROUPED_FILTERS)
     TD_TRY(put_channels_last(network, tensor, err));

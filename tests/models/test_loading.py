@@ -257,6 +257,14 @@ def test_a_weight_serves_as_both_factors_and_as_an_output(tmp_path):
     np.testing.assert_array_equal(z, square)
 
 
+@pytest.mark.parametrize("text", ["y = MatMul(x, column)", "y = Gemm<transB=1>(x, row)"])
+def test_a_thin_weight_is_not_padded_to_many_times_its_size(tmp_path, text):
+    row = TABLE.reshape(1, -1)
+    result, _ = lower_text(tmp_path, text, {"x": row}, {"row": row, "column": row.T})
+    np.testing.assert_allclose(result.outputs[0], row @ row.T, rtol=1e-4)
+    assert result.weight_bytes == row.nbytes
+
+
 def test_a_huge_fill_is_never_written_out(tmp_path):
     text = "f = ConstantOfShape<value = float[1] {7}>(s); c = Slice(f, a, b); y = Add(x, c)"
     weights = {"s": [1 << 40], "a": [5], "b": [7]}

@@ -37,6 +37,7 @@ WEIGHTS = {
     "middle": np.array([1]),
     "w": floats(8, 8),
     "relative": floats(4, 6),
+    "positions": floats(2, 5, 8),
     "gamma": floats(8),
     "beta": floats(8),
     "column": floats(5, 1),
@@ -104,6 +105,14 @@ FUSED = {
         "layer_norm",
     ),
     "layer norm of a sum": ("a = Add(x, r); y = LayerNormalization(a, gamma, beta)", "layer_norm"),
+    "layer norm of a constant and an input": (
+        "a = Add(positions, x); y = LayerNormalization(a, gamma, beta)",
+        "layer_norm",
+    ),
+    "rms norm of a constant and an input": (
+        "a = Add(positions, x); y = RMSNormalization(a, gamma)",
+        "rms_norm",
+    ),
     "rms norm": (
         f"p = Pow(x, two); {SPREAD} i = Div(one, s); n = Mul(x, i); y = Mul(gamma, n)",
         "rms_norm",

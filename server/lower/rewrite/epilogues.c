@@ -73,7 +73,10 @@ static td_symbol take_in_sum(td_builder *b, td_symbol norm) {
   if (!x || !td_is_used_once(b, sum) || td_operand_of(b, norm, residual) ||
       !td_same_type(b, x, norm) || !td_same_type(b, y, norm))
     return TD_NO_SYMBOL;
-  return with_input(b, with_input(b, norm, 0, x, NULL), residual, y, NULL);
+  /* In one step, since the norm of a constant x alone would be computed at once. */
+  td_symbol inputs[] = {x, td_operand_of(b, norm, WEIGHT), td_operand_of(b, norm, BIAS), y};
+  inputs[residual] = y;
+  return td_apply_like(b, norm, inputs, residual + 1);
 }
 
 /* A Gemm has its rows merged and then split again. Splitting them first lets what follows in. */
