@@ -49,7 +49,7 @@ END
 done
 chmod +x "$stage"/bin/*
 
-cp "$root"/client/python/src/tensord/*.py "$stage/python/tensord"
+(cd "$root/client/python/src" && find tensord -name "*.py" -exec cp --parents -t "$stage/python" {} +)
 protoc -I"$root/proto" --descriptor_set_out="$stage/python/tensord/compute.binpb" \
   tensord/v1/compute.proto inference/v2/inference.proto
 cp "$root"/tests/{conftest.py,pytest.ini} "$stage/tests"

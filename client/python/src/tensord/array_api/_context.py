@@ -1,0 +1,57 @@
+"""Which client a function of the namespace uses, and how it builds an op there.
+
+A function follows its array arguments, then its ``device``, and only then the default client.
+"""
+
+import threading
+from typing import Any
+
+from .._array import Array
+from .._builder import Builder
+from .._client import Client, connect
+
+_lock = threading.Lock()
+_client: Client | None = None
+
+
+def get_client() -> Client:
+    """The client on which new arrays are made. Unless one was set, it is ``tensord.connect()``."""
+    global _client
+    with _lock:
+        if _client is None:
+            _client = connect()
+        return _client
+
+
+def set_client(client: Client | None, /) -> Client | None:
+    """Makes new arrays on this client, in every thread, and returns the one that it replaces.
+
+    Arrays that exist stay with their own. After None, the next array connects to TENSORD_ADDR.
+    """
+    global _client
+    if client is not None and not isinstance(client, Client):
+        raise TypeError(f"expected a tensord.Client or None, got {type(client).__name__}")
+    with _lock:
+        previous, _client = _client, client
+    return previous
+
+
+def builder_for(*arguments: object, device: str | None = None) -> Builder:
+    """The builder of the first array among the arguments, or else the default client's."""
+    for each in arguments:
+        if isinstance(each, Array):
+            return each._builder
+    return get_client()._builder
+
+
+def op(name: str, /, *inputs: object, device: str | None = None, **attrs: object) -> Array:
+    """The lazy result of one op. An attribute that is None is left out."""
+    builder = builder_for(*inputs, device=device)
+    return Array(builder, builder.apply(name, inputs, attrs))
+
+
+def array(x: Any, /, *beside: object) -> Array:
+    """x if it is an array, or else an array of its elements on the client of those beside it."""
+    if isinstance(x, Array):
+        return x
+    return Array(builder := builder_for(*beside), builder.apply("slice", (x,), {}))
