@@ -1,7 +1,8 @@
 """Builds lazy values from ops and from what people pass to them."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,27 @@ from . import _arguments, _call, _graph, _replies, _schema, _transfer, _wire
 from ._deadline import Deadline
 from ._error import Error, invalid
 from ._evaluation import Evaluation
-from ._graph import SMALL_BYTES, Absent, Node, Operand, Value
+from ._graph import (
+    LOOK_AT_BYTES,
+    LOOK_AT_NODES,
+    SMALL_BYTES,
+    Absent,
+    Node,
+    Operand,
+    Recipe,
+    Value,
+    derive,
+)
 from ._replies import Op
 from ._session import Handle, Session
 from ._signature import Signature
 
 _NO_DEADLINE = Deadline(None)
+
+_MOST_REMEMBERED = 8192
+_LONGEST_KEY, _LONGEST_HEAD_BYTES = 32, 1024
+# No two of different types are equal, which 1, 1.0 and True would be.
+_PLAIN_ATTRIBUTES = frozenset((int, str, type, type(None)))
 
 
 class Holder:
@@ -33,6 +49,8 @@ class Builder:
         self.session = session
         self._device = device
         self._signatures: dict[str, Signature] = {}
+        self._recipes: dict[Hashable, Recipe] = {}
+        self._views: dict[Hashable, tuple[Recipe, ...]] = {}
 
     def __del__(self) -> None:
         self.session.abandon()
@@ -49,9 +67,11 @@ class Builder:
         return [_replies.op_from(op) for op in _wire.parse(_schema.ListOpsReply, reply).ops]
 
     def learn_ops(self, deadline: Deadline) -> None:
-        """Fetches the registry once, so that building an expression needs no round trip."""
+        """Fetches the registry once, and opens the session. Building an expression then needs no
+        round trip, and reading it only one."""
         if not self._signatures:
             ops = self.list_ops(None, deadline)
+            self.session.open(deadline)
             signatures = zip(ops, map(Signature, ops), strict=True)
             self._signatures = {n: each for op, each in signatures for n in (op.name, *op.aliases)}
 
@@ -61,8 +81,84 @@ class Builder:
             raise invalid("the array belongs to another client; pass its .numpy()")
         return array._value
 
-    def apply(self, op: str, inputs: Sequence[object], attrs: Mapping[str, object]) -> Value:
-        """The lazy result of an op. It no longer depends on the caller's host arrays."""
+    def apply(self, op: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Value:
+        """The lazy result of an op. It no longer depends on the caller's host arrays.
+
+        A use that differs from an earlier one only in its elements and numbers is not checked
+        again. So a rule may ask of a weak number only its kind, and which integer dtypes hold it.
+        """
+        parts: list[object] = [op]
+        operands: list[Operand] = []
+        for each in inputs:
+            kind = type(each)
+            if kind is float or kind is bool or kind is complex:
+                parts.append(kind)
+            elif kind is int:
+                parts.append(each.bit_length() if each >= 0 else ~(~each).bit_length())
+            elif isinstance(each, Holder) and each._builder is self:
+                each = each._value
+                parts.append(each.form)
+            elif (each := _small_leaf(each)) is not None:
+                parts.append(each.form)
+            else:
+                return self._bounded(self._check_and_apply(op, inputs, attrs))
+            operands.append(each)
+        if attrs:
+            for name, each in attrs.items():
+                parts += name, each if type(each) in _PLAIN_ATTRIBUTES else _attribute_key(each)
+
+        key = tuple(parts)
+        try:
+            value = derive(self._recipes[key], operands)
+        except (KeyError, TypeError):  # A part that has no hash is not to be remembered.
+            value = None
+        if value is None:
+            value = self._check_and_apply(op, inputs, attrs)
+            self._remember(key, value, len(inputs))
+        if value.nodes > LOOK_AT_NODES or value.held > LOOK_AT_BYTES:
+            return self._bounded(value)
+        return value
+
+    def view(
+        self, source: Value, key: Hashable, build: Callable[..., Holder], *given: Any
+    ) -> Value:
+        """The value of ``build(*given)``, a few ops that take nothing but the source.
+
+        The key must say all that they depend on besides its form, and they are then repeated
+        without the call. NumPy's views cost so little that even `apply` is slow beside them.
+        """
+        recipes = self._views.get((source.form, key))
+        if recipes is None:
+            value = build(*given)._value
+            if (recipes := _recipes_between(source, value)) is not None:
+                _store(self._views, (source.form, key), recipes)
+            return value
+        for recipe in recipes:
+            source = derive(recipe, (source,))
+        if source.nodes > LOOK_AT_NODES or source.held > LOOK_AT_BYTES:
+            return self._bounded(source)
+        return source
+
+    def _remember(self, key: tuple[Any, ...], value: Value, count: int) -> None:
+        node = value.state
+        if (
+            isinstance(node, Node)
+            and len(node.inputs) == count  # Or else an input stood for an attribute.
+            and self._signatures[key[0]].is_local
+            and len(key) <= _LONGEST_KEY
+            and len(node.head) <= _LONGEST_HEAD_BYTES
+        ):
+            with contextlib.suppress(TypeError):
+                _store(self._recipes, key, node.recipe)
+
+    def _bounded(self, value: Value) -> Value:
+        if _graph.is_overgrown(value):
+            self.evaluation(None, None, _NO_DEADLINE).keep([value])
+        return value
+
+    def _check_and_apply(
+        self, op: str, inputs: Sequence[object], attrs: Mapping[str, object]
+    ) -> Value:
         value, borrowed = self.borrow(op, inputs, attrs, _NO_DEADLINE)
         for leaf in borrowed:
             assert isinstance(leaf.state, np.ndarray)
@@ -71,8 +167,6 @@ class Builder:
             else:
                 device = _likely_device(value)
                 leaf.settle(_transfer.put(self.session, leaf.state, None, device, _NO_DEADLINE))
-        if _graph.is_overgrown(value):
-            self.evaluation(None, None, _NO_DEADLINE).keep([value])
         return value
 
     def borrow(
@@ -85,12 +179,13 @@ class Builder:
         try:
             inputs, plain = signature.bind(inputs, attrs)
             operands = tuple([self._operand(x, i, borrowed) for i, x in enumerate(inputs)])
-            node = Node(signature.head(plain), operands)
+            head = signature.head(plain)
             result = signature.infer(operands, plain) if signature.is_local else None
         except Error as error:
             raise Error(f"{op}: {error}", error.code, error.reason) from error.__cause__
         dtype, shape = result or self._ask_type(op, operands, plain, deadline)
-        return Value(dtype, shape, node), list(borrowed.values())
+        recipe = _graph.recipe(head, _graph.form_of(dtype, shape), signature.making)
+        return derive(recipe, operands), list(borrowed.values())
 
     def _look_up(self, op: str, deadline: Deadline) -> Signature:
         if not _arguments.text(op, "the op's name"):
@@ -125,6 +220,48 @@ class Builder:
         request = _wire.join(_call.encode_request(op, blanks, attrs, None, None, True))
         trial = _call.decode_dry_run(self.session.channel.request("Call", request, deadline))
         return trial.dtype, trial.shape
+
+
+def _store(memory: dict[Hashable, Any], key: Hashable, item: object) -> None:
+    if len(memory) >= _MOST_REMEMBERED:
+        memory.clear()
+    memory[key] = item
+
+
+def _small_leaf(given: Any) -> Value | None:
+    """A copy of a small NumPy array or scalar, if it is one that needs no further look."""
+    if (type(given) is np.ndarray or isinstance(given, np.generic)) and given.nbytes <= SMALL_BYTES:
+        try:
+            return Value(given.dtype, given.shape, np.array(given))
+        except Error:
+            return None
+    return None
+
+
+def _attribute_key(value: Any) -> object:
+    """Equal only to that of a value which means the same. One that is not plain has no hash."""
+    kind = type(value)
+    if kind is tuple or kind is list:
+        for item in value:
+            if type(item) is not int:
+                return []
+        return tuple(value)
+    if kind is bool or kind is float:
+        return kind, repr(value)  # 0.0 equals -0.0, and NaN equals nothing.
+    return (np.dtype, kind) if isinstance(value, np.dtype) and value.isnative else []
+
+
+def _recipes_between(source: Value, value: Value) -> tuple[Recipe, ...] | None:
+    recipes: list[Recipe] = []
+    while value is not source:
+        node = value.state
+        if not isinstance(node, Node) or len(node.inputs) != 1:
+            return None
+        if not isinstance(behind := node.inputs[0], Value):
+            return None
+        recipes.append(node.recipe)
+        value = behind
+    return tuple(reversed(recipes))
 
 
 def _blank(operand: Operand) -> object:

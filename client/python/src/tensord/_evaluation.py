@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arguments, _call, _graph, _program, _transfer, _wire
+from . import _arguments, _call, _checkpoints, _graph, _program, _transfer, _wire
 from ._deadline import Deadline
 from ._error import invalid
 from ._graph import SMALL_BYTES, Node, Value
@@ -94,7 +94,9 @@ class Evaluation:
             if leaf.nbytes > room // 8:
                 self._upload(leaf)
 
-        goals = dict.fromkeys(_graph.checkpoints(order), Goal.KEEP) | dict.fromkeys(values, goal)
+        goals = dict.fromkeys(_checkpoints.choose(order, leaves), Goal.KEEP) | dict.fromkeys(
+            values, goal
+        )
         steps = list(order.items())
         readers = Counter(id(each) for _, node in steps for each in node.inputs)
         del order, leaves  # A value that no later step holds can then be freed.

@@ -1,11 +1,12 @@
 """Lazy expressions: values, the nodes that make them, and when to stop being lazy."""
 
 import enum
+import functools
 import itertools
 import math
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,26 +19,66 @@ SMALL_BYTES = 64 * 1024
 
 # A value's sums count a shared part once for each path to it, so they only say when to look. What
 # a look finds must then pass the lower bar.
-_LOOK_AT_NODES, _CUT_AT_NODES = 1024, 256
-_LOOK_AT_BYTES, _CUT_AT_BYTES = 32 << 20, 16 << 20
+LOOK_AT_NODES, _CUT_AT_NODES = 1024, 256
+LOOK_AT_BYTES, _CUT_AT_BYTES = 32 << 20, 16 << 20
 _CUT_AT_ORPHANS = 5
 _DEEPEST = 4096
-
-_CHECKPOINT_DEPTH = 32
-_MOST_CHECKPOINTS = 16
 
 _SERIAL_NUMBERS = itertools.count()
 
 
+class Form:
+    """A dtype with a shape. Equal ones are mostly one object, which makes it a cheap key."""
+
+    __slots__ = ("dtype", "dtype_name", "nbytes", "shape", "size")
+
+    def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+        self.dtype_name = _dtypes.name_of(dtype)
+        self.dtype = _dtypes.from_name(self.dtype_name)
+        self.shape = shape
+        self.size = math.prod(shape)
+        self.nbytes = self.size * self.dtype.itemsize
+
+
+form_of = functools.lru_cache(maxsize=4096)(Form)
+
+
+class Making(enum.Enum):
+    """How the daemon comes by an op's elements."""
+
+    VIEW = enum.auto()  # They are its input's.
+    FUSED = enum.auto()  # Each follows from few others, and may never be stored.
+    WHOLE = enum.auto()  # They are dear, or are stored in any case.
+
+
+class Recipe(NamedTuple):
+    """All of an op's use that does not depend on which arrays it is given.
+
+    Attributes:
+        head: Its Node message, without the inputs.
+        form: That of its result.
+        width: The result's size if it is made whole, or else 0.
+    """
+
+    head: bytes
+    form: Form
+    making: Making
+    width: int
+
+
+def recipe(head: bytes, form: Form, making: Making) -> Recipe:
+    """Fills in the rest."""
+    return Recipe(head, form, making, form.size if making is Making.WHOLE else 0)
+
+
 class Node:
-    """An op with its inputs. ``head`` is its Node message, all but those."""
+    """An op with its inputs. `derive` makes it."""
 
-    __slots__ = ("head", "inputs", "ran")
-
-    def __init__(self, head: bytes, inputs: "tuple[Operand, ...]") -> None:
-        self.head = head
-        self.inputs = inputs
-        self.ran = False
+    __slots__ = ("head", "inputs", "ran", "recipe")
+    head: bytes
+    inputs: "Sequence[Operand]"
+    ran: bool
+    recipe: Recipe
 
 
 class Value:
@@ -50,19 +91,20 @@ class Value:
         waiting: The nodes that read it and have never run.
         depth, nodes, held: The longest path, the nodes and the bytes of leaves behind it, at most.
         oldest: The serial number of the first of those nodes.
-        widest: The elements of its largest leaf.
+        widest: The elements of its largest leaf, or of the largest value that is made whole.
+        made_by: The recipe, if the client has chosen to keep it.
     """
 
     __slots__ = (
         "depth",
         "dtype",
-        "dtype_name",
+        "form",
         "held",
+        "made_by",
         "nodes",
         "oldest",
         "owner",
         "shape",
-        "size",
         "state",
         "waiting",
         "widest",
@@ -70,44 +112,40 @@ class Value:
     depth: int
     nodes: int
     held: int
-    oldest: int
     widest: int
+    state: "State"
 
-    def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...], state: "State") -> None:
-        self.dtype_name = _dtypes.name_of(dtype)
-        self.dtype = _dtypes.from_name(self.dtype_name)
+    def __init__(
+        self, dtype: np.dtype[Any], shape: tuple[int, ...], state: "Handle | NDArray[Any]"
+    ) -> None:
+        """Makes a leaf. `derive` makes the others."""
+        self.form = form = form_of(dtype, shape)
+        self.dtype = form.dtype
         self.shape = shape
-        self.size = math.prod(shape)
         self.owner: weakref.ref[Any] | None = None
-        self.waiting = 0
-        self.state = state
-        self.oldest = 0
-        if not isinstance(state, Node):
-            self.settle(state)
-            return
-        depth = nodes = held = widest = 0
-        oldest = serial = next(_SERIAL_NUMBERS)
-        for each in state.inputs:
-            if isinstance(each, Value):
-                each.waiting += 1
-                nodes += each.nodes
-                held += each.held
-                depth = each.depth if each.depth > depth else depth
-                widest = each.widest if each.widest > widest else widest
-                if each.nodes and each.oldest < oldest:
-                    oldest = each.oldest
-        self.oldest, self.held, self.widest = oldest, held, widest
-        self.depth, self.nodes = depth + 1, min(nodes, serial - oldest) + 1
+        self.made_by: Recipe | None = None
+        self.waiting = self.oldest = 0
+        self.settle(state)
+
+    @property
+    def dtype_name(self) -> str:
+        """The protocol's name for its dtype."""
+        return self.form.dtype_name
+
+    @property
+    def size(self) -> int:
+        """The number of its elements."""
+        return self.form.size
 
     @property
     def nbytes(self) -> int:
         """The size of its elements."""
-        return self.size * self.dtype.itemsize
+        return self.form.nbytes
 
     def settle(self, state: "Handle | NDArray[Any]") -> None:
         """Makes it a leaf, which lets go of all that was behind it."""
         self.state = state
-        self.depth, self.nodes, self.held, self.widest = 0, 0, self.nbytes, self.size
+        self.depth, self.nodes, self.held, self.widest = 0, 0, self.form.nbytes, self.form.size
 
     def is_owned(self) -> bool:
         """Whether its array is alive."""
@@ -126,6 +164,43 @@ class Absent(enum.Enum):
 
 State = Node | Handle | NDArray[Any]
 Operand = Value | bool | int | float | Absent
+
+
+_new = object.__new__
+
+
+def derive(recipe: Recipe, inputs: Sequence[Operand]) -> Value:
+    """A lazy value. Every op that is built comes through here, so it calls no constructor."""
+    node, value = Node(), _new(Value)
+    node.head, form, _, widest = node.recipe = recipe
+    node.inputs = inputs
+    node.ran = False
+    depth = nodes = held = 0
+    oldest = serial = next(_SERIAL_NUMBERS)
+    for each in inputs:
+        if type(each) is Value:
+            each.waiting += 1
+            held += each.held
+            if each.widest > widest:
+                widest = each.widest
+            if each.nodes:
+                nodes += each.nodes
+                if each.depth > depth:
+                    depth = each.depth
+                if each.oldest < oldest:
+                    oldest = each.oldest
+    value.state = node
+    value.form = form
+    value.dtype = form.dtype
+    value.shape = form.shape
+    value.owner = value.made_by = None
+    value.waiting = 0
+    value.oldest = oldest
+    value.held = held
+    value.widest = widest
+    value.depth = depth + 1
+    value.nodes = (nodes if nodes < serial - oldest else serial - oldest) + 1
+    return value
 
 
 def walk(roots: Sequence[Value]) -> tuple[dict[Value, Node], list[Value]]:
@@ -154,36 +229,14 @@ def is_overgrown(value: Value) -> bool:
 
     That is many nodes, or many bytes in leaves that nothing else needs, as in a sum over batches.
     """
-    if value.nodes <= _LOOK_AT_NODES and value.held <= _LOOK_AT_BYTES:
+    if value.nodes <= LOOK_AT_NODES and value.held <= LOOK_AT_BYTES:
         return False
     if value.is_spread() and value.depth < _DEEPEST:
         return False
     order, leaves = walk([value])
     orphans = [leaf.nbytes for leaf in leaves if not leaf.is_owned()]
-    if value.nodes > _LOOK_AT_NODES and len(order) > _CUT_AT_NODES:
+    if value.nodes > LOOK_AT_NODES and len(order) > _CUT_AT_NODES:
         return True
     value.nodes, value.held = len(order), sum(leaf.nbytes for leaf in leaves)
     value.depth = min(value.depth, len(order))
     return len(orphans) >= _CUT_AT_ORPHANS and sum(orphans) > _CUT_AT_BYTES
-
-
-def checkpoints(order: dict[Value, Node]) -> list[Value]:
-    """The values of a program that are worth keeping, although nobody has asked for them.
-
-    They end long chains and will be wanted again. Without them, a loop that reads something at each
-    step would compute its state from the start each time.
-    """
-    for node in order.values():
-        if not node.ran:
-            node.ran = True
-            for each in node.inputs:
-                if isinstance(each, Value):
-                    each.waiting -= 1
-    wanted = [
-        value
-        for value in order
-        if value.depth >= _CHECKPOINT_DEPTH
-        and (value.waiting > 0 or value.is_owned())
-        and not value.is_spread()
-    ]
-    return wanted[-_MOST_CHECKPOINTS:]

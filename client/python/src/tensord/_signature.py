@@ -8,13 +8,14 @@ import numpy as np
 
 from . import _arguments, _dtypes, _routine_rules, _schema, _shape_rules, _type_rules
 from ._error import Error, invalid
-from ._graph import Absent, Operand, Value
+from ._graph import Absent, Making, Operand, Value
 from ._replies import Op, OpInput
 
 _MAX_RANK = 16
 _MOST_HEADS = 256
 _ATTRIBUTE_TYPES = {"number", "bool", "dtype", "axes", "integer", "integers", "choice"}
 _MOST_VARIADIC = 65536
+_VIEWS = ("reshape", "permute_dims", "broadcast_to", "slice")
 _INDEX_BOUNDS = (-(2**63), 2**63 - 1, "i64")
 
 
@@ -32,6 +33,9 @@ class Signature:
         self._numbers = [attr.name for attr in op.attrs if attr.type == "number"]
         self._head: bytes = _schema.Node(op=op.name).SerializeToString()
         self._heads: dict[str, bytes] = {}
+        self.making = Making.VIEW if op.shape_rule in _VIEWS else Making.WHOLE
+        if op.shape_rule in ("broadcast", "tensor_scalar", "scalars", "reduce", "reduce_one"):
+            self.making = Making.FUSED
         self.is_local = (
             op.type_rule in _type_rules.RULES
             and (op.shape_rule in _shape_rules.RULES or self._routine is not None)
