@@ -40,13 +40,15 @@ def test_an_operator_takes_anything_on_either_side(td, function):
 
 
 @pytest.mark.parametrize("name", ["iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow"])
-def test_an_in_place_operator_keeps_the_dtype_and_changes_no_other_array(td, name):
+def test_an_in_place_operator_keeps_the_dtype_and_changes_no_earlier_expression(td, name):
     function, other = getattr(operator, name), np.array([2, 1, 2])
     for dtype in (np.float32, ml_dtypes.bfloat16, *([] if name == "itruediv" else [np.int8])):
         a = np.array([[1, 2, 4], [8, 2, 1]], dtype)
         x, wide = td.put(a), other if dtype is np.int8 else other.astype(float)
-        assert_same(function(x, wide), function(a.astype(wide.dtype), wide).astype(dtype), dtype)
-        assert_same(x, a)
+        earlier = -x
+        assert function(x, wide) is x
+        assert_same(x, function(a.astype(wide.dtype), wide).astype(dtype), dtype)
+        assert_same(earlier, -a)
     assert_same(function(td.put(3), other * 1.0), function(np.int64(3), other * 1.0))
 
 
@@ -130,17 +132,11 @@ def test_conversions(td):
     assert 16 in x and 17 not in x and "a" not in x
     assert (f"{x.mean():.2f}", str(x + 0)) == ("4.50", str(GRID))
     assert float(x.astype(ml_dtypes.bfloat16).max()) == 16
-    assert copy.copy(x) is x and copy.deepcopy([x])[0] is x
+    for other in (copy.copy(x), copy.deepcopy([x])[0]):
+        other += 1
+        assert_same(other - 1, GRID)
+    assert_same(x, GRID)
     assert operator.eq(x, None) is False
-
-
-def test_repr_says_what_is_known_without_asking(td):
-    x = td.put(GRID)
-    y = x[0, 0] * 0.5
-    assert repr(x) == "<tensord.Array int64 (2, 3, 4) on cpu>"
-    assert repr(y) == "<tensord.Array float64 (4,) lazy>"
-    y.numpy()
-    assert repr(y) == "<tensord.Array float64 (4,) [-3.5, -3. , -2.5, -2. ]>"
 
 
 @pytest.mark.parametrize(
@@ -172,9 +168,7 @@ def test_repr_says_what_is_known_without_asking(td):
         ("x[..., ...]", IndexError, "single ellipsis"),
         ("x[::0]", IndexError, "cannot be zero"),
         ("x[0.5:]", IndexError, "must be integers"),
-        ("x[[0, 1]]", IndexError, "got list"),
-        ("x[True]", IndexError, "got bool"),
-        ("x[x > 0]", IndexError, "got Array"),
+        ("x['a']", IndexError, "got str"),
         ("x + 'a'", TypeError, "unsupported operand"),
         ("bool(x)", ValueError, "not one number"),
         ("float(x)", TypeError, "not one number"),

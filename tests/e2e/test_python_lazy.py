@@ -51,7 +51,7 @@ def test_building_is_free_and_reading_is_one_round_trip_once(td, calls, host):
     x = td.put(host)
     calls.take()
     y = td.op("relu", x * 1.5 - 1)[::-1] * x
-    assert (y.dtype, y.shape, y.device, calls.take()) == (host.dtype, host.shape, None, [])
+    assert (y.dtype, y.shape, y.resident_on, calls.take()) == (host.dtype, host.shape, None, [])
     wanted = np.maximum(host * 1.5 - 1, 0)[::-1] * host
     first = y.numpy()
     assert "cast" not in [node.op for node in programs(calls)[0].nodes]
@@ -72,7 +72,7 @@ def test_the_plan_shows_one_fused_group_and_computes_nothing(td):
     assert trial.plan.count("group ") == 1 and trial.peak_bytes < LARGE.nbytes
     assert td.plan(total, a > b, a).shapes == ((), LARGE.shape)
     assert td.call("sum", a, dry_run=True).shape == ()
-    assert "lazy" in repr(total)
+    assert total.resident_on is None
     failure(a.plan, "nothing to plan")
 
 
@@ -82,7 +82,12 @@ def test_several_are_kept_or_read_by_one_program(td, calls):
     shared = x * 2
     y, z = shared + 1, shared.sum()
     td.keep(y, z, y, x)
-    assert (calls.take(), y.device, z.device, shared.device) == (["Run"], "cpu", "cpu", None)
+    assert (calls.take(), y.resident_on, z.resident_on, shared.resident_on) == (
+        ["Run"],
+        "cpu",
+        "cpu",
+        None,
+    )
     assert (y.keep() is y, calls.take()) == (True, [])
     low, high, again = td.get(least := y.min(), y.max() + z, least)
     assert (low, high, again) == (1, LARGE[-1] * 2 + 1 + LARGE.sum() * 2, 1)
@@ -221,8 +226,8 @@ def test_a_loop_is_never_cut_at_a_large_broadcast(td):
     for _ in range(400):
         square = column - column.T
         column = column + abs(square).max(axis=1, keepdims=True) + 1
-        assert square.device is None
-    assert float(column.max()) == 400 and square.device is None
+        assert square.resident_on is None
+    assert float(column.max()) == 400 and square.resident_on is None
 
 
 def test_the_deepest_chain_is_collected_without_recursion(td, daemon):
@@ -230,7 +235,7 @@ def test_the_deepest_chain_is_collected_without_recursion(td, daemon):
     x = x + x.T
     for _ in range(4000):
         x = -x
-    assert x.device is None
+    assert x.resident_on is None
     del x
     wait_for_resident(daemon.address, 0)
 

@@ -42,7 +42,7 @@ def td(daemon):
 def test_an_array_comes_back_equal(td, array):
     x = td.put(array)
     got = x.numpy()
-    assert (x.dtype, x.shape, x.device) == (got.dtype, array.shape, "cpu")
+    assert (x.dtype, x.shape, x.resident_on) == (got.dtype, array.shape, "cpu")
     assert got.dtype.name == array.dtype.name and np.array_equal(got, array)
     assert got.flags.owndata and got.flags.writeable and got.flags.c_contiguous
 
@@ -174,17 +174,18 @@ def test_an_expression_over_the_limit_of_a_message_runs_in_parts(td, daemon):
 def test_devices(tmp_path):
     with Puppet(tmp_path).serving() as (daemon, _):
         with tensord.connect(daemon.address, device="cuda:1") as td:
-            assert td.put(BLOCK).device == "cuda:1"
-            assert (td.put(1, device="cpu") + 1).plan().device == "cuda:1"
+            x, y = td.put(BLOCK), td.put(1, device="cpu")
+            assert (x.device, x.resident_on, y.device) == ("cuda:1", "cuda:1", "cpu")
+            assert [each.plan().device for each in (x + y, y + x)] == ["cuda:1", "cpu"]
 
         with tensord.connect(daemon.address) as td:
             x = td.put(BLOCK, name="w")
-            assert x.device.startswith("cuda:")
+            assert x.device == "auto" and x.resident_on.startswith("cuda:")
             y = (x.to_device("cpu") + 1).keep()
-            assert (y.device, (y * BLOCK).keep().device) == ("cpu", "cpu")
+            assert (y.resident_on, (y * BLOCK).keep().resident_on) == ("cpu", "cpu")
             td.move(y, "cuda:1")
             td.move("w", "cpu")
-            assert (y.device, td.ls("w")[0].device) == ("cuda:1", "cpu")
+            assert (y.device, y.resident_on, td.ls("w")[0].device) == ("cuda:1", "cuda:1", "cpu")
             assert (y * 2).plan().device == "cuda:1"
             assert np.array_equal((y - td.ref("w")).numpy(device="cpu"), np.ones_like(BLOCK))
             assert failure(lambda: td.move(y, "cuda:9"))[1] == "NO_DEVICE"

@@ -1,5 +1,7 @@
 """Turns the values that people pass into operands and attributes."""
 
+import operator
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,6 +40,21 @@ def names(value: object, what: str) -> list[str]:
     return [text(each, what) for each in value]
 
 
+def integer(value: Any, what: str) -> int:
+    """The Python int of whatever may be an index."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise invalid(f"{what} must be an integer, got {type(value).__name__}", TypeError) from None
+
+
+def integers(value: object, what: str) -> list[int]:
+    """One integer, or several."""
+    value = as_python(value)
+    several = value if isinstance(value, (list, tuple, range)) else [value]
+    return [integer(each, what) for each in several]
+
+
 def check_number(value: object) -> None:
     """Refuses what no Scalar holds."""
     if not isinstance(value, (int, float)):
@@ -66,12 +83,20 @@ def as_array(value: object) -> NDArray[Any]:
     if type(value) is np.ndarray:
         return value
     try:
-        array = np.asanyarray(value)
-    except (TypeError, ValueError) as error:
+        array = np.asanyarray(_without_torch_bfloat16(value))
+    except (TypeError, ValueError, RuntimeError) as error:
         raise invalid(f"cannot make an array of this {type(value).__name__}: {error}") from error
     if _is_masked(array) or (isinstance(value, (list, tuple)) and _holds_masked(value, array.ndim)):
         raise invalid("a masked array would lose its mask; pass its .filled(value)")
     return np.asarray(array)
+
+
+def _without_torch_bfloat16(value: Any) -> object:
+    """PyTorch gives NumPy every dtype but this one."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
+        return np.asarray(value.view(torch.int16)).view(_dtypes.from_name("bf16"))
+    return value
 
 
 def _is_masked(value: object) -> bool:

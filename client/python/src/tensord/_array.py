@@ -1,23 +1,34 @@
 """Lazy arrays, with NumPy's operators and methods."""
 
+import importlib
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from . import _arguments, _dtypes, _indexing, _transfer
+from . import (
+    _arguments,
+    _assignment,
+    _conversions,
+    _dtypes,
+    _indexing,
+    _methods,
+    _placement,
+    _reductions,
+    _transfer,
+    _views,
+)
 from ._builder import Builder, Holder
 from ._deadline import Deadline
 from ._error import invalid
-from ._graph import Node, Value
+from ._graph import Value
 from ._replies import DryRun
 from ._session import Handle
 
-Axes = int | Sequence[int] | None
-
-_PRINTED_BYTES = 1 << 20
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 
 # The ops of NumPy's functions, which its own operators call too.
 _UFUNCS = {
@@ -60,39 +71,36 @@ def _binary(op: str, reflected: bool = False) -> Callable[["Array", object], "Ar
 
 
 def _in_place(op: str) -> Callable[["Array", object], "Array"]:
-    """``x += y`` makes a new array, which has the dtype and the shape of x, as in NumPy."""
+    """``x += y`` keeps the dtype and the shape of x, as in NumPy."""
     plain = _binary(op)
 
     def method(self: "Array", other: object) -> "Array":
         result = plain(self, other)
-        if result is NotImplemented or not self.shape:  # Rank 0 stands for NumPy's scalars too.
+        if result is NotImplemented or _views.is_scalar(self):
             return result
         if result.shape != self.shape or not _dtypes.is_same_kind(result.dtype, self.dtype):
             raise invalid(
                 f"{op}: an in-place operator cannot turn {self.dtype} {self.shape} into"
-                f" {result.dtype} {result.shape}; use the plain operator"
+                f" {result.dtype} {result.shape}; use the plain operator",
+                TypeError if result.shape == self.shape else ValueError,
             )
-        return result.astype(self.dtype)
+        _assignment.replace(self, result.astype(self.dtype, copy=False))
+        return self
 
     return method
 
 
-def _no_out(out: object) -> None:
-    """NumPy's functions pass ``out=None`` on to the methods of the same name."""
-    if out is not None:
-        raise invalid("out is not supported: arrays on the daemon do not change")
-
-
 class Array(Holder):
-    """An immutable array on the daemon, or an expression that would make one.
+    """An array on the daemon, or an expression that would make one.
 
-    `Client.put`, `Client.ref` and `Client.op` make them. Operators and methods mean what NumPy's
-    do, and compute nothing until an array is read or kept. The daemon's memory is freed when the
-    array, and every expression that still needs it, has been collected.
+    `tensord.array_api`, `Client.put`, `Client.ref` and `Client.op` make them. Operators and methods
+    mean what NumPy's do, and compute nothing until an array is read or kept. The daemon's memory is
+    freed when the array, its views and every expression that still needs it have been collected.
     """
 
     __slots__ = ()
     __module__ = "tensord"
+    _link: _views.Link | None = None
 
     def __init__(self, builder: Builder, value: Value) -> None:
         self._builder = builder
@@ -125,10 +133,25 @@ class Array(Holder):
         return self._value.nbytes
 
     @property
-    def device(self) -> str | None:
-        """The device on which it is resident, or None while it is not."""
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self._value.dtype.itemsize
+
+    @property
+    def device(self) -> str:
+        """The device that computes it: "cpu", "cuda", "cuda:N", or "auto" if the daemon chooses."""
+        return _placement.Place(self._builder)
+
+    @property
+    def resident_on(self) -> str | None:
+        """The device that holds its elements, or None while none does."""
         state = self._value.state
         return state.device if isinstance(state, Handle) else None
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in _API_VERSIONS:
+            raise invalid(f"api_version {api_version!r} is none of {', '.join(_API_VERSIONS)}")
+        return importlib.import_module("tensord.array_api")
 
     def numpy(
         self,
@@ -161,14 +184,13 @@ class Array(Holder):
         """Says how the array would be computed. See `Client.plan`."""
         return self._builder.evaluation(device, require, Deadline(timeout)).plan([self._value])
 
-    def to_device(self, device: str, /, *, timeout: float | None = None) -> "Array":
-        """Gives an equal array that is resident on a device. `Client.move` moves this one."""
-        return self._copy(None, _arguments.text(device, "device"), Deadline(timeout))
+    to_device = _placement.to_device
 
     def _copy(self, name: _transfer.Name | None, device: str | None, deadline: Deadline) -> "Array":
         handle = self._resident(deadline)
         handle, _ = _transfer.copy(self._builder.session, handle, name, device, deadline)
-        return Array(self._builder, Value(self.dtype, self.shape, handle))
+        builder = self._builder if device is None else self._builder.on(device)
+        return Array(builder, Value(self.dtype, self.shape, handle))
 
     def _resident(self, deadline: Deadline) -> Handle:
         while not isinstance(state := self._value.state, Handle):
@@ -178,10 +200,30 @@ class Array(Holder):
     def _op(self, op: str, **attrs: object) -> "Array":
         return Array(self._builder, self._builder.apply(op, (self,), attrs))
 
+    def _apply(self, op: str, *inputs: object, **attrs: object) -> "Array":
+        """The result of an op of any inputs, on this array's device."""
+        return Array(self._builder, self._builder.apply(op, inputs, attrs))
+
+    def _beside(self, x: object) -> "Array":
+        """x if it is an array, or else a copy of it on this array's device."""
+        return x if isinstance(x, Array) else from_host(self._builder, _arguments.as_array(x))
+
+    def _holding(self, value: Value) -> "Array":
+        return Array(self._builder, value)
+
+    def _viewing(self, link: _views.Link) -> "Array":
+        return View(self._builder, link)
+
+    def _rebind(self, value: Value) -> None:
+        """Values never change, so expressions that were built from the old one keep it."""
+        self._value.owner = None
+        value.owner = weakref.ref(self)
+        self._value = value
+
     def _operate(self, op: str, inputs: tuple[object, ...]) -> "Array":
         if self._value.dtype_name == "bool" and all(map(_is_bool, inputs)):
             if op == "abs":
-                return self
+                return self.copy()
             if op == "matmul":
                 counted = [self._builder.apply("cast", (x,), {"dtype": "f32"}) for x in inputs]
                 return self._combine(op, [Array(self._builder, each) for each in counted]) > 0
@@ -227,7 +269,7 @@ class Array(Holder):
         return self._op("negative")
 
     def __pos__(self) -> "Array":
-        return self
+        return self.copy()
 
     def __abs__(self) -> "Array":
         return self._operate("abs", (self,))
@@ -240,155 +282,99 @@ class Array(Holder):
         if method == "__call__" and not options and ufunc.__name__ in _UFUNCS:
             return self._operate(_UFUNCS[ufunc.__name__], inputs)
         written = inputs[:1] if method == "at" else options.get("out", ())
-        _no_out(next((each for each in written if isinstance(each, Array)), None))
+        _reductions.no_out(next((each for each in written if isinstance(each, Array)), None))
         if isinstance(options.get("where"), Array):
             options["where"] = options["where"].numpy()
         return getattr(ufunc, method)(
             *(each.numpy() if isinstance(each, Array) else each for each in inputs), **options
         )
 
-    def sum(
-        self, axis: Axes = None, dtype: Any = None, out: None = None, keepdims: bool = False
-    ) -> "Array":
-        """The sum along some axes, or all."""
-        return self._reduce("sum", axis, out, keepdims, dtype)
+    sum, prod, mean = _reductions.sum, _reductions.prod, _reductions.mean
+    std, var = _reductions.std, _reductions.var
+    max, min = _reductions.max, _reductions.min
+    argmax, argmin = _reductions.argmax, _reductions.argmin
+    any, all = _reductions.any, _reductions.all
+    cumsum, cumprod = _reductions.cumsum, _reductions.cumprod
 
-    def prod(
-        self, axis: Axes = None, dtype: Any = None, out: None = None, keepdims: bool = False
-    ) -> "Array":
-        """The product along some axes, or all."""
-        return self._reduce("prod", axis, out, keepdims, dtype)
+    astype, copy, flatten = _methods.astype, _methods.copy, _methods.flatten
+    clip, round = _methods.clip, _methods.round
+    conj = conjugate = _methods.conj
+    dot, trace = _methods.dot, _methods.trace
+    take, repeat, nonzero = _methods.take, _methods.repeat, _methods.nonzero
+    argsort, searchsorted = _methods.argsort, _methods.searchsorted
+    sort, fill = _assignment.sort, _assignment.fill
 
-    def mean(
-        self, axis: Axes = None, dtype: Any = None, out: None = None, keepdims: bool = False
-    ) -> "Array":
-        """The mean along some axes, or all. That of integers or bool is f64."""
-        if dtype is None and not _dtypes.is_float(self.dtype):
-            dtype = np.float64
-        if dtype is not None and not _dtypes.is_float(_dtypes.parse_as_numpy(dtype)):
-            # NumPy truncates the quotient, where the op would round it down.
-            total = self.sum(axis, dtype, out, keepdims)
-            return (total.astype(np.float64) / (self.size // (total.size or 1))).astype(dtype)
-        return self._reduce("mean", axis, out, keepdims, dtype)
-
-    def max(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> "Array":
-        """The greatest element along some axes, or all."""
-        return self._reduce("max", axis, out, keepdims)
-
-    def min(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> "Array":
-        """The least element along some axes, or all."""
-        return self._reduce("min", axis, out, keepdims)
-
-    def argmax(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> "Array":
-        """The index of the first greatest element along an axis, or in the flattened array."""
-        return self._reduce("argmax", axis, out, keepdims)
-
-    def argmin(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> "Array":
-        """The index of the first least element along an axis, or in the flattened array."""
-        return self._reduce("argmin", axis, out, keepdims)
-
-    def any(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> "Array":
-        """Whether some element is not zero, along some axes or all."""
-        return self._reduce("any", axis, out, keepdims)
-
-    def all(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> "Array":
-        """Whether no element is zero, along some axes or all."""
-        return self._reduce("all", axis, out, keepdims)
-
-    def _reduce(self, op: str, axis: Axes, out: None, keepdims: bool, dtype: Any = None) -> "Array":
-        _no_out(out)
-        dtype = None if dtype is None else _dtypes.parse_as_numpy(dtype)
-        return self._op(op, axis=axis, keepdims=keepdims or None, dtype=dtype)
-
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Array":
-        """The elements in another dtype. ``copy`` changes nothing, since arrays are immutable."""
-        target = _dtypes.parse_as_numpy(dtype)
-        return self if target == self.dtype else self._op("cast", dtype=target)
-
-    def reshape(self, *shape: int | Sequence[int], order: str = "C") -> "Array":
-        """The same elements in another shape, of which one extent may be -1."""
-        if order != "C":
-            raise invalid(f'reshape: order must be "C", got {order!r}')
-        return self._op("reshape", shape=shape[0] if len(shape) == 1 else shape)
-
-    def transpose(self, *axes: int | Sequence[int] | None) -> "Array":
-        """The array with its axes in the given order, or reversed."""
-        return self._op("permute_dims", axes=axes[0] if len(axes) == 1 else axes or None)
+    reshape, ravel, squeeze = _views.reshape, _views.ravel, _views.squeeze
+    transpose, swapaxes, diagonal = _views.transpose, _views.swapaxes, _views.diagonal
 
     @property
     def T(self) -> "Array":
-        """The array with its axes reversed."""
+        """A view with the axes reversed."""
         return self.transpose()
 
-    def __getitem__(self, key: object) -> "Array":
-        attrs, shape = _indexing.translate(key, self.shape)
-        part = self._op("slice", **attrs) if attrs["axis"] else self
-        return part if part.shape == shape else part.reshape(shape)
+    @property
+    def mT(self) -> "Array":
+        """A view with the last two axes swapped."""
+        return self.swapaxes(-2, -1)
+
+    @property
+    def real(self) -> "Array":
+        """The real parts. Those of a complex array are a view that cannot be written."""
+        return _views.component(self, "real") if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> "Array":
+        """The imaginary parts, as a view that cannot be written."""
+        if self.dtype.kind == "c":
+            return _views.component(self, "imag")
+        return _views.broadcast_to(self._beside(np.zeros((), self.dtype)), self.shape)
+
+    __getitem__, __setitem__ = _indexing.get, _assignment.assign
 
     def __len__(self) -> int:
         if not self.shape:
-            raise TypeError("an array of rank 0 has no length")
+            raise invalid("an array of rank 0 has no length", TypeError)
         return self.shape[0]
 
     def __iter__(self) -> Iterator["Array"]:
-        return map(self.__getitem__, range(len(self)))
+        return _indexing.rows(self)
 
     def __contains__(self, item: object) -> bool:
         return _is_operand(item) and bool(self._operate("equal", (self, item)).any())
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("an array on the daemon cannot be read without a copy")
-        return np.asarray(self.numpy(), dtype)
-
-    def tolist(self) -> Any:
-        """Reads the array as nested lists of Python numbers."""
-        return self.numpy().tolist()
-
-    def item(self) -> Any:
-        """Reads the only element as a Python number."""
-        return self._only(ValueError)
-
-    def _only(self, refusal: type[Exception]) -> Any:
-        if self.size != 1:
-            raise refusal(f"an array of shape {self.shape} is not one number; reduce it first")
-        return self.numpy().item()
-
-    def __bool__(self) -> bool:
-        return bool(self._only(ValueError))
-
-    def __float__(self) -> float:
-        return float(self._only(TypeError))
-
-    def __int__(self) -> int:
-        return int(self._only(TypeError))
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
-            raise TypeError("only an integer array of rank 0 is an index")
-        return int(self)
-
-    def __repr__(self) -> str:
-        state = self._value.state
-        if isinstance(state, Handle):
-            where = "removed" if state.freed else f"on {state.device}"
-        elif isinstance(state, Node):
-            where = "lazy"
-        else:
-            where = np.array2string(state, separator=", ", threshold=16).replace("\n", "")
-        return f"<tensord.Array {self.dtype} {self.shape} {where}>"
-
-    def __str__(self) -> str:
-        return str(self.numpy()) if self.nbytes <= _PRINTED_BYTES else repr(self)
-
-    def __format__(self, spec: str) -> str:
-        return format(self._only(TypeError), spec) if spec else str(self)
+    tolist, item, __array__ = _conversions.tolist, _conversions.item, _conversions.to_numpy
+    __bool__, __int__ = _conversions.to_bool, _conversions.to_int
+    __float__, __complex__ = _conversions.to_float, _conversions.to_complex
+    __index__, __round__ = _conversions.to_index, _conversions.to_rounded
+    __dlpack__, __dlpack_device__ = _conversions.to_dlpack, _conversions.dlpack_device
+    __repr__, __str__ = _conversions.to_repr, _conversions.to_str
+    __format__ = _conversions.to_format
 
     def __copy__(self) -> "Array":
-        return self
+        return self.copy()
 
     def __deepcopy__(self, _memo: object) -> "Array":
-        return self
+        return self.copy()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a tensord.Array cannot be pickled; pass its .numpy(), or give it a name")
+
+
+class View(Array):
+    """An array whose elements are some of another's, so that its value follows that one's."""
+
+    __slots__ = ("_link",)
+    _link: _views.Link
+
+    def __init__(self, builder: Builder, link: _views.Link) -> None:
+        self._builder = builder
+        self._link = link
+
+    @property
+    def _value(self) -> Value:  # type: ignore[override]
+        return self._link.value()
+
+
+def from_host(builder: Builder, host: NDArray[Any]) -> Array:
+    """An array with a copy of the elements, which are uploaded now unless they are few."""
+    return Array(builder, _placement.copy_of(builder, host))

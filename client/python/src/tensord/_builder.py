@@ -1,6 +1,8 @@
 """Builds lazy values from ops and from what people pass to them."""
 
 import contextlib
+import copy
+import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -47,17 +49,32 @@ class Builder:
 
     def __init__(self, session: Session, device: str | None) -> None:
         self.session = session
-        self._device = device
+        self.device = device
         self._signatures: dict[str, Signature] = {}
         self._recipes: dict[Hashable, Recipe] = {}
         self._views: dict[Hashable, tuple[Recipe, ...]] = {}
+        self._origin: Builder | None = None
+        self._siblings: weakref.WeakValueDictionary[str, Builder] = weakref.WeakValueDictionary()
 
     def __del__(self) -> None:
-        self.session.abandon()
+        if self._origin is None:
+            self.session.abandon()
+
+    def on(self, device: str) -> "Builder":
+        """The builder of the same client's arrays on a device."""
+        origin = self._origin or self
+        if device == (origin.device or "auto"):
+            return origin
+        sibling = self._siblings.get(device)
+        if sibling is None:
+            sibling = copy.copy(origin)
+            sibling._origin, sibling.device = origin, str(device)
+            self._siblings[device] = sibling
+        return sibling
 
     def evaluation(self, device: str | None, require: object, deadline: Deadline) -> Evaluation:
         """One on the client's device, unless another is named."""
-        device = self._device if device is None else device
+        device = self.device if device is None else device
         return Evaluation(self.session, device, require, deadline)
 
     def list_ops(self, name: str | None, deadline: Deadline) -> list[Op]:
@@ -77,7 +94,7 @@ class Builder:
 
     def value_of(self, array: Holder) -> Value:
         """The value of one of this client's arrays."""
-        if array._builder is not self:
+        if array._builder.session is not self.session:
             raise invalid("the array belongs to another client; pass its .numpy()")
         return array._value
 
@@ -95,7 +112,7 @@ class Builder:
                 parts.append(kind)
             elif kind is int:
                 parts.append(each.bit_length() if each >= 0 else ~(~each).bit_length())
-            elif isinstance(each, Holder) and each._builder is self:
+            elif isinstance(each, Holder) and each._builder.session is self.session:
                 each = each._value
                 parts.append(each.form)
             elif (each := _small_leaf(each)) is not None:
@@ -182,7 +199,7 @@ class Builder:
             head = signature.head(plain)
             result = signature.infer(operands, plain) if signature.is_local else None
         except Error as error:
-            raise Error(f"{op}: {error}", error.code, error.reason) from error.__cause__
+            raise error._at(op) from error.__cause__
         dtype, shape = result or self._ask_type(op, operands, plain, deadline)
         recipe = _graph.recipe(head, _graph.form_of(dtype, shape), signature.making)
         return derive(recipe, operands), list(borrowed.values())
@@ -210,7 +227,7 @@ class Builder:
                 borrowed[id(given)] = Value(array.dtype, array.shape, array)
             return borrowed[id(given)]
         except Error as error:
-            raise Error(f"input {index}: {error}", error.code, error.reason) from error.__cause__
+            raise error._at(f"input {index}") from error.__cause__
 
     def _ask_type(
         self, op: str, operands: Sequence[Operand], attrs: Mapping[str, object], deadline: Deadline

@@ -191,7 +191,8 @@ class Client:
         _dtypes.name_of(host.dtype)
         self._builder.learn_ops(deadline)
         handle = _transfer.put(self._session, host, named, device, deadline)
-        return Array(self._builder, Value(host.dtype, host.shape, handle))
+        builder = self._builder if device is None else self._builder.on(device)
+        return Array(builder, Value(host.dtype, host.shape, handle))
 
     def ref(self, name: str, /, *, timeout: float | None = None) -> Array:
         """Gives a named tensor as a resident array, which keeps its value if the name changes.
@@ -276,6 +277,7 @@ class Client:
         else:
             self._values([tensor])
             _transfer.move(self._session, tensor._resident(deadline), device, deadline)
+            tensor._builder = self._builder.on(device)
 
     def ls(self, prefix: str = "", *, timeout: float | None = None) -> list[TensorInfo]:
         """Lists the named tensors and then this client's arrays, or the names with a prefix."""

@@ -1,6 +1,7 @@
 """The one exception that the package raises."""
 
 import enum
+import functools
 
 # The reason of an error that the daemon gave none for, where it is not the code itself.
 _GENERAL_REASONS = {
@@ -41,11 +42,28 @@ class Error(Exception):
     def __repr__(self) -> str:
         return f"tensord.Error({self.message!r}, code={self.code!r}, reason={self.reason!r})"
 
+    def _at(self, place: str) -> "Error":
+        """The same error, with where it arose before its message."""
+        return type(self)(f"{place}: {self.message}", self.code, self.reason)
 
-class BadIndexError(Error, IndexError):
-    """An index that does not fit an array. Code that was written for NumPy catches it too."""
+
+@functools.cache
+def _also(kinds: tuple[type[Exception], ...]) -> type[Error]:
+    """An `Error` that code written for NumPy catches too. Tracebacks give it the same name."""
+
+    def reduce(error: Error) -> tuple[object, ...]:
+        return error_like, (kinds, error.message, error.code, error.reason), vars(error)
+
+    return type("Error", (Error, *kinds), {"__module__": "tensord", "__reduce__": reduce})
 
 
-def invalid(message: str) -> Error:
-    """The error for an argument that cannot be sent."""
-    return Error(message, "INVALID_ARGUMENT")
+def error_like(
+    kinds: tuple[type[Exception], ...], message: str, code: str, reason: str | None = None
+) -> Error:
+    """An error that is also of some of Python's own kinds."""
+    return _also(kinds)(message, code, reason)
+
+
+def invalid(message: str, *kinds: type[Exception]) -> Error:
+    """The error for an argument that cannot be sent. It is a ValueError unless kinds are given."""
+    return error_like(kinds or (ValueError,), message, "INVALID_ARGUMENT")

@@ -7,7 +7,7 @@ link, which is the cautious reading.
 import re
 
 from ._credentials import Credentials
-from ._error import Error, Fate
+from ._error import Error, Fate, error_like
 
 _UNSENT = ("failed to connect to all addresses", "DNS resolution failed", "errors resolving")
 # A call may have caused its GPU fault, and each costs every tenant its tensors. A model stays
@@ -62,7 +62,8 @@ class Peer:
             message = f"lost the link to tensord at {self._address}: {details}"
             if self.reached:
                 fate = Fate.LOST
-        error = Error(message, code, reason)
+        kinds = (IndexError,) if reason == "BAD_INDEX" else ()
+        error = error_like(kinds, message, code, reason) if kinds else Error(message, code, reason)
         error._fate = fate
         return error
 

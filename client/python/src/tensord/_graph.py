@@ -147,6 +147,10 @@ class Value:
         self.state = state
         self.depth, self.nodes, self.held, self.widest = 0, 0, self.form.nbytes, self.form.size
 
+    def count_as_stored(self) -> None:
+        """Says that it stands for an array of its own size, however little it is made from."""
+        self.widest = max(self.widest, self.size)
+
     def is_owned(self) -> bool:
         """Whether its array is alive."""
         return self.owner is not None and self.owner() is not None

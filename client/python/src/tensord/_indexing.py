@@ -1,73 +1,147 @@
-"""NumPy's basic indexing, as a slice and then a reshape."""
+"""``x[key]``: a slice and a reshape, and then one take for all the index arrays."""
 
-import operator
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._error import BadIndexError, Error
+from . import _keys, _views
+from ._error import Error
+from ._graph import SMALL_BYTES, Node, Value
+from ._keys import Key
+from ._layout import Layout, Shift, from_front
+from ._shape_rules import Shape, broadcast
+
+if TYPE_CHECKING:
+    from ._array import Array
 
 _BEFORE_FIRST = -(2**63)
+_MOST_LAZY_ROWS = 8
 
 
-def translate(key: object, shape: tuple[int, ...]) -> tuple[dict[str, list[int]], tuple[int, ...]]:
-    """The attributes of the slice, with empty lists if none is needed, and the result's shape."""
+def get(x: "Array", key: Any, /) -> "Array":
+    """The elements that a key picks. With no index array they are a view, as in NumPy."""
+    parsed = _keys.parse(key, x.shape)
+    kept = sum(not isinstance(pick, int) for pick in parsed.picks) - len(parsed.arrays)
+    if parsed.copies or (parsed.is_element and not kept):
+        picked = _picked(x, parsed)
+        return x.copy() if picked is x else picked
+    return _views.view(x, lambda x: _picked(x, parsed), lambda old, _: layout_after(old, parsed))
+
+
+def rows(x: "Array") -> Iterator["Array"]:
+    """A long loop computes x first, or else each row that it reads would compute x again."""
+    if len(x) > _MOST_LAZY_ROWS:
+        value = x._value
+        if isinstance(value.state, Node) and value.nbytes <= SMALL_BYTES:
+            x.numpy()
+        elif isinstance(value.state, Node) and not value.is_spread():
+            x.keep()
+    return map(x.__getitem__, range(len(x)))
+
+
+def layout_after(layout: Layout, key: Key) -> Layout:
+    """That of what a key picks, if its only arrays are integers of rank 0."""
+    layout = layout.picked(key.picks)
+    if not key.arrays:
+        return layout
+    arrays: dict[int, Any] = key.arrays
+    shifts = [Shift(at, layout.shape[axis], layout.strides[axis]) for axis, at in arrays.items()]
+    rest = layout.permuted([axis for axis in range(len(layout.shape)) if axis not in arrays])
+    return rest._replace(shifts=(*layout.shifts, *shifts))
+
+
+def sliced(x: "Array", picks: Sequence[range | int | None]) -> "Array":
+    """The result of basic indexing, which is x itself if that changes nothing."""
+    state = x._value.state
+    if isinstance(state, np.ndarray) and picks and all(type(pick) is int for pick in picks):
+        element = np.array(state[tuple(picks)])
+        return x._holding(Value(x.dtype, (), element))  # It is here, so reading it asks nothing.
     attrs: dict[str, list[int]] = {"axis": [], "start": [], "stop": [], "step": []}
-    result = []
-    axis = 0
-    for item in _spelt_out(key, len(shape)):
-        if item is None:
-            result.append(1)
-            continue
-        extent = shape[axis]
-        if isinstance(item, slice):
-            picked = _range(item, extent)
-            result.append(len(picked))
-        else:
-            index = _integer(item)
-            if not -extent <= index < extent:
-                raise _bad(f"index {index} is out of bounds for axis {axis} with size {extent}")
-            picked = range(extent)[index:][:1]
-        if picked != range(extent):
-            if len(picked) < 2:  # Then the step says nothing, and may not fit in 64 bits.
-                picked = range(picked[0], picked[0] + 1) if picked else range(0)
+    for axis, pick in enumerate(pick for pick in picks if pick is not None):
+        along = range(pick, pick + 1) if isinstance(pick, int) else pick
+        if along != range(x.shape[axis]):
             attrs["axis"].append(axis)
-            attrs["start"].append(picked.start)
-            attrs["stop"].append(_BEFORE_FIRST if picked.stop < 0 else picked.stop)
-            attrs["step"].append(picked.step)
-        axis += 1
-    return attrs, tuple(result)
+            attrs["start"].append(along.start)
+            attrs["stop"].append(_BEFORE_FIRST if along.stop < 0 else along.stop)
+            attrs["step"].append(along.step)
+    shape = [1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int)]
+    return shaped(x._op("slice", **attrs) if attrs["axis"] else x, tuple(shape))
 
 
-def _spelt_out(key: object, rank: int) -> list[object]:
-    """The items of a key, with a whole slice for each axis that it passes over."""
-    items = list(key) if isinstance(key, tuple) else [key]
-    gaps = [place for place, item in enumerate(items) if item is Ellipsis]
-    if len(gaps) > 1:
-        raise _bad("an index can only have a single ellipsis")
-    named = sum(item is not None for item in items) - len(gaps)
-    if named > rank:
-        raise _bad(f"too many indices: the array has rank {rank}, and {named} axes were indexed")
-    place = gaps[0] if gaps else len(items)
-    items[place : place + 1] = [slice(None)] * (rank - named)
-    return items
+def shaped(x: "Array", shape: Shape) -> "Array":
+    """x in a shape, and not as a view."""
+    return x if x.shape == shape else x._op("reshape", shape=shape)
 
 
-def _range(item: slice, extent: int) -> range:
-    try:
-        return range(extent)[item]
-    except (TypeError, ValueError) as error:
-        raise _bad(str(error)) from None
+def permuted(x: "Array", order: Sequence[int]) -> "Array":
+    """x with its axes in an order, and not as a view."""
+    return x if list(order) == sorted(order) else x._op("permute_dims", axes=order)
 
 
-def _integer(item: Any) -> int:
-    if not isinstance(item, (bool, np.bool_)):
+def _picked(x: "Array", key: Key) -> "Array":
+    part = sliced(x, key.picks)
+    if not key.arrays:
+        return part
+    choice = Choice(part, key)
+    mask = choice.mask
+    if mask is not None and not isinstance(mask, np.ndarray) and not key.place:
+        return x._apply("compress", choice.part, mask)
+    return x._apply("take", choice.merged(), choice.indices(), axis=key.place)
+
+
+class Choice:
+    """A key's index arrays, and the part with the axes that they index side by side.
+
+    Attributes:
+        order: The axes of the part as it was, in their new order.
+        before, extents, after: The extents before those axes, their own, and those after them.
+        mask: The only index array, if that is a mask, with an axis for each of them.
+    """
+
+    def __init__(self, part: "Array", key: Key) -> None:
+        self._arrays = [
+            each.reshape(1) if each.dtype.kind == "b" and not each.ndim else each
+            for each in key.arrays.values()
+        ]
+        axes = [
+            axis + more
+            for axis, each in zip(key.arrays, self._arrays, strict=True)
+            for more in range(each.ndim if each.dtype.kind == "b" else 1)
+        ]
+        others = [axis for axis in range(part.ndim) if axis not in axes]
+        self.order = [*others[: key.place], *axes, *others[key.place :]]
+        self.part = permuted(part, self.order)
+        shape, end = self.part.shape, key.place + len(axes)
+        self.before, self.extents, self.after = (
+            shape[: key.place],
+            shape[key.place : end],
+            shape[end:],
+        )
+        first = self._arrays[0]
+        is_mask = len(self._arrays) == 1 and first.dtype.kind == "b" and first.shape == self.extents
+        self.mask = first if is_mask else None
+
+    def merged(self) -> "Array":
+        """The part with one axis in place of the indexed ones."""
+        return shaped(self.part, (*self.before, math.prod(self.extents), *self.after))
+
+    def indices(self) -> Any:
+        """The indices along that axis. A mask on the daemon costs a round trip."""
+        indices: list[Any] = []
+        for each in self._arrays:
+            indices += each.nonzero() if each.dtype.kind == "b" else [each]
+        if len(indices) == 1:
+            return indices[0]
         try:
-            return operator.index(item)
-        except TypeError:
-            pass
-    raise _bad(f"an index must be an integer, a slice, None or ..., got {type(item).__name__}")
-
-
-def _bad(message: str) -> Error:
-    return BadIndexError(message, "INVALID_ARGUMENT")
+            broadcast(*(each.shape for each in indices))
+        except Error as error:
+            raise _keys.bad(f"the index arrays do not match: {error}") from None
+        flat: Any = 0
+        for each, extent in zip(indices, self.extents, strict=True):
+            if isinstance(each, np.ndarray):
+                flat = flat * extent + each.astype(np.int64) % max(extent, 1)
+            else:
+                flat = flat * extent + from_front(each, extent)
+        return flat

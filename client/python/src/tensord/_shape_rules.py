@@ -57,7 +57,8 @@ def distinct_axes(axes: Sequence[int], shape: Shape) -> list[int]:
     rank = len(shape)
     for axis in axes:
         if not -rank <= axis < rank:
-            raise invalid(f"axis {axis} is out of range for rank {rank} (shape {show(shape)})")
+            message = f"axis {axis} is out of range for rank {rank} (shape {show(shape)})"
+            raise invalid(message, ValueError, IndexError)
         if axis % rank in found:
             raise invalid(f"axis {axis % rank} is repeated")
         found.append(axis % rank)

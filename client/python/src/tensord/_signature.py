@@ -194,7 +194,7 @@ def _kind_of(operand: object) -> str:
 
 def _check_bounds(number: int, bounds: tuple[int, int, str] | None) -> None:
     if bounds and not bounds[0] <= number <= bounds[1]:
-        raise invalid(f"{number} is out of range for {bounds[2]}")
+        raise invalid(f"{number} is out of range for {bounds[2]}", OverflowError)
 
 
 def _is_int64(value: object) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _dtypes
-from ._error import invalid
+from ._error import Error, invalid
 
 DType = np.dtype[Any]
 # A tensor's dtype, or "bool", "int" or "float" for a weak scalar.
@@ -181,7 +181,10 @@ def apply(
         name.removeprefix("weak ") if name.startswith("weak ") else _dtypes.from_name(name)
         for name in names
     )
-    bound, result = RULES[rule](kinds, None if named is None else _dtypes.from_name(named))
+    try:
+        bound, result = RULES[rule](kinds, None if named is None else _dtypes.from_name(named))
+    except Error as error:
+        raise invalid(error.message, TypeError) from None
     if bound is None or bound.kind not in "iu":
         return result, None
     return result, (int(np.iinfo(bound).min), int(np.iinfo(bound).max), _dtypes.name_of(bound))

@@ -1,12 +1,12 @@
 """Which client a function of the namespace uses, and how it builds an op there.
 
-A function follows its array arguments, then its ``device``, and only then the default client.
+A function follows its ``device``, then its array arguments, and only then the default client.
 """
 
 import threading
-from typing import Any
 
-from .._array import Array
+from .. import _arguments, _placement
+from .._array import Array, from_host
 from .._builder import Builder
 from .._client import Client, connect
 
@@ -38,10 +38,15 @@ def set_client(client: Client | None, /) -> Client | None:
 
 def builder_for(*arguments: object, device: str | None = None) -> Builder:
     """The builder of the first array among the arguments, or else the default client's."""
+    if isinstance(device, _placement.Place):
+        return device.builder
     for each in arguments:
         if isinstance(each, Array):
-            return each._builder
-    return get_client()._builder
+            builder = each._builder
+            break
+    else:
+        builder = get_client()._builder
+    return builder if device is None else _placement.builder_on(device, builder)
 
 
 def op(name: str, /, *inputs: object, device: str | None = None, **attrs: object) -> Array:
@@ -50,8 +55,6 @@ def op(name: str, /, *inputs: object, device: str | None = None, **attrs: object
     return Array(builder, builder.apply(name, inputs, attrs))
 
 
-def array(x: Any, /, *beside: object) -> Array:
+def array(x: object, /, *beside: object) -> Array:
     """x if it is an array, or else an array of its elements on the client of those beside it."""
-    if isinstance(x, Array):
-        return x
-    return Array(builder := builder_for(*beside), builder.apply("slice", (x,), {}))
+    return x if isinstance(x, Array) else from_host(builder_for(*beside), _arguments.as_array(x))

@@ -1,0 +1,165 @@
+"""Views: arrays that follow a base and write through to it, in the cases where NumPy's do."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from . import _arguments
+from ._error import invalid
+from ._graph import Value
+from ._layout import Layout, row_major
+from ._shape_rules import Shape, distinct_axes, show
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+Step = Callable[["Array"], "Array"]
+
+_MOST_STEPS = 8
+
+
+class Link:
+    """What ties a view to its base, which is never a view itself.
+
+    The steps make the view's elements from the base's, and the layout leads the other way.
+    """
+
+    __slots__ = ("_latest", "base", "is_writable", "layout", "steps")
+
+    def __init__(
+        self,
+        base: "Array",
+        layout: Layout,
+        steps: tuple[Step, ...],
+        is_writable: bool,
+        latest: "tuple[Value, Array]",
+    ) -> None:
+        self.base = base
+        self.layout = layout
+        self.steps = steps
+        self.is_writable = is_writable
+        self._latest = latest  # A value of the base, and what the steps made of it.
+
+    def value(self) -> Value:
+        """The view's value, which is built again after the base has been written."""
+        now, (seen, made) = self.base._value, self._latest
+        if now is not seen or made is self.base:
+            made = functools.reduce(lambda x, step: step(x), self.steps, self.base)
+            self._latest = now, made
+        return made._value
+
+
+def is_scalar(x: "Array") -> bool:
+    """Whether x stands for one of NumPy's scalars, which have no views and never change."""
+    return x._link is None and not x.shape
+
+
+def layout_of(x: "Array") -> Layout:
+    """Where its elements lie in its base, or in itself."""
+    return x._link.layout if x._link else row_major(x.shape)
+
+
+def view(
+    x: "Array",
+    step: Step,
+    place: Callable[[Layout, Shape], Layout | None],
+    is_writable: bool = True,
+) -> "Array":
+    """What a step makes of x. It is a view if place finds a layout for its shape."""
+    link = x._link
+    base = link.base if link else x
+    seen, made = base._value, step(x)
+    layout = None if is_scalar(x) else place(layout_of(x), made.shape)
+    if layout is None:
+        return x.copy() if made is x else made
+    steps = (*link.steps, step) if link else (step,)
+    if len(steps) > _MOST_STEPS and made.dtype == base.dtype:
+        steps = (lambda base: base._apply("take", base, layout.positions(base)),)
+    if link:
+        is_writable &= link.is_writable
+        made = link._latest[1] if made is x else made
+    return x._viewing(Link(base, layout, steps, is_writable, (seen, made)))
+
+
+def mutable(x: "Array") -> "Array":
+    """A new array as one that in-place operators change, although its rank may be 0."""
+    if not is_scalar(x):
+        return x
+    return x._viewing(Link(x, row_major(()), (), True, (x._value, x)))
+
+
+def reshape(x: "Array", /, *shape: int | Sequence[int], order: str = "C") -> "Array":
+    """The same elements in another shape, of which one extent may be -1."""
+    if order != "C":
+        raise invalid(f'reshape: order must be "C", got {order!r}')
+    wanted = shape[0] if len(shape) == 1 else shape
+    wanted = tuple(wanted) if isinstance(wanted, list) else wanted  # The step outlives the call.
+    return view(x, lambda x: x._op("reshape", shape=wanted), Layout.reshaped)
+
+
+def ravel(x: "Array", /, order: str = "C") -> "Array":
+    """The elements along one axis. It is a view if they follow one another."""
+    flat = reshape(x, -1, order=order)
+    return flat if layout_of(x).is_contiguous() else flat.copy()
+
+
+def squeeze(x: "Array", /, axis: int | Sequence[int] | None = None) -> "Array":
+    """A view without these axes of extent 1, or without all such."""
+    ones = [place for place, extent in enumerate(x.shape) if extent == 1]
+    axes = ones if axis is None else axes_of(axis, x.shape)
+    for each in set(axes).difference(ones):
+        raise invalid(f"squeeze: axis {each} of shape {show(x.shape)} does not have extent 1")
+    return reshape(x, [extent for place, extent in enumerate(x.shape) if place not in axes])
+
+
+def transpose(x: "Array", /, *axes: int | Sequence[int] | None) -> "Array":
+    """A view with the axes in the given order, or reversed."""
+    given = axes[0] if len(axes) == 1 else axes or None
+    order = list(reversed(range(x.ndim))) if given is None else axes_of(given, x.shape)
+    return view(x, lambda x: x._op("permute_dims", axes=order), lambda old, _: old.permuted(order))
+
+
+def swapaxes(x: "Array", /, axis1: int, axis2: int) -> "Array":
+    """A view in which two axes have changed places."""
+    (first,), (second,) = axes_of(axis1, x.shape), axes_of(axis2, x.shape)
+    order = list(range(x.ndim))
+    order[first], order[second] = second, first
+    return transpose(x, order)
+
+
+def diagonal(x: "Array", /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "Array":
+    """A diagonal of two axes, as the last axis of a view that cannot be written."""
+    pair = axes_of((axis1, axis2), x.shape)
+    x = transpose(x, [*(axis for axis in range(x.ndim) if axis not in pair), *pair])
+    x = x[..., max(-offset, 0) :, max(offset, 0) :]
+    count = min(x.shape[-2:])
+    flat = (*x.shape[:-2], count * count)
+
+    def step(square: "Array") -> "Array":
+        return square._op("reshape", shape=flat)._op("slice", axis=-1, step=count + 1)
+
+    def place(old: Layout, shape: Shape) -> Layout:
+        return old._replace(shape=shape, strides=(*old.strides[:-2], sum(old.strides[-2:])))
+
+    return view(x[..., :count, :count], step, place, is_writable=False)
+
+
+def broadcast_to(x: "Array", shape: int | Sequence[int]) -> "Array":
+    """x repeated to a shape, as a view that cannot be written."""
+    wanted = tuple(shape) if isinstance(shape, list) else shape
+
+    def place(old: Layout, shape: Shape) -> Layout:
+        kept = [0 if n == 1 else stride for n, stride in zip(old.shape, old.strides, strict=True)]
+        return old._replace(shape=shape, strides=(*[0] * (len(shape) - len(kept)), *kept))
+
+    return view(x, lambda x: x._op("broadcast_to", shape=wanted), place, is_writable=False)
+
+
+def component(x: "Array", op: str) -> "Array":
+    """The real or the imaginary parts of a complex array."""
+    return view(x, lambda x: x._op(op), lambda old, _: old, is_writable=False)
+
+
+def axes_of(axes: object, shape: Shape) -> list[int]:
+    """One axis or several, counted from the front."""
+    return distinct_axes(_arguments.integers(axes, "axis"), shape)
