@@ -183,7 +183,7 @@ def test_python_gives_up_and_then_fails_at_once(tmp_path, monkeypatch):
         for _ in range(2):
             with pytest.raises(tensord.Error, match="nothing listens there"):
                 td.status()
-            monkeypatch.setattr(_retry, "sleep_until", None)
+            monkeypatch.setattr(_retry, "pauses", None)
 
 
 def test_ctrl_c_and_close_end_a_wait(ctl, td, flaky):

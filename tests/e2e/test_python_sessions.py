@@ -213,6 +213,31 @@ def test_ctrl_c_in_an_upload_leaves_nothing(daemon):
             process.kill()
 
 
+COMPUTING = """
+signal.signal(signal.SIGINT, signal.default_int_handler)
+x = td.put(numpy.ones((1 << 20, 1), "f4"))
+try:
+    float(td.op("tanh", x + x.T).sum())  # It would take many minutes.
+except KeyboardInterrupt:
+    sys.stdin.readline()
+    print(float(x.sum()))
+"""
+
+
+def test_ctrl_c_in_a_read_ends_the_daemons_work(daemon):
+    with (
+        tensord.connect(daemon.address) as onlooker,
+        child(COMPUTING, daemon, stdin=subprocess.PIPE) as process,
+    ):
+        try:
+            wait_until(lambda: onlooker.status().devices[0].running, "the job")
+            process.send_signal(signal.SIGINT)
+            wait_until(lambda: not onlooker.status().devices[0].running, "its end")
+            assert process.communicate("\n", 60)[0] == "1048576.0\n"
+        finally:
+            process.kill()
+
+
 INTERRUPTED_EVERYWHERE = """
 import itertools, threading
 sys.unraisablehook = lambda _: None

@@ -28,6 +28,9 @@ class Calls:
             return method
 
         monkeypatch.setattr(Channel, "send", noting(request, lambda name, m, *_: (name, m)))
+        monkeypatch.setattr(
+            Channel, "send_async", noting(Channel.send_async, lambda *sent: sent[:2])
+        )
         monkeypatch.setattr(Channel, "put", noting(put, lambda *_: ("Put", None)))
         monkeypatch.setattr(Channel, "get", noting(get, lambda m, *_: ("Get", m)))
 

@@ -10,6 +10,7 @@ Example:
 from ._array import Array
 from ._client import Client, connect
 from ._error import Error
+from ._local import local
 from ._models import Model, ModelPort
 from ._replies import (
     Device,
@@ -51,4 +52,5 @@ __all__ = [
     "TensorInfo",
     "UnusableDevice",
     "connect",
+    "local",
 ]

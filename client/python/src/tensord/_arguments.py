@@ -83,7 +83,7 @@ def as_array(value: object) -> NDArray[Any]:
     if type(value) is np.ndarray:
         return value
     try:
-        array = np.asanyarray(_without_torch_bfloat16(value))
+        array = np.asanyarray(_from_torch(value))
     except (TypeError, ValueError, RuntimeError) as error:
         raise invalid(f"cannot make an array of this {type(value).__name__}: {error}") from error
     if _is_masked(array) or (isinstance(value, (list, tuple)) and _holds_masked(value, array.ndim)):
@@ -91,12 +91,17 @@ def as_array(value: object) -> NDArray[Any]:
     return np.asarray(array)
 
 
-def _without_torch_bfloat16(value: Any) -> object:
-    """PyTorch gives NumPy every dtype but this one."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
-        return np.asarray(value.view(torch.int16)).view(_dtypes.from_name("bf16"))
-    return value
+def _from_torch(value: Any) -> object:
+    """NumPy refuses a tensor that needs gradients, or is bf16. Who has one has imported torch."""
+    torch: Any = sys.modules.get("torch")
+    if not hasattr(torch, "Tensor") or not isinstance(value, torch.Tensor):
+        return value
+    if value.device.type != "cpu":
+        raise TypeError(f"it is on the device {value.device}; pass its .cpu()")
+    tensor = value.detach().resolve_conj().resolve_neg()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(_dtypes.from_name("bf16"))
+    return tensor.numpy()
 
 
 def _is_masked(value: object) -> bool:

@@ -92,6 +92,10 @@ class Builder:
             signatures = zip(ops, map(Signature, ops), strict=True)
             self._signatures = {n: each for op, each in signatures for n in (op.name, *op.aliases)}
 
+    def knows(self, op: object) -> bool:
+        """Whether `borrow` of this op needs no round trip."""
+        return isinstance(op, str) and op in self._signatures and self._signatures[op].is_local
+
     def value_of(self, array: Holder) -> Value:
         """The value of one of this client's arrays."""
         if array._builder.session is not self.session:
@@ -161,7 +165,7 @@ class Builder:
         if (
             isinstance(node, Node)
             and len(node.inputs) == count  # Or else an input stood for an attribute.
-            and self._signatures[key[0]].is_local
+            and self.knows(key[0])
             and len(key) <= _LONGEST_KEY
             and len(node.head) <= _LONGEST_HEAD_BYTES
         ):

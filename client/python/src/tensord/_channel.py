@@ -1,16 +1,18 @@
 """The connection to a daemon. Nothing else in the package uses grpcio."""
 
+import asyncio
 import contextlib
 import functools
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 import grpc
 
-from . import _credentials, _interrupts, _retry
+from . import _aio, _credentials, _interrupts, _retry
 from ._address import parse_address
 from ._credentials import Credentials
 from ._deadline import Deadline, time_left
@@ -130,22 +132,66 @@ class Channel:
                 resume_at = retry.plan(error, effect, deadline)
                 if resume_at is None:
                     raise
-            if not _retry.sleep_until(resume_at, lambda: self._closed):
-                raise Error(f"the client of {self.address} was closed", "CANCELLED")
+            for pause in _retry.pauses(resume_at, self._check_wanted):
+                time.sleep(pause)
+
+    async def request_async(self, method: str, message: bytes, deadline: Deadline) -> bytes:
+        """`request` for a task, and for a call that has no effect."""
+        return await self.retrying_async(
+            lambda: self.send_async(method, message, deadline.left()), deadline
+        )
+
+    async def retrying_async(
+        self, work: Callable[[], Awaitable[_Result]], deadline: Deadline
+    ) -> _Result:
+        """The same for work that calls `send_async`."""
+        retry = None
+        while True:
+            try:
+                return await work()
+            except Error as error:
+                retry = retry or _retry.Retry(self._peer, self._may_retry)
+                resume_at = retry.plan(error, Effect.NONE, deadline)
+                if resume_at is None:
+                    raise
+            for pause in _retry.pauses(resume_at, self._check_wanted):
+                await asyncio.sleep(pause)
+
+    def _check_wanted(self) -> None:
+        if self._closed:
+            raise Error(f"the client of {self.address} was closed", "CANCELLED")
+        if errand := _aio.this_thread.errand:
+            errand.check()
 
     def send(
         self, method: str, message: bytes, timeout: float | None, wait_for_link: bool = False
     ) -> bytes:
         """Makes one call. grpcio cancels it if an exception, such as Ctrl-C's, ends the wait."""
-        metadata = self._metadata
-        if len(message) > ANNOUNCE_ABOVE_BYTES:
-            metadata += (("tensord-bytes", str(len(message))),)
-        if len(message) > _STREAM_ABOVE_BYTES and timeout is not None:
+        metadata = self._metadata_for(message)
+        may_stick = len(message) > _STREAM_ABOVE_BYTES and timeout is not None
+        if may_stick or _aio.this_thread.errand:
             reply = self._upload(method, iter((message,)), timeout, metadata)
         else:
             reply = self._unary(method, message, timeout, metadata, wait_for_link)
         self._peer.reached = True
         return reply
+
+    async def send_async(self, method: str, message: bytes, timeout: float | None) -> bytes:
+        """Makes one call, which ends with the task."""
+        seconds, start = time_left(timeout), self._methods[method].future
+        call = self._attempt(lambda: start(message, seconds, self._metadata_for(message)))
+        try:
+            await _aio.ended(call, seconds)
+            reply = self._translating(call.result)
+        finally:
+            del call  # It is its own exception, so a traceback through here would be a cycle.
+        self._peer.reached = True
+        return reply
+
+    def _metadata_for(self, message: bytes) -> _Metadata:
+        if len(message) > ANNOUNCE_ABOVE_BYTES:
+            return (*self._metadata, ("tensord-bytes", str(len(message))))
+        return self._metadata
 
     def _upload(
         self, method: str, messages: Iterator[bytes], timeout: float | None, metadata: _Metadata
@@ -219,14 +265,21 @@ class Channel:
 
     def _stream(self, start: Callable[[], Any], finish: Callable[[Any], _Result]) -> _Result:
         self.check_usable()
+        if errand := _aio.this_thread.errand:
+            start = functools.partial(errand.start, start)
         return _interrupts.stream(
             lambda: self._attempt(start), lambda call: self._attempt(lambda: finish(call))
         )
 
     def _attempt(self, call: Callable[[], _Result]) -> _Result:
         self.check_usable()
+        return self._translating(call)
+
+    def _translating(self, call: Callable[[], _Result]) -> _Result:
         try:
             return call()
+        except grpc.FutureCancelledError:
+            error = Error(f"the call to {self.address} was cancelled", "CANCELLED")
         except grpc.RpcError as failure:
             error = self._translate(failure)
             # One of grpcio's frames holds it, and that cycle would hold every caller's frame.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ._graph import SMALL_BYTES, Making, Node, Value
+from ._graph import SMALL_BYTES, Making, Node, Recipe, Value
 
 _LONG_CHAIN = 32
 _MOST = 16
@@ -26,7 +26,10 @@ def choose(order: dict[Value, Node], leaves: Sequence[Value]) -> list[Value]:
                 if isinstance(each, Value):
                     each.waiting -= 1
 
-    chosen = dict.fromkeys(_promising(order, leaves))
+    # A loop makes each state as it made the last, which was kept or is now being made again.
+    states = {leaf.made_by for leaf in leaves if leaf.made_by}
+    states |= {order[each].recipe for each in repeated if not _lives(each) and _is_dear(each)}
+    chosen = dict.fromkeys(_promising(order, states))
     if repeated:
         stored = (_behind_views(each, order) for each in order if each in repeated and _lives(each))
         chosen |= dict.fromkeys(each for each in stored if each in order and _is_dear(each))
@@ -40,12 +43,8 @@ def _lives(value: Value) -> bool:
     return value.waiting > 0 or value.is_owned()
 
 
-def _promising(order: dict[Value, Node], leaves: Sequence[Value]) -> Iterator[Value]:
-    """The end of a long chain, a small digest of much data, and the next state of a loop.
-
-    That last is made just as one that had to be kept before it.
-    """
-    states = {leaf.made_by for leaf in leaves if leaf.made_by}
+def _promising(order: dict[Value, Node], states: set[Recipe]) -> Iterator[Value]:
+    """The next state of a loop, the end of a long chain, and a small digest of much data."""
     for value, node in order.items():
         if not _lives(value):
             continue

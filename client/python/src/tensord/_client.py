@@ -7,17 +7,18 @@ from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from . import _arguments, _call, _dtypes, _inference, _models, _replies, _schema, _transfer, _wire
+from . import _arguments, _dtypes, _inference, _models, _replies, _schema, _transfer, _wire
 from ._address import DEFAULT_ADDRESS
 from ._array import Array
 from ._builder import Builder
 from ._channel import Channel
 from ._credentials import Credentials
 from ._deadline import Deadline
-from ._error import Error, invalid
+from ._error import invalid
 from ._evaluation import Goal
 from ._graph import Value
 from ._models import Model
+from ._op_call import OpCall
 from ._replies import DryRun, Op, SessionInfo, Status, TensorInfo
 from ._retry import Effect
 from ._session import Handle, Session
@@ -34,7 +35,6 @@ class Client:
 
     def __init__(self, channel: Channel, device: str | None, lease: float | None = None) -> None:
         self._channel = channel
-        self._device = device
         self._session = Session(channel, device, lease)
         self._builder = Builder(self._session, device)
 
@@ -100,51 +100,23 @@ class Client:
             attrs: The op's attributes, such as ``axis=(0, 2)`` or ``dtype=np.float32``. None
                 leaves one out.
         """
-        deadline = Deadline(timeout)
-        device = self._device if device is None else device
-        # Only a program can leave an input out, and a Call is the shorter way.
-        has_gap = any(each is None for each in inputs[1:])
-        if not has_gap and not any(isinstance(each, Array) for each in inputs):
-            parts = _call.encode_request(op, inputs, attrs, device, require, dry_run)
-            try:
-                if dry_run or _wire.size_of(parts) <= self._session.max_message:
-                    return self._call_inline(parts, dry_run, deadline)
-            except Error as error:
-                # It may be the request or the result, on a daemon whose limit is not yet known.
-                if dry_run or error.reason != "TOO_LARGE":
-                    raise
-        return self._call_resident(op, inputs, attrs, device, require, dry_run, deadline)
+        use = OpCall(self._builder, op, inputs, attrs, device, require, dry_run, Deadline(timeout))
+        return use.run()
 
-    def _call_inline(self, parts: list[_wire.Encoded], dry_run: bool, deadline: Deadline) -> Any:
-        # No name holds the request, so its memory is free again before the result is allocated.
-        reply = self._channel.request("Call", _wire.join(parts), deadline)
-        if dry_run:
-            return _call.decode_dry_run(reply)
-        results = _call.decode_results(reply)
-        return results[0] if len(results) == 1 else tuple(results)
-
-    def _call_resident(
+    async def call_async(
         self,
         op: str,
-        inputs: Sequence[object],
-        attrs: Mapping[str, object],
-        device: str | None,
-        require: object,
-        dry_run: bool,
-        deadline: Deadline,
+        /,
+        *inputs: ArrayLike,
+        device: str | None = None,
+        require: str | Iterable[str] | None = None,
+        dry_run: bool = False,
+        timeout: float | None = None,
+        **attrs: object,
     ) -> Any:
-        evaluation = self._builder.evaluation(device, require, deadline)
-        result, borrowed = self._builder.borrow(op, inputs, attrs, deadline)
-        if dry_run:
-            return evaluation.plan([result])
-        try:
-            return evaluation.read([result], Goal.READ_ONCE)[0]
-        finally:
-            # Collection would come too late, since a traceback holds these.
-            for value in (result, *borrowed):
-                if isinstance(value.state, Handle):
-                    value.state.free()
-            self._session.try_flush(deadline)
+        """`call` for asyncio, on any event loop. Cancelling the task cancels the request."""
+        use = OpCall(self._builder, op, inputs, attrs, device, require, dry_run, Deadline(timeout))
+        return await use.run_async()
 
     def op(self, op: str, /, *inputs: ArrayLike, **attrs: object) -> Array:
         """Gives the result of an op as a lazy array. Inputs and attributes are as in `call`.
@@ -348,12 +320,39 @@ class Client:
             named: More inputs.
         """
         deadline = Deadline(timeout)
-        call = _inference.Inference(self._channel, model, version, deadline)
-        given = {
-            name: each.numpy(timeout=deadline.left()) if isinstance(each, Array) else each
-            for name, each in call.name_inputs(inputs, named).items()
-        }
-        return call.run(given, outputs)
+        call = _inference.Inference(model, version)
+        if (question := call.question(inputs, named)) is not None:
+            call.learn(self._channel.request("ModelMetadata", question, deadline))
+        given = call.name_inputs(inputs, named)
+        for name, each in given.items():
+            if isinstance(each, Array):
+                given[name] = each.numpy(timeout=deadline.left())
+        # No name holds the request, so its memory is free again before the results are allocated.
+        reply = self._channel.request("ModelInfer", call.encode(given, outputs), deadline)
+        return _inference.decode(reply)
+
+    async def infer_async(
+        self,
+        model: str,
+        inputs: Mapping[str, ArrayLike] | ArrayLike | None = None,
+        /,
+        *,
+        version: int | str | None = None,
+        outputs: str | Iterable[str] | None = None,
+        timeout: float | None = None,
+        **named: ArrayLike,
+    ) -> dict[str, NDArray[Any]]:
+        """`infer` for asyncio, on any event loop. Cancelling the task cancels the request."""
+        deadline, request = Deadline(timeout), self._channel.request_async
+        call = _inference.Inference(model, version)
+        if (question := call.question(inputs, named)) is not None:
+            call.learn(await request("ModelMetadata", question, deadline))
+        given = call.name_inputs(inputs, named)
+        for name, each in given.items():
+            if isinstance(each, Array):
+                evaluation = each._builder.evaluation(None, None, deadline)
+                (given[name],) = await evaluation.read_async([each._value], Goal.READ)
+        return _inference.decode(await request("ModelInfer", call.encode(given, outputs), deadline))
 
     def models(self, name: str | None = None, *, timeout: float | None = None) -> list[Model]:
         """Describes every version of every model, or of the one with this name."""

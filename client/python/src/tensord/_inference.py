@@ -8,37 +8,41 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arguments, _dtypes, _models, _schema, _wire
-from ._channel import Channel
-from ._deadline import Deadline
+from . import _arguments, _dtypes, _schema, _wire
 from ._error import Error, invalid
 
 
 class Inference:
-    """It asks for the model's metadata only if an input lacks a name or a dtype."""
+    """Makes the requests and reads the replies. The caller sends them."""
 
-    def __init__(self, channel: Channel, model: str, version: object, deadline: Deadline) -> None:
+    def __init__(self, model: str, version: object) -> None:
         if isinstance(version, numbers.Integral) and not isinstance(version, bool):
             version = str(version)
-        self._channel = channel
         self._model = _arguments.text(model, "the model's name")
         self._version = "" if version is None else _arguments.text(version, "version")
-        self._deadline = deadline
-        self._datatypes: dict[str, str] | None = None
+        self._datatypes: dict[str, str] = {}
 
-    def _wanted(self) -> dict[str, str]:
-        if self._datatypes is None:
-            names = {"name": self._model, "version": self._version}
-            metadata = _models.ask(self._channel, "ModelMetadata", self._deadline, names)
-            self._datatypes = {each.name: each.datatype for each in metadata.inputs}
-        return self._datatypes
+    def question(self, inputs: object, more: Mapping[str, object]) -> bytes | None:
+        """A request for the model's metadata, if an input lacks a name or a dtype."""
+        if inputs is None or isinstance(inputs, Mapping):
+            given = (*(inputs or {}).values(), *more.values())
+            if not any(map(_is_untyped, given)):
+                return None
+        request = _schema.inference("ModelMetadataRequest")(name=self._model, version=self._version)
+        encoded: bytes = request.SerializeToString()
+        return encoded
+
+    def learn(self, reply: bytes) -> None:
+        """Takes the answer to `question`."""
+        metadata = _wire.parse(_schema.inference("ModelMetadataResponse"), reply)
+        self._datatypes = {each.name: each.datatype for each in metadata.inputs}
 
     def name_inputs(self, inputs: object, more: Mapping[str, object]) -> dict[str, object]:
         """Joins the two ways to give inputs."""
         if inputs is None:
             inputs = {}
         elif not isinstance(inputs, Mapping):
-            if len(wanted := self._wanted()) != 1:
+            if len(wanted := self._datatypes) != 1:
                 raise invalid(f"{self._model}: give the inputs by name: {', '.join(wanted)}")
             inputs = dict.fromkeys(wanted, inputs)
         for name in more:
@@ -46,13 +50,8 @@ class Inference:
                 raise invalid(f"{self._model}: input {name!r} is given twice")
         return {**inputs, **more}
 
-    def run(self, inputs: Mapping[str, object], outputs: object) -> dict[str, NDArray[Any]]:
-        """Sends the request and reads the reply."""
-        parts = self._encode(inputs, outputs)
-        # No name holds the request, so its memory is free again before the results are allocated.
-        return _decode(self._channel.request("ModelInfer", _wire.join(parts), self._deadline))
-
-    def _encode(self, inputs: Mapping[str, object], outputs: object) -> list[_wire.Encoded]:
+    def encode(self, inputs: Mapping[str, object], outputs: object) -> bytes:
+        """The ModelInferRequest."""
         kind = _schema.inference("ModelInferRequest")
         request = kind(model_name=self._model, model_version=self._version)
         if outputs is not None:
@@ -63,7 +62,7 @@ class Inference:
         parts = []
         for name, value in inputs.items():
             _arguments.text(name, "an input's name")
-            datatype = self._wanted().get(name) if _is_untyped(value) else None
+            datatype = self._datatypes.get(name) if _is_untyped(value) else None
             try:
                 array = _arguments.as_array(value)
                 array = _convert(array, _dtypes.from_datatype(datatype)) if datatype else array
@@ -73,7 +72,7 @@ class Inference:
             request.inputs.add(name=name, datatype=datatype, shape=array.shape)
             elements = _wire.Encoded(b"", array if array.size else None)
             parts.append(elements.as_field(kind.RAW_INPUT_CONTENTS_FIELD_NUMBER))
-        return [_wire.Encoded(request.SerializeToString()), *parts]
+        return _wire.join([_wire.Encoded(request.SerializeToString()), *parts])
 
 
 def _is_untyped(value: object) -> bool:
@@ -91,7 +90,8 @@ def _convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     return converted
 
 
-def _decode(reply: bytes) -> dict[str, NDArray[Any]]:
+def decode(reply: bytes) -> dict[str, NDArray[Any]]:
+    """The outputs of a ModelInferResponse."""
     kind = _schema.inference("ModelInferResponse")
     number = kind.RAW_OUTPUT_CONTENTS_FIELD_NUMBER
     response, raw = _wire.parse_without(kind, memoryview(reply), number)

@@ -3,7 +3,7 @@
 import enum
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ._deadline import Deadline
 from ._error import Error, Fate
@@ -53,8 +53,9 @@ class Retry:
         return now + pause if left is None or pause < left else None
 
 
-def sleep_until(moment: float, given_up: Callable[[], bool]) -> bool:
-    """Returns whether the moment came first."""
-    while (left := moment - time.monotonic()) > 0 and not given_up():
-        time.sleep(min(left, SIGNAL_POLL_SECONDS))
-    return not given_up()
+def pauses(moment: float, check: Callable[[], None]) -> Iterator[float]:
+    """The short sleeps that lead up to a moment. Between them, check may raise."""
+    check()
+    while (left := moment - time.monotonic()) > 0:
+        yield min(left, SIGNAL_POLL_SECONDS)
+        check()

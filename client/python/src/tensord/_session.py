@@ -71,6 +71,7 @@ class Session:
 
     Attributes:
         epoch: Counts the expiries. A handle from an earlier epoch leads nowhere.
+        is_open: As far as is known.
         lease, max_message, max_nodes: The daemon's defaults, until it has said what they are.
     """
 
@@ -82,7 +83,7 @@ class Session:
         self.max_nodes = 65536
         self._wishes = {"lease_seconds": lease, "device": None if device == "auto" else device}
         self._numbers = itertools.count(1)
-        self._is_open = False
+        self.is_open = False
         self._closing = False
         self._renew_at = math.inf
         self._opening = threading.RLock()
@@ -122,7 +123,7 @@ class Session:
     def open(self, deadline: Deadline) -> int:
         """Makes sure that the session is open, as far as is known, and gives its epoch."""
         self.channel.check_usable()
-        if self._is_open:
+        if self.is_open:
             return self.epoch
         # No lock is held during a pause, so that it costs other threads none of their time.
         return self.channel.retrying(
@@ -130,14 +131,14 @@ class Session:
         )
 
     def _open(self, deadline: Deadline) -> int:
-        if not self._is_open:
+        if not self.is_open:
             request = _schema.OpenSessionRequest(**self._wishes).SerializeToString()
             self._granted(self.channel.send("OpenSession", request, deadline.left()))
             if self._thread is None:
                 self._thread = threading.Thread(target=self._tend, name="tensord", daemon=True)
                 self._thread.start()
                 atexit.register(self.close)
-            self._is_open = True
+            self.is_open = True
             self._alarm.put(None)
         return self.epoch
 
@@ -241,7 +242,7 @@ class Session:
     def _expire(self, epoch: int) -> None:
         with self._opening:
             if self.epoch == epoch:
-                self._is_open = False
+                self.is_open = False
                 self.epoch += 1
 
     def _tend(self) -> None:
@@ -251,7 +252,7 @@ class Session:
             while self._doubtful and self._doubtful[0][0] <= now:
                 for number in self._doubtful.popleft()[1]:
                     self.discard(number)
-            if self._is_open and self._renew_at <= now:
+            if self.is_open and self._renew_at <= now:
                 self._renew()
             if free_at <= now:
                 self._garbage_announced = False
@@ -261,7 +262,7 @@ class Session:
 
             wake_at = min(
                 free_at,
-                self._renew_at if self._is_open else math.inf,
+                self._renew_at if self.is_open else math.inf,
                 self._doubtful[0][0] if self._doubtful else math.inf,
             )
             with contextlib.suppress(queue.Empty):

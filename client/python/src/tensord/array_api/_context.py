@@ -36,6 +36,14 @@ def set_client(client: Client | None, /) -> Client | None:
     return previous
 
 
+def replace_client(old: Client, new: Client | None) -> None:
+    """Sets the default client, unless another has taken the old one's place."""
+    global _client
+    with _lock:
+        if _client is old:
+            _client = new
+
+
 def builder_for(*arguments: object, device: str | None = None) -> Builder:
     """The builder of the first array among the arguments, or else the default client's."""
     if isinstance(device, _placement.Place):
