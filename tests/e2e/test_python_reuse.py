@@ -9,7 +9,7 @@ import tensord
 from harness.daemon import Daemon
 from harness.stock import MIB, pb
 from harness.watch import Calls, failure
-from tensord import _builder
+from tensord import _recall
 
 LARGE = np.arange(100_000.0)
 
@@ -70,7 +70,7 @@ def test_an_op_means_the_same_whatever_came_before(td, name):
     x, wanted = td.put(np.arange(6, dtype=np.int8).reshape(2, 3)), []
     for value in values:
         td._builder._recipes.clear()
-        td._builder._views.clear()
+        td._builder.moves.clear()
         wanted.append(outcome(use, td, x, value))
     for _ in range(2):
         assert [outcome(use, td, x, value) for value in values] == wanted
@@ -85,11 +85,31 @@ def test_a_remembered_op_still_copies_host_arrays_and_refuses_strangers(td):
         failure(lambda: x + other.put([1, 2]), "another client")
 
 
+@pytest.mark.parametrize(
+    "part",
+    [
+        *("x[1]", "x.T[::-1][1:, 0]", "x[...]", "x[...][:]", "x.reshape(-1)[2:5]", "x[1, 2]"),
+        *("x.T.reshape(6)", "x[:, None].transpose(2, 0, 1)", "x" + "[::-1]" * 11),
+    ],
+)
+def test_a_remembered_view_follows_and_writes_to_its_own_base(td, part):
+    def play(x):
+        view = eval(part, {"x": x})
+        x *= 2
+        seen = view.tolist()
+        view += 1
+        return seen, view.tolist(), x.tolist()
+
+    for start in range(3):
+        host = np.arange(6).reshape(2, 3) + 10 * start
+        assert play(td.put(host)) == play(host)
+
+
 def test_what_is_remembered_is_bounded(td, monkeypatch):
-    monkeypatch.setattr(_builder, "_MOST_REMEMBERED", 10)
+    monkeypatch.setattr(_recall, "_MOST_REMEMBERED", 10)
     x = td.put(np.arange(50))
     assert [(x[:n] + 1).size for n in range(50)] == list(range(50))
-    assert max(len(td._builder._recipes), len(td._builder._views)) <= 10
+    assert max(len(td._builder._recipes), len(td._builder.moves)) <= 10
 
 
 def test_the_first_read_of_a_client_is_one_round_trip(td, calls):

@@ -310,7 +310,7 @@ class Array(Holder):
     @property
     def T(self) -> "Array":
         """A view with the axes reversed."""
-        return self.transpose()
+        return _views.reverse_axes(self)
 
     @property
     def mT(self) -> "Array":

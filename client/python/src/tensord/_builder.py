@@ -4,7 +4,7 @@ import contextlib
 import copy
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,16 +24,14 @@ from ._graph import (
     Value,
     derive,
 )
+from ._recall import PLAIN_ATTRIBUTES, attribute_key, store
 from ._replies import Op
 from ._session import Handle, Session
 from ._signature import Signature
 
 _NO_DEADLINE = Deadline(None)
 
-_MOST_REMEMBERED = 8192
 _LONGEST_KEY, _LONGEST_HEAD_BYTES = 32, 1024
-# No two of different types are equal, which 1, 1.0 and True would be.
-_PLAIN_ATTRIBUTES = frozenset((int, str, type, type(None)))
 
 
 class Holder:
@@ -52,7 +50,7 @@ class Builder:
         self.device = device
         self._signatures: dict[str, Signature] = {}
         self._recipes: dict[Hashable, Recipe] = {}
-        self._views: dict[Hashable, tuple[Recipe, ...]] = {}
+        self.moves: dict[Hashable, Any] = {}  # What `_views.recall` has learnt.
         self._origin: Builder | None = None
         self._siblings: weakref.WeakValueDictionary[str, Builder] = weakref.WeakValueDictionary()
 
@@ -126,7 +124,7 @@ class Builder:
             operands.append(each)
         if attrs:
             for name, each in attrs.items():
-                parts += name, each if type(each) in _PLAIN_ATTRIBUTES else _attribute_key(each)
+                parts += name, each if type(each) in PLAIN_ATTRIBUTES else attribute_key(each)
 
         key = tuple(parts)
         try:
@@ -140,20 +138,8 @@ class Builder:
             return self._bounded(value)
         return value
 
-    def view(
-        self, source: Value, key: Hashable, build: Callable[..., Holder], *given: Any
-    ) -> Value:
-        """The value of ``build(*given)``, a few ops that take nothing but the source.
-
-        The key must say all that they depend on besides its form, and they are then repeated
-        without the call. NumPy's views cost so little that even `apply` is slow beside them.
-        """
-        recipes = self._views.get((source.form, key))
-        if recipes is None:
-            value = build(*given)._value
-            if (recipes := _recipes_between(source, value)) is not None:
-                _store(self._views, (source.form, key), recipes)
-            return value
+    def repeat(self, recipes: Sequence[Recipe], source: Value) -> Value:
+        """Applies ops of one input in turn. They were checked for a value of the source's form."""
         for recipe in recipes:
             source = derive(recipe, (source,))
         if source.nodes > LOOK_AT_NODES or source.held > LOOK_AT_BYTES:
@@ -170,7 +156,7 @@ class Builder:
             and len(node.head) <= _LONGEST_HEAD_BYTES
         ):
             with contextlib.suppress(TypeError):
-                _store(self._recipes, key, node.recipe)
+                store(self._recipes, key, node.recipe)
 
     def _bounded(self, value: Value) -> Value:
         if _graph.is_overgrown(value):
@@ -243,12 +229,6 @@ class Builder:
         return trial.dtype, trial.shape
 
 
-def _store(memory: dict[Hashable, Any], key: Hashable, item: object) -> None:
-    if len(memory) >= _MOST_REMEMBERED:
-        memory.clear()
-    memory[key] = item
-
-
 def _small_leaf(given: Any) -> Value | None:
     """A copy of a small NumPy array or scalar, if it is one that needs no further look."""
     if (type(given) is np.ndarray or isinstance(given, np.generic)) and given.nbytes <= SMALL_BYTES:
@@ -257,32 +237,6 @@ def _small_leaf(given: Any) -> Value | None:
         except Error:
             return None
     return None
-
-
-def _attribute_key(value: Any) -> object:
-    """Equal only to that of a value which means the same. One that is not plain has no hash."""
-    kind = type(value)
-    if kind is tuple or kind is list:
-        for item in value:
-            if type(item) is not int:
-                return []
-        return tuple(value)
-    if kind is bool or kind is float:
-        return kind, repr(value)  # 0.0 equals -0.0, and NaN equals nothing.
-    return (np.dtype, kind) if isinstance(value, np.dtype) and value.isnative else []
-
-
-def _recipes_between(source: Value, value: Value) -> tuple[Recipe, ...] | None:
-    recipes: list[Recipe] = []
-    while value is not source:
-        node = value.state
-        if not isinstance(node, Node) or len(node.inputs) != 1:
-            return None
-        if not isinstance(behind := node.inputs[0], Value):
-            return None
-        recipes.append(node.recipe)
-        value = behind
-    return tuple(reversed(recipes))
 
 
 def _blank(operand: Operand) -> object:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _keys, _views
+from . import _keys, _recall, _views
 from ._error import Error
 from ._graph import SMALL_BYTES, Node, Value
 from ._keys import Key
@@ -22,6 +22,10 @@ _MOST_LAZY_ROWS = 8
 
 def get(x: "Array", key: Any, /) -> "Array":
     """The elements that a key picks. With no index array they are a view, as in NumPy."""
+    return _views.recall(x, _recall.index_key(key), _get, key)
+
+
+def _get(x: "Array", key: Any) -> "Array":
     parsed = _keys.parse(key, x.shape)
     kept = sum(not isinstance(pick, int) for pick in parsed.picks) - len(parsed.arrays)
     if parsed.copies or (parsed.is_element and not kept):

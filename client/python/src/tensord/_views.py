@@ -1,12 +1,14 @@
 """Views: arrays that follow a base and write through to it, in the cases where NumPy's do."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from . import _arguments
+import numpy as np
+
+from . import _arguments, _recall
 from ._error import invalid
-from ._graph import Value
+from ._graph import Node, Recipe, Value
 from ._layout import Layout, row_major
 from ._shape_rules import Shape, distinct_axes, show
 
@@ -18,35 +20,49 @@ Step = Callable[["Array"], "Array"]
 _MOST_STEPS = 8
 
 
-class Link:
-    """What ties a view to its base, which is never a view itself.
+class Route:
+    """How a view comes from its base. Views of one kind share it.
 
     The steps make the view's elements from the base's, and the layout leads the other way.
     """
 
-    __slots__ = ("_latest", "base", "is_writable", "layout", "steps")
+    __slots__ = ("is_writable", "layout", "steps")
 
-    def __init__(
-        self,
-        base: "Array",
-        layout: Layout,
-        steps: tuple[Step, ...],
-        is_writable: bool,
-        latest: "tuple[Value, Array]",
-    ) -> None:
-        self.base = base
+    def __init__(self, layout: Layout, steps: tuple[Step, ...], is_writable: bool) -> None:
         self.layout = layout
         self.steps = steps
         self.is_writable = is_writable
+
+
+class Link:
+    """What ties a view to its base, which is never a view itself."""
+
+    __slots__ = ("_latest", "base", "route")
+
+    def __init__(self, base: "Array", route: Route, latest: "tuple[Value, Array] | None") -> None:
+        self.base = base
+        self.route = route
         self._latest = latest  # A value of the base, and what the steps made of it.
 
+    @property
+    def layout(self) -> Layout:
+        """Where the view's elements lie in the base."""
+        return self.route.layout
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether a write may go through the view."""
+        return self.route.is_writable
+
     def value(self) -> Value:
-        """The view's value, which is built again after the base has been written."""
-        now, (seen, made) = self.base._value, self._latest
-        if now is not seen or made is self.base:
-            made = functools.reduce(lambda x, step: step(x), self.steps, self.base)
-            self._latest = now, made
-        return made._value
+        """The view's value, which is built at first need and after the base has been written."""
+        now, latest = self.base._value, self._latest
+        if latest is None or now is not latest[0] or latest[1] is self.base:
+            made = self.base
+            for step in self.route.steps:
+                made = step(made)
+            self._latest = latest = now, made
+        return latest[1]._value
 
 
 def is_scalar(x: "Array") -> bool:
@@ -72,26 +88,65 @@ def view(
     layout = None if is_scalar(x) else place(layout_of(x), made.shape)
     if layout is None:
         return x.copy() if made is x else made
-    steps = (*link.steps, step) if link else (step,)
+    steps = (*link.route.steps, step) if link else (step,)
     if len(steps) > _MOST_STEPS and made.dtype == base.dtype:
         steps = (lambda base: base._apply("take", base, layout.positions(base)),)
     if link:
         is_writable &= link.is_writable
-        made = link._latest[1] if made is x else made
-    return x._viewing(Link(base, layout, steps, is_writable, (seen, made)))
+        made = link._latest[1] if made is x and link._latest else made
+    return x._viewing(Link(base, Route(layout, steps, is_writable), (seen, made)))
+
+
+def recall(x: "Array", key: Hashable | None, make: "Callable[..., Array]", given: Any) -> "Array":
+    """``make(x, given)``, a view or a copy of some of x's elements. The key stands for both.
+
+    NumPy's views cost so little that only a look-up keeps pace. What a key did to one array it does
+    to any other of that form, or with that route.
+    """
+    link = x._link
+    known = x._builder.moves.get((link.route if link else x._value.form, key))
+    if type(known) is Route:
+        if link is None:
+            return x._viewing(Link(x, known, None))
+        if link._latest is None or type(link._latest[1]._value.state) is Node:
+            return x._viewing(Link(link.base, known, None))
+    elif known and not isinstance(x._value.state, np.ndarray):
+        return _repeat(known, x)
+    source, made = x._value, make(x, given)
+    if key is not None and (recipes := _recall.recipes_between(source, made._value)) is not None:
+        step: Step = functools.partial(_repeat, recipes)
+        steps = (*link.route.steps, step) if link else (step,)
+        if made._link is None:
+            known = recipes
+        elif len(steps) <= _MOST_STEPS and not made._link.layout.shifts:
+            known = made._link.route
+            known.steps = steps
+        else:
+            return made
+        if not (link and link.layout.shifts):  # Those hold arrays, which must be let go.
+            _recall.store(x._builder.moves, (link.route if link else source.form, key), known)
+    return made
+
+
+def _repeat(recipes: tuple[Recipe, ...], x: "Array") -> "Array":
+    return x._holding(x._builder.repeat(recipes, x._value)) if recipes else x
 
 
 def mutable(x: "Array") -> "Array":
     """A new array as one that in-place operators change, although its rank may be 0."""
     if not is_scalar(x):
         return x
-    return x._viewing(Link(x, row_major(()), (), True, (x._value, x)))
+    return x._viewing(Link(x, Route(row_major(()), (), True), None))
 
 
 def reshape(x: "Array", /, *shape: int | Sequence[int], order: str = "C") -> "Array":
     """The same elements in another shape, of which one extent may be -1."""
     if order != "C":
         raise invalid(f'reshape: order must be "C", got {order!r}')
+    return recall(x, _recall.integers_key("reshape", shape), _reshape, shape)
+
+
+def _reshape(x: "Array", shape: tuple[Any, ...]) -> "Array":
     wanted = shape[0] if len(shape) == 1 else shape
     wanted = tuple(wanted) if isinstance(wanted, list) else wanted  # The step outlives the call.
     return view(x, lambda x: x._op("reshape", shape=wanted), Layout.reshaped)
@@ -114,6 +169,15 @@ def squeeze(x: "Array", /, axis: int | Sequence[int] | None = None) -> "Array":
 
 def transpose(x: "Array", /, *axes: int | Sequence[int] | None) -> "Array":
     """A view with the axes in the given order, or reversed."""
+    return recall(x, _recall.integers_key("transpose", axes), _transpose, axes)
+
+
+def reverse_axes(x: "Array", /) -> "Array":
+    """A view with the axes reversed."""
+    return recall(x, "T", _transpose, ())
+
+
+def _transpose(x: "Array", axes: tuple[Any, ...]) -> "Array":
     given = axes[0] if len(axes) == 1 else axes or None
     order = list(reversed(range(x.ndim))) if given is None else axes_of(given, x.shape)
     return view(x, lambda x: x._op("permute_dims", axes=order), lambda old, _: old.permuted(order))
