@@ -89,6 +89,7 @@ def test_a_remembered_op_still_copies_host_arrays_and_refuses_strangers(td):
     "part",
     [
         *("x[1]", "x.T[::-1][1:, 0]", "x[...]", "x[...][:]", "x.reshape(-1)[2:5]", "x[1, 2]"),
+        *("x[-1]", "x[1:]", "x[:9]", "x[2:]", "x[1:][0][::2]"),
         *("x.T.reshape(6)", "x[:, None].transpose(2, 0, 1)", "x" + "[::-1]" * 11),
     ],
 )

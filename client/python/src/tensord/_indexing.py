@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _keys, _recall, _views
+from . import _keys, _program, _recall, _schema, _views
 from ._error import Error
-from ._graph import SMALL_BYTES, Node, Value
+from ._graph import SMALL_BYTES, Making, Node, Recipe, Value, form_of
 from ._keys import Key
-from ._layout import Layout, Shift, from_front
+from ._layout import Layout, Shift, from_front, row_major
 from ._shape_rules import Shape, broadcast
 
 if TYPE_CHECKING:
@@ -18,11 +18,31 @@ if TYPE_CHECKING:
 
 _BEFORE_FIRST = -(2**63)
 _MOST_LAZY_ROWS = 8
+_SLICE: bytes = _schema.Node(op="slice").SerializeToString()
 
 
 def get(x: "Array", key: Any, /) -> "Array":
     """The elements that a key picks. With no index array they are a view, as in NumPy."""
-    return _views.recall(x, _recall.index_key(key), _get, key)
+    plain = _recall.index_key(key)
+    is_rows = plain is not None and x._link is None and (type(key) is slice or type(key) is int)
+    return _views.recall(x, plain, _get_rows if is_rows else _get, key)
+
+
+def _get_rows(x: "Array", key: int | slice) -> "Array":
+    """A loop's bounds are new at each step, so one axis of a base has a short way to its view."""
+    shape = x._value.shape
+    try:
+        along = range(shape[0])[key]
+    except (IndexError, ValueError):
+        return _get(x, key)
+    strides = row_major(shape).strides
+    if isinstance(along, int) and len(shape) > 1:
+        layout = Layout(shape[1:], strides[1:], along * strides[0])
+    elif isinstance(along, range) and along.step == 1 and along:
+        layout = Layout((len(along), *shape[1:]), strides, along.start * strides[0])
+    else:
+        return _get(x, key)
+    return _views.later(x, lambda x: sliced(x, [along, *map(range, shape[1:])]), layout)
 
 
 def _get(x: "Array", key: Any) -> "Array":
@@ -62,16 +82,26 @@ def sliced(x: "Array", picks: Sequence[range | int | None]) -> "Array":
     if isinstance(state, np.ndarray) and picks and all(type(pick) is int for pick in picks):
         element = np.array(state[tuple(picks)])
         return x._holding(Value(x.dtype, (), element))  # It is here, so reading it asks nothing.
-    attrs: dict[str, list[int]] = {"axis": [], "start": [], "stop": [], "step": []}
-    for axis, pick in enumerate(pick for pick in picks if pick is not None):
+    value = x._value
+    axes, alongs, extents = [], [], list(value.shape)
+    for axis, pick in enumerate([pick for pick in picks if pick is not None]):
         along = range(pick, pick + 1) if isinstance(pick, int) else pick
-        if along != range(x.shape[axis]):
-            attrs["axis"].append(axis)
-            attrs["start"].append(along.start)
-            attrs["stop"].append(_BEFORE_FIRST if along.stop < 0 else along.stop)
-            attrs["step"].append(along.step)
+        if along != range(extents[axis]):
+            axes.append(axis)
+            alongs.append(along)
+            extents[axis] = len(along)
+    if axes:
+        # The bounds are checked already, and are often new, so `apply` would only cost time.
+        head = _SLICE + _program.integer_attributes(
+            axis=axes,
+            start=[along.start for along in alongs],
+            stop=[_BEFORE_FIRST if along.stop < 0 else along.stop for along in alongs],
+            step=[along.step for along in alongs],
+        )
+        recipe = Recipe(head, form_of(value.dtype, tuple(extents)), Making.VIEW, 0)
+        x = x._holding(x._builder.repeat((recipe,), value))
     shape = [1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int)]
-    return shaped(x._op("slice", **attrs) if attrs["axis"] else x, tuple(shape))
+    return shaped(x, tuple(shape))
 
 
 def shaped(x: "Array", shape: Shape) -> "Array":

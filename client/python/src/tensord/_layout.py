@@ -1,5 +1,6 @@
 """Where a view's elements lie among those of its base, as NumPy's strides would say."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -88,6 +89,7 @@ class Layout(NamedTuple):
         return total
 
 
+@functools.lru_cache(maxsize=1024)
 def row_major(shape: Shape) -> Layout:
     """That of an array which is its own base."""
     strides, stride = [], 1

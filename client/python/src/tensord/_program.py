@@ -1,5 +1,6 @@
 """Lays out the nodes of a lazy expression as a RunRequest."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,21 @@ _NO_VALUE = 2**32 - 1
 _INPUTS = _schema.RunRequest.INPUTS_FIELD_NUMBER
 _NODES = _schema.RunRequest.NODES_FIELD_NUMBER
 _NODE_INPUTS = _schema.Node.INPUTS_FIELD_NUMBER
+
+
+def integer_attributes(**attrs: Sequence[int]) -> bytes:
+    """Part of a Node message: lists of integers that fit i64."""
+    return b"".join([_integers(name, *items) for name, items in attrs.items()])
+
+
+@functools.lru_cache(maxsize=1024)
+def _integers(name: str, *items: int) -> bytes:
+    node = _schema.Node()
+    add = node.attrs[name].list_value.items.add
+    for item in items:
+        add(int_value=item)
+    encoded: bytes = node.SerializeToString()
+    return encoded
 
 
 def description_bytes(value: Value) -> int:

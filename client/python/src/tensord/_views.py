@@ -104,7 +104,10 @@ def recall(x: "Array", key: Hashable | None, make: "Callable[..., Array]", given
     to any other of that form, or with that route.
     """
     link = x._link
-    known = x._builder.moves.get((link.route if link else x._value.form, key))
+    moves = x._builder.moves
+    if key is not None:
+        key = link.route if link else x._value.form, key
+    known = moves.get(key)
     if type(known) is Route:
         if link is None:
             return x._viewing(Link(x, known, None))
@@ -113,19 +116,41 @@ def recall(x: "Array", key: Hashable | None, make: "Callable[..., Array]", given
     elif known and not isinstance(x._value.state, np.ndarray):
         return _repeat(known, x)
     source, made = x._value, make(x, given)
-    if key is not None and (recipes := _recall.recipes_between(source, made._value)) is not None:
-        step: Step = functools.partial(_repeat, recipes)
-        steps = (*link.route.steps, step) if link else (step,)
-        if made._link is None:
-            known = recipes
-        elif len(steps) <= _MOST_STEPS and not made._link.layout.shifts:
-            known = made._link.route
-            known.steps = steps
-        else:
-            return made
-        if not (link and link.layout.shifts):  # Those hold arrays, which must be let go.
-            _recall.store(x._builder.moves, (link.route if link else source.form, key), known)
+    if key is not None and (known := _lesson(link, source, made)):
+        _recall.store(moves, key, known)
     return made
+
+
+def _lesson(link: Link | None, source: Value, made: "Array") -> Route | tuple[Recipe, ...] | None:
+    """The route of a view, or the ops of a copy, if they would serve for another source."""
+    if made._link and made._link._latest is None:
+        return made._link.route
+    if link and link.layout.shifts:  # Those hold arrays, which must be let go.
+        return None
+    recipes = _recall.recipes_between(source, made._value)
+    if recipes is None or made._link is None:
+        return recipes
+    step: Step = functools.partial(_repeat, recipes)
+    steps = (*link.route.steps, step) if link else (step,)
+    if len(steps) > _MOST_STEPS:
+        return None
+    made._link.route.steps = steps
+    return made._link.route
+
+
+def later(base: "Array", step: Step, layout: Layout) -> "Array":
+    """A view whose step waits until it is used. The first time stands for all that follow."""
+    recipes = None
+
+    def once(x: "Array") -> "Array":
+        nonlocal recipes
+        if recipes is not None:
+            return _repeat(recipes, x)
+        source, made = x._value, step(x)
+        recipes = _recall.recipes_between(source, made._value)
+        return made
+
+    return base._viewing(Link(base, Route(layout, (once,), True), None))
 
 
 def _repeat(recipes: tuple[Recipe, ...], x: "Array") -> "Array":
