@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dtypes
-from ._error import invalid
+from ._error import Error, invalid
 
 
 def is_weak(value: object) -> bool:
@@ -78,14 +78,18 @@ def set_number(message: Any, value: Any) -> None:
         message.uint_value = value
 
 
-def as_array(value: object) -> NDArray[Any]:
-    """Views value as an array, without a copy if it already has a buffer."""
-    if type(value) is np.ndarray:
+def as_array(value: object, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
+    """Views value as an array, without a copy if it already has a buffer of that dtype."""
+    if type(value) is np.ndarray and dtype is None:
         return value
     try:
-        array = np.asanyarray(_from_torch(value))
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise invalid(f"cannot make an array of this {type(value).__name__}: {error}") from error
+        array = np.asanyarray(_from_torch(value), dtype)
+    except (OverflowError, RuntimeError, TypeError, ValueError) as error:
+        if isinstance(error, Error):
+            raise
+        kind = next((k for k in (OverflowError, TypeError) if isinstance(error, k)), ValueError)
+        message = f"cannot make an array of this {type(value).__name__}: {error}"
+        raise invalid(message, kind) from error
     if _is_masked(array) or (isinstance(value, (list, tuple)) and _holds_masked(value, array.ndim)):
         raise invalid("a masked array would lose its mask; pass its .filled(value)")
     return np.asarray(array)

@@ -74,14 +74,8 @@ def _shows(x: "Array", base: "Array", layout: Layout) -> bool:
 def _converted(x: "Array", value: Any) -> "Array":
     if isinstance(value, Holder):
         x._builder.value_of(value)
-    elif isinstance(value, (int, float, complex, list, tuple)):
-        try:
-            value = np.asarray(value, x.dtype)
-        except (OverflowError, TypeError, ValueError) as error:
-            kind = next(k for k in (OverflowError, TypeError, ValueError) if isinstance(error, k))
-            raise invalid(f"cannot assign that to {x.dtype}: {error}", kind) from error
     else:
-        value = _arguments.as_array(value)
+        value = _arguments.as_array(value, x.dtype)
     return x._beside(value).astype(x.dtype, copy=False)
 
 

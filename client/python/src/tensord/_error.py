@@ -48,7 +48,7 @@ class Error(Exception):
 
 
 @functools.cache
-def _also(kinds: tuple[type[Exception], ...]) -> type[Error]:
+def _also(kinds: tuple[type, ...]) -> type[Error]:
     """An `Error` that code written for NumPy catches too. Tracebacks give it the same name."""
 
     def reduce(error: Error) -> tuple[object, ...]:
@@ -58,7 +58,7 @@ def _also(kinds: tuple[type[Exception], ...]) -> type[Error]:
 
 
 def error_like(
-    kinds: tuple[type[Exception], ...], message: str, code: str, reason: str | None = None
+    kinds: tuple[type, ...], message: str, code: str, reason: str | None = None
 ) -> Error:
     """An error that is also of some of Python's own kinds."""
     return _also(kinds)(message, code, reason)

@@ -1,4 +1,4 @@
-"""The Python array API standard (2024.12), computed on a tensord daemon.
+"""The Python array API standard (2024.12) and NumPy's everyday names, computed on a tensord daemon.
 
 Example:
     import tensord.array_api as xp
@@ -6,14 +6,30 @@ Example:
     x = xp.linspace(0, 1, 1_000_000)
     print(xp.mean(xp.sin(x) ** 2))
 
-The first array connects to TENSORD_ADDR, unless `set_client` has named a client.
+The first array connects to TENSORD_ADDR, unless `set_client` has named a client. Where a function
+takes an array, it also takes a number, a list, a NumPy array or a PyTorch tensor on the CPU.
 """
 
-from ._context import get_client, set_client
+# ruff: noqa: F403
+
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from .. import __version__ as __version__
+from ._context import get_client as get_client
+from ._context import set_client as set_client
+from ._creation import *
+from ._data_types import *
+from ._elementwise import *
+from ._inspection import __array_namespace_info__ as __array_namespace_info__
+from ._manipulation import *
+from ._numpy_names import *
+from ._products import *
+from ._searching import *
+from ._statistics import *
 
 __array_api_version__ = "2024.12"
 
-__all__ = [
-    "get_client",
-    "set_client",
-]
+newaxis = None
