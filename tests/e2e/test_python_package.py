@@ -27,7 +27,7 @@ def test_the_wheel_is_pure_typed_and_complete(tmp_path, flags):
     script = f"""
 import sys
 sys.path.insert(0, {str(wheel)!r})
-import tensord
+import tensord.array_api
 assert tensord.__file__.startswith(sys.path[0])
 from google.protobuf import descriptor_pb2, descriptor_pool
 other = descriptor_pb2.FileDescriptorProto(

@@ -126,7 +126,15 @@ class Client:
         """
         for name in _OPTIONS_OF_A_RUN.intersection(attrs):
             raise invalid(f"{op}: a lazy op takes no {name}; see get(), keep() and plan()")
-        return Array(self._builder, self._builder.apply(op, inputs, attrs))
+        builder = self._builder_of(inputs)
+        return Array(builder, builder.apply(op, inputs, attrs))
+
+    def _builder_of(self, given: Sequence[object]) -> Builder:
+        """That of the first of this client's arrays, whose device a program then takes."""
+        for each in given:
+            if isinstance(each, Array) and each._builder.session is self._session:
+                return each._builder
+        return self._builder
 
     def put(
         self,
@@ -210,7 +218,7 @@ class Client:
         """
         deadline = Deadline(timeout)
         values = self._values([each for each in tensors if not isinstance(each, str)])
-        read = iter(self._builder.evaluation(device, require, deadline).read(values))
+        read = iter(self._builder_of(tensors).evaluation(device, require, deadline).read(values))
         results = [
             _transfer.get(self._session, _name(each), deadline)
             if isinstance(each, str)
@@ -227,7 +235,8 @@ class Client:
         timeout: float | None = None,
     ) -> None:
         """Computes lazy arrays by one program, and leaves them resident without fetching them."""
-        self._builder.evaluation(device, require, Deadline(timeout)).keep(self._values(arrays))
+        evaluation = self._builder_of(arrays).evaluation(device, require, Deadline(timeout))
+        evaluation.keep(self._values(arrays))
 
     def plan(
         self,
@@ -237,7 +246,7 @@ class Client:
         timeout: float | None = None,
     ) -> DryRun:
         """Says how the daemon would compute the lazy ones of these arrays, and computes nothing."""
-        evaluation = self._builder.evaluation(device, require, Deadline(timeout))
+        evaluation = self._builder_of(arrays).evaluation(device, require, Deadline(timeout))
         return evaluation.plan(self._values(arrays))
 
     def move(self, tensor: Array | str, /, device: str, *, timeout: float | None = None) -> None:
