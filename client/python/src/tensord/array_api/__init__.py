@@ -17,7 +17,6 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from .. import __version__ as __version__
 from ._context import get_client as get_client
 from ._context import set_client as set_client
 from ._creation import *
