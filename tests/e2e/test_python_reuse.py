@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tensord
+import tensord.array_api as xp
 from harness.daemon import Daemon
 from harness.stock import MIB, pb
 from harness.watch import Calls, failure
@@ -60,6 +61,8 @@ USES = {
     "a bound": (lambda td, x, v: x[v:], [*ONES, 0, None, 2]),
     "a step": (lambda td, x, v: x[:, ::v], [*ONES, 0, None, -1, -2]),
     "a slice or its items": (lambda td, x, v: x[v], [slice(0, 1), (0, 1, None), (slice(0, 1),)]),
+    "zeros": (lambda td, x, v: xp.zeros(v, device=x.device), [*ONES, 0, -1, *SEQUENCES]),
+    "ones": (lambda td, x, v: xp.ones(1, v, device=x.device), DTYPES),
     "a shape": (lambda td, x, v: x.reshape(v, -1), [*ONES, 2, 4]),
 }
 
@@ -89,6 +92,7 @@ def test_a_remembered_op_still_copies_host_arrays_and_refuses_strangers(td):
     "part",
     [
         *("x[1]", "x.T[::-1][1:, 0]", "x[...]", "x[...][:]", "x.reshape(-1)[2:5]", "x[1, 2]"),
+        *("x.ravel()", "x.T.ravel()", "x[::-1].mT", "x.swapaxes(0, 0)", "x[1, 2].ravel()"),
         *("x[-1]", "x[1:]", "x[:9]", "x[2:]", "x[1:][0][::2]"),
         *("x.T.reshape(6)", "x[:, None].transpose(2, 0, 1)", "x" + "[::-1]" * 11),
     ],

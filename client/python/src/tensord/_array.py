@@ -315,7 +315,7 @@ class Array(Holder):
     @property
     def mT(self) -> "Array":
         """A view with the last two axes swapped."""
-        return self.swapaxes(-2, -1)
+        return _views.swap_last_axes(self)
 
     @property
     def real(self) -> "Array":

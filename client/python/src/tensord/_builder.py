@@ -50,7 +50,7 @@ class Builder:
         self.device = device
         self._signatures: dict[str, Signature] = {}
         self._recipes: dict[Hashable, Recipe] = {}
-        self.moves: dict[Hashable, Any] = {}  # What `_views.recall` has learnt.
+        self.moves: dict[Hashable, Any] = {}  # For views and constants, which go around `apply`.
         self._origin: Builder | None = None
         self._siblings: weakref.WeakValueDictionary[str, Builder] = weakref.WeakValueDictionary()
 

@@ -123,10 +123,10 @@ def recall(x: "Array", key: Hashable | None, make: "Callable[..., Array]", given
 
 def _lesson(link: Link | None, source: Value, made: "Array") -> Route | tuple[Recipe, ...] | None:
     """The route of a view, or the ops of a copy, if they would serve for another source."""
-    if made._link and made._link._latest is None:
-        return made._link.route
     if link and link.layout.shifts:  # Those hold arrays, which must be let go.
         return None
+    if made._link and made._link._latest is None:
+        return made._link.route
     recipes = _recall.recipes_between(source, made._value)
     if recipes is None or made._link is None:
         return recipes
@@ -179,6 +179,10 @@ def _reshape(x: "Array", shape: tuple[Any, ...]) -> "Array":
 
 def ravel(x: "Array", /, order: str = "C") -> "Array":
     """The elements along one axis. It is a view if they follow one another."""
+    return recall(x, "ravel" if order == "C" else None, _ravel, order)
+
+
+def _ravel(x: "Array", order: str) -> "Array":
     flat = reshape(x, -1, order=order)
     return flat if layout_of(x).is_contiguous() else flat.copy()
 
@@ -210,7 +214,16 @@ def _transpose(x: "Array", axes: tuple[Any, ...]) -> "Array":
 
 def swapaxes(x: "Array", /, axis1: int, axis2: int) -> "Array":
     """A view in which two axes have changed places."""
-    (first,), (second,) = axes_of(axis1, x.shape), axes_of(axis2, x.shape)
+    return recall(x, _recall.integers_key("swapaxes", (axis1, axis2)), _swap, (axis1, axis2))
+
+
+def swap_last_axes(x: "Array", /) -> "Array":
+    """A view with the last two axes swapped."""
+    return recall(x, "mT", _swap, (-2, -1))
+
+
+def _swap(x: "Array", pair: tuple[int, int]) -> "Array":
+    (first,), (second,) = axes_of(pair[0], x.shape), axes_of(pair[1], x.shape)
     order = list(range(x.ndim))
     order[first], order[second] = second, first
     return transpose(x, order)

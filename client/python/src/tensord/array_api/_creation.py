@@ -7,9 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _arguments, _dtypes, _views
+from .. import _arguments, _dtypes, _recall, _views
 from .._array import Array, from_host
 from .._error import invalid
+from .._graph import Node, derive
 from .._placement import Place
 from . import _context
 
@@ -90,14 +91,26 @@ def full(
     return _made(value._op("broadcast_to", shape=_arguments.integers(shape, "an extent")))
 
 
+def _constant(shape: Shape, number: int, dtype: DTypeLike | None, device: str | None) -> Array:
+    """NumPy makes these so fast that only a look-up keeps pace."""
+    builder, extents = _context.builder_for(device=device), _recall.integers_key("", (shape,))
+    key = number, extents, None if dtype is None else _dtypes.parse_as_numpy(dtype)
+    if known := builder.moves.get(key):
+        return _made(Array(builder, derive(*known)))
+    result = full(shape, number, _parsed(dtype, float), device=device)
+    if extents and isinstance(node := result._value.state, Node):
+        _recall.store(builder.moves, key, (node.recipe, node.inputs))
+    return result
+
+
 def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An array of 0, by default in float64."""
-    return full(shape, 0, _parsed(dtype, float), device=device)
+    return _constant(shape, 0, dtype, device)
 
 
 def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An array of 1, by default in float64."""
-    return full(shape, 1, _parsed(dtype, float), device=device)
+    return _constant(shape, 1, dtype, device)
 
 
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:

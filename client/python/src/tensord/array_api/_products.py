@@ -42,7 +42,9 @@ def tensordot(
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     """The sums of conj(x1) * x2 along an axis. The other axes broadcast."""
-    a, b = (moveaxis(each, axis, -1) for each in together("vecdot", (x1, x2)))
+    a, b = together("vecdot", (x1, x2))
+    if type(axis) is not int or axis != -1 or not a.shape or not b.shape:
+        a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise invalid(f"vecdot: the vectors have {a.shape[-1]} and {b.shape[-1]} elements")
     products = (a.conj() if a.dtype.kind == "c" else a) * b
