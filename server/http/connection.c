@@ -90,7 +90,22 @@ static void linger(td_http_connection *connection) {
     stop_lingering(connection);
 }
 
-void td_http_attend(td_http_connection *connection) {
+/* A socket takes bytes long after it stops counting as writable, and libmicrohttpd watches it only
+ * once it has refused some. */
+void td_http_watch_replies(td_http_thread *thread) {
+  td_http_connection *connection;
+  TAILQ_FOREACH(connection, &thread->waiting, place) {
+    if (connection->link && connection->request.phase == TD_HTTP_REPLYING)
+      watch(connection, EPOLL_CTL_MOD,
+            EPOLLOUT | (connection->has_hung_up ? EPOLLONESHOT : HANG_UP));
+  }
+}
+
+void td_http_attend(td_http_connection *connection, uint32_t events) {
+  if (connection->link && events == EPOLLOUT) {
+    if (!connection->has_hung_up) watch(connection, EPOLL_CTL_MOD, HANG_UP);
+    return;
+  }
   if (connection->link) {
     connection->has_hung_up = true;
     td_http_cancel(connection);

@@ -114,7 +114,9 @@ void td_http_await_client(td_http_connection *connection);
 void td_http_await_route(td_http_connection *connection);
 void td_http_cancel(td_http_connection *connection);
 /* The thread's own epoll has reported it. It may be gone afterwards. */
-void td_http_attend(td_http_connection *connection);
+void td_http_attend(td_http_connection *connection, uint32_t events);
+/* Has that epoll report each connection that is in mid-reply, once it can take more. */
+void td_http_watch_replies(td_http_thread *thread);
 /* Returns when the next will be late. */
 int64_t td_http_cut_off_the_late(td_http_thread *thread, int64_t now);
 /* After libmicrohttpd has stopped. */

@@ -114,17 +114,20 @@ static bool has_work_in_hand(td_http_thread *thread) {
   if (td_http.MHD_get_timeout(thread->daemon, &ms) != MHD_YES) return false;
   if (thread->quiet_rounds >= UNCHECKED_ROUNDS && some_socket_is_ready(thread))
     thread->quiet_rounds = 0;
-  return thread->quiet_rounds++ < MOST_QUIET_ROUNDS;
+  if (thread->quiet_rounds++ < MOST_QUIET_ROUNDS) return true;
+  td_http_watch_replies(thread);
+  return false;
 }
 
 static int wait_ms(int64_t now, int64_t until) {
   return until == INT64_MAX ? -1 : (int)TD_MIN(td_ceil_div(until - now, NS_PER_MS), INT32_MAX);
 }
 
-static void handle_event(td_http_thread *thread, epoll_data_t source) {
+static void handle_event(td_http_thread *thread, struct epoll_event event) {
+  epoll_data_t source = event.data;
   eventfd_t count;
   if (source.u64 >= SOURCES) {
-    td_http_attend(source.ptr);
+    td_http_attend(source.ptr, event.events);
   } else if (source.u64 >= LISTENERS) {
     accept_one(thread, thread->server->listener.sockets[source.u64 - LISTENERS]);
   } else if (source.u64 == WAKE) {
@@ -143,7 +146,7 @@ static void take_turn(td_http_thread *thread) {
   struct epoll_event events[32];
   int count = epoll_wait(thread->epoll, events, TD_COUNTOF(events), wait_ms(now, until));
   if (count > 0) thread->quiet_rounds = 0;
-  for (int i = 0; i < count; i++) handle_event(thread, events[i].data);
+  for (int i = 0; i < count; i++) handle_event(thread, events[i]);
   td_http.MHD_run(thread->daemon);
 }
 

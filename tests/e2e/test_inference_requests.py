@@ -334,8 +334,9 @@ def test_large_tensors_cross_tls(root, identity):
     with serve_models(root, "--tls-cert", identity[0], "--tls-key", identity[1]) as daemon:
         context = ssl.create_default_context(cafile=identity[0])
         with closing(connection_to(daemon, context)) as link:
-            for _ in range(2):
+            for pause in (0.2, 0):  # The pause fills the daemon's socket.
                 link.request("POST", "/v2/models/negate/infer", x.tobytes(), {LENGTH: 0})
+                time.sleep(pause)
                 reply = link.getresponse()
                 assert reply.read()[int(reply.headers[LENGTH]) :] == (-x).tobytes()
         assert (
