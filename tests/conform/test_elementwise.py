@@ -21,7 +21,8 @@ WEAK += [0.1, -0.0, 2.0, 1e5, 1e-40, 1e300, np.inf, np.nan]
 @pytest.mark.validation
 def test_every_op_has_an_oracle_and_every_oracle_an_op(registry):
     aliases = {alias: op.name for op in registry.values() for alias in op.aliases}
-    assert sorted([*registry, *aliases]) == sorted([*oracle.OPS, *oracle.ALIASES])
+    others = [op.name for op in registry.values() if op.category not in oracle.ROUTINE_CATEGORIES]
+    assert sorted([*others, *aliases]) == sorted([*oracle.OPS, *oracle.ALIASES])
     assert aliases.items() >= oracle.ALIASES.items()
 
 

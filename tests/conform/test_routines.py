@@ -27,6 +27,7 @@ from conform.dtypes import (
 )
 from conform.expected import Expected
 from conform.judge import describe
+from conform.oracle import ROUTINE_CATEGORIES
 from conform.routines import exactly, near, wide
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtypes.name)
@@ -291,8 +292,7 @@ def test_what_is_deterministic_does_not_change_with_threads(flags, connect, regi
 
 @pytest.mark.validation
 def test_every_routine_op_is_among_the_large_requests(registry):
-    categories = ("network", "indexing", "scan", "sorting")
-    listed = {op.name for op in registry.values() if op.category in categories}
+    listed = {op.name for op in registry.values() if op.category in ROUTINE_CATEGORIES}
     assert listed == {op for op, _, _ in large_requests(F32)}
 
 
