@@ -214,7 +214,8 @@ static double element_ns(const td_group *group) {
     double per_byte = instr->code == TD_INSTR_SCALAR ? 0
                       : instr->code == TD_INSTR_LOAD ? 0.04
                                                      : 0.02;
-    if (instr->code == TD_INSTR_APPLY && (instr->op->form == TD_FORM_MATH || instr->op->fault))
+    if (instr->code == TD_INSTR_APPLY &&
+        (instr->op->form == TD_FORM_MATH || instr->op->costly || instr->op->fault))
       per_byte = instr->op->fault && td_is_float(instr->dtype) ? 0.06 : 0.3;
     ns += per_byte * (double)td_dtype_size(instr->dtype);
   }

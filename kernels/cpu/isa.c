@@ -8,11 +8,13 @@
   void td_fill_cast_##isa(td_loops *), td_fill_copy_##isa(td_loops *),      \
       td_fill_expression_##isa(td_loops *), td_fill_math_##isa(td_loops *), \
       td_fill_product_##isa(td_loops *), td_fill_reduce_##isa(td_loops *),  \
-      td_fill_row_##isa(td_loops *), td_fill_winograd_##isa(td_loops *);    \
+      td_fill_creation_##isa(td_loops *), td_fill_row_##isa(td_loops *),    \
+      td_fill_winograd_##isa(td_loops *);                                   \
   static void fill_##isa(td_loops *loops) {                                 \
     td_fill_cast_##isa(loops);                                              \
     td_fill_copy_##isa(loops);                                              \
     td_fill_expression_##isa(loops);                                        \
+    td_fill_creation_##isa(loops);                                          \
     td_fill_math_##isa(loops);                                              \
     td_fill_product_##isa(loops);                                           \
     td_fill_reduce_##isa(loops);                                            \

@@ -125,6 +125,8 @@ typedef struct {
   td_reducer pick_index[TD_OP_COUNT][TD_DTYPE_COUNT]; /* The same. */
   /* Copies a block of elements of size bytes, making it row-major. */
   void (*gather)(void *out, const char *first, const td_block *block, size_t size);
+  /* The same for a block of TD_POSITIONS, whose strides count elements. */
+  void (*positions)(uint64_t *out, int64_t first, const td_block *block);
   /* A memcpy that leaves the cache alone. Call stream_end before another thread reads out. */
   void (*stream)(void *out, const void *from, size_t bytes);
   void (*stream_end)(void);

@@ -18,7 +18,9 @@ static int find_block_axis(const td_group *group) {
   if (last < 1 || group->shape.extents[last] < BLOCK_COLUMNS) return -1;
   for (int i = 0; i < group->load_count; i++) {
     const td_view *view = &group->loads[i];
-    if (llabs(view->strides[last]) * (int64_t)td_dtype_size(view->dtype) < TD_CACHE_LINE) continue;
+    if (view->slot == TD_POSITIONS ||
+        llabs(view->strides[last]) * (int64_t)td_dtype_size(view->dtype) < TD_CACHE_LINE)
+      continue;
     for (int axis = 0; axis < last; axis++)
       if (llabs(view->strides[axis]) == 1) return axis;
   }
@@ -127,11 +129,13 @@ static void run_block_tile(const td_map *map, td_tile *tile, int64_t number) {
       continue;
     }
     const td_walk *walk = &program->walks[instr->index];
-    block.row_stride = group->loads[instr->index].strides[map->block_axis] * (int64_t)walk->size;
-    block.column_stride = group->loads[instr->index].strides[last] * (int64_t)walk->size;
-    const char *first = tile->loads[instr->index].data + td_walk_offset(walk, position);
-    if (map->streams) prefetch_block(first, &block, walk->size);
-    program->loops->gather(tile->targets[i], first, &block, walk->size);
+    int64_t unit = walk->positions ? 1 : (int64_t)walk->size,
+            offset = td_walk_offset(walk, position);
+    block.row_stride = group->loads[instr->index].strides[map->block_axis] * unit;
+    block.column_stride = group->loads[instr->index].strides[last] * unit;
+    const char *data = tile->loads[instr->index].data;
+    if (map->streams && !walk->positions) prefetch_block(data + offset, &block, walk->size);
+    td_walk_gather(walk, program->loops, data, offset, &block, tile->targets[i]);
   }
   for (const td_store *store = group->stores; store < group->stores + group->store_count; store++) {
     size_t row_bytes = block.columns * stored_size(group, store);

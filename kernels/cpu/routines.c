@@ -29,6 +29,7 @@ static const struct {
     [TD_ROUTINE_PASTE] = {td_cut_move, td_run_paste},
     [TD_ROUTINE_PAD] = {td_cut_move, td_run_pad},
     [TD_ROUTINE_SCAN] = {td_cut_scan, td_run_scan},
+    [TD_ROUTINE_SEARCH] = {td_cut_search, td_run_search},
     [TD_ROUTINE_SORT] = {td_cut_sort, td_run_sort},
 };
 

@@ -50,6 +50,9 @@ td_cutter td_cut_product, td_cut_pooling, td_cut_rows, td_cut_attention, td_cut_
 td_runner td_run_product, td_run_pooling, td_run_rows, td_run_attention, td_run_gather,
     td_run_scatter, td_run_paste, td_run_pad, td_run_scan, td_run_sort;
 
+td_cutter td_cut_search;
+td_runner td_run_search;
+
 /* Some convolutions take these in place of a product's. */
 bool td_winograd_suits(const td_routine *routine, const td_loops *loops);
 td_cutter td_cut_winograd;

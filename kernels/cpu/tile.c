@@ -94,8 +94,11 @@ void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindi
   tile->scratch = scratch;
   tile->fault = NULL;
   const td_group *group = program->group;
-  for (int i = 0; i < group->load_count; i++)
-    tile->loads[i] = (td_tile_load){.data = td_host_slot(&bindings->slots, group->loads[i].slot)};
+  for (int i = 0; i < group->load_count; i++) {
+    uint32_t slot = group->loads[i].slot;
+    tile->loads[i] =
+        (td_tile_load){.data = slot == TD_POSITIONS ? NULL : td_host_slot(&bindings->slots, slot)};
+  }
   for (int i = 0; i < group->instr_count; i++) {
     const td_instr *instr = &group->instrs[i];
     tile->values[i] = tile->targets[i] = scratch + program->steps[i].place;

@@ -1,7 +1,9 @@
 #include "kernels/cpu/walk.h"
 
 void td_walk_init(td_walk *walk, const td_shape *shape, const td_view *view, const int *order) {
-  int64_t size = (int64_t)td_dtype_size(view->dtype);
+  walk->positions = view->slot == TD_POSITIONS;
+  walk->size = td_dtype_size(view->dtype);
+  int64_t size = walk->positions ? 1 : (int64_t)walk->size;
   int rank = 0;
   for (int i = shape->rank - 1; i >= 0; i--) {
     int64_t extent = shape->extents[order[i]], stride = view->strides[order[i]] * size;
@@ -12,13 +14,12 @@ void td_walk_init(td_walk *walk, const td_shape *shape, const td_view *view, con
       walk->strides[rank++] = stride;
     }
   }
-  walk->dense = rank == 0 || (rank == 1 && walk->strides[0] == size);
+  walk->dense = !walk->positions && (rank == 0 || (rank == 1 && walk->strides[0] == size));
   for (; rank < 2; rank++) {
     walk->extents[rank] = 1;
     walk->strides[rank] = rank ? 0 : size;
   }
   walk->rank = rank;
-  walk->size = (size_t)size;
   walk->offset = view->offset * size;
 }
 
@@ -57,7 +58,8 @@ const void *td_walk_read(const td_walk *walk, const td_loops *loops, const char 
   TD_ASSERT(walk->rank >= 2);
   int64_t index[TD_MAX_RANK];
   int64_t offset = seek(walk, position, index), left = (int64_t)count, run = walk->extents[0];
-  if (walk->strides[0] == (int64_t)walk->size && left <= run - index[0]) return data + offset;
+  if (!walk->positions && walk->strides[0] == (int64_t)walk->size && left <= run - index[0])
+    return data + offset;
 
   for (char *out = scratch; left > 0;) {
     bool whole_runs = index[0] == 0 && left >= run;
@@ -67,7 +69,7 @@ const void *td_walk_read(const td_walk *walk, const td_loops *loops, const char 
       if (rows * run > left) rows = left / run;
     }
     td_block block = {(size_t)rows, (size_t)columns, walk->strides[1], walk->strides[0]};
-    loops->gather(out, data + offset, &block, walk->size);
+    td_walk_gather(walk, loops, data, offset, &block, out);
     out += (size_t)(rows * columns) * walk->size;
     left -= rows * columns;
     offset += whole_runs ? advance(walk, index, 1, rows) : advance(walk, index, 0, columns);

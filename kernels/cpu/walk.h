@@ -8,10 +8,12 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/program/plan.h"
 
-/* Offsets and strides are in bytes. The innermost axis comes first, and there are at least two. */
+/* Offsets and strides are in bytes, or for TD_POSITIONS in elements. The innermost axis comes
+ * first, and there are at least two. */
 typedef struct {
   int rank;
-  bool dense;  /* The whole visit is one contiguous run. */
+  bool dense; /* The whole visit is one contiguous run. */
+  bool positions;
   size_t size; /* Of an element. */
   int64_t offset;
   int64_t extents[TD_MAX_RANK], strides[TD_MAX_RANK];
@@ -22,6 +24,15 @@ void td_walk_init(td_walk *walk, const td_shape *shape, const td_view *view, con
 
 /* Where the element at a position of the visit is. */
 int64_t td_walk_offset(const td_walk *walk, int64_t position);
+
+/* Copies the block that begins at an offset, making it row-major. */
+static inline void td_walk_gather(const td_walk *walk, const td_loops *loops, const char *data,
+                                  int64_t offset, const td_block *block, void *out) {
+  if (walk->positions)
+    loops->positions(out, offset, block);
+  else
+    loops->gather(out, data + offset, block, walk->size);
+}
 
 /* Gives count elements from a position on, contiguous: where they lie if they can, and otherwise
  * gathered into scratch. */

@@ -33,7 +33,8 @@ add_library(td_cuda STATIC compiler.c cuda.c device.c device_pool.c disk_cache.c
             libraries/cublaslt.c libraries/cudnn.c libraries/libraries.c libraries/trial.c
             libraries/way.c routines/stage.c)
 target_link_libraries(td_cuda PUBLIC td_fair td_program td_cuda_headers PkgConfig::CRYPTO ${CMAKE_DL_LIBS})
-td_embed(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/arithmetic.h
+td_embed(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/philox.h
+         ../ops/arithmetic.h
          ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/coarse.h
          device/access.cuh device/templates.cuh)
 td_embed(td_cuda td_cuda_common_source routines/params.h routines/common.cuh)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/base/convert.h"
+#include "kernels/ops/registry.h"
 
 static const char *c_type(td_dtype dtype) { return td_dtypes[dtype].c_type; }
 
@@ -58,6 +59,16 @@ static void emit_apply(const td_group *group, int number, td_text *text) {
   td_text_printf(text, "}\n");
 }
 
+/* A GPU's conversion from f16 may drop the sign of a NaN. */
+static bool needs_sign_back(const td_group *group, const td_instr *cast) {
+  if (group->instrs[cast->args[0]].dtype != TD_F16) return false;
+  for (const td_instr *user = cast; user < group->instrs + group->instr_count; user++)
+    if (user->code == TD_INSTR_APPLY &&
+        (user->op->id == TD_OP_signbit || user->op->id == TD_OP_copysign))
+      return true;
+  return false;
+}
+
 /* Instruction i becomes the variable vi. */
 static void emit_instrs(const td_group *group, int first, int end, td_text *text) {
   int scalars = 0;
@@ -74,7 +85,9 @@ static void emit_instrs(const td_group *group, int first, int end, td_text *text
       case TD_INSTR_CAST: {
         td_dtype from = group->instrs[instr->args[0]].dtype;
         td_text_printf(text, " = td_%s_from_%s(td_widen_%s(v%d));\n", td_dtype_name(instr->dtype),
-                       td_dtype_name(td_wide_dtype(from)), td_dtype_name(from), instr->args[0]);
+                       td_dtype_name(td_wide_dtype(from)),
+                       needs_sign_back(group, instr) ? "f16_with_sign" : td_dtype_name(from),
+                       instr->args[0]);
         break;
       }
       case TD_INSTR_APPLY: emit_apply(group, i, text); break;
@@ -86,7 +99,7 @@ static void emit_instrs(const td_group *group, int first, int end, td_text *text
 static void emit_inputs(const td_cuda_variant *variant, td_text *text) {
   static const char *const reads[] = {
       [TD_READ_VECTOR] = "VECTOR", [TD_READ_SHIFTED] = "SHIFTED", [TD_READ_SPLAT] = "SPLAT",
-      [TD_READ_STEP] = "STEP",     [TD_READ_EACH] = "EACH",
+      [TD_READ_STEP] = "STEP",     [TD_READ_EACH] = "EACH",       [TD_READ_NOTHING] = "NOTHING",
   };
   td_text_printf(text, "  typedef td_places<uint%d_t, %d, %d, %s> places;\n  struct inputs {\n",
                  variant->wide ? 64 : 32, variant->lanes, variant->depth,

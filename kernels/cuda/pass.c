@@ -133,6 +133,7 @@ static bool needs_wide(const td_group *group, int64_t narrow_count) {
 static td_read choose_read(const pass_layout *layout, int load, int lanes) {
   const axis_list *sides = layout->sides[load], *minor = &sides[TD_MINOR];
   const td_view *view = &layout->group->loads[load];
+  if (view->slot == TD_POSITIONS) return TD_READ_NOTHING;
   if (lanes == 1) return TD_READ_STEP;
   if (minor->rank > 1 && minor->extents[0] % lanes) return TD_READ_EACH;
   if (minor->strides[0] == 0) return TD_READ_SPLAT;
@@ -156,6 +157,7 @@ static int choose_reads(const pass_layout *layout, td_cuda_variant *variant) {
       case TD_READ_VECTOR: registers += (lanes * size + 3) / 4; break;
       case TD_READ_SHIFTED: registers += 9; break;
       case TD_READ_SPLAT: registers += words; break;
+      case TD_READ_NOTHING:
       case TD_READ_STEP: registers += lanes * words; break;
       case TD_READ_EACH: registers += lanes * (words + 1 + variant->wide); break;
     }
@@ -293,7 +295,8 @@ static void measure(const td_group *whole, const td_cuda_variant *variant, pass_
   int end = whole->reduce_at < 0 ? whole->instr_count : whole->reduce_at;
   for (int i = 0; i < end && !variant->from_partials; i++) {
     const td_instr *instr = &whole->instrs[i];
-    layout->work += instr->code == TD_INSTR_APPLY && instr->op->math ? MATH_WORK : 1;
+    layout->work +=
+        instr->code == TD_INSTR_APPLY && (instr->op->math || instr->op->costly) ? MATH_WORK : 1;
   }
 }
 

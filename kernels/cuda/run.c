@@ -231,7 +231,8 @@ static void bind_pass(const td_plan *plan, size_t step, void *const *slots,
   const td_group *group = &plan->steps[step].group;
   td_params *params = &pass->params;
   for (int i = 0; i < pass->variant.load_count; i++)
-    pass->sources[i].data = (char *)slots[pass->source_slots[i]] + pass->source_offsets[i];
+    if (pass->source_slots[i] != TD_POSITIONS)
+      pass->sources[i].data = (char *)slots[pass->source_slots[i]] + pass->source_offsets[i];
   for (int i = 0; i < group->store_count; i++) params->stores[i] = slots[group->stores[i].slot];
   if (pass->partial_bytes[0]) {
     params->partial_values = slots[pass->partial_slot];

@@ -10,7 +10,8 @@
 #define TD_OPS_ARITHMETIC_H
 
 #ifndef __CUDACC_RTC__
-#include "kernels/base/portable.h"
+#include "kernels/base/numeric.h"
+#include "kernels/ops/philox.h"
 #endif
 
 /* Calls name_f32 or name_f64, whichever suits the float type T. */
@@ -57,6 +58,7 @@ TD_DEFINE_POWER(u64, uint64_t)
     return td_from_bits_##s(both | (((a != a) | (b != b)) ? ~(Bits)0 : 0));                      \
   }                                                                                              \
   TD_INLINE F td_abs_##s(F a) { return fabs(a); }                                                \
+  TD_INLINE F td_copysign_##s(F a, F b) { return copysign(a, b); }                               \
   TD_INLINE F td_sqrt_##s(F a) { return sqrt(a); }                                               \
   /* Python's a % b, from r = fmod(a, b). */                                                     \
   TD_INLINE F td_floor_remainder_##s(F r, F b) {                                                 \
@@ -97,6 +99,20 @@ TD_DEFINE_POWER(u64, uint64_t)
   TD_INLINE F td_normal_gate_##s(F a, F g) {                                                     \
     return td_gate_from_tail_##s(a, g * td_tail_ratio_##s(fabs(a)));                             \
   }
+
+/* A float's bits count up with its magnitude. a and b are values of the dtype s, held in F. */
+#define TD_DEFINE_NEXTAFTER(s, F, Bits, bits, from_bits)                         \
+  TD_INLINE F td_nextafter_##s(F a, F b) {                                       \
+    Bits sign = (Bits)1 << (8 * sizeof(Bits) - 1), least = b < 0 ? sign + 1 : 1; \
+    Bits next = (Bits)(bits(a) + ((a < b) == (a > 0) ? (Bits)1 : (Bits)-1));     \
+    F moved = from_bits(a == 0 ? least : next);                                  \
+    return ((a < b) | (a > b)) ? moved : a == b ? b : a + b;                     \
+  }
+
+TD_DEFINE_NEXTAFTER(f16, float, uint16_t, td_f16_from_f32, td_widen_f16)
+TD_DEFINE_NEXTAFTER(bf16, float, uint16_t, td_bf16_from_f32, td_widen_bf16)
+TD_DEFINE_NEXTAFTER(f32, float, uint32_t, td_bits_f32, td_from_bits_f32)
+TD_DEFINE_NEXTAFTER(f64, double, uint64_t, td_bits_f64, td_from_bits_f64)
 
 /* One step of Horner's rule, in one instruction where there is one. */
 #if defined(__FMA__) || defined(__aarch64__) || defined(__CUDACC_RTC__)

@@ -37,6 +37,15 @@ static td_status topk(const td_use *use, td_signature *signature, td_error *err)
   return TD_OK;
 }
 
+static td_status search(const td_use *use, td_signature *signature, td_error *err) {
+  const td_shape *sorted = &use->operands[0]->type.shape;
+  signature->result.shape = use->operands[1]->type.shape;
+  signature->settings.choice = td_use_choice(use, "side");
+  if (sorted->rank == 1) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT, "input x1 must be a vector, got shape %s",
+                 td_format_shape(sorted).text);
+}
+
 static td_status scan(const td_use *use, td_signature *signature, td_error *err) {
   const td_shape *x = &use->operands[0]->type.shape;
   if (x->rank > 1 && !td_use_attr(use, "axis"))
@@ -160,6 +169,7 @@ static td_status pad(const td_use *use, td_signature *signature, td_error *err) 
 
 const td_shape_rule td_shape_rule_along_axis = {"along_axis", along_axis};
 const td_shape_rule td_shape_rule_topk = {"topk", topk};
+const td_shape_rule td_shape_rule_search = {"search", search};
 const td_shape_rule td_shape_rule_scan = {"scan", scan};
 const td_shape_rule td_shape_rule_take = {"take", take};
 const td_shape_rule td_shape_rule_take_along_axis = {"take_along_axis", take_along_axis};

@@ -16,13 +16,14 @@ typedef enum {
   TD_FORM_EXPRESSION, /* source[kind]: an expression, valid as C and as CUDA; see arithmetic.h. */
   TD_FORM_MATH,       /* math: one function of <math.h>, for f32 and f64. */
   TD_FORM_RECIPE,     /* recipe: other rows, composed in the working precision. */
+  TD_FORM_CREATION,   /* A formula over positions; see creation.def. */
   TD_FORM_REDUCE,     /* combine, folded over the reduced axes. */
   TD_FORM_VIEW,       /* None: its shape rule says which elements it shows. */
   TD_FORM_ROUTINE,    /* Each backend's own; see kernels/program/routine.h. */
 } td_op_form;
 
-/* Only data is promoted. */
-typedef enum { TD_ROLE_DATA, TD_ROLE_INDICES, TD_ROLE_MASK } td_input_role;
+/* Only data is promoted. A number must be a weak scalar. */
+typedef enum { TD_ROLE_DATA, TD_ROLE_INDICES, TD_ROLE_MASK, TD_ROLE_NUMBER } td_input_role;
 
 typedef struct {
   const char *name, *description;
@@ -90,6 +91,7 @@ struct td_op {
   const char *source[TD_KIND_COUNT]; /* NULL for a kind that it does not compute in. */
   const char *fault;                 /* What it means when the expression raises fault. */
   const char *math;                  /* "exp": the name of the f64 function. */
+  bool costly;                       /* An expression takes as long as a math function. */
   const td_term *recipe;
   const td_term *integer_recipe; /* If not NULL, integers take this, whatever the form. */
   /* A comparison of integers takes this if one is weak. That one is clamped to the dtype, which can

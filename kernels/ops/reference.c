@@ -36,7 +36,8 @@ static cells describe(const td_op *op, td_dtype dtype) {
 }
 
 static void print_dtypes(const td_op *op) {
-  printf("| Input | Result | Error |\n|---|---|---|\n");
+  printf("| %s | Result | Error |\n|---|---|---|\n",
+         op->form == TD_FORM_CREATION ? "`dtype`" : "Input");
   bool printed[TD_DTYPE_COUNT] = {false};
   for (int first = 0; first < TD_DTYPE_COUNT; first++) {
     if (printed[first]) continue;

@@ -39,9 +39,12 @@ static const td_input_spec clip_inputs[] = {
     {0},
 };
 
+#define AXIS_INPUT \
+  { "axis", "Inline integers, in place of the attribute.", .optional = true, .fixes_shape = true }
+
 static const td_input_spec reduction_inputs[] = {
     {.name = "x", .description = "Any tensor."},
-    {"axis", "Inline integers, in place of the attribute.", .optional = true, .fixes_shape = true},
+    AXIS_INPUT,
     {0},
 };
 
@@ -145,6 +148,18 @@ static const td_input_spec reduction_inputs[] = {
   ATTRS({"k", "From 0 to the axis's extent.", TD_ATTR_INTEGER, .required = true}, ALONG("-1"), \
         {"largest", "False gives the smallest.", TD_ATTR_BOOL, .default_text = "true"})
 
+#define SPREAD INPUTS({"x", "Any tensor.", .may_be_weak = true}, AXIS_INPUT), \
+  ATTRS({"correction", "Taken from the count. 1 gives a sample's estimate.", TD_ATTR_NUMBER, \
+         DEFAULT_NUMBER(0)}, AXIS, KEEPDIMS), \
+  .accuracy = "The relative error grows with log n, however large the mean. Where the sum of the squares " \
+              "overflows, the result is inf or NaN. f16 and bf16 are computed in f32."
+
+#define NUMBER(input, text) {input, "A weak scalar. " text, .role = TD_ROLE_NUMBER}
+#define SEED_AND_STREAM NUMBER("seed", "From 0 to 2^64 - 1."), \
+  NUMBER("stream", "Also from 0 to 2^64 - 1. Each stream of a seed has values of its own.")
+#define SHAPE_OF(absent) {"shape", "The extents of the result.", TD_ATTR_INTEGERS, .required = true}, \
+  {"dtype", "The dtype of the result.", TD_ATTR_DTYPE, .default_text = absent}
+
 #define ROW(row_name, row_id, row_form, ...) {.name = row_name, .id = row_id, .form = row_form, __VA_ARGS__},
 
 const td_op td_ops[TD_OP_COUNT] = {
@@ -159,9 +174,14 @@ const td_op td_ops[TD_OP_COUNT] = {
   ROW(#name, TD_OP_##name, TD_FORM_EXPRESSION, .arity = operands, \
       .source = {[TD_KIND_SIGNED] = #sign, [TD_KIND_UNSIGNED] = #no_sign, \
                  [TD_KIND_BOOL] = #no_sign}, __VA_ARGS__)
+#define TD_WORD_EXPRESSION(name, operands, word, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_EXPRESSION, .arity = operands, \
+      .source = {[TD_KIND_UNSIGNED] = #word}, __VA_ARGS__)
 #define TD_MATH(name, operands, accuracy, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_MATH, .arity = operands, .math = #name, __VA_ARGS__)
 #define TD_RECIPE(name, ...) ROW(#name, TD_OP_##name, TD_FORM_RECIPE, __VA_ARGS__)
+#define TD_CREATION(name, types, shapes, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_CREATION, .category = "creation", RULES(types, shapes), __VA_ARGS__)
 #define TD_REDUCTION(name, pair, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_REDUCE, .kind = TD_OP_REDUCTION, \
       .combine = &td_ops[TD_OP_##pair], __VA_ARGS__)

@@ -42,10 +42,6 @@ static td_status take_inputs(td_use *use, const td_operand *const *inputs, size_
   return TD_OK;
 }
 
-static __int128 whole_number(td_scalar scalar) {
-  return scalar.kind == TD_KIND_UNSIGNED ? (__int128)scalar.u : (__int128)scalar.i;
-}
-
 /* Binds the scalars of a row's clamped_recipe. */
 static void bind_clamped(const td_use *use, td_signature *signature) {
   td_dtype dtype = signature->compute_dtype;
@@ -54,7 +50,7 @@ static void bind_clamped(const td_use *use, td_signature *signature) {
   __int128 tied[2] = {0}; /* What the operands really are, where they seem equal. */
   for (int i = 0; i < 2; i++) {
     if (!use->operands[i]->weak) continue;
-    tied[i] = whole_number(use->operands[i]->scalar);
+    tied[i] = td_whole_number(use->operands[i]->scalar);
     __int128 clamped = TD_MIN(TD_MAX(tied[i], lowest), highest);
     signature->weak_inputs[i] = td_scalar_cast(td_scalar_uint((uint64_t)clamped), dtype);
     if (!use->operands[1 - i]->weak) tied[1 - i] = clamped;
@@ -67,7 +63,7 @@ static void bind_clamped(const td_use *use, td_signature *signature) {
 static td_status bind_for_routine(const td_use *use, td_signature *signature, td_error *err) {
   for (int i = 0; i < use->operand_count; i++) {
     if (!use->operands[i] || !use->operands[i]->weak) continue;
-    td_dtype dtype = td_use_data(use, i) ? signature->result.dtype : TD_I64;
+    td_dtype dtype = td_use_data(use, i) ? signature->operand_dtype : TD_I64;
     TD_TRY(td_scalar_fit(use->operands[i]->scalar, dtype, &signature->weak_inputs[i], err));
   }
   const td_attr_spec *first = use->op->attrs;
@@ -78,6 +74,7 @@ static td_status bind_for_routine(const td_use *use, td_signature *signature, td
 
 static td_status bind_scalars(const td_use *use, td_signature *signature, td_error *err) {
   const td_op *op = use->op;
+  if (op->form == TD_FORM_CREATION) return TD_OK;
   if (op->kind == TD_OP_ROUTINE) return bind_for_routine(use, signature, err);
   if (op->clamped_recipe && td_is_integer(signature->compute_dtype)) {
     bind_clamped(use, signature);
@@ -186,6 +183,10 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
   for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
     inputs[input_count++] = &operand;
   if (op->type_rule == &td_type_rule_select) inputs[0] = &condition;
+  const td_operand numbers[] = {{true, .scalar = td_scalar_int(0)},
+                                {true, .scalar = td_scalar_int(1)}};
+  bool creates = op->form == TD_FORM_CREATION;
+  for (size_t i = 0; creates && i < input_count; i++) inputs[i] = &numbers[i % 2];
 
   td_signature signature = {0};
   td_error err;
@@ -202,10 +203,12 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
   td_attr attrs[TD_MAX_OP_ATTRS];
   size_t attr_count = 0;
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
-    if (spec->required)
-      attrs[attr_count++] =
-          (td_attr){spec->name, spec->type == TD_ATTR_DTYPE ? TD_VALUE_STRING : TD_VALUE_LIST,
-                    .string = td_dtype_name(dtype)};
+    if (spec->required || (creates && spec->type == TD_ATTR_DTYPE))
+      attrs[attr_count++] = (td_attr){spec->name,
+                                      spec->type == TD_ATTR_DTYPE     ? TD_VALUE_STRING
+                                      : spec->type == TD_ATTR_INTEGER ? TD_VALUE_SCALAR
+                                                                      : TD_VALUE_LIST,
+                                      td_scalar_int(0), .string = td_dtype_name(dtype)};
 
   if (td_op_resolve(op, inputs, input_count, attrs, attr_count, &signature, &err) != TD_OK)
     return false;

@@ -53,7 +53,7 @@ typedef struct {
     td_settings settings;   /* Of a routine op. */
   };
   /* Weak inputs and number attributes in compute_dtype, by their place in the row. A routine op
-   * has its weak data in the result's dtype, and weak indices in i64. */
+   * has its weak data in operand_dtype, and weak indices in i64. creation_rules.c binds its own. */
   td_element weak_inputs[TD_MAX_OP_INPUTS], number_attrs[TD_MAX_NUMBER_ATTRS];
 } td_signature;
 
@@ -64,7 +64,8 @@ TD_MUST_USE td_status td_op_resolve(const td_op *op, const td_operand *const *in
                                     td_signature *out_signature, td_error *err);
 
 /* What op gives when every input but a condition or indices has this dtype and attributes are left
- * out (required ones change nothing). Returns false if the op refuses the dtype. */
+ * out (required ones change nothing, and an op that creates a tensor is asked for this dtype).
+ * Returns false if the op refuses the dtype. */
 bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
                     td_contracts *out_contracts);
 

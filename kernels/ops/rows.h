@@ -1,7 +1,7 @@
 /* Expands ops.def. Before each inclusion, define the row macros that you need; a row whose macro is
  * not defined becomes TD_ROW(name), or nothing. Afterwards they are all undefined again.
  *
- * In place of the three expression macros you may define
+ * In place of the expression macros you may define
  *   TD_LOOP(name, arity, dtype ID, dtype name, T, U, expression)
  * which is expanded once for each expression row and each dtype that it computes in. The names of
  * dtypes arrive with a leading underscore (_f32), ready for pasting. */
@@ -23,6 +23,8 @@
   TD_LOOP(name, arity, TD_U16, _u16, uint16_t, uint32_t, no_sign) \
   TD_LOOP(name, arity, TD_U32, _u32, uint32_t, uint32_t, no_sign) \
   TD_LOOP(name, arity, TD_U64, _u64, uint64_t, uint64_t, no_sign)
+#define TD_WORD_EXPRESSION(name, arity, word, ...) \
+  TD_LOOP(name, arity, TD_U64, _u64, uint64_t, uint64_t, word)
 #define TD_EXPRESSION(name, arity, real, sign, no_sign, ...) \
   TD_FLOAT_EXPRESSION(name, arity, real, )                   \
   TD_INTEGER_EXPRESSION(name, arity, sign, no_sign, )
@@ -32,12 +34,16 @@
 #define TD_EXPRESSION(name, ...) TD_ROW(name)
 #define TD_FLOAT_EXPRESSION(name, ...) TD_ROW(name)
 #define TD_INTEGER_EXPRESSION(name, ...) TD_ROW(name)
+#define TD_WORD_EXPRESSION(name, ...) TD_ROW(name)
 #endif
 #ifndef TD_MATH
 #define TD_MATH(name, ...) TD_ROW(name)
 #endif
 #ifndef TD_RECIPE
 #define TD_RECIPE(name, ...) TD_ROW(name)
+#endif
+#ifndef TD_CREATION
+#define TD_CREATION(name, ...) TD_ROW(name)
 #endif
 #ifndef TD_REDUCTION
 #define TD_REDUCTION(name, ...) TD_ROW(name)
@@ -56,8 +62,10 @@
 #undef TD_EXPRESSION
 #undef TD_FLOAT_EXPRESSION
 #undef TD_INTEGER_EXPRESSION
+#undef TD_WORD_EXPRESSION
 #undef TD_MATH
 #undef TD_RECIPE
+#undef TD_CREATION
 #undef TD_REDUCTION
 #undef TD_VIEW
 #undef TD_ROUTINE

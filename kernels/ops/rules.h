@@ -42,6 +42,15 @@ extern const td_shape_rule td_shape_rule_matmul, td_shape_rule_conv, td_shape_ru
     td_shape_rule_scan, td_shape_rule_take, td_shape_rule_take_along_axis, td_shape_rule_scatter,
     td_shape_rule_scatter_along_axis, td_shape_rule_concat, td_shape_rule_pad;
 
+extern const td_type_rule td_type_rule_narrow_float, td_type_rule_progression,
+    td_type_rule_random_float, td_type_rule_random_integer;
+extern const td_shape_rule td_shape_rule_count, td_shape_rule_shape, td_shape_rule_spread,
+    td_shape_rule_search;
+
+static inline __int128 td_whole_number(td_scalar scalar) {
+  return scalar.kind == TD_KIND_UNSIGNED ? (__int128)scalar.u : (__int128)scalar.i;
+}
+
 /* Refuses an input that does not broadcast to shape. It may have been left out. */
 TD_MUST_USE td_status td_check_broadcasts(const td_use *use, int input, const td_shape *shape,
                                           td_error *err);

@@ -33,6 +33,9 @@ typedef struct {
   int64_t before[TD_SPATIAL_AXES], after[TD_SPATIAL_AXES]; /* Padding, not negative. */
 } td_window;
 
+/* Where among its number attributes the signature of var or std has the count less correction. */
+enum { TD_SPREAD_DIVISOR = 1 };
+
 enum { TD_FLATTENED = -1 }; /* In place of an axis. */
 
 /* With the types of the inputs and the result, these bytes decide what a routine op does. So there
@@ -44,7 +47,7 @@ typedef struct {
   };
   int64_t groups;
   int8_t axis;
-  uint8_t choice; /* A td_activation, td_combine or td_pad_mode. */
+  uint8_t choice; /* A td_activation, td_combine or td_pad_mode, or 1 for the right side. */
   bool tf32, channels_last, counts_padding, causal, hidden_is_nan, descending;
 } td_settings;
 

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "kernels/ops/rules.h"
 
@@ -91,6 +92,20 @@ static td_status reduce_one(const td_use *use, td_signature *signature, td_error
   return reduce(use, signature, err);
 }
 
+static td_status spread(const td_use *use, td_signature *signature, td_error *err) {
+  TD_TRY(reduce(use, signature, err));
+  const td_shape *input = &use->operands[0]->type.shape;
+  double count = 1;
+  for (int axis = 0; axis < input->rank; axis++)
+    if (signature->reduced_axes >> axis & 1) count *= (double)input->extents[axis];
+  double divisor =
+      count - td_scalar_read(TD_F64, td_scalar_cast(use->attrs[0].number, TD_F64).bytes).f;
+  signature->number_attrs[TD_SPREAD_DIVISOR] =
+      td_scalar_cast(td_scalar_float(divisor > 0 ? divisor : NAN), signature->compute_dtype);
+  return TD_OK;
+}
+
+const td_shape_rule td_shape_rule_spread = {"reduce", spread};
 const td_shape_rule td_shape_rule_broadcast = {"broadcast", broadcast};
 const td_shape_rule td_shape_rule_tensor_scalar = {"tensor_scalar", tensor_scalar};
 const td_shape_rule td_shape_rule_scalars = {"scalars", scalars};

@@ -169,6 +169,7 @@ const td_type_rule td_type_rule_arithmetic = {"arithmetic", .apply = arithmetic}
 const td_type_rule td_type_rule_bitwise = {"bitwise", .apply = bitwise};
 const td_type_rule td_type_rule_integer = {"integer", .apply = integer};
 const td_type_rule td_type_rule_float = {"float", .apply = to_float};
+const td_type_rule td_type_rule_narrow_float = {"float", to_float, .narrows_scalars = true};
 const td_type_rule td_type_rule_cast = {"cast", .apply = cast};
 const td_type_rule td_type_rule_accumulate = {"accumulate", .apply = accumulate};
 const td_type_rule td_type_rule_average = {"average", .apply = average};

@@ -39,9 +39,11 @@ static bool add_first(td_fused_node *group, const td_typed_node *node, int instr
     if (group->load_count == TD_GROUP_MAX_LOADS) return false;
     group->loads[group->load_count++] = id;
   }
+  group->has_positions |= node->op->form == TD_FORM_CREATION;
+  int loads = group->load_count + group->has_positions;
   group->instr_count += instrs;
   group->store_count += stored;
-  return group->instr_count + group->load_count <= TD_GROUP_MAX_INSTRS &&
+  return loads <= TD_GROUP_MAX_LOADS && group->instr_count + loads <= TD_GROUP_MAX_INSTRS &&
          group->store_count <= TD_GROUP_MAX_STORES;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
   uint32_t first;
   int instr_count, load_count, store_count; /* instr_count leaves out the loads, and may be high. */
   td_value_id loads[TD_GROUP_MAX_LOADS];
+  bool has_positions; /* They take one more load. */
 } td_fused_node;
 
 typedef struct {

@@ -34,6 +34,21 @@ uint8_t td_group_load(td_group_builder *builder, const td_place *place) {
   return add(builder, (td_instr){TD_INSTR_LOAD, view->dtype, .index = group->load_count++});
 }
 
+uint8_t td_group_position(td_group_builder *builder) {
+  for (int i = 0; i < builder->group.instr_count; i++) {
+    const td_instr *done = &builder->instrs[i];
+    if (done->code == TD_INSTR_LOAD && builder->loads[done->index].slot == TD_POSITIONS)
+      return (uint8_t)i;
+  }
+  return td_group_load(builder,
+                       &(td_place){TD_POSITIONS, .type = &(td_type){TD_U64, builder->group.shape}});
+}
+
+uint8_t td_group_constant(td_group_builder *builder, td_dtype dtype, td_scalar value) {
+  return td_group_scalar(builder, dtype,
+                         (td_scalar_source){.constant = td_scalar_cast(value, dtype)});
+}
+
 uint8_t td_group_scalar(td_group_builder *builder, td_dtype dtype, td_scalar_source source) {
   source.node = builder->node;
   builder->scalars[builder->scalar_count] = source;

@@ -28,10 +28,17 @@ void td_group_begin(td_group_builder *builder, const td_shape *shape, uint32_t r
 
 /* Each adds an instruction, and returns its value. The caller keeps to the group's limits. */
 uint8_t td_group_load(td_group_builder *builder, const td_place *place); /* Broadcast to fit. */
+uint8_t td_group_position(
+    td_group_builder *builder); /* Row-major. A group needs one load at most. */
+uint8_t td_group_constant(td_group_builder *builder, td_dtype dtype, td_scalar value);
 uint8_t td_group_scalar(td_group_builder *builder, td_dtype dtype, td_scalar_source source);
 uint8_t td_group_cast(td_group_builder *builder, uint8_t value, td_dtype dtype); /* If needed. */
 uint8_t td_group_apply(td_group_builder *builder, const td_op *op, const uint8_t *args);
 uint8_t td_group_reduce(td_group_builder *builder, const td_op *op, uint8_t value);
+
+/* C leaves open the order of the arguments, so only one of them may add instructions. */
+#define TD_GROUP_APPLY(builder, op, ...) \
+  td_group_apply(builder, &td_ops[TD_OP_##op], (const uint8_t[TD_MAX_ARITY]){__VA_ARGS__})
 
 void td_group_store(td_group_builder *builder, uint8_t value, uint32_t slot);
 

@@ -1,4 +1,4 @@
-/* The steps of the gathers, the scatters, concat, pad, the scans and the sorts. */
+/* The steps of the gathers, the scatters, concat, pad, the scans, the sorts and searchsorted. */
 #include "kernels/base/convert.h"
 #include "kernels/ops/registry.h"
 #include "kernels/program/staging.h"
@@ -172,6 +172,22 @@ void td_plan_scan(td_stage *stage) {
   split_around(&routine.result, stage->settings->axis);
   td_stage_add(stage, &routine);
   if (widens) td_stage_copy(stage, &stage->result, &routine.result);
+}
+
+void td_plan_search(td_stage *stage) {
+  td_routine routine = {TD_ROUTINE_SEARCH, .operands = {td_stage_input(stage, 0)},
+                        .result = stage->result, .search.right = stage->settings->choice};
+  if (!td_shape_count(&routine.operands[0].type.shape)) {
+    td_stage_fill(stage, &stage->result, td_scalar_int(0));
+    return;
+  }
+  td_stage_strided(stage, &routine.operands[0]);
+  routine.operands[1] = td_stage_input(stage, 1);
+  td_stage_dense(stage, &routine.operands[1]);
+  td_shape flat = {1, {td_shape_count(&stage->result.type.shape)}};
+  td_array_redraw(&routine.operands[1], &flat);
+  td_array_redraw(&routine.result, &flat);
+  td_stage_add(stage, &routine);
 }
 
 void td_plan_sort(td_stage *stage) {

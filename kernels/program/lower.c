@@ -4,6 +4,7 @@
 
 #include "kernels/base/convert.h"
 #include "kernels/ops/registry.h"
+#include "kernels/program/creation.h"
 #include "kernels/program/simplify.h"
 
 typedef struct {
@@ -25,11 +26,6 @@ static uint8_t operand(const lowering *at, size_t i) {
   if (!td_converts_losslessly(signature->operand_dtype, at->graph->values[id].type.dtype))
     value = td_group_cast(at->builder, value, signature->operand_dtype);
   return td_group_cast(at->builder, value, signature->compute_dtype);
-}
-
-static uint8_t constant(const lowering *at, td_dtype dtype, td_scalar value) {
-  return td_group_scalar(at->builder, dtype,
-                         (td_scalar_source){.constant = td_scalar_cast(value, dtype)});
 }
 
 static bool has_weak_input(const lowering *at) {
@@ -74,6 +70,10 @@ static uint8_t apply(const lowering *at, const td_op *op, const uint8_t *args) {
 static uint8_t lower_elementwise(const lowering *at, const td_op *op) {
   uint8_t args[TD_MAX_OP_INPUTS] = {0};
   for (size_t i = 0; i < at->node->input_count; i++) args[i] = operand(at, i);
+  /* Its step is the one thing that the working dtype cannot stand in for. */
+  td_dtype dtype = at->signature->result.dtype;
+  if (op->id == TD_OP_nextafter && dtype != td_working_dtype(dtype))
+    op = &td_ops[dtype == TD_F16 ? TD_OP_nextafter_f16 : TD_OP_nextafter_bf16];
   return apply(at, op, args);
 }
 
@@ -81,15 +81,16 @@ static uint8_t lower_reduction(const lowering *at, const td_op *op, int64_t coun
   const td_signature *signature = at->signature;
   /* Backends reduce two elements or more, so fewer become elementwise groups. */
   if (td_reduces_to_constant(op, count))
-    return constant(at, signature->result.dtype,
-                    op->averages ? td_scalar_float(NAN) : td_scalar_int(op->over_nothing));
+    return td_group_constant(at->builder, signature->result.dtype,
+                             op->averages ? td_scalar_float(NAN) : td_scalar_int(op->over_nothing));
   uint8_t value = operand(at, 0);
   if (count == 1) return value;
 
   value = td_group_reduce(at->builder, op, value);
   if (!op->averages) return value;
   td_dtype dtype = signature->compute_dtype;
-  uint8_t args[TD_MAX_OP_INPUTS] = {value, constant(at, dtype, td_scalar_int(count))};
+  uint8_t args[TD_MAX_OP_INPUTS] = {value,
+                                    td_group_constant(at->builder, dtype, td_scalar_int(count))};
   return apply(at, &td_ops[td_is_float(dtype) ? TD_OP_div : TD_OP_floor_div], args);
 }
 
@@ -112,6 +113,8 @@ uint8_t td_lower_node(td_group_builder *builder, const td_graph *graph, size_t n
     value = lower_reduction(&at, typed->op, td_reduced_count(graph, node));
   else if (typed->op->kind == TD_OP_VIEW)
     value = typed->reads[0] == TD_NO_VALUE ? operand(&at, 0) : tensors[0];
+  else if (typed->op->form == TD_FORM_CREATION)
+    value = td_lower_creation(builder, typed);
   else
     value = lower_elementwise(&at, typed->op);
   return td_group_cast(builder, value, typed->signature.result.dtype);

@@ -6,7 +6,7 @@
 #include "kernels/program/group.h"
 
 /* No node adds more scalars than this. */
-enum { TD_MAX_NODE_SCALARS = TD_MAX_OP_INPUTS + TD_MAX_NUMBER_ATTRS };
+enum { TD_MAX_NODE_SCALARS = 12 };
 
 /* The shape over which a node that is needed does its work, and the axes that it reduces. */
 const td_shape *td_node_domain(const td_graph *graph, size_t node, uint32_t *out_reduced_axes);

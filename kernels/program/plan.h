@@ -35,6 +35,9 @@ typedef struct {
   uint32_t node; /* The node that it came from, which a fault is reported against. */
 } td_instr;
 
+/* In place of a view's slot. It lies nowhere, and its element i is i, as a u64. */
+#define TD_POSITIONS (UINT32_MAX - 1)
+
 /* Element (i, j, ...) of the group's shape is at offset + i * strides[0] + j * strides[1] + ...,
  * counted in elements. A stride is 0 along a broadcast axis, and may be negative. */
 typedef struct {

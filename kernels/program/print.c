@@ -5,7 +5,9 @@
 
 static void print_slot(const td_plan *plan, uint32_t slot, td_text *text) {
   size_t outputs_end = plan->input_count + plan->output_count;
-  if (slot < plan->input_count)
+  if (slot == TD_POSITIONS)
+    td_text_printf(text, "positions");
+  else if (slot < plan->input_count)
     td_text_printf(text, "input %u", slot);
   else if (slot < outputs_end)
     td_text_printf(text, "output %zu", slot - plan->input_count);

@@ -73,6 +73,12 @@ typedef enum {
    * With an initial element the result has count + 1. The dtype is i64, u64 or a float. The order
    * of working depends on the shape alone. */
   TD_ROUTINE_SCAN,
+  /* For each value, how many elements of a sorted vector go before it, in a sort's order. The
+   * vector has any stride. The values have its dtype, the result is i64, and both are dense
+   * vectors. Every backend bisects alike, so that they agree even on a vector that is not sorted:
+   * with n elements left it takes max(n / 2, 1) of them, and counts those if the last goes before
+   * the value. */
+  TD_ROUTINE_SEARCH,
   /* x is [rows, width] and the result [rows, k], both dense: the first k of each row once it is
    * sorted, or their positions as i64. Equals keep their order, zeros of either sign are equal, and
    * NaN is above every number. */
@@ -113,6 +119,9 @@ typedef struct {
     struct {
       bool multiplies;
     } scan;
+    struct {
+      bool right; /* Equal elements go before the value too. */
+    } search;
     struct {
       bool descending, gives_positions;
     } sort;

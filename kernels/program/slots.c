@@ -69,5 +69,6 @@ void td_slots_cover_array(td_slots *slots, const td_array *array) {
 
 void td_slots_cover(td_slots *slots, const td_group *group) {
   for (const td_view *view = group->loads; view < group->loads + group->load_count; view++)
-    cover(slots, view->slot, view->dtype, &group->shape, view->strides, view->offset);
+    if (view->slot != TD_POSITIONS)
+      cover(slots, view->slot, view->dtype, &group->shape, view->strides, view->offset);
 }

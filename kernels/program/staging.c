@@ -22,22 +22,23 @@ void td_stage_release(td_stage *stage) {
     td_slots_return(&stage->planner->slots, stage->borrowed[--stage->borrowed_count]);
 }
 
-static td_group_builder *begin_group(td_stage *stage, const td_shape *shape) {
+td_group_builder *td_stage_begin_group(td_stage *stage, const td_shape *shape,
+                                       uint32_t reduced_axes) {
   td_group_builder *builder = &stage->planner->builder;
-  td_group_begin(builder, shape, 0);
+  td_group_begin(builder, shape, reduced_axes);
   builder->node = stage->node;
   return builder;
 }
 
-static void end_group(td_stage *stage, uint8_t value, const td_array *to) {
+void td_stage_end_group(td_stage *stage, uint8_t value, const td_array *to) {
   td_group_builder *builder = &stage->planner->builder;
   td_group_store(builder, td_group_cast(builder, value, to->type.dtype), to->slot);
   if (stage->status == TD_OK) stage->status = td_planner_add_group(stage->planner, stage->err);
 }
 
 static void fill_from(td_stage *stage, const td_array *to, td_scalar_source source) {
-  td_group_builder *builder = begin_group(stage, &to->type.shape);
-  end_group(stage, td_group_scalar(builder, to->type.dtype, source), to);
+  td_group_builder *builder = td_stage_begin_group(stage, &to->type.shape, 0);
+  td_stage_end_group(stage, td_group_scalar(builder, to->type.dtype, source), to);
 }
 
 void td_stage_fill(td_stage *stage, const td_array *to, td_scalar value) {
@@ -50,13 +51,18 @@ td_array td_stage_zeros(td_stage *stage, const td_shape *shape) {
   return zeros;
 }
 
-static uint8_t begin_copy(td_stage *stage, const td_array *from) {
-  return td_group_load(begin_group(stage, &from->type.shape),
+uint8_t td_stage_load(td_stage *stage, const td_array *from) {
+  return td_group_load(&stage->planner->builder,
                        &(td_place){from->slot, &from->type, from->strides, .offset = from->offset});
 }
 
+static uint8_t begin_copy(td_stage *stage, const td_array *from) {
+  td_stage_begin_group(stage, &from->type.shape, 0);
+  return td_stage_load(stage, from);
+}
+
 void td_stage_copy(td_stage *stage, const td_array *to, const td_array *from) {
-  end_group(stage, begin_copy(stage, from), to);
+  td_stage_end_group(stage, begin_copy(stage, from), to);
 }
 
 static void replace_with_copy(td_stage *stage, td_array *array, td_dtype dtype, int may_repeat,
@@ -72,7 +78,7 @@ static void replace_with_copy(td_stage *stage, td_array *array, td_dtype dtype, 
     uint8_t args[] = {value, td_group_scalar(builder, TD_U64, most)};
     value = td_group_apply(builder, &td_ops[TD_OP_minimum], args);
   }
-  end_group(stage, value, &copy);
+  td_stage_end_group(stage, value, &copy);
   *array = copy;
   td_array_broadcast(array, &whole);
 }
@@ -186,10 +192,13 @@ static void (*const planners[TD_OP_COUNT])(td_stage *) = {
     [TD_OP_scatter_along_axis] = td_plan_scatter,
     [TD_OP_concat] = td_plan_concat,
     [TD_OP_pad] = td_plan_pad,
+    [TD_OP_var] = td_plan_spread,
+    [TD_OP_std] = td_plan_spread,
     [TD_OP_cumulative_sum] = td_plan_scan,
     [TD_OP_cumulative_prod] = td_plan_scan,
     [TD_OP_sort] = td_plan_sort,
     [TD_OP_argsort] = td_plan_sort,
+    [TD_OP_searchsorted] = td_plan_search,
     [TD_OP_topk] = td_plan_sort,
     [TD_OP_argtopk] = td_plan_sort,
 };

@@ -33,6 +33,12 @@ td_array td_stage_indices(td_stage *stage, size_t input);
 td_array td_stage_borrow(td_stage *stage, td_dtype dtype, const td_shape *shape);
 void td_stage_release(td_stage *stage);
 
+/* A group of the node's own. Its last value is cast and fills the whole slot of to. */
+td_group_builder *td_stage_begin_group(td_stage *stage, const td_shape *shape,
+                                       uint32_t reduced_axes);
+uint8_t td_stage_load(td_stage *stage, const td_array *from);
+void td_stage_end_group(td_stage *stage, uint8_t value, const td_array *to);
+
 /* Fills the whole slot of to. In a copy, that is row-major in the order of from's axes. */
 void td_stage_fill(td_stage *stage, const td_array *to, td_scalar value);
 void td_stage_copy(td_stage *stage, const td_array *to, const td_array *from);
@@ -63,6 +69,8 @@ void td_plan_take(td_stage *stage);
 void td_plan_scatter(td_stage *stage);
 void td_plan_concat(td_stage *stage);
 void td_plan_pad(td_stage *stage);
+void td_plan_spread(td_stage *stage);
+void td_plan_search(td_stage *stage);
 void td_plan_scan(td_stage *stage);
 void td_plan_sort(td_stage *stage);
 

@@ -130,11 +130,21 @@ double td_ulp(td_dtype dtype, double value) {
 }
 
 double td_tail_allowance(const td_op *op, td_dtype dtype, double x, double y) {
+  if (op->id == TD_OP_logaddexp)
+    return fabs(y) < 1 ? op->max_ulp * td_ulp(td_working_dtype(dtype), 1) : 0;
   if (isinf(x)) return 0;
   if ((op->id == TD_OP_gelu || op->id == TD_OP_gelu_erf) && x < -3)
     return dtype == TD_F32 ? 1e-8 : dtype == TD_F64 ? 2e-17 : 0;
   bool only_where_normal = op->id == TD_OP_sigmoid || op->id == TD_OP_silu;
   return only_where_normal && fabs(y) < least_normal(dtype) ? least_normal(dtype) : 0;
+}
+
+bool td_shows_sign_of_nan(const td_op *op, const td_operand *last) {
+  td_dtype dtype = last->type.dtype;
+  if ((op->id != TD_OP_signbit && op->id != TD_OP_copysign) || !td_is_float(dtype)) return false;
+  for (size_t at = 0; at < td_type_bytes(&last->type); at += td_dtype_size(dtype))
+    if (isnan(td_scalar_read(dtype, (const char *)last->constant + at).f)) return true;
+  return false;
 }
 
 bool td_same_element(td_dtype dtype, const void *a, const void *b) {
@@ -176,8 +186,8 @@ static bool is_near(const td_expectation *expected, size_t index, double got, do
   td_dtype dtype = expected->signature.result.dtype;
   double error = fabs(got - want);
   if (error <= expected->ulps * td_ulp(dtype, want)) return true;
-  if (expected->op->inputs[1].name) return false;
-  return error <= 2 * td_tail_allowance(expected->op, dtype, input_at(expected, index), want);
+  double x = expected->op->inputs[1].name ? NAN : input_at(expected, index);
+  return error <= 2 * td_tail_allowance(expected->op, dtype, x, want);
 }
 
 static td_status differ(const td_expectation *expected, size_t index, td_scalar got, td_scalar want,

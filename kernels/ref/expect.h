@@ -42,6 +42,10 @@ void td_expectation_free(td_expectation *expected);
 TD_MUST_USE td_status td_expectation_check(const td_expectation *expected, const td_type *type,
                                            const void *elements, td_error *err);
 
+/* Whether op's result depends on the sign of a NaN in its last input, whose elements are at hand.
+ * If an op computed that NaN, its sign may change with fusion. */
+bool td_shows_sign_of_nan(const td_op *op, const td_operand *last);
+
 /* The absolute error that op may have where its input is x and its true result y, for ops whose
  * bound in ULP does not hold everywhere. Elsewhere 0. */
 double td_tail_allowance(const td_op *op, td_dtype dtype, double x, double y);

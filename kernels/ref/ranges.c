@@ -14,6 +14,7 @@ enum { SUM_ERROR_FACTOR = 4 };
  * are the magnitudes of each sign. A product's are the factors above and below 1, without zeros. */
 typedef struct {
   long double up, down;
+  long double first, count, mean, squares; /* For a variance, of the distances from the first. */
   bool nan, plus_inf, minus_inf, zero, negative;
 } tally;
 
@@ -29,7 +30,12 @@ static void take(tally *t, double x, bool multiplies) {
   t->minus_inf |= x == -INFINITY;
   t->zero |= x == 0;
   t->negative ^= signbit(x) != 0;
-  if (!isfinite(x) || x == 0) return;
+  if (!isfinite(x)) return;
+  if (t->count++ == 0) t->first = x;
+  long double apart = x - t->first - t->mean;
+  t->mean += apart / t->count;
+  t->squares += apart * (x - t->first - t->mean);
+  if (x == 0) return;
   if (multiplies)
     *(fabs(x) > 1 ? &t->up : &t->down) *= fabs(x);
   else
@@ -76,6 +82,24 @@ static td_range product_range(const tally *t, const arithmetic *in) {
   return t->negative ? (td_range){-most, -least, may_be_nan} : (td_range){least, most, may_be_nan};
 }
 
+/* The second term of the error is the square of the mean's, whose terms are at most the spread
+ * times the root of the count. */
+static td_range spread_range(const tally *t, const arithmetic *in, const td_expectation *expected) {
+  const td_signature *signature = &expected->signature;
+  double divisor =
+      td_scalar_read(signature->compute_dtype, &signature->number_attrs[TD_SPREAD_DIVISOR]).f;
+  if (t->plus_inf || t->minus_inf || isnan(divisor)) return (td_range){INFINITY, -INFINITY, true};
+  long double relative = SUM_ERROR_FACTOR * (log2(in->count) + 2) * in->epsilon;
+  long double underflow = t->squares > 0 ? in->least_normal * in->epsilon : 0;
+  long double error = (1 + relative * in->count) * relative * t->squares + in->count * underflow;
+  if (t->squares + error > in->largest) return (td_range){0, INFINITY, true};
+  long double low = fmaxl((t->squares - error) / divisor - underflow, 0);
+  long double high = (t->squares + error) / divisor + underflow;
+  if (high > in->largest) high = INFINITY;
+  if (expected->op->id == TD_OP_std) low = sqrtl(low), high = sqrtl(high);
+  return (td_range){rounded(in->result, low), rounded(in->result, high), false};
+}
+
 static void gather(const td_expectation *expected, bool multiplies, tally *tallies) {
   const td_type *type = &expected->input.type;
   const td_signature *signature = &expected->signature;
@@ -102,11 +126,12 @@ static void gather(const td_expectation *expected, bool multiplies, tally *talli
 td_status td_find_ranges(td_expectation *expected, td_error *err) {
   const td_op *op = expected->op;
   const td_signature *signature = &expected->signature;
-  if (op->kind != TD_OP_REDUCTION || !td_is_float(signature->compute_dtype)) return TD_OK;
-  bool multiplies = op->combine->id == TD_OP_mul, single = signature->compute_dtype == TD_F32;
+  bool spreads = op->id == TD_OP_var || op->id == TD_OP_std;
+  if (!(op->combine || spreads) || !td_is_float(signature->compute_dtype)) return TD_OK;
+  bool multiplies = op->combine == &td_ops[TD_OP_mul], single = signature->compute_dtype == TD_F32;
   size_t results = (size_t)td_shape_count(&signature->result.shape);
   size_t count = results ? (size_t)td_shape_count(&expected->input.type.shape) / results : 0;
-  if (count < 2 || (!multiplies && op->combine->id != TD_OP_add)) return TD_OK;
+  if (count < 2 || (!multiplies && !spreads && op->combine->id != TD_OP_add)) return TD_OK;
 
   tally *tallies = calloc(results, sizeof *tallies);
   expected->ranges = tallies ? calloc(results, sizeof *expected->ranges) : NULL;
@@ -124,6 +149,7 @@ td_status td_find_ranges(td_expectation *expected, td_error *err) {
                    op->averages};
   for (size_t i = 0; i < results; i++)
     expected->ranges[i] = tallies[i].nan ? (td_range){INFINITY, -INFINITY, true}
+                          : spreads      ? spread_range(&tallies[i], &in, expected)
                           : multiplies   ? product_range(&tallies[i], &in)
                                          : sum_range(&tallies[i], &in);
   free(tallies);

@@ -42,7 +42,10 @@ static void load(const machine *at, const td_view *view, td_element *out) {
   for (int axis = 0; axis < at->group->shape.rank; axis++)
     offset += at->index[axis] * view->strides[axis];
   size_t size = td_dtype_size(view->dtype);
-  memcpy(out, td_host_slot(at->slots, view->slot) + (size_t)offset * size, size);
+  if (view->slot == TD_POSITIONS)
+    *out = td_scalar_cast(td_scalar_int(offset), view->dtype);
+  else
+    memcpy(out, td_host_slot(at->slots, view->slot) + (size_t)offset * size, size);
 }
 
 static td_status evaluate(machine *at, int first, int end, td_error *err) {

@@ -117,10 +117,38 @@ typedef struct {
   int direction;
 } sort_item;
 
+static long double key_at(const td_ref_work *work, const td_array *x, int64_t position) {
+  td_scalar value = td_scalar_read(x->type.dtype, td_ref_element(work, x, position));
+  return value.kind == TD_KIND_FLOAT      ? (long double)value.f
+         : value.kind == TD_KIND_UNSIGNED ? (long double)value.u
+                                          : (long double)value.i;
+}
+
+static int compare_keys(long double a, long double b) {
+  return isnan(a) || isnan(b) ? !!isnan(a) - !!isnan(b) : (a > b) - (a < b);
+}
+
+static td_status search(const td_ref_work *work) {
+  const td_routine *routine = work->routine;
+  const td_array *sorted = &routine->operands[0], *values = &routine->operands[1];
+  for (int64_t i = 0; i < values->type.shape.extents[0]; i++) {
+    TD_TRY(td_ref_check_cancelled(work));
+    long double value = key_at(work, values, values->offset + i);
+    int64_t place = 0;
+    for (int64_t left = sorted->type.shape.extents[0], step; left; left -= step) {
+      step = TD_MAX(left / 2, 1);
+      int64_t last = place + step - 1;
+      int order = compare_keys(key_at(work, sorted, td_ref_position(sorted, &last)), value);
+      if (order < 0 || (order == 0 && routine->search.right)) place += step;
+    }
+    td_ref_store_integer(work, routine->result.offset + i, (uint64_t)place);
+  }
+  return TD_OK;
+}
+
 static int compare_items(const void *first, const void *second) {
   const sort_item *a = first, *b = second;
-  int order = isnan(a->key) || isnan(b->key) ? !!isnan(a->key) - !!isnan(b->key)
-                                             : (a->key > b->key) - (a->key < b->key);
+  int order = compare_keys(a->key, b->key);
   return order ? order * a->direction : (a->position > b->position) - (a->position < b->position);
 }
 
@@ -129,13 +157,8 @@ static void sort_row(const td_ref_work *work, int64_t row, sort_item *items) {
   const td_array *x = &routine->operands[0], *result = &routine->result;
   int64_t width = x->type.shape.extents[1], k = result->type.shape.extents[1];
   int64_t start = x->offset + row * width;
-  for (int64_t i = 0; i < width; i++) {
-    td_scalar value = td_scalar_read(x->type.dtype, td_ref_element(work, x, start + i));
-    long double key = value.kind == TD_KIND_FLOAT      ? (long double)value.f
-                      : value.kind == TD_KIND_UNSIGNED ? (long double)value.u
-                                                       : (long double)value.i;
-    items[i] = (sort_item){key, i, routine->sort.descending ? -1 : 1};
-  }
+  for (int64_t i = 0; i < width; i++)
+    items[i] = (sort_item){key_at(work, x, start + i), i, routine->sort.descending ? -1 : 1};
   qsort(items, (size_t)width, sizeof *items, compare_items);
   for (int64_t i = 0; i < k; i++) {
     const void *source = &items[i].position;
@@ -171,6 +194,7 @@ td_status td_ref_routine(const td_ref_work *work) {
     case TD_ROUTINE_ATTENTION: return td_ref_compute(work, td_ref_attention);
     case TD_ROUTINE_SCAN: return td_ref_compute(work, td_ref_scan);
     case TD_ROUTINE_PAD: return pad(work);
+    case TD_ROUTINE_SEARCH: return search(work);
     case TD_ROUTINE_SORT: return sort(work);
     default: return move(work);
   }

@@ -232,7 +232,7 @@ void conform_each_case(conform_visitor *visit, void *context) {
         reduction_cases(&from);
       } else if (op->kind == TD_OP_VIEW) {
         view_cases(&from);
-      } else if (op->kind == TD_OP_ROUTINE) {
+      } else if (op->kind == TD_OP_ROUTINE || op->form == TD_FORM_CREATION) {
         conform_each_routine_case(&from.base, visit, context);
       } else {
         if (has_attr(op, "dtype")) from.base.named_dtype = (td_dtype)((i + 4) % TD_DTYPE_COUNT);

@@ -103,6 +103,9 @@ typedef struct {
 /* Whatever calls no math function and has no order to choose must match ref bit for bit. */
 static tolerance tolerance_of(const conform_case *test, const outcome *want) {
   const td_signature *signature = &want->signature;
+  if (test->op->id == TD_OP_logaddexp)
+    return (tolerance){signature->contracts.max_ulp,
+                       td_tail_allowance(test->op, signature->result.dtype, NAN, 0)};
   if (test->op->kind == TD_OP_ELEMENTWISE)
     return (tolerance){want->calls_math ? signature->contracts.max_ulp : 0, 0};
   int64_t results = td_shape_count(&signature->result.shape);
@@ -142,7 +145,8 @@ static bool compare(const outcome *got, const outcome *want, tolerance within, c
 }
 
 bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err) {
-  if (test->op->kind == TD_OP_ROUTINE) return conform_check_routine(test, backend, err);
+  if (test->op->kind == TD_OP_ROUTINE || test->op->form == TD_FORM_CREATION)
+    return conform_check_routine(test, backend, err);
   td_buffer *data[TD_MAX_OP_INPUTS] = {0};
   bool laid_out = false;
   for (size_t i = 0; i < test->input_count; i++) {

@@ -37,10 +37,11 @@ typedef struct {
   td_type types[TD_MAX_OP_INPUTS];
   layout layouts[TD_MAX_OP_INPUTS];
   data_kind data;
-  uint32_t axes;        /* Of a reduction. 0 leaves the attribute out. */
-  td_dtype named_dtype; /* The dtype attribute, or TD_DTYPE_COUNT. */
-  const td_attr *attrs; /* NULL, or a list that ends with a NULL name. */
-  int family;           /* Cases with one op and first dtype share it, and so share kernels. */
+  uint32_t axes;                       /* Of a reduction. 0 leaves the attribute out. */
+  td_dtype named_dtype;                /* The dtype attribute, or TD_DTYPE_COUNT. */
+  td_scalar numbers[TD_MAX_OP_INPUTS]; /* The inputs of an op that reads no tensor. */
+  const td_attr *attrs;                /* NULL, or a list that ends with a NULL name. */
+  int family; /* Cases with one op and first dtype share it, and so share kernels. */
 } conform_case;
 
 typedef void conform_visitor(const conform_case *, void *context);
@@ -48,7 +49,7 @@ typedef void conform_visitor(const conform_case *, void *context);
 /* Calls visit for every case, always in the same order. */
 void conform_each_case(conform_visitor *visit, void *context);
 
-/* The part of that for one routine op and dtype, which base has. */
+/* The part of that for one routine op or op that reads no tensor, and one dtype, which base has. */
 void conform_each_routine_case(const conform_case *base, conform_visitor *visit, void *context);
 
 uint64_t conform_seed(const conform_case *test, size_t input);

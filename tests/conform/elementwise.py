@@ -51,6 +51,11 @@ def erf(a):
     return result.reshape(a.shape)
 
 
+def next_after(a, b):
+    """NumPy's gives a in f16 where the two are equal, and so the wrong zero."""
+    return np.where(a == b, b, np.nextafter(a, b))
+
+
 def to_whole(function):
     return lambda a: function(a) if a.dtype.kind == "f" else a
 
@@ -77,6 +82,7 @@ class Formula:
     bitwise: bool = False  # Refuses floats.
     conditional: bool = False  # The first input is a condition, which does not promote.
     divides: bool = False
+    steps: bool = False  # Works in the dtype itself, even in f16 and bf16.
     rank_0: tuple[int, ...] = ()  # The inputs that must be rank 0 or weak.
     coefficients: tuple[str, ...] = ()  # Attributes that are further weak operands, 1 if absent.
 
@@ -105,6 +111,10 @@ FORMULAS = {
     "sqrt": Formula(np.sqrt, arity=1, needs_float=True),
     **{op: Formula(f, arity=1, needs_float=True, approximate=True) for op, f in MATH.items()},
     "atan2": Formula(np.arctan2, needs_float=True, approximate=True),
+    "hypot": Formula(np.hypot, needs_float=True, approximate=True),
+    "logaddexp": Formula(np.logaddexp, needs_float=True, approximate=True),
+    "copysign": Formula(np.copysign, needs_float=True, exact=True),
+    "nextafter": Formula(next_after, needs_float=True, exact=True, steps=True),
     "fmod": Formula(np.fmod, exact=True, divides=True),
     "square": Formula(np.square, arity=1),
     "reciprocal": Formula(np.reciprocal, arity=1, needs_float=True),
@@ -115,7 +125,7 @@ FORMULAS = {
     },
     **{
         op: Formula(getattr(np, op), arity=1, classifies=True)
-        for op in ("isnan", "isinf", "isfinite")
+        for op in ("isnan", "isinf", "isfinite", "signbit")
     },
     **{
         f"logical_{op}": Formula(getattr(np, f"logical_{op}"), logical=True, selects=True)
@@ -156,7 +166,7 @@ def _condition(operand):
 def _convert(formula, operand, dtype):
     if is_weak(operand) and formula.compares and dtype in dtypes.INTEGERS:
         return dtypes.widen(typed_alone(operand))
-    narrows = formula.compares or formula.classifies or formula.conditional
+    narrows = formula.compares or formula.classifies or formula.conditional or formula.steps
     if is_weak(operand) and narrows and is_float(dtype):
         operand = typed_alone(operand)  # So it rounds to f16 or bf16 too.
     return convert(operand, dtype)
@@ -194,6 +204,8 @@ def expect(op, inputs, attrs):
         raise Refused("a negative exponent")
     if formula.approximate and is_float(dtype):
         return expect_within(op, inputs, activations.promised_ulp(op, dtype))
+    if formula.steps:
+        operands = [dtypes.cast(each, dtype) for each in operands]
     result = BOOL if formula.compares or formula.classifies else dtype
     return Expected(dtypes.cast(formula.compute(*operands), result))
 
@@ -207,6 +219,9 @@ def expect_within(op, inputs, max_ulp):
     tolerance = max_ulp * dtypes.ulp(ideal, dtype)
     if not FORMULAS[op].approximate:
         return Expected.near(ideal, dtype, tolerance, any_zero=True)
+    if op == "logaddexp":
+        cancelling = np.where(np.abs(ideal) < 1, 4 * dtypes.FINFO[dtypes.working(dtype)].eps, 0)
+        return Expected.near(ideal, dtype, np.maximum(tolerance, cancelling), any_zero=True)
     # What IEEE 754 lists as a special case is given exactly.
     special = ideal == 0
     for operand in operands:

@@ -1,5 +1,5 @@
-/* The cases of the routine ops. Extents sit beside the edges of vectors, panels, blocks and passes.
- */
+/* The cases of the routine ops, and of those that read no tensor. Extents sit beside the edges of
+ * vectors, panels, blocks and passes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,8 @@
 
 /* An input is a shape such as 7x33, in the case's dtype. Before it may come "DTYPE:", "DTYPE<N:"
  * for indices into an axis of N, or "p:" for weights that a backend may take in panels. "s" has
- * rank 0, "w" is a weak scalar, "w<N" a weak index, and "-" is left out. */
+ * rank 0, "w" is a weak scalar, "w<N" a weak index, and "-" is left out. An op that reads no
+ * tensor has integers for inputs, and is asked for the case's dtype. */
 static const struct {
   const char *ops, *name, *inputs, *attrs;
   enum { SMALL, LARGE } size; /* A large one runs in few dtypes. */
@@ -137,6 +138,27 @@ static const struct {
     {"cumulative_sum cumulative_prod", "nothing", "3x0", "axis=1 include_initial=1", SMALL},
     {"cumulative_sum cumulative_prod", "narrow", "4x30", "axis=1 dtype=i16", SMALL},
     {"cumulative_sum", "long", "70001", "", LARGE},
+    {"var std", "all", "37x5x11", "", SMALL},
+    {"var std", "rows", "29x384", "axis=1 correction=1", SMALL},
+    {"var std", "columns", "67x136", "axis=0 keepdims=1", SMALL},
+    {"var std", "both-ends", "23x7x53", "axis=0,2 correction=0.5", SMALL},
+    {"var std", "one", "5x1", "axis=1", SMALL},
+    {"var std", "too-few", "5x2", "axis=1 correction=2", SMALL},
+    {"var std", "nothing", "0x3", "axis=0 correction=-1", SMALL},
+    {"var std", "long", "2x70001", "axis=1", LARGE},
+    {"searchsorted", "left", "67 5x13", "", SMALL},
+    {"searchsorted", "right", "64 300", "side=right", SMALL},
+    {"searchsorted", "number", "1 w", "side=right", SMALL},
+    {"searchsorted", "mixed", "u8:9 33", "", SMALL},
+    {"searchsorted", "nothing", "0 3", "", SMALL},
+    {"searchsorted", "long", "5001 20011", "", LARGE},
+    {"arange", "up", "3 7", "count=4099", SMALL},
+    {"arange", "down", "100 -16777217", "count=13", SMALL},
+    {"random_uniform random_normal", "one", "0 0", "shape=1", SMALL},
+    {"random_uniform random_normal", "many", "81985529216486895 4294967298", "shape=3,1367", SMALL},
+    {"random_uniform random_normal", "chunks", "5 1", "shape=70001", LARGE},
+    {"random_integers", "coin", "1 2 0 1", "shape=4099 endpoint=1", SMALL},
+    {"random_integers", "small", "81985529216486895 4294967298 3 120", "shape=7,13", SMALL},
     {"sort argsort", "short", "37x5", "", SMALL},
     {"sort argsort", "middle", "2x131x3", "axis=1 descending=1", SMALL},
     {"sort argsort", "long", "2x20011", "", LARGE},
@@ -163,6 +185,11 @@ static void read_input(char *word, size_t input, conform_case *test) {
     *limit = '\0';
   }
   td_error err;
+  if (test->op->form == TD_FORM_CREATION) {
+    test->numbers[input] = td_scalar_int(strtoll(prefix, NULL, 10));
+    test->layouts[input] = LAYOUT_WEAK;
+    return;
+  }
   if (!strcmp(prefix, "-"))
     test->layouts[input] = LAYOUT_ABSENT;
   else if (!strcmp(prefix, "w"))
@@ -211,7 +238,11 @@ static void form_cases(conform_case test, size_t form, conform_visitor *visit, v
   td_attr attrs[TD_MAX_OP_ATTRS + 1] = {0};
   td_scalar items[TD_MAX_OP_ATTRS][TD_MAX_RANK];
   snprintf(rest = attr_text, sizeof attr_text, "%s", forms[form].attrs);
-  for (size_t i = 0; rest && *rest; i++) attrs[i] = read_attr(strsep(&rest, " "), items[i]);
+  size_t count = 0;
+  for (; rest && *rest; count++) attrs[count] = read_attr(strsep(&rest, " "), items[count]);
+  bool creates = test.op->form == TD_FORM_CREATION;
+  if (creates)
+    attrs[count] = (td_attr){"dtype", TD_VALUE_STRING, .string = td_dtype_name(test.dtype)};
   test.attrs = attrs;
 
   const char *name = forms[form].name;
@@ -219,6 +250,10 @@ static void form_cases(conform_case test, size_t form, conform_visitor *visit, v
   if (forms[form].size == LARGE) {
     if (test.dtype == TD_F32 || test.dtype == TD_F16 + form % 2)
       emit(test, name, DATA_ROUNDED, 0, visit, context);
+  } else if (creates) {
+    td_dtype result;
+    if (td_op_describe(test.op, test.dtype, &result, &(td_contracts){0}))
+      emit(test, name, DATA_PLAIN, 0, visit, context);
   } else if (test.dtype == TD_F32) {
     emit(test, name, DATA_PLAIN, 0, visit, context);
     emit(test, name, DATA_SPECIAL, 0, visit, context);

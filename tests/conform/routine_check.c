@@ -152,6 +152,7 @@ bool conform_check_routine(const conform_case *test, td_backend *backend, td_err
     if (test->layouts[i] == LAYOUT_WEAK)
       t.operands[i] =
           (td_operand){.weak = true, .scalar = td_scalar_read(type->dtype, t.data[i]->data)};
+    if (test->op->form == TD_FORM_CREATION) t.operands[i].scalar = test->numbers[i];
     t.call.absent |= (unsigned)(test->layouts[i] == LAYOUT_ABSENT) << i;
   }
   td_status status = judge(&t, err);

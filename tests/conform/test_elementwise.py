@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from conform import dtypes, oracle, samples
+from conform import creation, dtypes, oracle, samples
 from conform.dtypes import ALL, BF16, BOOL, F16, F32, F64, I8, I32, INTEGERS, U8
 from conform.elementwise import FORMULAS
 from conform.samples import second_operand
@@ -22,7 +22,7 @@ WEAK += [0.1, -0.0, 2.0, 1e5, 1e-40, 1e300, np.inf, np.nan]
 def test_every_op_has_an_oracle_and_every_oracle_an_op(registry):
     aliases = {alias: op.name for op in registry.values() for alias in op.aliases}
     others = [op.name for op in registry.values() if op.category not in oracle.ROUTINE_CATEGORIES]
-    assert sorted([*others, *aliases]) == sorted([*oracle.OPS, *oracle.ALIASES])
+    assert sorted([*others, *aliases]) == sorted([*oracle.OPS, *oracle.ALIASES, *creation.OPS])
     assert aliases.items() >= oracle.ALIASES.items()
 
 

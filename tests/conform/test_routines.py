@@ -247,6 +247,25 @@ def test_sorting(td, dtype):
             check(td, np.take_along_axis(x, top, axis), "topk", x, **attrs)
 
 
+@pytest.mark.parametrize("dtype", ALL, ids=dtypes.name)
+def test_searchsorted(td, dtype):
+    pool = np.concatenate([dtypes.cast(samples.special(dtype), dtype), *values(dtype, 50)])
+    queries = np.stack([pool, pool[::-1]])
+    for length, side in itertools.product((0, 1, 2, 37, 64), ("left", "right")):
+        x = samples.generator(dtype, length).choice(pool, length)
+        x = x[routines.argsort(x, 0, descending=False)]
+        keys = wide(x, queries) if dtypes.is_float(dtype) else (x, queries)
+        check(td, np.searchsorted(*keys, side), "searchsorted", x, queries, side=side)
+
+
+@pytest.mark.validation
+def test_searchsorted_promotes_its_inputs(td):
+    x = np.array([1, 2, 200], U8)
+    check(td, np.array([0, 2]), "searchsorted", x, np.array([-1, 100], I8))
+    check(td, np.array(2), "searchsorted", x, 2.5)
+    check(td, np.array(3), "searchsorted", x, 200, side="right")
+
+
 def large_requests(dtype):
     """One for each op, in several chunks, and in several passes where it has them."""
     rows, image, line = values(dtype, (3, 20_000), (2, 3, 40, 40), 60_000)
@@ -260,6 +279,8 @@ def large_requests(dtype):
     yield from ((op, [line, at], {"axis": 0}) for op in ("take", "take_along_axis"))
     for op in ("scatter", "scatter_along_axis"):
         yield op, [line, at, line], {"axis": 0, "combine": "add"}
+    yield from ((op, [rows], {"axis": axis}) for op in ("var", "std") for axis in (None, 0))
+    yield "searchsorted", [line, rows], {}
     yield "concat", [rows, rows], {"axis": 1}
     yield "pad", [rows], {"before": [2, 1], "mode": "reflect"}
     yield "matmul", [rows.reshape(300, -1), rows.reshape(-1, 300)], {}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensord
 from harness.watch import Calls
-from tensord import _routine_rules, _shape_rules, _type_rules
+from tensord import _creation_rules, _routine_rules, _shape_rules, _type_rules
 
 DTYPES = [*map(np.dtype, "?bhiqBHIQefd"), ml_dtypes.bfloat16]
 NUMBERS = [True, 3, -1, 300, 2**63, 0.5]
@@ -44,8 +44,12 @@ def is_routine(op):
 
 def test_the_client_knows_every_rule(td):
     ops = td.ops()
-    assert {op.type_rule for op in ops} == set(_type_rules.RULES)
-    assert {op.shape_rule for op in ops} == {*_shape_rules.RULES, *_routine_rules.RULES}
+    assert {op.type_rule for op in ops} == {*_type_rules.RULES, *_creation_rules.TYPE_RULES}
+    assert {op.shape_rule for op in ops} == {
+        *_shape_rules.RULES,
+        *_routine_rules.RULES,
+        *_creation_rules.SHAPE_RULES,
+    }
 
 
 @pytest.mark.parametrize("op", ["maximum", "add", "true_div", "less", "where"])
@@ -82,7 +86,9 @@ def random_attribute(rng, attr, rank):
     return rng.choice([rng.choice(values), rng.choices(values, k=rng.choice([0, 1, 1, 2]))])
 
 
-def random_operand(rng):
+def random_operand(rng, op):
+    if op.category == "creation" and rng.random() < 0.9:
+        return rng.choice([0, 0, 1, 2, 256, 2**64 - 1, *NUMBERS[: rng.choice([0, 0, 6])]])
     if rng.random() < 0.2:
         return rng.choice(NUMBERS)
     shape = rng.choices([0, 1, 1, 2, 2, 3], k=rng.randint(0, 3))
@@ -97,7 +103,7 @@ def test_random_uses_of_every_op(td):
             if valid >= 3 and trial >= (100 if op.attrs else 15):
                 break
             count = sum(not each.optional for each in op.inputs)
-            inputs = [random_operand(rng) for _ in range(count + (rng.random() < 0.03))]
+            inputs = [random_operand(rng, op) for _ in range(count + (rng.random() < 0.03))]
             given = [attr for attr in op.attrs if rng.random() < (0.95 if attr.required else 0.5)]
             attrs = {attr.name: random_attribute(rng, attr, np.ndim(inputs[0])) for attr in given}
             valid += agree(
@@ -114,6 +120,7 @@ SOUND = {
     "norm": ([(2, 3), (3,), (3,), (3,)], {}),
     "attention": ([(1, 4, 3, 2), (2, 2, 5, 2), (2, 2, 5, 6), (3, 5)], {}),
     "along_axis": ([(2, 3)], {}),
+    "search": ([(3,), (2, 3)], {}),
     "topk": ([(2, 3)], {"k": 2}),
     "scan": ([(3,)], {}),
     "take": ([(2, 3), (4, 1)], {}),
@@ -217,6 +224,15 @@ def test_optional_and_variadic_inputs_and_choices_reach_the_daemon(td):
             {"groups": 2, "channels_last": 1},
             True,
         ),
+        ("searchsorted", [np.zeros(2, "u1"), 255], {}, True),
+        ("searchsorted", [np.zeros(2, "u1"), 256], {}, False),
+        ("var", [np.zeros((0, 2), "i1"), 0], {"correction": 300}, True),
+        ("arange", [255, -1], {"count": 300, "dtype": "u8"}, True),
+        ("arange", [256, -1], {"count": 3, "dtype": "u8"}, False),
+        ("arange", [0, 1], {"count": 2**60}, False),
+        ("random_integers", [0, 0, 0, 2], {"shape": [], "dtype": bool}, True),
+        ("random_integers", [0, 0, 0, 2], {"shape": [], "dtype": bool, "endpoint": True}, False),
+        ("random_integers", [0, 0, -(2**63), 2**63], {"shape": 2}, True),
         ("relu", [np.zeros([1] * 17)], {}, False),
     ],
 )

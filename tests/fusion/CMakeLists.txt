@@ -1,5 +1,5 @@
 add_executable(fusion main.c draw.c)
-target_link_libraries(fusion PRIVATE td_cpu td_harness)
+target_link_libraries(fusion PRIVATE td_cpu td_ref td_harness)
 
 if(TD_SANITIZE)
   add_test(NAME fusion_cpu COMMAND fusion cpu 1 200)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/ops/registry.h"
+#include "kernels/ref/expect.h"
 #include "tests/harness/one_op.h"
 
 enum { MOST_ELEMENTS = 300000 };
@@ -75,6 +76,7 @@ static int draw_list(drawn *at, const td_op *op, const char *name, const td_shap
   int rank = x->rank;
   if (!strcmp(name, "shape")) {
     memcpy(items, x->extents, sizeof x->extents);
+    if (op->form == TD_FORM_CREATION) return rank;
     if (op->id == TD_OP_broadcast_to) {
       for (int i = 0; i < rank; i++) items[i] = items[i] == 1 ? between(at, 1, 4) : items[i];
       return rank ? rank : (items[0] = 13, 1);
@@ -96,7 +98,8 @@ static int draw_list(drawn *at, const td_op *op, const char *name, const td_shap
 }
 
 static void draw_attrs(drawn *at, const td_op *op, node_parts *parts, td_node *node) {
-  const td_shape *x = &at->values[parts->inputs[0]].operand.type.shape;
+  const td_shape *x =
+      &at->values[op->form == TD_FORM_CREATION ? 0 : parts->inputs[0]].operand.type.shape;
   int slices = (int)between(at, x->rank > 0, x->rank);
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++) {
     if (!spec->required && below(at, spec->type == TD_ATTR_AXES ? 4 : 2) == 0) continue;
@@ -107,6 +110,8 @@ static void draw_attrs(drawn *at, const td_op *op, node_parts *parts, td_node *n
       attr->scalar = draw_number(at);
     } else if (spec->type == TD_ATTR_BOOL) {
       attr->scalar = td_scalar_bool(true);
+    } else if (spec->type == TD_ATTR_INTEGER) {
+      attr->scalar = td_scalar_int(x->rank ? x->extents[x->rank - 1] : 13);
     } else if (spec->type == TD_ATTR_DTYPE) {
       attr->form = TD_VALUE_STRING;
       attr->string = td_dtype_name((td_dtype)below(at, TD_DTYPE_COUNT));
@@ -134,6 +139,14 @@ static td_value_id draw_value(drawn *at, size_t count) {
   return (td_value_id)(dice == 0   ? below(at, inputs)
                        : dice == 1 ? below(at, count)
                                    : count - 1 - below(at, TD_MIN(count, 2)));
+}
+
+/* Or any input, if none is found. */
+static td_value_id draw_weak_input(drawn *at) {
+  size_t id = 0;
+  for (int i = 0; i < 20 && !at->values[id].operand.weak; i++)
+    id = below(at, at->program.input_count);
+  return (td_value_id)id;
 }
 
 /* Computes a node's value by itself. Returns false if it is invalid, too large, or divides by 0. */
@@ -172,8 +185,13 @@ static bool draw_node(drawn *at, td_backend *backend) {
   const td_op *op = draw_op(at);
   *node = (td_node){op->name, parts->inputs, .attrs = parts->attrs};
   for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
-    parts->inputs[node->input_count++] = draw_value(at, id);
+    parts->inputs[node->input_count++] =
+        spec->role == TD_ROLE_NUMBER ? draw_weak_input(at) : draw_value(at, id);
   if (at->chain) parts->inputs[0] = (td_value_id)(id - 1);
+  td_value_id last = parts->inputs[node->input_count - 1];
+  td_operand computed = {.type = at->values[last].operand.type,
+                         .constant = at->elements[last].data};
+  if (last >= at->program.input_count && td_shows_sign_of_nan(op, &computed)) return false;
   draw_attrs(at, op, parts, node);
   return evaluate(at, backend, node, id);
 }

@@ -117,6 +117,25 @@ void sample_reduction(sample *out, const sample_layout *layout, td_op_id op, td_
   sample_finish(out);
 }
 
+const sample_layout position_layouts[] = {
+    {"random tiles", {2, {37, 70}}, .strides = {1, 37}},
+    {"random rows", {3, {5, 7, 53}}, .reduced_axes = 5},
+    {"random columns", {3, {3, 41, 37}}, .reduced_axes = 2},
+};
+
+void sample_random(sample *out, const sample_layout *layout) {
+  td_group_builder *builder = &out->builder;
+  sample_begin(out, layout);
+  uint8_t x = td_group_cast(builder, sample_load(out, layout, TD_I64), TD_U64);
+  out->scalars[0] = td_scalar_cast(td_scalar_uint(0x123456789abcdef), TD_U64);
+  uint8_t seed = td_group_scalar(builder, TD_U64, (td_scalar_source){0});
+  uint8_t bits = TD_GROUP_APPLY(builder, philox_low, seed, seed, td_group_position(builder));
+  uint8_t value = TD_GROUP_APPLY(builder, add, x, bits);
+  if (layout->reduced_axes) value = td_group_reduce(builder, &td_ops[TD_OP_sum], value);
+  sample_store(out, value);
+  sample_finish(out);
+}
+
 static uint8_t constant(sample *to, double value) {
   td_element element = td_scalar_cast(td_scalar_float(value), TD_F32);
   to->scalars[to->builder.scalar_count] = element;

@@ -48,6 +48,11 @@ void sample_binary(sample *out, const sample_layout *layout, td_op_id op, td_dty
 void sample_reduction(sample *out, const sample_layout *layout, td_op_id op, td_dtype stored,
                       td_dtype folded);
 
+/* Random bits plus an i64 that has the layout, and with reduced_axes their sum. Between them these
+ * layouts take each template. */
+extern const sample_layout position_layouts[TD_CUDA_COLUMNS + 1];
+void sample_random(sample *out, const sample_layout *layout);
+
 /* a / b / c in i32, as nodes 1 and 2, where b is one row of odd length and every side has a tail.
  * With reduced_axes it ends in a minimum. */
 void sample_quotient(sample *out, uint32_t reduced_axes);
@@ -61,7 +66,7 @@ td_cuda_thresholds sample_thresholds(bool wide);
 
 /* Notes the variants that plans reach. */
 typedef struct {
-  bool seen[TD_CUDA_COLUMNS + 1][TD_READ_EACH + 1], tiled, long_rows;
+  bool seen[TD_CUDA_COLUMNS + 1][TD_READ_NOTHING + 1], tiled, long_rows;
 } sample_coverage;
 
 void sample_cover(sample_coverage *coverage, const sample *by, td_cuda_thresholds thresholds);

@@ -106,6 +106,15 @@ static void elementwise_reads_any_layout(void **state) {
   }
 }
 
+static void random_bits_go_with_the_position(void **state) {
+  (void)state;
+  for (size_t i = 0; i < TD_COUNTOF(position_layouts); i++) {
+    sample_random(&made, &position_layouts[i]);
+    fill_buffers();
+    expect_as_ref(position_layouts[i].name, i == 1);
+  }
+}
+
 /* The largest power of two goes to the left. */
 static float pairwise(const float *x, int64_t count) {
   if (count == 1) return x[0];
@@ -263,6 +272,7 @@ int main(int argc, char **argv) {
   if (argc > 1) cmocka_set_skip_filter(argv[1]);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(elementwise_reads_any_layout),
+      cmocka_unit_test(random_bits_go_with_the_position),
       cmocka_unit_test(a_sum_has_one_order_whatever_the_layout),
       cmocka_unit_test(positions_are_of_the_first_best),
       cmocka_unit_test(the_longest_chain_changes_no_bit),

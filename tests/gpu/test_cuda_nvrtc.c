@@ -95,6 +95,10 @@ static void every_template_compiles(void **state) {
     sample_chain(&made, axes * axes);
     add(&all, sample_thresholds(false));
   }
+  for (size_t i = 0; i < TD_COUNTOF(position_layouts); i++) {
+    sample_random(&made, &position_layouts[i]);
+    add(&all, sample_thresholds(i == 1));
+  }
   assert_true(sample_covers_all(&all.coverage));
   free(compile(&all, "templates"));
 }
@@ -143,7 +147,7 @@ static void every_row_compiles_in_every_dtype(void **state) {
   compile_rows(true, applied);
   for (td_op_id op = 0; op < TD_OP_COUNT; op++)
     assert_true(applied[op] || td_ops[op].form == TD_FORM_RECIPE ||
-                td_ops[op].kind != TD_OP_ELEMENTWISE);
+                td_ops[op].form == TD_FORM_CREATION || td_ops[op].kind != TD_OP_ELEMENTWISE);
 }
 
 static void every_reduction_compiles_in_every_kind(void **state) {
@@ -186,6 +190,7 @@ static void every_routine_compiles(void **state) {
       {TD_ROUTINE_MAX_POOL, {1, 1, 1, 1, 1}},      {TD_ROUTINE_SCATTER, {1, 1, 1, 1, 1}},
       {TD_ROUTINE_SCAN, {1, 1, 1, 1, 1}},          {TD_ROUTINE_SORT, {1, 1, 1, 1, 1}},
       {TD_ROUTINE_GATHER, {1, 1, 1, 1, 1}},        {TD_ROUTINE_PAD, {1, 1, 1, 1, 1}},
+      {TD_ROUTINE_SEARCH, {1, 1, 1, 1, 1}},        {TD_ROUTINE_PASTE, {1, 1, 1, 1, 1}},
       {TD_ROUTINE_SOFTMAX, {1, 1, 1, 1, 1}},       {TD_ROUTINE_SOFTMAX, {1, 5000, 1, 1, 1}},
       {TD_ROUTINE_LAYER_NORM, {1, 1, 1, 1, 1}},    {TD_ROUTINE_LAYER_NORM, {1, 5000, 1, 1, 1}},
       {TD_ROUTINE_ATTENTION, {1, 1, 1, 32, 1}},    {TD_ROUTINE_ATTENTION, {1, 1, 1, 64, 1}},
@@ -200,7 +205,7 @@ static void every_routine_compiles(void **state) {
         kind == TD_ROUTINE_CONV || (kind >= TD_ROUTINE_SOFTMAX && kind <= TD_ROUTINE_ATTENTION);
     for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
       if (in_every_dtype ? needs_floats && !td_is_float(dtype)
-                         : dtype != TD_F16 + i % 3 || i % 2 || i > 12)
+                         : dtype != TD_F16 + i % 3 || i % 2 || i > 14)
         continue;
       td_array array = {true, .type = {dtype, {5, {0}}}};
       memcpy(array.type.shape.extents, shapes[i].extents, sizeof shapes[i].extents);

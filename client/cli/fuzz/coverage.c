@@ -33,6 +33,8 @@ static void count_node(td_coverage *coverage, const td_graph *graph, size_t inde
   const td_op *op = graph->nodes[index].op;
   size_t place = 0;
   while (place < coverage->op_count && td_drawer_op(coverage->drawer, place) != op) place++;
+  if (place < coverage->op_count && op->form == TD_FORM_CREATION)
+    coverage->nodes[place][graph->nodes[index].signature.result.dtype]++;
   uint32_t counted = 0;
   for (size_t i = 0; place < coverage->op_count && i < node->input_count; i++) {
     const td_operand *input = &graph->values[node->inputs[i]];

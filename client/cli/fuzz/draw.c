@@ -123,6 +123,7 @@ static int weight(const growth *g, const entry *candidate, td_dtype dtype) {
   if (!(candidate->typings.gives >> dtype & 1)) return 0;
   td_op_kind kind = candidate->typings.op->kind;
   int share = candidate->share;
+  if (candidate->typings.op->form == TD_FORM_CREATION) return 4; /* It ends a chain. */
   if (g->fusible) return kind == TD_OP_ELEMENTWISE ? 20 * share : 1;
   if (kind == TD_OP_REDUCTION) return share * (g->sizes.edge ? 24 : 3);
   if (kind == TD_OP_ROUTINE) return candidate->typings.op->floats_vary ? 16 : 6;

@@ -190,10 +190,21 @@ static td_status allow_for_variation(trial *t, td_error *err) {
   return status == TD_INTERNAL ? TD_OK : status;
 }
 
+static bool shows_sign_of_computed_nan(const trial *t) {
+  const td_program *program = t->program;
+  for (size_t i = 0; program->input_count + i < t->unfused.value_count; i++) {
+    td_value_id last = program->nodes[i].inputs[program->nodes[i].input_count - 1];
+    if (last >= program->input_count &&
+        td_shows_sign_of_nan(t->graph.nodes[i].op, &t->unfused.values[last]))
+      return true;
+  }
+  return false;
+}
+
 static td_status check_fused(trial *t, td_error *err) {
   td_status status = td_ask_outputs(t->target, t->program, &t->fused, err);
   TD_TRY(screen(t, status, &t->fused, err));
-  if (decided(t)) return TD_OK;
+  if (decided(t) || shows_sign_of_computed_nan(t)) return TD_OK;
   size_t known = t->unfused.value_count;
   bool may_fault = known < t->graph.value_count;
   if (may_fault && td_answer_faulted(&t->fused)) return TD_OK;

@@ -81,6 +81,8 @@ static bool apply_to_any(int id, number a, number b, number c, number *out) {
     case TD_OP_ceil: return *out = ceill(a), true;
     case TD_OP_trunc: return *out = truncl(a), true;
     case TD_OP_round: return *out = rintl(a), true;
+    case TD_OP_copysign: return *out = copysignl(a, b), true;
+    case TD_OP_signbit: return *out = signbit(a) != 0, true;
     case TD_OP_isnan: return *out = isnan(a) != 0, true;
     case TD_OP_isinf: return *out = isinf(a) != 0, true;
     case TD_OP_isfinite: return *out = isfinite(a) != 0, true;

@@ -193,6 +193,12 @@ static bool topk(td_shape_draw *draw) {
   return *extent >= 0;
 }
 
+static bool search(td_shape_draw *draw) {
+  *shape_of(draw, 0) = (td_shape){1, {extent_beside(draw, 1)}};
+  *shape_of(draw, 1) = *draw->result;
+  return true;
+}
+
 static bool scan(td_shape_draw *draw) {
   int axis;
   int64_t *extent = along(draw, draw->result->rank == 1 ? 0 : -1, &axis);
@@ -320,6 +326,7 @@ const td_named_inverse td_routine_inverses[] = {
     {"norm", norm},
     {"attention", attention},
     {"along_axis", along_axis},
+    {"search", search},
     {"topk", topk},
     {"scan", scan},
     {"take", take},

@@ -175,6 +175,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "ceil": lambda x: np.ceil(x) if is_float(x.dtype) else x,
     "trunc": lambda x: np.trunc(x) if is_float(x.dtype) else x,
     "erf": ERF,
+    "nextafter": lambda a, b: np.where(a == b, b, np.nextafter(a, b)),
     "relu": lambda x: larger(x, np.zeros_like(x)),
     "sigmoid": sigmoid,
     "silu": lambda x: gated(x, sigmoid(x)),
@@ -202,9 +203,10 @@ def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expecte
         return Expected(np.asarray(formula(*exact), BOOL))
 
     # In arithmetic a weak scalar does not round to f16 or bf16.
-    weak = dtype if row.type_rule in ("compare", "select") else working(dtype)
+    narrows = row.type_rule in ("compare", "select") or name == "nextafter"
+    weak = dtype if narrows else working(dtype)
     typed = (cast(each, dtype if isinstance(each, np.ndarray) else weak) for each in inputs)
-    operands = [each.astype(working(dtype)) for each in typed]
+    operands = [each.astype(dtype if name == "nextafter" else working(dtype)) for each in typed]
     if not is_float(dtype) and np.broadcast(*operands, 0).size:
         if name in ("div", "floor_div", "remainder", "fmod") and not operands[1].all():
             raise ArithmeticError("an integer divisor is zero")
@@ -219,6 +221,8 @@ def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expecte
     slack = (row.max_ulp + 4 * (dtype == F64) if dtype.itemsize > 2 else 1) * spacing(ideal, dtype)
     if name in ("sigmoid", "silu"):
         slack = np.maximum(slack, (abs(ideal) < (tiny := float(finfo(dtype).tiny))) * tiny)
+    if name == "logaddexp":
+        slack = np.maximum(slack, 4 * np.finfo(working(dtype)).eps)
     if name in ("gelu", "gelu_erf"):
         slack = np.maximum(slack, (operands[0] < -3) * (2e-17 if dtype == F64 else 1e-8))
     return Expected(cast(ideal, dtype), ideal, slack)
@@ -245,11 +249,30 @@ def accumulate(name: str, x: Array, over: dict[str, Any]) -> Expected:
     return Expected(cast(ideal, x.dtype), ideal, slack)
 
 
+def spread(name: str, x: Array, correction: float, over: dict[str, Any]) -> Expected:
+    wide, info, lines = widen(x), np.finfo(working(x.dtype)), {**over, "keepdims": True}
+    wide = wide - np.max(wide, initial=-inf, **lines)
+    ones = np.ones(x.shape, WIDE)
+    squares = np.sum((wide - np.sum(wide, **lines) / np.sum(ones, **lines)) ** 2, **over)
+    count = np.sum(ones, **over)
+    divisor = np.where((count > correction) & (count > 0), count - correction, nan)
+    relative = 4 * (np.log2(count + 1) + 2) * info.eps
+    error = (1 + relative * count) * relative * squares + count * info.tiny
+    root: Any = np.sqrt if name == "std" else np.positive
+    ideal = root(squares / divisor)
+    slack = 2 * (root((squares + error) / divisor + info.tiny) - ideal) + spacing(ideal, x.dtype)
+    unsafe = np.fmax(squares / divisor, np.fmax(squares, divisor)) > info.max / 2
+    return Expected(cast(ideal, x.dtype), ideal, np.where(unsafe, inf, slack))
+
+
 def reduction(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expected:
     axes = inputs[1] if len(inputs) > 1 else attrs.get("axis")
     axis = None if axes is None else tuple(np.ravel(axes).tolist())
     over: dict[str, Any] = {"axis": axis, "keepdims": bool(attrs.get("keepdims"))}
     named, dtype = named_dtype(attrs), promote(inputs[:1], False)
+    if row.type_rule == "float":
+        x = cast(inputs[0], promote(inputs[:1], True))
+        return spread(row.name, x, float(attrs.get("correction", 0)), over)
     function = getattr(np, row.name)
     if row.type_rule == "truth":
         return Expected(cast(function(cast(inputs[0], BOOL), **over), named or BOOL))
@@ -292,7 +315,7 @@ VIEWS: dict[str, Callable[[Array, dict[str, Any]], Any]] = {
     "broadcast_to": lambda x, attrs: np.broadcast_to(x, attrs["shape"]),
     "slice": sliced,
 }
-REDUCTIONS = ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "any", "all")
+REDUCTIONS = ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "any", "all", "var", "std")
 
 
 # Routine ops. Each float one gives its true value, and a bound on the error in units of eps.
@@ -504,6 +527,18 @@ def ordered(top: bool, positions: bool, inputs: list[Array], attrs: Attrs) -> An
     return order if positions else np.take_along_axis(x, order, axis)
 
 
+def search(inputs: list[Array], attrs: Attrs) -> Any:
+    """Drawn vectors are seldom sorted, so this bisects just as tensord does."""
+    ranks = np.unique(np.append(*inputs), return_inverse=True)[1]
+    line, values = np.split(ranks, [inputs[0].size])
+    places, left = np.zeros(values.shape, I64), line.size
+    while left:
+        step = max(left // 2, 1)
+        places += step * (line[places + step - 1] < values + (attrs.get("side") == "right"))
+        left -= step
+    return places.reshape(inputs[1].shape)
+
+
 ROUNDING: dict[str, Callable[[list[Array], Attrs], Any]] = {
     "matmul": matmul,
     "conv": conv,
@@ -524,6 +559,7 @@ MOVING: dict[str, Callable[[list[Array], Attrs], Any]] = {
     "pad": pad,
     "sort": partial(ordered, False, False),
     "argsort": partial(ordered, False, True),
+    "searchsorted": search,
     "topk": partial(ordered, True, False),
     "argtopk": partial(ordered, True, True),
 }
@@ -572,6 +608,50 @@ def routine(row: Row, inputs: list[Value], attrs: Attrs) -> Expected:
     return Expected(cast(ROUNDING[row.name](operands, attrs)[0], dtype))
 
 
+# Ops that read no tensor
+
+
+def philox(seed: int, stream: int, shape: Any) -> tuple[Array, Array]:
+    """The low and the high half of each element's block."""
+    mask, at = 2**32 - 1, np.arange(np.prod(shape, dtype=I64), dtype=U64).reshape(shape)
+    x: Any = at & mask, at >> 32, np.uint64(stream & mask), np.uint64(stream >> 32)
+    for i in range(10):
+        keys = (seed + i * 0x9E3779B9) & mask, ((seed >> 32) + i * 0xBB67AE85) & mask
+        left, right = x[0] * 0xD2511F53, x[2] * 0xCD9E8D57
+        x = right >> 32 ^ x[1] ^ keys[0], right & mask, left >> 32 ^ x[3] ^ keys[1], left & mask
+    return np.asarray(x[1] << 32 | x[0]), np.asarray(x[3] << 32 | x[2])
+
+
+def wrapped(integers: Any, dtype: Dtype) -> Expected:
+    return Expected(np.asarray(integers % 2**64, U64).astype(dtype))
+
+
+def arange(start: Any, step: Any, attrs: Attrs) -> Expected:
+    dtype = named_dtype(attrs) or promote([start, step], False)
+    if is_float(dtype):
+        return Expected(cast(float(start) + np.arange(attrs["count"]) * float(step), dtype))
+    return wrapped(start + np.arange(attrs["count"], dtype=object) * step, dtype)
+
+
+def random(name: str, inputs: list[int], attrs: Attrs) -> Expected:
+    low, high = philox(inputs[0], inputs[1], attrs["shape"])
+    if name == "random_integers":
+        span = inputs[3] - inputs[2] + bool(attrs.get("endpoint"))
+        share = (low.astype(object) << 64 | high.astype(object)) * span >> 128
+        return wrapped(inputs[2] + share, named_dtype(attrs) or I64)
+    dtype = named_dtype(attrs) or F64
+    if name == "random_uniform":
+        bits = finfo(dtype).nmant + 1
+        return Expected(cast((low >> 64 - bits) / 2**bits, dtype))
+    if dtype == F64:
+        u, v = ((low >> 11) + 1) / 2**53, (high >> 11) / 2**53
+    else:
+        u, v = cast(((low >> 24) + 1) / 2**40, F32), cast((low & 2**24 - 1) / 2**24, F32)
+    ideal = np.sqrt(-2 * np.log(widen(u))) * np.cos(widen(v * math.tau))
+    slack = (16 if dtype.itemsize > 2 else 1) * spacing(ideal, dtype)
+    return Expected(cast(ideal, dtype), ideal, slack)
+
+
 def named_dtype(attrs: dict[str, Any]) -> Any:
     name = attrs.get("dtype")
     return (
@@ -582,6 +662,10 @@ def named_dtype(attrs: dict[str, Any]) -> Any:
 def expect(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expected:
     if row.name == "cast":
         return Expected(cast(inputs[0], named_dtype(attrs)))
+    if row.name == "arange":
+        return arange(inputs[0], inputs[1], attrs)
+    if row.name.startswith("random_"):
+        return random(row.name, inputs, attrs)
     if row.name in (*ROUNDING, *MOVING, *SCATTERS):
         return routine(row, inputs, attrs)
     if row.name in VIEWS:
@@ -661,6 +745,11 @@ def check_invalid(td: tensord.Client, case: Case, refusal: Refusal) -> bool:
 
 def check_fused(td: tensord.Client, case: Case, unfused: list[Value]) -> bool:
     for i, node in enumerate(case.nodes, len(case.inputs)):
+        last = node.inputs[-1]
+        shows_sign = node.op in ("signbit", "copysign") and last >= len(case.inputs)
+        if shows_sign and np.isnan(unfused[last]).any():
+            print(f"v{i} shows the sign of a computed NaN, which fusion may change")
+            return True
         if node.op not in VARYING or not is_float(unfused[i].dtype):
             continue
         if run_fused(td, case._replace(outputs=[i]))[i].tobytes() != unfused[i].tobytes():

@@ -302,7 +302,9 @@ td_shape_inverse *td_shape_inverse_of(const td_op *op) {
       {"slice", slice},
       {0},
   };
-  const td_named_inverse *row = op->kind == TD_OP_ROUTINE ? td_routine_inverses : inverses;
-  while (row->rule && strcmp(row->rule, td_op_shape_rule_name(op)) != 0) row++;
-  return row->inverse;
+  const td_named_inverse *lists[] = {inverses, td_routine_inverses, td_creation_inverses};
+  for (size_t i = 0; i < TD_COUNTOF(lists); i++)
+    for (const td_named_inverse *row = lists[i]; row->rule; row++)
+      if (!strcmp(row->rule, td_op_shape_rule_name(op))) return row->inverse;
+  return NULL;
 }

@@ -44,7 +44,8 @@ typedef struct {
   td_shape_inverse *inverse;
 } td_named_inverse;
 
-extern const td_named_inverse td_routine_inverses[]; /* Ends with a NULL rule. */
+/* Each ends with a NULL rule. */
+extern const td_named_inverse td_routine_inverses[], td_creation_inverses[];
 
 /* left is how many times larger the tensor may become. It is at least 1, before and after. */
 int64_t td_draw_extent(td_dice *dice, td_sizes *sizes, int64_t *left);

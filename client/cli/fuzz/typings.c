@@ -2,18 +2,22 @@
 
 #include <stdlib.h>
 
+#include "kernels/ops/registry.h"
+
 static bool has_attr(const td_op *op, td_attr_type type) {
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
     if (spec->type == type) return true;
   return false;
 }
 
-/* A routine op needs axes, and [1,1,1] suits them all. */
-static td_operand example_operand(const td_op *op, int sort) {
-  td_shape shape = {op->kind == TD_OP_ROUTINE ? 3 : 0, {1, 1, 1}};
+/* A routine op needs axes, and [1,1,1] suits all but a search. A low must be below its high. */
+static td_operand example_operand(const td_op *op, int input, int sort) {
+  int rank = op->id == TD_OP_searchsorted ? 1 : op->kind == TD_OP_ROUTINE ? 3 : 0;
+  td_shape shape = {rank, {1, 1, 1}};
+  int64_t whole = op->form == TD_FORM_CREATION ? input % 2 : 1;
   switch (sort) {
     case TD_WEAK_BOOL: return (td_operand){.weak = true, .scalar = td_scalar_bool(true)};
-    case TD_WEAK_INTEGER: return (td_operand){.weak = true, .scalar = td_scalar_int(1)};
+    case TD_WEAK_INTEGER: return (td_operand){.weak = true, .scalar = td_scalar_int(whole)};
     case TD_WEAK_FLOAT: return (td_operand){.weak = true, .scalar = td_scalar_float(0.5)};
     default: return (td_operand){.type = {(td_dtype)sort, shape}};
   }
@@ -55,7 +59,7 @@ static bool accepts(const td_op *op, int count, td_typing *typing) {
   td_operand operands[TD_MAX_OP_INPUTS];
   const td_operand *inputs[TD_MAX_OP_INPUTS];
   for (int i = 0; i < count; i++) {
-    operands[i] = example_operand(op, typing->operands[i]);
+    operands[i] = example_operand(op, i, typing->operands[i]);
     inputs[i] = &operands[i];
   }
   td_attr attrs[TD_MAX_OP_ATTRS];
@@ -84,6 +88,7 @@ static void arrange(td_typings *typings, const td_typing *found, int count) {
     int first = typings->ranges[typing->result][typing->family].first;
     typings->all[first + typings->ranges[typing->result][typing->family].count++] = *typing;
     typings->gives |= 1u << typing->result;
+    if (typings->op->form == TD_FORM_CREATION) typings->takes |= 1u << typing->result;
     for (int i = 0; i < typings->operand_count; i++)
       if (typing->operands[i] < TD_DTYPE_COUNT) typings->takes |= 1u << typing->operands[i];
   }
@@ -93,7 +98,8 @@ td_status td_typings_find(const td_op *op, td_typings *out_typings, td_error *er
   *out_typings = (td_typings){.op = op};
   int count = 0, names = has_attr(op, TD_ATTR_DTYPE) ? TD_DTYPE_COUNT + 1 : 1;
   int numbers = has_attr(op, TD_ATTR_NUMBER) ? 2 : 1, total = names * numbers;
-  for (; op->inputs[count].name && !op->inputs[count].optional; count++) total *= TD_OPERAND_SORTS;
+  int first = op->form == TD_FORM_CREATION ? TD_WEAK_INTEGER : 0, sorts = TD_OPERAND_SORTS - first;
+  for (; op->inputs[count].name && !op->inputs[count].optional; count++) total *= sorts;
   out_typings->operand_count = count;
   if (!count) return TD_OK;
 
@@ -105,8 +111,8 @@ td_status td_typings_find(const td_op *op, td_typings *out_typings, td_error *er
   for (int code = 0; code < total; code++) {
     td_typing typing = {.named = (uint8_t)(TD_DTYPE_COUNT - code % names),
                         .float_numbers = code / names % numbers};
-    for (int i = 0, rest = code / names / numbers; i < count; i++, rest /= TD_OPERAND_SORTS)
-      typing.operands[i] = (uint8_t)(rest % TD_OPERAND_SORTS);
+    for (int i = 0, rest = code / names / numbers; i < count; i++, rest /= sorts)
+      typing.operands[i] = (uint8_t)(first + rest % sorts);
     if (accepts(op, count, &typing)) found[found_count++] = typing;
   }
   arrange(out_typings, found, found_count);

@@ -27,7 +27,7 @@ typedef struct {
   struct {
     int first, count;
   } ranges[TD_DTYPE_COUNT][TD_TYPING_FAMILIES];
-  uint32_t takes, gives; /* Sets of dtypes. */
+  uint32_t takes, gives; /* Sets of dtypes. An op that reads no tensor takes what it gives. */
 } td_typings;
 
 TD_MUST_USE td_status td_typings_find(const td_op *op, td_typings *out_typings, td_error *err);

@@ -115,7 +115,7 @@ struct td_input {
     const T *data = (const T *)source.data;
     index offsets[depth] = {};
     if constexpr (Places::has_major) td_walk(source, TD_MAJOR, at.major, offsets);
-    if constexpr (How == TD_READ_EACH) {
+    if constexpr (How == TD_READ_EACH || How == TD_READ_NOTHING) {
       fetch_each(source, at, offsets);
     } else {
       td_walk(source, TD_MINOR, at.minor, offsets);
@@ -151,7 +151,10 @@ struct td_input {
     }
     td_walk(source, TD_MINOR, minor, offsets);
     TD_UNROLL for (int i = 0; i < depth * lanes; i++) {
-      packs[i / lanes].at[i % lanes] = td_load((const T *)source.data + td_signed(offsets[i]));
+      if constexpr (How == TD_READ_NOTHING)
+        packs[i / lanes].at[i % lanes] = offsets[i];
+      else
+        packs[i / lanes].at[i % lanes] = td_load((const T *)source.data + td_signed(offsets[i]));
     }
   }
 

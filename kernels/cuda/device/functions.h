@@ -25,6 +25,10 @@ TD_INLINE uint16_t td_native_bf16(float x) {
 #define td_minimum_f32 td_native_minimum
 #endif
 
+TD_INLINE float td_widen_f16_with_sign(uint16_t x) {
+  return td_copysign_f32(td_widen_f16(x), td_widen_bf16(x));
+}
+
 /* From kernels/ops/exp.h, which comes before this file in the prelude. */
 TD_INLINE float td_device_exp_f32(float x) {
   return td_exp_clamped_f32(

@@ -32,6 +32,7 @@ typedef enum {
   TD_READ_SPLAT,   /* One element for the whole pack. */
   TD_READ_STEP,    /* Evenly spaced. */
   TD_READ_EACH,    /* A pack may straddle two axes, so each element finds its own address. */
+  TD_READ_NOTHING, /* The same, but the offset is itself the element: TD_POSITIONS. */
 } td_read;
 
 /* For n below 2^(W-1), where W is the width of the kernel's indices, n / extent is

@@ -1,4 +1,4 @@
-/* Scans and sorts. */
+/* Scans, searches and sorts. */
 
 /* A thread takes one segment of one line. On the way up it leaves the segment's total in the next
  * level. On the way down that level has been scanned, and tells it where to begin. */
@@ -35,6 +35,20 @@ template <typename T>
 TD_INLINE bool td_precedes(T a, T b, bool descending) {
   const T low = descending ? b : a, high = descending ? a : b;
   return low < high || (high != high && low == low);
+}
+
+template <typename Type>
+TD_INLINE void td_search(const td_routine_io &io, const td_search_params &p) {
+  const uint64_t element = td_thread(io);
+  if (element >= p.count) return;
+  const typename Type::wide value = Type::at(io.operands[1], element);
+  int64_t place = 0;
+  TD_ROLLED for (int64_t left = p.length, step; left; left -= step) {
+    step = td_larger<int64_t>(left / 2, 1);
+    const typename Type::wide last = Type::at(io.operands[0], (place + step - 1) * p.stride);
+    if (td_precedes(last, value, p.right) != p.right) place += step;
+  }
+  td_i64_type::put(io.result, element, place);
 }
 
 /* A thread counts what goes before its element: in the first stage one by one, and later by a

@@ -136,6 +136,12 @@ typedef struct {
   bool makes_totals, multiplies, has_initial;
 } td_scan_params;
 
+typedef struct {
+  uint64_t count;
+  int64_t length, stride; /* Of the sorted vector. */
+  bool right;
+} td_search_params;
+
 /* Sorted runs are merged in pairs, between two halves of scratch. Each keeps its first k alone. */
 typedef struct {
   td_extent width;

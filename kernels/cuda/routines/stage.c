@@ -374,6 +374,15 @@ static void scan(const td_routine *routine, int64_t number, td_cuda_stage *stage
   set_threads(stage, lines * segments, 16 * (double)TD_MIN(length, counts[level]));
 }
 
+static void search(const td_routine *routine, td_cuda_stage *stage) {
+  const td_array *sorted = &routine->operands[0];
+  int64_t count = count_of(&routine->result), length = count_of(sorted);
+  stage->dtype = sorted->type.dtype;
+  *KERNEL(stage, order, td_search, search) =
+      (td_search_params){(uint64_t)count, length, sorted->strides[0], routine->search.right};
+  set_threads(stage, count, 16.0 * (1 + td_ceil_log2(length)));
+}
+
 static void sort(const td_routine *routine, int64_t number, td_cuda_stage *stage) {
   const td_array *x = &routine->operands[0];
   int64_t width = x->type.shape.extents[1], count = count_of(x);
@@ -417,6 +426,7 @@ void td_cuda_stage_at(const td_routine *routine, td_cuda_thresholds thresholds, 
     case TD_ROUTINE_SCATTER: scatter(routine, serial, number, out_stage); break;
     case TD_ROUTINE_PAD: pad(routine, out_stage); break;
     case TD_ROUTINE_SCAN: scan(routine, number, out_stage); break;
+    case TD_ROUTINE_SEARCH: search(routine, out_stage); break;
     case TD_ROUTINE_SORT: sort(routine, number, out_stage); break;
     case TD_ROUTINE_COUNT: TD_ASSERT(false);
   }

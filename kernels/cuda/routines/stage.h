@@ -29,6 +29,7 @@ typedef struct {
     td_pad_params pad;
     td_scatter_params scatter;
     td_scan_params scan;
+    td_search_params search;
     td_sort_params sort;
   } params;
 } td_cuda_stage;

@@ -92,7 +92,8 @@ static void every_op_with_its_default_inputs(void **state) {
       }
       end(&t);
     }
-    bool needs_attribute = op->kind == TD_OP_VIEW || op->id == TD_OP_cast;
+    bool needs_attribute =
+        op->kind == TD_OP_VIEW || op->form == TD_FORM_CREATION || op->id == TD_OP_cast;
     if (!op->internal && !needs_attribute && dtypes < 4) fail_msg("%s: %s", op->name, err.text);
   }
 }
@@ -113,7 +114,8 @@ static void every_routine_op(void **state) {
     snprintf(kind, sizeof kind, "attributes: {%s}, op",
              attributes[op->id] ? attributes[op->id] : "");
     trial t;
-    if (!begin(&t, kind, op->name, "shape: 3x9x9", 1)) fail_msg("%s: %s", op->name, err.text);
+    const char *shape = op->id == TD_OP_searchsorted ? "shape: 99" : "shape: 3x9x9";
+    if (!begin(&t, kind, op->name, shape, 1)) fail_msg("%s: %s", op->name, err.text);
     assert_spoiling_is_found(&t, 0.03);
     end(&t);
   }

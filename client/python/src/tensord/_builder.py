@@ -104,7 +104,8 @@ class Builder:
         """The lazy result of an op. It no longer depends on the caller's host arrays.
 
         A use that differs from an earlier one only in its elements and numbers is not checked
-        again. So a rule may ask of a weak number only its kind, and which integer dtypes hold it.
+        again. So a rule may ask of a weak number only its kind, and which integer dtypes hold it,
+        unless its signature `compares_numbers`.
         """
         parts: list[object] = [op]
         operands: list[Operand] = []
@@ -152,6 +153,7 @@ class Builder:
             isinstance(node, Node)
             and len(node.inputs) == count  # Or else an input stood for an attribute.
             and self.knows(key[0])
+            and not self._signatures[key[0]].compares_numbers
             and len(key) <= _LONGEST_KEY
             and len(node.head) <= _LONGEST_HEAD_BYTES
         ):

@@ -12,7 +12,7 @@ from ._error import invalid
 from ._shape_rules import Shape, broadcast, distinct_axes, show
 
 # Every other input of these ops must be a tensor.
-MAY_BE_WEAK = frozenset(("indices", "updates", "value"))
+MAY_BE_WEAK = frozenset(("indices", "updates", "value", "x2"))
 
 _SPATIAL_AXES = 3
 _LARGEST_STEP = 2**31 - 1
@@ -236,6 +236,12 @@ def _concat(use: Use) -> Shape:
     return _with(first, axis, sum(part[axis] for part in use.shapes))
 
 
+def _search(use: Use) -> Shape:
+    if len(use.shapes[0]) != 1:
+        raise invalid(f"input x1 must be a vector, got shape {show(use.shapes[0])}")
+    return use.shapes[1]
+
+
 def _pad(use: Use) -> Shape:
     shape = x = use.shapes[0]
     constant = use.attrs.get("mode", "constant") == "constant"
@@ -268,6 +274,7 @@ RULES: dict[str, Rule] = {
     "norm": _norm,
     "attention": _attention,
     "along_axis": _along_axis,
+    "search": _search,
     "topk": _topk,
     "scan": _scan,
     "take": _take,

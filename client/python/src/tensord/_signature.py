@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments, _dtypes, _routine_rules, _schema, _shape_rules, _type_rules
+from . import (
+    _arguments,
+    _creation_rules,
+    _dtypes,
+    _routine_rules,
+    _schema,
+    _shape_rules,
+    _type_rules,
+)
 from ._error import Error, invalid
 from ._graph import Absent, Making, Operand, Value
 from ._replies import Op, OpInput
@@ -36,7 +44,12 @@ class Signature:
         self.making = Making.VIEW if op.shape_rule in _VIEWS else Making.WHOLE
         if op.shape_rule in ("broadcast", "tensor_scalar", "scalars", "reduce", "reduce_one"):
             self.making = Making.FUSED
-        self.is_local = (
+        self._creates = (
+            op.type_rule in _creation_rules.TYPE_RULES
+            and op.shape_rule in _creation_rules.SHAPE_RULES
+        )
+        self.compares_numbers = op.type_rule == "random_integer"
+        self.is_local = self._creates or (
             op.type_rule in _type_rules.RULES
             and (op.shape_rule in _shape_rules.RULES or self._routine is not None)
             and all(attr.type in _ATTRIBUTE_TYPES for attr in op.attrs)
@@ -130,6 +143,10 @@ class Signature:
         """The result's dtype and shape."""
         if self._routine:
             return self._infer_routine(self._routine, operands, attrs)
+        if self._creates:
+            dtype, shape = _creation_rules.infer(self._op, operands, attrs)
+            _check_size(dtype, shape)
+            return dtype, shape
         names, shapes, integers = [], [], []
         for each in (*operands, *(attrs.get(name, 0) for name in self._numbers)):
             names.append(_kind_of(each))
