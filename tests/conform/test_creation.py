@@ -87,7 +87,7 @@ def test_arange(td):
 
 
 def test_a_value_goes_with_its_position_however_it_is_visited(td):
-    """Reductions reorder the axes, a transposed operand goes by blocks, and a pool moves channels."""
+    """Reductions reorder axes, a transposed operand goes by blocks, and a pool moves channels."""
     shape = (2, 40, 37, 36)
     alone = td.call("random_integers", 3, 4, -99, 99, shape=shape)
     flat = creation.integers(creation.blocks(3, 4, 50), -99, 98, I64)
