@@ -53,7 +53,7 @@ static td_status progression(const td_use *use, td_signature *signature, td_erro
   bool whole = is_whole(use->operands[0]->scalar) && is_whole(use->operands[1]->scalar);
   td_dtype dtype = choose_dtype(use, whole ? TD_I64 : TD_F64, signature);
   if (td_is_integer(dtype)) {
-    __int128 start, step;
+    __int128 start = 0, step = 0;
     TD_TRY(bind_integer(use, 0, signature, &start, err));
     TD_TRY(bind_integer(use, 1, signature, &step, err));
     return need_fit(start, dtype, err);
@@ -72,7 +72,7 @@ static td_status progression(const td_use *use, td_signature *signature, td_erro
 static td_status bind_seed_and_stream(const td_use *use, td_signature *signature, td_error *err) {
   TD_TRY(need_numbers(use, err));
   for (int i = 0; i < 2; i++) {
-    __int128 value;
+    __int128 value = 0;
     TD_TRY(bind_integer(use, i, signature, &value, err));
     if (value < 0) return refuse_input(use, i, "from 0 to 2^64 - 1", err);
   }
@@ -91,7 +91,7 @@ static td_status random_integer(const td_use *use, td_signature *signature, td_e
   td_dtype dtype = choose_dtype(use, TD_I64, signature);
   if (!td_is_integer(dtype) && dtype != TD_BOOL)
     return refuse_dtype(dtype, "an integer dtype or bool", err);
-  __int128 low, last;
+  __int128 low = 0, last = 0;
   TD_TRY(bind_integer(use, 2, signature, &low, err));
   TD_TRY(bind_integer(use, 3, signature, &last, err));
   last -= !td_use_flag(use, "endpoint", false);

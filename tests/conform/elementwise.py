@@ -212,6 +212,8 @@ def expect(op, inputs, attrs):
 
 def expect_within(op, inputs, max_ulp):
     """The float op's true value, from which a result may be max_ulp away."""
+    if FORMULAS[op].steps:
+        return expect(op, inputs, {})
     dtype, operands = _operands(op, inputs, {})
     if FORMULAS[op].compute is None:
         return activations.expect(op, operands[0], dtype, max_ulp)

@@ -23,6 +23,7 @@ _MAX_RANK = 16
 _MOST_HEADS = 256
 _ATTRIBUTE_TYPES = {"number", "bool", "dtype", "axes", "integer", "integers", "choice"}
 _MOST_VARIADIC = 65536
+_FUSED = ("broadcast", "tensor_scalar", "scalars", "reduce", "reduce_one", "count", "shape")
 _VIEWS = ("reshape", "permute_dims", "broadcast_to", "slice")
 _INDEX_BOUNDS = (-(2**63), 2**63 - 1, "i64")
 
@@ -42,7 +43,7 @@ class Signature:
         self._head: bytes = _schema.Node(op=op.name).SerializeToString()
         self._heads: dict[str, bytes] = {}
         self.making = Making.VIEW if op.shape_rule in _VIEWS else Making.WHOLE
-        if op.shape_rule in ("broadcast", "tensor_scalar", "scalars", "reduce", "reduce_one"):
+        if op.shape_rule in _FUSED:
             self.making = Making.FUSED
         self._creates = (
             op.type_rule in _creation_rules.TYPE_RULES

@@ -17,6 +17,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from . import random as random
 from ._context import get_client as get_client
 from ._context import set_client as set_client
 from ._creation import *
