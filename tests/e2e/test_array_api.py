@@ -1,5 +1,6 @@
 """The array API namespace gives what NumPy's functions of the same names do."""
 
+import doctest
 import pickle
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import tensord
 import tensord.array_api as xp
+from harness.daemon import ROOT
 from harness.watch import Calls
 
 HOSTS = {
@@ -134,6 +136,7 @@ FUNCTIONS = {
         *each_of("cumsum cumprod diff", "n"),
         *each_of("cumulative_sum cumulative_prod", "m, axis=1, include_initial=True"),
         "xp.std(m, axis=0, correction=1), xp.var(k, ddof=1), xp.sum(k, dtype=xp.float32)",
+        "xp.mean([v.sum(), m.max(), 1]), xp.max([[v], [-v]], axis=0)",
         "xp.diff(m, 2, 0, prepend=1, append=m), xp.diff(n > 0), xp.diff(v, n=9), xp.median(odd)",
     ],
     "methods": [
@@ -241,6 +244,11 @@ def test_a_device_is_stable_and_leads_to_its_client(td, daemon):
         assert other.get(near).tolist() == [[0, 1], [0, 1], [1, 1]]
         with pytest.raises(ValueError, match="another client"):
             far + x[0]
+
+
+def test_the_examples_in_the_docs():
+    results = doctest.testfile(str(ROOT / "docs" / "array-api.md"), module_relative=False)
+    assert results.attempted > 0 and results.failed == 0
 
 
 def test_importing_does_not_connect_and_the_first_array_does(daemon, tmp_path):

@@ -169,6 +169,7 @@ def test_a_mask_or_an_index_array_costs_no_round_trip_to_assign(monkeypatch):
         each[each % 5 == 0] = each.max()
         each[0, each[1, :, 0] > 14] = [1, 2, 3, 4]
         each[:, each[0, 0].argsort(stable=True)[:2] % 3] -= 1
+        each[1, 2] = [each.min(), 0, each[0, 1, 1], 1]
     assert calls.take() == []
     assert np.array_equal(x, wanted) and calls.take() == ["Run"]
 

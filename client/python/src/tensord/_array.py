@@ -204,9 +204,13 @@ class Array(Holder):
         """The result of an op of any inputs, on this array's device."""
         return Array(self._builder, self._builder.apply(op, inputs, attrs))
 
-    def _beside(self, x: object) -> "Array":
-        """x if it is an array, or else a copy of it on this array's device."""
-        return x if isinstance(x, Array) else from_host(self._builder, _arguments.as_array(x))
+    def _beside(self, x: Any, dtype: np.dtype[Any] | None = None) -> "Array":
+        """x if it is an array of that dtype, or else its elements on this array's device."""
+        if isinstance(x, Array):
+            return x if dtype is None else x.astype(dtype, copy=False)
+        if first_array(x) is None:
+            return from_host(self._builder, _arguments.as_array(x, dtype))
+        return self._apply("concat", *(self._beside(each, dtype)[None] for each in x))
 
     def _holding(self, value: Value) -> "Array":
         return Array(self._builder, value)
@@ -378,3 +382,12 @@ class View(Array):
 def from_host(builder: Builder, host: NDArray[Any]) -> Array:
     """An array with a copy of the elements, which are uploaded now unless they are few."""
     return Array(builder, _placement.copy_of(builder, host))
+
+
+def first_array(x: object) -> Array | None:
+    """x if it is an array, or else the first in its nested lists, which NumPy would fetch."""
+    if not isinstance(x, (list, tuple)):
+        return x if isinstance(x, Array) else None
+    if not any(issubclass(kind, (Array, list, tuple)) for kind in set(map(type, x))):
+        return None
+    return next((found for each in x if (found := first_array(each)) is not None), None)

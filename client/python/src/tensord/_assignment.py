@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _arguments, _indexing, _keys, _views
-from ._builder import Holder
+from . import _indexing, _keys, _views
 from ._error import invalid
 from ._indexing import Choice, permuted, shaped, sliced
 from ._layout import FEW_POSITIONS, Layout, row_major
@@ -23,7 +22,8 @@ _LOCKS = [threading.RLock() for _ in range(61)]
 def assign(x: "Array", key: Any, value: Any, /) -> None:
     """Changes the elements that a key picks. The value is cast and broadcast as in NumPy."""
     parsed, base = _keys.parse(key, x.shape), _writable_base(x)
-    updates, layout = _converted(x, value), _views.layout_of(x)
+    updates, layout = x._beside(value, x.dtype), _views.layout_of(x)
+    x._builder.value_of(updates)
     with _LOCKS[id(base) % len(_LOCKS)]:
         if not parsed.arrays or not parsed.copies:
             layout = _indexing.layout_after(layout, parsed)
@@ -69,14 +69,6 @@ def _shows(x: "Array", base: "Array", layout: Layout) -> bool:
     if link is None or link.base is not base or x.dtype != base.dtype:
         return False
     return not (layout.shifts or link.layout.shifts) and link.layout == layout
-
-
-def _converted(x: "Array", value: Any) -> "Array":
-    if isinstance(value, Holder):
-        x._builder.value_of(value)
-    else:
-        value = _arguments.as_array(value, x.dtype)
-    return x._beside(value).astype(x.dtype, copy=False)
 
 
 def _stripped(shape: Shape) -> Shape:

@@ -6,7 +6,7 @@ A function follows its ``device``, then its array arguments, and only then the d
 import threading
 
 from .. import _arguments, _placement
-from .._array import Array, from_host
+from .._array import Array, first_array, from_host
 from .._builder import Builder
 from .._client import Client, connect
 
@@ -65,4 +65,8 @@ def op(name: str, /, *inputs: object, device: str | None = None, **attrs: object
 
 def array(x: object, /, *beside: object) -> Array:
     """x if it is an array, or else an array of its elements on the client of those beside it."""
-    return x if isinstance(x, Array) else from_host(builder_for(*beside), _arguments.as_array(x))
+    if isinstance(x, Array):
+        return x
+    if (inner := first_array(x)) is not None:
+        return inner._beside(x)
+    return from_host(builder_for(*beside), _arguments.as_array(x))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _arguments, _dtypes, _recall, _views
-from .._array import Array, from_host
+from .._array import Array, first_array, from_host
 from .._error import invalid
 from .._graph import Node, derive
 from .._placement import Place
@@ -43,31 +43,19 @@ def asarray(
 
     ``copy=False`` refuses what would need a copy, as all that is on the host does.
     """
-    if not isinstance(obj, Array) and (inner := _first_array(obj)) is not None:
-        rows = [asarray(each, dtype, device=inner.device)[None] for each in obj]
-        result = _context.op("concat", *rows)
-    elif not isinstance(obj, Array):
+    inner, dtype = first_array(obj), None if dtype is None else _dtypes.parse_as_numpy(dtype)
+    if inner is None:
         if copy is False:
             raise invalid("asarray: the daemon cannot use an array on the host without a copy")
-        host = _arguments.as_array(obj, None if dtype is None else _dtypes.parse_as_numpy(dtype))
+        host = _arguments.as_array(obj, dtype)
         return _views.mutable(from_host(_context.builder_for(device=device), host))
-    else:
-        result = obj if dtype is None else obj.astype(dtype, copy=False)
+    result = inner._beside(obj, dtype)
     result = result if device is None else result.to_device(device)
     if result is obj:
         return _views.mutable(result.copy()) if copy else result
     if copy is False:
         raise invalid("asarray: another dtype or device needs a copy")
     return _views.mutable(result)
-
-
-def _first_array(obj: object) -> Array | None:
-    """Looks through nested lists for one of ours, so that it need not be fetched."""
-    if not isinstance(obj, (list, tuple)):
-        return obj if isinstance(obj, Array) else None
-    if not any(issubclass(kind, (Array, list, tuple)) for kind in set(map(type, obj))):
-        return None
-    return next((found for each in obj if (found := _first_array(each)) is not None), None)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
