@@ -64,12 +64,16 @@ def run(script, *arguments):
 
 
 def test_valid_programs_agree_with_numpy_for_every_op(td, load, tmp_path):
-    ops = set()
-    for path in draw(tmp_path, 600, 0):
-        script = load(path)
-        assert check(script, td), path
-        ops.update(row.name for row in script["ROWS"].values())
-    assert ops == {op.name for op in td.ops()}
+    """A new op changes every draw, so a rare one may come late."""
+    unseen = {op.name for op in td.ops()}
+    for index, path in enumerate(draw(tmp_path, 3000, 0)):
+        if index >= 600 and not unseen:
+            break
+        ops = {node["op"] for node in json.loads(path.with_suffix(".json").read_text())["nodes"]}
+        if index < 600 or ops & unseen:
+            assert check(load(path), td), path
+            unseen -= ops
+    assert not unseen
 
 
 def test_invalid_programs_get_their_error(td, load, tmp_path):

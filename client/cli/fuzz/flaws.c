@@ -43,10 +43,11 @@ static bool unknown_op(td_draft *draft, td_draft_step *step) {
   return true;
 }
 
+/* From a fixed list, so that a new row does not change the programs that leave it out. */
 static bool internal_op(td_draft *draft, td_draft_step *step) {
-  const td_op *op = &td_ops[td_below(&draft->dice, TD_OP_COUNT)];
-  if (op->internal) draft->error.mention = step->name = op->name;
-  return op->internal;
+  static const td_op_id parts[] = {TD_OP_complement, TD_OP_logistic, TD_OP_philox_low};
+  draft->error.mention = step->name = td_ops[TD_ONE_OF(&draft->dice, parts)].name;
+  return true;
 }
 
 static bool extra_input(td_draft *draft, td_draft_step *step) {

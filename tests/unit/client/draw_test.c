@@ -257,7 +257,7 @@ static void a_seed_means_the_same_everywhere(void **state) {
   td_drawer *drawer = new_drawer((td_draw_options){6, 1200, 20, ops, TD_COUNTOF(ops)});
   uint64_t alone = digest(drawer, 7, 999), total = 0;
   for (uint64_t i = 0; i < 1000; i++) total += digest(drawer, 7, i);
-  assert_int_equal(total, 0xf8074a67ac2bd857);
+  assert_int_equal(total, 0x8193687130a45291);
   assert_int_equal(digest(drawer, 7, 999), alone);
   assert_int_not_equal(digest(drawer, 8, 999), alone);
   assert_int_not_equal(digest(drawer, 8, 998), alone);
