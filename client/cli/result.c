@@ -1,5 +1,7 @@
 #include "client/cli/result.h"
 
+#include <inttypes.h>
+
 #include "client/cli/terminal.h"
 
 static td_status make_type(const char *name, const int64_t *extents, size_t rank, td_type *out_type,
@@ -66,6 +68,27 @@ td_exit td_show_stored(const td_command_line *line, const char *name, tensord_in
   return outcome;
 }
 
+/* "i64 [2,<=6]" */
+static void put_bounded_type(const tensord_tensor *tensor, const td_type *type) {
+  printf("%s [", td_dtype_name(type->dtype));
+  for (int axis = 0; axis < type->shape.rank; axis++)
+    printf("%s%s%" PRId64, axis ? "," : "",
+           tensord_tensor_extent_is_known(tensor, (size_t)axis) ? "" : "<=",
+           type->shape.extents[axis]);
+  putchar(']');
+}
+
+/* NULL if there are none. */
+static json_t *unknown_axes(const tensord_tensor *tensor) {
+  json_t *axes = NULL;
+  for (size_t axis = 0; axis < tensord_tensor_rank(tensor); axis++) {
+    if (tensord_tensor_extent_is_known(tensor, axis)) continue;
+    if (!axes) axes = json_array();
+    json_array_append_new(axes, json_integer((json_int_t)axis));
+  }
+  return axes;
+}
+
 td_exit td_show_dry_run(const td_command_line *line, const tensord_reply *reply) {
   const char *device = tensord_reply_device(reply), *plan = tensord_reply_plan(reply);
   uint64_t peak = tensord_reply_peak_bytes(reply);
@@ -76,12 +99,13 @@ td_exit td_show_dry_run(const td_command_line *line, const tensord_reply *reply)
     td_status status = td_result_type(tensor, &type, &err);
     if (status != TD_OK) return td_report_failure(line, status, &err);
     if (!td_wants_json(line)) {
-      td_put_type(&type);
+      put_bounded_type(tensor, &type);
       fputs(" on ", stdout);
       td_put_text(stdout, device, 0);
       puts(" (dry run)");
-    } else if (td_put_type_json(&type, json_pack("{s:s,s:s,s:I}", "device", device, "plan", plan,
-                                                 "peak_bytes", (json_int_t)peak))) {
+    } else if (td_put_type_json(&type, json_pack("{s:o*,s:s,s:s,s:I}", "unknown_axes",
+                                                 unknown_axes(tensor), "device", device, "plan",
+                                                 plan, "peak_bytes", (json_int_t)peak))) {
       return TD_EXIT_FAILED;
     }
   }

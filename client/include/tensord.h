@@ -295,6 +295,10 @@ TENSORD_API const char *tensord_tensor_dtype(const tensord_tensor *tensor);
 TENSORD_API size_t tensord_tensor_rank(const tensord_tensor *tensor);
 TENSORD_API const int64_t *tensord_tensor_shape(const tensord_tensor *tensor);
 
+/* False only after a dry run, for an extent that depends on the data. The shape then has the most
+ * that it can be. */
+TENSORD_API bool tensord_tensor_extent_is_known(const tensord_tensor *tensor, size_t axis);
+
 /* The size of the elements that came. Of a kept output or after a dry run none did, and the next
  * two functions fail. */
 TENSORD_API size_t tensord_tensor_bytes(const tensord_tensor *tensor);

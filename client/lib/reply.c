@@ -178,6 +178,12 @@ size_t tensord_tensor_rank(const tensord_tensor *tensor) { return tensor->messag
 const int64_t *tensord_tensor_shape(const tensord_tensor *tensor) { return tensor->message->shape; }
 size_t tensord_tensor_bytes(const tensord_tensor *tensor) { return tensor->bytes; }
 
+bool tensord_tensor_extent_is_known(const tensord_tensor *tensor, size_t axis) {
+  for (size_t i = 0; i < tensor->message->n_unknown_axes; i++)
+    if (tensor->message->unknown_axes[i] == axis) return false;
+  return true;
+}
+
 /* Callers index the data by the shape, so the two must agree. A dtype or a rank that only a newer
  * daemon knows cannot be checked. */
 static tensord_error *check_elements(const tensord_tensor *tensor) {

@@ -114,7 +114,7 @@ void td_share_planned_outputs(td_sharing *sharing, td_pool *pool, const tensord_
 void td_sharing_hand_over(td_sharing *sharing, tensord_reply *reply) {
   for (size_t i = 0; i < TD_MIN(sharing->output_count, reply->output_count); i++) {
     const Tensord__V1__SharedBytes *place = &sharing->outputs[i].place;
-    /* A name may have been given a smaller tensor since the dry run. */
+    /* The dry run may have given a bound, or a name may have had a larger tensor then. */
     if (place->length)
       td_reply_place_output(reply, i, sharing->output_data + place->offset,
                             TD_MIN(place->length, td_reply_output_size(reply, i)));

@@ -63,8 +63,9 @@ typedef struct {
   void (*trim)(td_backend *);
   /* Every run must have been discarded and every buffer released. Not from inside a done. */
   void (*destroy)(td_backend *);
-  /* Copies between one of its device buffers and a host or pinned one, either way, and waits for
-   * that. It does not queue behind launches. NULL in a backend with no memory of its own. */
+  /* Copies between one of its device buffers and another, or a host or pinned one either way,
+   * and waits for that. It does not queue behind launches. NULL in a backend with no memory of its
+   * own. */
   td_status (*copy)(td_backend *, td_buffer *to, size_t to_offset, const td_buffer *from,
                     size_t from_offset, size_t bytes, td_error *);
 } td_backend_vtable;

@@ -8,6 +8,7 @@
   void td_fill_cast_##isa(td_loops *), td_fill_copy_##isa(td_loops *),      \
       td_fill_expression_##isa(td_loops *), td_fill_math_##isa(td_loops *), \
       td_fill_product_##isa(td_loops *), td_fill_reduce_##isa(td_loops *),  \
+      td_fill_filter_##isa(td_loops *), td_fill_keys_##isa(td_loops *),     \
       td_fill_creation_##isa(td_loops *), td_fill_row_##isa(td_loops *),    \
       td_fill_winograd_##isa(td_loops *);                                   \
   static void fill_##isa(td_loops *loops) {                                 \
@@ -15,6 +16,8 @@
     td_fill_copy_##isa(loops);                                              \
     td_fill_expression_##isa(loops);                                        \
     td_fill_creation_##isa(loops);                                          \
+    td_fill_filter_##isa(loops);                                            \
+    td_fill_keys_##isa(loops);                                              \
     td_fill_math_##isa(loops);                                              \
     td_fill_product_##isa(loops);                                           \
     td_fill_reduce_##isa(loops);                                            \

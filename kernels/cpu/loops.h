@@ -107,11 +107,39 @@ typedef struct {
   double (*mask)(void *x, double factor, const void *added, const uint8_t *shown, int64_t count);
 } td_row_loops;
 
+/* In a mask any byte but 0 is true. The last two write once for each that is, and return how many.
+ */
+typedef struct {
+  int64_t (*count)(const uint8_t *mask, int64_t count);
+  int64_t (*rows)(char *out, const char *rows, const uint8_t *mask, int64_t count, int64_t bytes);
+  int64_t (*positions)(int64_t *out, int64_t first, const uint8_t *mask, int64_t count);
+} td_filter_loops;
+
+/* Turns the bits of an element into a key of its size, which ascends as a sort's result does. */
+typedef struct {
+  size_t size;
+  uint64_t infinity; /* The bits of that, or 0 for integers. */
+  uint64_t flip;     /* The bits to invert last. */
+} td_keying;
+
+typedef struct {
+  uint64_t lowest, highest;
+} td_key_range;
+
+typedef struct {
+  td_key_range (*range)(const void *x, int64_t count, td_keying keying);
+  /* out = (key - lowest) >> shift & mask. */
+  void (*digits)(uint16_t *out, const void *x, int64_t count, td_keying keying, uint64_t lowest,
+                 int shift, unsigned mask);
+} td_key_loops;
+
 typedef struct {
   const char *isa;
   int vector_bytes, panel_bytes;
   td_product_loops product[TD_DTYPE_COUNT];
   td_winograd_loops winograd;
+  td_filter_loops filter;
+  td_key_loops keys;
   td_row_loops row[TD_DTYPE_COUNT];
   /* out[i * out_pitch + j] = from[j * pitch + i], for elements of 4 bytes. */
   void (*transpose)(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,

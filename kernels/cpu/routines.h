@@ -50,13 +50,18 @@ td_cutter td_cut_product, td_cut_pooling, td_cut_rows, td_cut_attention, td_cut_
 td_runner td_run_product, td_run_pooling, td_run_rows, td_run_attention, td_run_gather,
     td_run_scatter, td_run_paste, td_run_pad, td_run_scan, td_run_sort;
 
-td_cutter td_cut_search;
-td_runner td_run_search;
+td_cutter td_cut_search, td_cut_filter;
+td_runner td_run_search, td_run_filter;
 
 /* Some convolutions take these in place of a product's. */
 bool td_winograd_suits(const td_routine *routine, const td_loops *loops);
 td_cutter td_cut_winograd;
 td_runner td_run_winograd;
+
+/* And some sorts take these. */
+bool td_radix_suits(const td_routine *routine);
+td_cutter td_cut_radix;
+td_runner td_run_radix;
 
 static inline int64_t td_round_up(int64_t count, int64_t unit) {
   return td_ceil_div(count, unit) * unit;

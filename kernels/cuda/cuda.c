@@ -162,7 +162,9 @@ static td_status copy(td_backend *base, td_buffer *to, size_t to_offset, const t
                       size_t from_offset, size_t bytes, td_error *err) {
   cuda_backend *backend = from_base(base);
   bool up = to->memory == TD_MEMORY_DEVICE;
-  if (!td_device_pool_owns(&backend->context.memory, up ? to : from))
+  const td_device_pool *pool = &backend->context.memory;
+  if ((up && !td_device_pool_owns(pool, to)) ||
+      ((!up || from->memory == TD_MEMORY_DEVICE) && !td_device_pool_owns(pool, from)))
     return td_fail(err, TD_INTERNAL, "%s was given a buffer of another device", base->name);
   TD_TRY(td_cuda_device_enter(&backend->device, err));
   td_buffer target = {.data = (char *)to->data + to_offset, .memory = to->memory};

@@ -101,6 +101,8 @@ static td_status copy_staged(td_cuda_stream *stream, char *to, const char *from,
 
 td_status td_cuda_upload(td_cuda_stream *stream, void *to, const td_buffer *from, size_t bytes,
                          const atomic_bool *cancelled, td_error *err) {
+  if (from->memory == TD_MEMORY_DEVICE)
+    return queue_copy(stream, to, from->data, bytes, cudaMemcpyDeviceToDevice, err);
   if (from->memory == TD_MEMORY_PINNED)
     return queue_copy(stream, to, from->data, bytes, cudaMemcpyHostToDevice, err);
   return copy_staged(stream, to, from->data, bytes, cudaMemcpyHostToDevice, cancelled, err);

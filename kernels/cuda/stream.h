@@ -39,7 +39,8 @@ void td_cuda_stream_destroy(td_cuda_stream *stream);
 TD_MUST_USE td_status td_cuda_heed(const atomic_bool *cancelled, td_error *err);
 
 /* These queue a copy of a host or pinned buffer's first bytes, and stop between chunks if
- * cancelled. The buffer is in use until td_cuda_stream_finish() returns. */
+ * cancelled. The first takes one of the device's own too. The buffer is in use until
+ * td_cuda_stream_finish() returns. */
 TD_MUST_USE td_status td_cuda_upload(td_cuda_stream *stream, void *to, const td_buffer *from,
                                      size_t bytes, const atomic_bool *cancelled, td_error *err);
 TD_MUST_USE td_status td_cuda_download(td_cuda_stream *stream, td_buffer *to, const void *from,

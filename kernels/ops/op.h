@@ -105,6 +105,11 @@ struct td_op {
   bool averages;      /* Divides by the count afterwards. */
   bool needs_element; /* Has no value over nothing. */
   int over_nothing;   /* Otherwise, that value. */
+
+  /* If not NULL, the elements decide the result's extent along unknown_axis. The shape rule gives
+   * the most that it can be, and this says so in words. No node may read such a result. */
+  const char *extent_bound;
+  int unknown_axis;
 };
 
 /* What describes input index of a use of op, which takes so many. */

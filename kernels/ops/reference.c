@@ -78,6 +78,11 @@ static void print_op(const td_op *op) {
     if (attr->default_text) printf(", default %s", attr->default_text);
     printf("): %s\n", attr->description);
   }
+  if (op->extent_bound)
+    printf(
+        "- The result's axis %d is [not known](programs.md#data-dependent-shapes) until it runs, "
+        "and is at most %s.\n",
+        op->unknown_axis, op->extent_bound);
   printf("\n");
   print_dtypes(op);
   if (!op->accuracy) return;

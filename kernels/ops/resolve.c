@@ -67,7 +67,7 @@ static td_status bind_for_routine(const td_use *use, td_signature *signature, td
     TD_TRY(td_scalar_fit(use->operands[i]->scalar, dtype, &signature->weak_inputs[i], err));
   }
   const td_attr_spec *first = use->op->attrs;
-  if (first->type == TD_ATTR_NUMBER && (first->default_text || use->attrs[0].given))
+  if (first && first->type == TD_ATTR_NUMBER && (first->default_text || use->attrs[0].given))
     signature->number_attrs[0] = td_scalar_cast(use->attrs[0].number, signature->compute_dtype);
   return TD_OK;
 }
@@ -181,7 +181,7 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
   const td_operand *inputs[TD_MAX_OP_INPUTS];
   size_t input_count = 0;
   for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
-    inputs[input_count++] = &operand;
+    inputs[input_count++] = spec->role == TD_ROLE_MASK ? &condition : &operand;
   if (op->type_rule == &td_type_rule_select) inputs[0] = &condition;
   const td_operand numbers[] = {{true, .scalar = td_scalar_int(0)},
                                 {true, .scalar = td_scalar_int(1)}};

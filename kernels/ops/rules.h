@@ -42,6 +42,9 @@ extern const td_shape_rule td_shape_rule_matmul, td_shape_rule_conv, td_shape_ru
     td_shape_rule_scan, td_shape_rule_take, td_shape_rule_take_along_axis, td_shape_rule_scatter,
     td_shape_rule_scatter_along_axis, td_shape_rule_concat, td_shape_rule_pad;
 
+extern const td_type_rule td_type_rule_nonzero, td_type_rule_masked;
+extern const td_shape_rule td_shape_rule_nonzero, td_shape_rule_compress, td_shape_rule_unique;
+
 extern const td_type_rule td_type_rule_narrow_float, td_type_rule_progression,
     td_type_rule_random_float, td_type_rule_random_integer;
 extern const td_shape_rule td_shape_rule_count, td_shape_rule_shape, td_shape_rule_spread,

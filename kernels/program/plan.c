@@ -70,18 +70,23 @@ static void claim_output(td_planner *at, size_t output) {
   const td_program *program = at->graph->program;
   const td_place *place = &at->places[at->graph->outputs[output]];
   uint32_t slot = (uint32_t)(program->input_count + output);
-  at->slots.bytes[slot] = td_type_bytes(place->type);
+  at->slots.bytes[slot] = td_value_bytes(at->graph, at->graph->outputs[output]);
   if (at->slots.of[place->slot] == TD_NO_SLOT && td_place_is_whole(at->graph, place))
     at->slots.of[place->slot] = slot;
 }
 
 static td_status copy_output(td_planner *at, size_t output, td_error *err) {
   td_value_id id = at->graph->outputs[output];
-  const td_type *type = at->places[id].type;
   uint32_t slot = (uint32_t)(at->graph->program->input_count + output);
-  if (!td_type_bytes(type) || at->slots.of[at->places[id].slot] == slot) return TD_OK;
-  td_group_begin(&at->builder, &type->shape, 0);
-  td_group_store(&at->builder, td_group_cast(&at->builder, load(at, id), type->dtype), slot);
+  size_t bytes = at->slots.bytes[slot];
+  td_place from = at->places[id];
+  from.slot = at->slots.of[from.slot];
+  if (!bytes || from.slot == slot) return TD_OK;
+  td_type words = {TD_U64, {1, {(int64_t)(bytes / sizeof(uint64_t))}}};
+  if (td_unknown_axis(at->graph, id) >= 0) from.type = &words; /* So that the extent comes too. */
+  td_group_begin(&at->builder, &from.type->shape, 0);
+  uint8_t value = td_group_load(&at->builder, &from);
+  td_group_store(&at->builder, td_group_cast(&at->builder, value, from.type->dtype), slot);
   return td_planner_add_group(at, err);
 }
 
@@ -106,6 +111,21 @@ static td_status add_steps(td_planner *at, td_arena *scratch, td_error *err) {
     TD_TRY(is_routine ? td_planner_add_routine(at, node, err) : add_group(at, node, err));
   }
   for (size_t i = 0; i < program->output_count; i++) TD_TRY(copy_output(at, i, err));
+  return TD_OK;
+}
+
+static td_status list_unknown_axes(const td_planner *at, td_plan *plan, td_error *err) {
+  int8_t *axes = NULL;
+  for (size_t i = 0; i < plan->output_count; i++) {
+    int axis = td_unknown_axis(at->graph, at->graph->outputs[i]);
+    if (axis < 0) continue;
+    if (!axes) {
+      if (!(axes = TD_ARENA_NEW(at->arena, int8_t, plan->output_count)))
+        return td_out_of_memory(err, plan->output_count);
+      plan->unknown_axes = memset(axes, -1, plan->output_count);
+    }
+    axes[i] = (int8_t)axis;
+  }
   return TD_OK;
 }
 
@@ -135,7 +155,7 @@ static td_status gather(const td_planner *at, td_plan *out_plan, td_error *err) 
       .node_count = program->node_count,
       .trusts_elements = at->trusts_elements,
   };
-  return TD_OK;
+  return list_unknown_axes(at, out_plan, err);
 }
 
 td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_plan,
@@ -166,6 +186,15 @@ td_status td_plan_scalars(const td_plan *plan, const td_graph *graph, td_arena *
   }
   *out_scalars = scalars;
   return TD_OK;
+}
+
+td_type td_plan_output_type(const td_plan *plan, size_t output, const void *slot) {
+  td_type type = plan->output_types[output];
+  int axis = td_plan_unknown_axis(plan, output);
+  if (axis >= 0 && type.shape.extents[axis])
+    memcpy(&type.shape.extents[axis], (const char *)slot + td_extent_offset(&type),
+           sizeof(int64_t));
+  return type;
 }
 
 size_t td_plan_bytes(const td_plan *plan, size_t first, size_t end) {

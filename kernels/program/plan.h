@@ -106,6 +106,9 @@ typedef struct {
   size_t input_count, output_count, slot_count;
   const size_t *slot_bytes;
   const td_type *output_types;
+  /* By output: the axis whose extent the elements decide, or -1. NULL if there is none. The type
+   * has its bound. See td_extent_offset() for the slot, which has no bytes if the bound is 0. */
+  const int8_t *unknown_axes;
   const td_scalar_source *scalar_sources;
   size_t scalar_count;
   const char *const *node_names; /* The registry's names, by node. */
@@ -135,6 +138,13 @@ typedef struct {
 
 TD_MUST_USE td_status td_plan_key_make(const td_graph *graph, td_arena *arena, td_plan_key *out_key,
                                        td_error *err);
+
+static inline int td_plan_unknown_axis(const td_plan *plan, size_t output) {
+  return plan->unknown_axes ? plan->unknown_axes[output] : -1;
+}
+
+/* The type that an output turned out to have, given its slot in host memory. */
+td_type td_plan_output_type(const td_plan *plan, size_t output, const void *slot);
 
 /* The bytes of slots first to end - 1. Sticks at SIZE_MAX. */
 size_t td_plan_bytes(const td_plan *plan, size_t first, size_t end);

@@ -83,6 +83,12 @@ typedef enum {
    * sorted, or their positions as i64. Equals keep their order, zeros of either sign are equal, and
    * NaN is above every number. */
   TD_ROUTINE_SORT,
+  /* Counts the n true elements of a mask, which is dense, and in which any byte but 0 is true. The
+   * result has its bound's type, and the whole of a slot. n goes to td_extent_offset() in that, and
+   * the rest is dense at its start: either the positions of those elements, [mask's rank, n], or
+   * the matching rows of operand 1, which is dense. Rows may have no bytes, and then it is not
+   * given. */
+  TD_ROUTINE_FILTER,
   TD_ROUTINE_COUNT
 } td_routine_kind;
 
@@ -125,7 +131,17 @@ typedef struct {
     struct {
       bool descending, gives_positions;
     } sort;
+    struct {
+      bool gives_positions;
+      int64_t row_bytes;
+    } filter;
   };
 } td_routine;
+
+/* A value with an unknown extent has a slot with room for its bound, and then for that extent, as
+ * an i64 at this offset in bytes. */
+static inline size_t td_extent_offset(const td_type *bound) {
+  return td_align_up(td_type_bytes(bound), sizeof(int64_t));
+}
 
 #endif

@@ -45,8 +45,7 @@ static const td_typed_node *find_first(node_set *set, const td_typed_node *node)
 
 static void need(const td_graph *graph, td_typed_node *nodes, td_value_id id) {
   size_t inputs = graph->program->input_count;
-  if (id != TD_NO_VALUE && id >= inputs)
-    nodes[id - inputs].needed = td_shape_count(&graph->values[id].type.shape) > 0;
+  if (id != TD_NO_VALUE && id >= inputs) nodes[id - inputs].needed = td_value_bytes(graph, id) > 0;
 }
 
 td_status td_simplify(td_graph *graph, td_typed_node *nodes, td_arena *arena, td_error *err) {

@@ -171,35 +171,26 @@ void td_stage_add(td_stage *stage, const td_routine *routine) {
   kept->node = stage->node;
   TD_ASSERT(planner->step_count < planner->most_steps);
   planner->steps[planner->step_count++] = (td_step){TD_STEP_ROUTINE, .routine = kept};
-  /* An index is checked and then followed, and a sort counts on its keys' order. */
+  /* An index is checked and then followed, a sort counts on its keys' order, and a filter on
+   * its count. */
   planner->trusts_elements |= kept->kind == TD_ROUTINE_GATHER || kept->kind == TD_ROUTINE_SCATTER ||
-                              kept->kind == TD_ROUTINE_SORT;
+                              kept->kind == TD_ROUTINE_SORT || kept->kind == TD_ROUTINE_FILTER;
 }
 
 static void (*const planners[TD_OP_COUNT])(td_stage *) = {
-    [TD_OP_matmul] = td_plan_matmul,
-    [TD_OP_conv] = td_plan_conv,
-    [TD_OP_max_pool] = td_plan_pool,
-    [TD_OP_avg_pool] = td_plan_pool,
-    [TD_OP_softmax] = td_plan_softmax,
-    [TD_OP_log_softmax] = td_plan_softmax,
-    [TD_OP_layer_norm] = td_plan_norm,
-    [TD_OP_rms_norm] = td_plan_norm,
-    [TD_OP_attention] = td_plan_attention,
-    [TD_OP_take] = td_plan_take,
-    [TD_OP_take_along_axis] = td_plan_take,
-    [TD_OP_scatter] = td_plan_scatter,
-    [TD_OP_scatter_along_axis] = td_plan_scatter,
-    [TD_OP_concat] = td_plan_concat,
-    [TD_OP_pad] = td_plan_pad,
-    [TD_OP_var] = td_plan_spread,
-    [TD_OP_std] = td_plan_spread,
-    [TD_OP_cumulative_sum] = td_plan_scan,
-    [TD_OP_cumulative_prod] = td_plan_scan,
-    [TD_OP_sort] = td_plan_sort,
-    [TD_OP_argsort] = td_plan_sort,
-    [TD_OP_searchsorted] = td_plan_search,
-    [TD_OP_topk] = td_plan_sort,
+    [TD_OP_matmul] = td_plan_matmul,       [TD_OP_conv] = td_plan_conv,
+    [TD_OP_max_pool] = td_plan_pool,       [TD_OP_avg_pool] = td_plan_pool,
+    [TD_OP_softmax] = td_plan_softmax,     [TD_OP_log_softmax] = td_plan_softmax,
+    [TD_OP_layer_norm] = td_plan_norm,     [TD_OP_rms_norm] = td_plan_norm,
+    [TD_OP_attention] = td_plan_attention, [TD_OP_nonzero] = td_plan_nonzero,
+    [TD_OP_compress] = td_plan_compress,   [TD_OP_unique_values] = td_plan_unique,
+    [TD_OP_take] = td_plan_take,           [TD_OP_take_along_axis] = td_plan_take,
+    [TD_OP_scatter] = td_plan_scatter,     [TD_OP_scatter_along_axis] = td_plan_scatter,
+    [TD_OP_concat] = td_plan_concat,       [TD_OP_pad] = td_plan_pad,
+    [TD_OP_var] = td_plan_spread,          [TD_OP_std] = td_plan_spread,
+    [TD_OP_cumulative_sum] = td_plan_scan, [TD_OP_cumulative_prod] = td_plan_scan,
+    [TD_OP_sort] = td_plan_sort,           [TD_OP_argsort] = td_plan_sort,
+    [TD_OP_searchsorted] = td_plan_search, [TD_OP_topk] = td_plan_sort,
     [TD_OP_argtopk] = td_plan_sort,
 };
 

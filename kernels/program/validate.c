@@ -71,6 +71,21 @@ static td_status type_node(const td_program *program, const td_node *node, const
   return check_contracts(program->require, &typed->signature, err);
 }
 
+/* Plans are made for known shapes. */
+static td_status check_known(const td_program *program, const td_node *node,
+                             const td_typed_node *nodes, td_error *err) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    size_t maker = node->inputs[i] - program->input_count;
+    if (node->inputs[i] >= program->input_count && maker < (size_t)(node - program->nodes) &&
+        nodes[maker].op->extent_bound)
+      return td_fail(err, TD_INVALID_ARGUMENT,
+                     "it reads the result of %s, whose shape depends on the data, so it can only "
+                     "end a program; keep that result, and use it in the next request",
+                     nodes[maker].op->name);
+  }
+  return TD_OK;
+}
+
 static td_status check_outputs(const td_program *program, const td_operand *values,
                                size_t value_count, td_error *err) {
   for (size_t i = 0; i < program->output_count; i++) {
@@ -114,7 +129,8 @@ td_status td_program_validate(const td_program *program, td_arena *arena, td_gra
     const td_node *node = &program->nodes[i];
     td_status status = td_op_find(node->op, &nodes[i].op, err);
     if (status == TD_OK) {
-      status = type_node(program, node, values, count, arena, &nodes[i], err);
+      status = check_known(program, node, nodes, err);
+      if (status == TD_OK) status = type_node(program, node, values, count, arena, &nodes[i], err);
       if (status != TD_OK) td_error_prefix(err, "%s", node->op);
     }
     if (status != TD_OK) {

@@ -4,6 +4,7 @@
 
 #include "kernels/base/arena.h"
 #include "kernels/program/program.h"
+#include "kernels/program/routine.h"
 
 typedef struct {
   const td_op *op;
@@ -25,6 +26,21 @@ typedef struct {
   size_t value_count;
   const td_value_id *outputs; /* The program's, as reads would name them. */
 } td_graph;
+
+/* The axis of a value whose extent the elements decide, or -1. */
+static inline int td_unknown_axis(const td_graph *graph, td_value_id id) {
+  size_t inputs = graph->program->input_count;
+  const td_op *op = id < inputs ? NULL : graph->nodes[id - inputs].op;
+  return op && op->extent_bound ? op->unknown_axis : -1;
+}
+
+/* What a value takes in memory: its elements, and an extent that is not known. */
+static inline size_t td_value_bytes(const td_graph *graph, td_value_id id) {
+  const td_type *type = &graph->values[id].type;
+  int axis = td_unknown_axis(graph, id);
+  if (axis < 0 || !type->shape.extents[axis]) return td_type_bytes(type);
+  return td_extent_offset(type) + sizeof(int64_t);
+}
 
 /* The graph lives in arena and points into program. A message begins with the op's name, and in a
  * program of several nodes with the node's number too. */

@@ -32,6 +32,7 @@ static td_status execute(const td_ref_call *call, const td_plan *plan, const td_
     ref->vtable->destroy(ref);
   }
   td_host_pool_destroy(pool);
+  if (status == TD_OK) out->signature.result = td_plan_output_type(plan, 0, out->values);
   return status;
 }
 
@@ -81,7 +82,7 @@ static td_status compute(const td_ref_call *call, td_arena *arena, td_expectatio
   out->op = graph.nodes[0].op;
   out->signature = graph.nodes[0].signature;
   out->input = graph.values[0];
-  size_t bytes = td_type_bytes(&out->signature.result);
+  size_t bytes = plan.slot_bytes[count];
   out->values = malloc(bytes + 1);
   if (!out->values) return td_out_of_memory(err, bytes);
   if (!has_ranges(out, &plan)) return execute(call, &plan, scalars, arena, out, err);

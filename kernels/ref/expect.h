@@ -25,11 +25,11 @@ typedef struct {
 
 typedef struct {
   const td_op *op;
-  td_signature signature;
-  void *values;     /* ref's result, which is always right. */
-  double ulps;      /* How far a float may be from it. */
-  td_range *ranges; /* Or NULL. By element, in place of ulps. */
-  td_operand input; /* The first. Its elements must last as long as the expectation. */
+  td_signature signature; /* With the true extent, in place of a bound. */
+  void *values;           /* ref's result, which is always right. */
+  double ulps;            /* How far a float may be from it. */
+  td_range *ranges;       /* Or NULL. By element, in place of ulps. */
+  td_operand input;       /* The first. Its elements must last as long as the expectation. */
 } td_expectation;
 
 /* Fails as the daemon would, with reason ARITHMETIC for an integer division by zero. Free the

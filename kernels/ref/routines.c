@@ -181,6 +181,29 @@ static td_status sort(const td_ref_work *work) {
   return status;
 }
 
+static td_status filter(const td_ref_work *work) {
+  const td_routine *routine = work->routine;
+  const td_array *mask = &routine->operands[0], *x = &routine->operands[1];
+  const char *truths = td_ref_element(work, mask, mask->offset);
+  char *out = td_ref_element(work, &routine->result, 0);
+  int64_t count = td_shape_count(&mask->type.shape), row_bytes = routine->filter.row_bytes, n = 0;
+  for (int64_t i = 0; i < count; i++) n += truths[i] != 0;
+  memcpy(out + td_extent_offset(&routine->result.type), &n, sizeof n);
+
+  int64_t p[TD_MAX_RANK] = {0}, done = 0;
+  for (int64_t i = 0; i < count; i++, td_ref_next(&mask->type.shape, mask->type.shape.rank, p)) {
+    TD_TRY(td_ref_check_cancelled(work));
+    if (!truths[i]) continue;
+    for (int axis = 0; routine->filter.gives_positions && axis < mask->type.shape.rank; axis++)
+      memcpy(td_ref_element(work, &routine->result, axis * n + done), &p[axis], sizeof *p);
+    if (x->given)
+      memcpy(out + done * row_bytes, td_ref_element(work, x, x->offset) + i * row_bytes,
+             (size_t)row_bytes);
+    done++;
+  }
+  return TD_OK;
+}
+
 td_status td_ref_routine(const td_ref_work *work) {
   switch (work->routine->kind) {
     case TD_ROUTINE_MATMUL: return td_ref_compute(work, td_ref_matmul);
@@ -193,6 +216,7 @@ td_status td_ref_routine(const td_ref_work *work) {
     case TD_ROUTINE_RMS_NORM: return td_ref_compute(work, td_ref_norm);
     case TD_ROUTINE_ATTENTION: return td_ref_compute(work, td_ref_attention);
     case TD_ROUTINE_SCAN: return td_ref_compute(work, td_ref_scan);
+    case TD_ROUTINE_FILTER: return filter(work);
     case TD_ROUTINE_PAD: return pad(work);
     case TD_ROUTINE_SEARCH: return search(work);
     case TD_ROUTINE_SORT: return sort(work);

@@ -94,8 +94,8 @@ static void job_done(td_job *job, td_status status, const td_error *failure) {
   td_execution *execution = from_job(job);
   td_error err;
   if (status == TD_OK) {
-    td_result_fill(&execution->request, job, &execution->reply);
-    status = answer(execution, &err);
+    status = td_result_fill(&execution->request, job, &execution->reply, &err);
+    if (status == TD_OK) status = answer(execution, &err);
   } else {
     err = *failure;
   }

@@ -67,6 +67,9 @@ static bool describe(const td_op *op, td_arena *arena, Tensord__V1__Op *out) {
   out->type_rule = text(td_op_type_rule_name(op));
   out->shape_rule = text(td_op_shape_rule_name(op));
   out->accuracy = text(op->accuracy);
+  out->extent_bound = text(op->extent_bound);
+  out->unknown_axes = (uint32_t *)&op->unknown_axis;
+  out->n_unknown_axes = op->extent_bound != NULL;
   return describe_inputs(op, arena, out) && describe_attrs(op, arena, out) &&
          describe_dtypes(op, arena, out);
 }

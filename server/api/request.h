@@ -22,6 +22,7 @@ typedef struct {
   td_binding *bindings; /* The inputs', and then the outputs'. */
   td_ref *keeps;        /* Of the outputs that are kept, in order. */
   size_t keep_count;
+  size_t reply_bytes;  /* The most that the reply takes, as far as is known. */
   td_session *session; /* Pinned, if the request has a use for it. */
 } td_request;
 

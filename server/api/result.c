@@ -45,6 +45,24 @@ static td_status make_room(td_request *request, size_t output, const td_type *ty
   return TD_OK;
 }
 
+/* The size of an output with an unknown extent is judged after the run, and so is apart from the
+ * others'. Shared memory must have room for its bound. */
+static td_status make_rooms(td_request *request, const td_plan *plan, const td_type *types,
+                            bool has_run, Tensord__V1__CallReply *reply, td_error *err) {
+  for (size_t i = 0; i < plan->output_count; i++) {
+    bool is_late =
+        td_plan_unknown_axis(plan, i) >= 0 && output_binding(request, i)->kind == TD_BOUND_INLINE;
+    if (is_late != has_run) continue;
+    td_status status =
+        make_room(request, i, &types[i], reply->outputs[i], &request->reply_bytes, err);
+    if (status != TD_OK && !request->is_call) td_error_prefix(err, "output %zu", i);
+    TD_TRY(status);
+    if (request->reply_bytes > request->compute->max_message)
+      return refuse_size(request, &types[i], i, request->reply_bytes, err);
+  }
+  return TD_OK;
+}
+
 static td_status prepare(td_request *request, const td_job *job, size_t wrapping_bytes,
                          Tensord__V1__CallReply *reply, td_error *err) {
   size_t count = job->plan->output_count;
@@ -54,24 +72,28 @@ static td_status prepare(td_request *request, const td_job *job, size_t wrapping
   if (!reply->outputs) return td_out_of_memory(err, count * sizeof **reply->outputs);
   reply->n_outputs = count;
   reply->device = (char *)job->placed_on;
-  for (size_t i = 0; i < count; i++) td_tensor_describe(&types[i], reply->outputs[i]);
-
-  size_t bytes = tensord__v1__call_reply__get_packed_size(reply) + TIMES_BYTES + wrapping_bytes;
   for (size_t i = 0; i < count; i++) {
-    td_status status = make_room(request, i, &types[i], reply->outputs[i], &bytes, err);
-    if (status != TD_OK && !request->is_call) td_error_prefix(err, "output %zu", i);
-    TD_TRY(status);
-    if (bytes > request->compute->max_message)
-      return refuse_size(request, &types[i], i, bytes, err);
+    Tensord__V1__Tensor *tensor = reply->outputs[i];
+    td_tensor_describe(&types[i], tensor);
+    int axis = td_plan_unknown_axis(job->plan, i);
+    if (axis < 0 || !request->run->dry_run) continue;
+    if (!(tensor->unknown_axes = TD_ARENA_NEW(request->arena, uint32_t, 1)))
+      return td_out_of_memory(err, sizeof *tensor->unknown_axes);
+    tensor->unknown_axes[tensor->n_unknown_axes++] = (uint32_t)axis;
   }
-  return TD_OK;
+  request->reply_bytes =
+      tensord__v1__call_reply__get_packed_size(reply) + TIMES_BYTES + wrapping_bytes;
+  return make_rooms(request, job->plan, types, false, reply, err);
+}
+
+static td_status name_the_op(const td_request *request, td_status status, td_error *err) {
+  if (status != TD_OK && request->is_call) td_error_prefix(err, "%s", request->program.nodes[0].op);
+  return status;
 }
 
 td_status td_result_prepare(td_request *request, const td_job *job, size_t wrapping_bytes,
                             Tensord__V1__CallReply *out_reply, td_error *err) {
-  td_status status = prepare(request, job, wrapping_bytes, out_reply, err);
-  if (status != TD_OK && request->is_call) td_error_prefix(err, "%s", request->program.nodes[0].op);
-  return status;
+  return name_the_op(request, prepare(request, job, wrapping_bytes, out_reply, err), err);
 }
 
 /* A copy in the arena, of as many whole lines as fit in room. NULL if the arena is full. */
@@ -107,10 +129,15 @@ td_status td_result_add_plan(const td_request *request, td_job *job, Tensord__V1
   return reply->plan ? TD_OK : td_out_of_memory(err, length);
 }
 
-void td_result_fill(const td_request *request, const td_job *job, Tensord__V1__CallReply *reply) {
+td_status td_result_fill(td_request *request, const td_job *job, Tensord__V1__CallReply *reply,
+                         td_error *err) {
+  if (job->plan->unknown_axes)
+    TD_TRY(name_the_op(request, make_rooms(request, job->plan, job->output_types, true, reply, err),
+                       err));
   for (size_t i = 0; i < reply->n_outputs; i++) {
-    const td_type *type = &job->plan->output_types[i];
+    const td_type *type = &job->output_types[i];
     const td_buffer *result = job->outputs[i];
+    reply->outputs[i]->shape = (int64_t *)type->shape.extents;
     if (!result || output_binding(request, i)->kind != TD_BOUND_INLINE) continue;
     if (request->run->as_values)
       td_tensor_set_values(reply->outputs[i], type, result->data);
@@ -119,6 +146,7 @@ void td_result_fill(const td_request *request, const td_job *job, Tensord__V1__C
   }
   reply->queue_ns = (uint64_t)job->queue_ns;
   reply->run_ns = (uint64_t)job->run_ns;
+  return TD_OK;
 }
 
 void td_result_publish(const td_request *request, const td_job *job, td_change *change) {
@@ -131,7 +159,7 @@ void td_result_publish(const td_request *request, const td_job *job, td_change *
   for (size_t i = 0, count = 0; i < job->plan->output_count; i++)
     if (output_binding(request, i)->kind == TD_BOUND_RESIDENT)
       kept[count++] =
-          (td_resident){job->plan->output_types[i], job->outputs[i], .memory = job->placed_in};
+          (td_resident){job->output_types[i], job->outputs[i], .memory = job->placed_in};
   *change =
       (td_change){request->caller, request->keeps, kept, request->keep_count, .done = change->done};
   td_change_make(request->compute->store, request->compute->durable, change);

@@ -47,6 +47,8 @@ td_status td_tensor_read(const Tensord__V1__Tensor *tensor, bool may_be_bare, td
   TD_TRY(td_type_make(dtype, tensor->shape, tensor->n_shape, type, err));
   size_t count = (size_t)td_shape_count(&type->shape), bytes = td_type_bytes(type);
 
+  if (tensor->n_unknown_axes)
+    return td_fail(err, TD_INVALID_ARGUMENT, "unknown_axes is only for the reply to a dry run");
   size_t listed = tensor->n_values + tensor->n_int_values + tensor->n_uint_values;
   int forms =
       !!tensor->data.len + !!tensor->n_values + !!tensor->n_int_values + !!tensor->n_uint_values;

@@ -17,9 +17,16 @@ static size_t bound_count(const td_job *job) {
   return job->plan->input_count + job->plan->output_count;
 }
 
+static bool has_unknown_extent(const td_job *job, size_t slot) {
+  size_t inputs = job->plan->input_count;
+  return slot >= inputs && td_plan_unknown_axis(job->plan, slot - inputs) >= 0;
+}
+
 static treatment treatment_of(const td_job *job, size_t slot) {
   const td_binding *binding = &job->bindings[slot];
   bool is_input = slot < job->plan->input_count;
+  /* It stays on the device until its size is known, so that no more than that crosses a bus. */
+  if (has_unknown_extent(job, slot)) return NEW_KEPT;
   if (binding->kind == TD_BOUND_INLINE) return NEW_ON_HOST;
   if (binding->kind == TD_BOUND_SHARED) {
     bool staged = is_input ? job->plan->trusts_elements : job->needs.stages_outputs;
@@ -41,9 +48,15 @@ static int compare_starts(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
-static bool is_shared(const td_job *job, size_t slot) {
-  return job->bindings[slot].kind == TD_BOUND_SHARED && job->plan->slot_bytes[slot];
+/* The most of the client's memory that a slot stands for. */
+static size_t shared_bytes(const td_job *job, size_t slot) {
+  const td_plan *plan = job->plan;
+  if (job->bindings[slot].kind != TD_BOUND_SHARED) return 0;
+  return slot < plan->input_count ? plan->slot_bytes[slot]
+                                  : td_type_bytes(&plan->output_types[slot - plan->input_count]);
 }
+
+static bool is_shared(const td_job *job, size_t slot) { return shared_bytes(job, slot); }
 
 /* An output may take the place of an input, but must not be written while that is read. */
 static td_status check_overlaps(td_job *job, td_error *err) {
@@ -55,7 +68,7 @@ static td_status check_overlaps(td_job *job, td_error *err) {
   for (size_t slot = 0, i = 0; slot < bound_count(job); slot++) {
     if (!is_shared(job, slot)) continue;
     uintptr_t start = (uintptr_t)job->bindings[slot].buffer->data;
-    all[i++] = (stretch){start, start + job->plan->slot_bytes[slot], slot};
+    all[i++] = (stretch){start, start + shared_bytes(job, slot), slot};
   }
   qsort(all, count, sizeof *all, compare_starts);
 
@@ -96,6 +109,8 @@ td_status td_buffers_measure(td_job *job, td_error *err) {
     if (slot < job->plan->input_count) {
       add(&needs->copied_in, bytes);
       needs->downloads |= bytes && binding->kind == TD_BOUND_RESIDENT;
+    } else if (has_unknown_extent(job, slot)) {
+      add(&needs->fitted, bytes);
     } else if (binding->kind == TD_BOUND_SHARED) {
       add(&needs->copied_out, bytes);
     }
@@ -109,6 +124,7 @@ td_status td_buffers_reserve(td_job *job, td_error *err) {
   if (!job->buffers) return td_out_of_memory(err, bound_count(job) * sizeof *job->buffers);
   job->launch.buffers = job->buffers;
   job->outputs = job->buffers + job->plan->input_count;
+  job->output_types = job->plan->output_types;
   if (job->placed_in != TD_HOST_MEMORY) {
     job->device_hold.account = &job->tenant->accounts[job->placed_in];
     TD_TRY(td_hold_resize(&job->device_hold, job->needs.device_bytes, err));
@@ -188,15 +204,59 @@ td_status td_buffers_fill(td_job *job, td_error *err) {
   return TD_OK;
 }
 
-void td_buffers_deliver(td_job *job) {
-  for (size_t slot = job->plan->input_count; slot < bound_count(job); slot++) {
-    if (!is_shared(job, slot)) continue;
-    td_error err;
-    td_status status = transfer(job, (td_location){.buffer = job->bindings[slot].buffer},
-                                (td_location){.buffer = job->buffers[slot]},
-                                job->plan->slot_bytes[slot], NULL, &err);
-    TD_ASSERT(status == TD_OK); /* It is from the host to the host. */
+static td_location location_of(const td_job *job, size_t slot) {
+  return (td_location){job->buffers[slot], job->placed_in, .offset = 0};
+}
+
+static td_status read_extent(td_job *job, size_t output, td_type *type, td_error *err) {
+  int64_t *extent = &type->shape.extents[td_plan_unknown_axis(job->plan, output)];
+  td_location from = location_of(job, job->plan->input_count + output);
+  from.offset = td_extent_offset(type);
+  td_buffer to = {.data = extent, .bytes = sizeof *extent, .memory = TD_MEMORY_HOST};
+  return *extent ? transfer(job, (td_location){.buffer = &to}, from, to.bytes, NULL, err) : TD_OK;
+}
+
+/* Swaps an output's buffer for one of its true size, which is charged only now, since it is usually
+ * far below the bound. A reply may be sent from a host buffer that is half full. */
+static td_status fit(td_job *job, size_t slot, size_t bytes, td_error *err) {
+  td_location from = location_of(job, slot), to = {.memory = job->placed_in};
+  bool is_kept = job->bindings[slot].kind == TD_BOUND_RESIDENT;
+  bool may_stay = !is_kept && job->placed_in == TD_HOST_MEMORY;
+  if (!from.buffer || (may_stay && bytes >= from.buffer->bytes / 2)) return TD_OK;
+  TD_TRY((is_kept ? td_engine_alloc : td_engine_alloc_staging)(job->engine, job->tenant, to.memory,
+                                                               bytes, &to.buffer, err));
+  td_status status = transfer(job, to, from, bytes, &job->launch.cancelled, err);
+  td_buffer_release(from.buffer);
+  job->buffers[slot] = to.buffer;
+  return status;
+}
+
+static td_status find_types(td_job *job, td_error *err) {
+  size_t count = job->plan->output_count;
+  td_type *types = TD_ARENA_NEW(job->arena, td_type, count);
+  if (!types) return td_job_explain(job, td_out_of_memory(err, count * sizeof *types), err);
+  job->output_types = memcpy(types, job->plan->output_types, count * sizeof *types);
+  for (size_t i = 0; i < count; i++)
+    if (td_plan_unknown_axis(job->plan, i) >= 0) TD_TRY(read_extent(job, i, &types[i], err));
+  return TD_OK;
+}
+
+td_status td_buffers_deliver(td_job *job, td_error *err) {
+  if (job->needs.fitted) {
+    /* The run has given back what these still stand for. */
+    td_hold_release(&job->host_hold);
+    td_hold_release(&job->device_hold);
+    TD_TRY(find_types(job, err));
   }
+  for (size_t i = 0, slot = job->plan->input_count; slot < bound_count(job); i++, slot++) {
+    size_t bytes = td_type_bytes(&job->output_types[i]);
+    if (job->bindings[slot].kind == TD_BOUND_SHARED)
+      TD_TRY(transfer(job, (td_location){.buffer = job->bindings[slot].buffer},
+                      location_of(job, slot), bytes, NULL, err));
+    else if (has_unknown_extent(job, slot))
+      TD_TRY(fit(job, slot, bytes, err));
+  }
+  return TD_OK;
 }
 
 void td_buffers_release(td_job *job, bool keep_results) {

@@ -57,8 +57,9 @@ TD_MUST_USE td_status td_buffers_measure(td_job *job, td_error *err);
 TD_MUST_USE td_status td_buffers_reserve(td_job *job, td_error *err);
 /* Allocates them, and fills the inputs. */
 TD_MUST_USE td_status td_buffers_fill(td_job *job, td_error *err);
-/* Copies to shared memory the outputs that could not be computed there. */
-void td_buffers_deliver(td_job *job);
+/* Copies to shared memory the outputs that could not be computed there. Those with an unknown
+ * extent get their type, and go where they are bound at their true size. May wait for a GPU. */
+TD_MUST_USE td_status td_buffers_deliver(td_job *job, td_error *err);
 /* With keep_results, the outputs that are not in shared memory stay. */
 void td_buffers_release(td_job *job, bool keep_results);
 

@@ -82,6 +82,7 @@ td_status td_job_use_plan(td_job *job, td_held_plan plan, td_error *err) {
 td_status td_job_peak(td_job *job, size_t *out_bytes, td_error *err) {
   TD_TRY(td_buffers_measure(job, err));
   *out_bytes = job->placed_in == TD_HOST_MEMORY ? job->needs.host_bytes : job->needs.device_bytes;
+  *out_bytes = td_add_saturating(*out_bytes, job->needs.fitted);
   return TD_OK;
 }
 
@@ -189,8 +190,14 @@ static void dispatch(td_device *device, td_account *account) {
 
 static void deliver_and_conclude(td_task *task) {
   td_job *job = TD_CONTAINER_OF(task, td_job, task);
-  td_buffers_deliver(job);
-  conclude(job, TD_OK, NULL);
+  td_error err;
+  conclude(job, td_buffers_deliver(job, &err), &err);
+}
+
+static bool delivers_slowly(const td_job *job) {
+  const struct td_job_needs *needs = &job->needs;
+  return td_add_saturating(needs->copied_out, needs->fitted) > INLINE_SHARED_BYTES ||
+         (needs->fitted && job->placed_in != TD_HOST_MEMORY);
 }
 
 static void end_job(td_job *job, td_status status, const td_error *err) {
@@ -198,9 +205,9 @@ static void end_job(td_job *job, td_status status, const td_error *err) {
   /* The next job goes first, so that the device works while this one's reply is written. */
   dispatch(job->device, td_job_account(job));
   job->task.run = deliver_and_conclude;
-  if (status != TD_OK || !job->needs.copied_out)
+  if (status != TD_OK || !(job->needs.copied_out || job->needs.fitted))
     conclude(job, status, err);
-  else if (job->needs.copied_out > INLINE_SHARED_BYTES)
+  else if (delivers_slowly(job))
     td_workers_post(job->engine->copiers, job->tenant, &job->task);
   else
     deliver_and_conclude(&job->task);

@@ -50,6 +50,7 @@ struct td_job {
   /* Set for done, on TD_OK. An output of no bytes, or in shared memory, is NULL. The references
    * are the job's. */
   td_buffer **outputs;
+  const td_type *output_types; /* The plan's, with the extents that were not known. */
   int64_t queue_ns, run_ns;
 
   /* The engine's own. */
@@ -60,6 +61,7 @@ struct td_job {
   struct td_job_needs {
     size_t host_bytes, device_bytes; /* To reserve. device_bytes is 0 on the CPU. */
     size_t copied_in, copied_out, allocated;
+    size_t fitted;       /* The bounds of the outputs that have an unknown extent. */
     bool downloads;      /* Some input lies on another GPU. */
     bool stages_outputs; /* They cannot be computed in shared memory. */
   } needs;

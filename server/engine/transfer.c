@@ -120,7 +120,7 @@ static void copy_piece(void *context, size_t piece) {
   memcpy(copy->to + at, copy->from + at, TD_MIN(copy->bytes - at, PIECE_BYTES));
 }
 
-/* At most one of the two is on a GPU. */
+/* They are not on two GPUs. */
 static td_status copy_directly(td_engine *engine, td_location to, td_location from, size_t bytes,
                                td_error *err) {
   if (!on_gpu(to) && !on_gpu(from)) {
@@ -155,7 +155,7 @@ static td_status take_turn(td_transfer *transfer, td_error *err) {
   if (!left) return TD_OK;
   td_location to = advanced(transfer->to, transfer->copied);
   td_location from = advanced(transfer->from, transfer->copied);
-  bool relayed = on_gpu(to) && on_gpu(from);
+  bool relayed = on_gpu(to) && on_gpu(from) && to.memory != from.memory;
   size_t most = relayed ? RELAY_BYTES : TURN_BYTES, bytes = TD_MIN(left, most);
   transfer->copied += bytes;
   return relayed ? relay(transfer, to, from, bytes, err)

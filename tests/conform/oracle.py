@@ -5,7 +5,7 @@ from conform import dtypes, elementwise, reductions, views
 OPS = (*elementwise.FORMULAS, *reductions.OPS, *views.OPS, "cast")
 
 # These ops' oracles are in routines.py, and test_routines.py sees that none is left out.
-ROUTINE_CATEGORIES = ("network", "indexing", "statistics", "scan", "sorting")
+ROUTINE_CATEGORIES = ("network", "indexing", "statistics", "scan", "sorting", "filter")
 
 ALIASES = {
     "tensor.maximum": "maximum",

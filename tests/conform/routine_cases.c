@@ -120,6 +120,21 @@ static const struct {
     {"scatter_along_axis", "lines", "7x9 i64<9:7x13 7x13", "", SMALL},
     {"scatter_along_axis", "mul", "3x6x5 i32<6:3x4x1 3x4x5", "axis=1 combine=mul", SMALL},
     {"scatter_along_axis", "repeated", "1x6 i64<6:5x4 5x1", "combine=minimum", SMALL},
+    {"nonzero", "vector", "131", "", SMALL},
+    {"nonzero", "volume", "3x1x70x2", "", SMALL},
+    {"nonzero", "nothing", "3x0", "", SMALL},
+    {"nonzero", "long", "bool:301x467", "", LARGE},
+    {"compress", "vector", "331 bool:331", "", SMALL},
+    {"compress", "rows", "7x19x12 bool:7x19", "", SMALL},
+    {"compress", "whole", "3x5 bool:s", "", SMALL},
+    {"compress", "empty-rows", "70x0 bool:70", "", SMALL},
+    {"compress", "nothing", "0x3 bool:0", "", SMALL},
+    {"compress", "long", "140001 bool:140001", "", LARGE},
+    {"compress", "wide", "5x300001 bool:5", "", LARGE},
+    {"unique_values", "one", "s", "", SMALL},
+    {"unique_values", "matrix", "7x45", "", SMALL},
+    {"unique_values", "nothing", "2x0", "", SMALL},
+    {"unique_values", "long", "20011", "", LARGE},
     {"concat", "alone", "3x5", "", SMALL},
     {"concat", "rows", "3x17 0x17 5x17 1x17", "", SMALL},
     {"concat", "columns", "2x5x3 2x5x1 u8:2x5x33", "axis=-1", SMALL},
@@ -162,6 +177,7 @@ static const struct {
     {"sort argsort", "short", "37x5", "", SMALL},
     {"sort argsort", "middle", "2x131x3", "axis=1 descending=1", SMALL},
     {"sort argsort", "long", "2x20011", "", LARGE},
+    {"sort argsort", "segments", "1x66001", "descending=1", LARGE},
     {"topk argtopk", "one", "9x33", "k=1", SMALL},
     {"topk argtopk", "smallest", "70x3", "k=7 axis=0 largest=0", SMALL},
     {"topk argtopk", "all", "3x17", "k=17", SMALL},
@@ -200,7 +216,8 @@ static void read_input(char *word, size_t input, conform_case *test) {
     TD_ASSERT(td_dtype_parse(prefix, &type->dtype, &err) == TD_OK);
   else if (strcmp(prefix, "s") != 0)
     word = prefix;
-  while (word) type->shape.extents[type->shape.rank++] = strtol(strsep(&word, "x"), NULL, 10);
+  while (word && *word != 's')
+    type->shape.extents[type->shape.rank++] = strtol(strsep(&word, "x"), NULL, 10);
 }
 
 static td_attr read_attr(char *word, td_scalar *items) {

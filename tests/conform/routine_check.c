@@ -70,6 +70,7 @@ typedef struct {
   td_ref_call call;
   td_expectation expected;
   td_buffer *results[2]; /* In the case's layouts, and dense. */
+  td_type result_type;
 } trial;
 
 static td_status run(trial *t, bool dense, td_error *err) {
@@ -100,8 +101,9 @@ static td_status run(trial *t, bool dense, td_error *err) {
   td_status status = td_program_validate(&program, &arena, &graph, err);
   if (status == TD_OK) status = td_plan_build(&graph, &arena, &plan, &scalars, err);
   if (status == TD_OK) {
-    buffers[count] = t->results[dense] = conform_buffer(td_type_bytes(plan.output_types));
+    buffers[count] = t->results[dense] = conform_buffer(plan.slot_bytes[count]);
     status = td_backend_execute(t->backend, &plan, buffers, scalars, err);
+    if (status == TD_OK) t->result_type = td_plan_output_type(&plan, 0, buffers[count]->data);
     if (!conform_guards_hold(buffers[count]))
       status = td_fail(err, TD_INTERNAL, "it wrote outside its output");
   }
@@ -131,7 +133,7 @@ static td_status judge(trial *t, td_error *err) {
   TD_TRY(status);
   const td_signature *signature = &t->expected.signature;
   TD_TRY(check_room(t, err));
-  TD_TRY(td_expectation_check(&t->expected, &signature->result, t->results[0]->data, err));
+  TD_TRY(td_expectation_check(&t->expected, &t->result_type, t->results[0]->data, err));
   if (!t->expected.ranges || !(signature->contracts.given & TD_CONTRACT_DETERMINISTIC))
     return TD_OK;
   TD_TRY(run(t, true, err));

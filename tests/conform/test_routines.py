@@ -248,6 +248,19 @@ def test_sorting(td, dtype):
 
 
 @pytest.mark.parametrize("dtype", ALL, ids=dtypes.name)
+def test_sorting_long_rows_of_every_range(td, dtype):
+    """A row's range decides how many passes it takes."""
+    rng, width = samples.generator(dtype), 33_000 if dtype in (BF16, F32, I64) else 4100
+    pools = [samples.special(dtype), samples.any_bits(rng, dtype, 2000)]
+    pools += [dtypes.cast(np.arange(-reach, reach + 1), dtype) for reach in (0, 3, 3000)]
+    x = np.stack([rng.choice(dtypes.cast(pool, dtype), width) for pool in pools])
+    for descending in (False, True):
+        order = routines.argsort(x, 1, descending)
+        check(td, order, "argsort", x, descending=descending)
+        check(td, np.take_along_axis(x, order, 1), "sort", x, descending=descending)
+
+
+@pytest.mark.parametrize("dtype", ALL, ids=dtypes.name)
 def test_searchsorted(td, dtype):
     pool = np.concatenate([dtypes.cast(samples.special(dtype), dtype), *values(dtype, 50)])
     queries = np.stack([pool, pool[::-1]])
@@ -281,6 +294,9 @@ def large_requests(dtype):
         yield op, [line, at, line], {"axis": 0, "combine": "add"}
     yield from ((op, [rows], {"axis": axis}) for op in ("var", "std") for axis in (None, 0))
     yield "searchsorted", [line, rows], {}
+    many = np.tile(line, 3)
+    yield from ((op, [many], {}) for op in ("nonzero", "unique_values"))
+    yield "compress", [many, many > 0], {}
     yield "concat", [rows, rows], {"axis": 1}
     yield "pad", [rows], {"before": [2, 1], "mode": "reflect"}
     yield "matmul", [rows.reshape(300, -1), rows.reshape(-1, 300)], {}

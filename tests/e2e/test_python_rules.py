@@ -10,6 +10,7 @@ import pytest
 import tensord
 from harness.watch import Calls
 from tensord import _creation_rules, _routine_rules, _shape_rules, _type_rules
+from tensord._deadline import Deadline
 
 DTYPES = [*map(np.dtype, "?bhiqBHIQefd"), ml_dtypes.bfloat16]
 NUMBERS = [True, 3, -1, 300, 2**63, 0.5]
@@ -34,7 +35,13 @@ def outcome(method, op, inputs, attrs):
 def agree(td, op, inputs, attrs):
     """Gives whether the use is valid."""
     wanted = outcome(td.call, op, inputs, {**attrs, "dry_run": True})
-    assert outcome(td.op, op, inputs, attrs) == wanted, (op, inputs, attrs)
+
+    def infer(op, *inputs, **attrs):
+        """`op` would compute, where the data decide the shape."""
+        return td._builder.borrow(op, inputs, attrs, Deadline(None))[0]
+
+    method = infer if op in ("nonzero", "compress", "unique_values") else td.op
+    assert outcome(method, op, inputs, attrs) == wanted, (op, inputs, attrs)
     return not isinstance(wanted, str)
 
 
@@ -123,6 +130,9 @@ SOUND = {
     "search": ([(3,), (2, 3)], {}),
     "topk": ([(2, 3)], {"k": 2}),
     "scan": ([(3,)], {}),
+    "nonzero": ([(3,)], {}),
+    "compress": ([(2, 3), (2,)], {}),
+    "unique": ([(2, 3)], {}),
     "take": ([(2, 3), (4, 1)], {}),
     "take_along_axis": ([(2, 3), (1, 4)], {}),
     "scatter": ([(2, 3), (3,), (1,)], {}),
@@ -167,6 +177,8 @@ def test_uses_of_every_routine_that_stray_from_a_sound_one(td):
                 np.zeros(shape, "i4" if name == "indices" else "f4")
                 for shape, name in zip(shapes, names, strict=False)
             ][: rng.randint(least, len(names))]
+            if op.type_rule == "masked":
+                inputs[1] = inputs[1] != 0
             if rng.random() < 0.15:
                 dtype, cut = rng.choice(DTYPES), rng.choice([0, 0, 1, 2])
                 inputs = [

@@ -26,7 +26,8 @@ static void run_case(const conform_case *test, void *context) {
   td_op_id op = test->op->id;
   bool has_library = td_is_float(test->dtype) && (op == TD_OP_matmul || op == TD_OP_conv ||
                                                   op == TD_OP_max_pool || op == TD_OP_avg_pool);
-  bool has_stages = has_library || op == TD_OP_attention || op == TD_OP_scatter;
+  bool has_stages = has_library || op == TD_OP_attention || op == TD_OP_scatter ||
+                    op == TD_OP_nonzero || op == TD_OP_compress;
   /* The others have had the same with another layout. */
   bool is_first = test->dtype != TD_F32 || test->name[strlen(test->name) - 1] <= '2';
   if (strncmp(test->name, "routine/", 8) != 0 ||

@@ -122,7 +122,7 @@ static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_b
 
 static td_status copy(td_backend *backend, td_buffer *to, size_t to_offset, const td_buffer *from,
                       size_t from_offset, size_t bytes, td_error *err) {
-  TD_ASSERT((to->memory == TD_MEMORY_DEVICE) != (from->memory == TD_MEMORY_DEVICE));
+  TD_ASSERT(to->memory == TD_MEMORY_DEVICE || from->memory == TD_MEMORY_DEVICE);
   if (told("hold-copies")) note_launch("copy", to->memory == TD_MEMORY_DEVICE ? from : to);
   while (told("hold-copies")) usleep(1000);
   TD_TRY(check_fault((puppet *)backend, err));

@@ -93,7 +93,7 @@ static td_status validate_with_scalars(builder *b) {
 /* Indices stay inside every axis. */
 static td_tensor_spec default_input(const builder *b, const td_input_spec *input) {
   td_tensor_spec spec = {.has_dtype = true, .has_range = true, .dtype = TD_BOOL, .high = 1};
-  if (!strcmp(input->name, "condition")) return spec;
+  if (!strcmp(input->name, "condition") || input->role == TD_ROLE_MASK) return spec;
   if (input->role != TD_ROLE_INDICES) return (td_tensor_spec){0};
   const td_shape *shape = &b->common.shape;
   int64_t least = shape->rank ? shape->extents[0] : 1;

@@ -263,6 +263,11 @@ static bool has_doubtful_input(const step *s) {
 static td_status bound(step *s, bool is_last, td_range **out_ranges) {
   bool doubtful = has_doubtful_input(s);
   if (!doubtful && (is_last || (s->expected.ulps == 0 && !s->expected.ranges))) return TD_OK;
+  if (s->expected.op->extent_bound)
+    return td_fail(s->err, TD_INVALID_ARGUMENT,
+                   "%s reads a value that a device may round in its own way, so the shape of its "
+                   "result cannot be checked",
+                   s->expected.op->name);
   td_range *ranges = *out_ranges = calloc(s->count + 1, sizeof *ranges);
   if (!ranges) return td_out_of_memory(s->err, s->count * sizeof *ranges);
   set_all(ranges, s->count, nothing);

@@ -134,6 +134,7 @@ static td_status make_request(const td_entry *entry, prepared *p, td_error *err)
 
 static td_status make_forecast(const td_entry *entry, prepared *p, td_error *err) {
   TD_TRY(td_forecast_make(&p->program.graph, &p->forecast, err));
+  p->program.result = p->forecast.expected.signature.result; /* It may have been only a bound. */
   int64_t count = td_shape_count(&p->program.result.shape);
   if (p->forecast.unbounded > count / 2)
     fprintf(stderr,

@@ -34,6 +34,7 @@ typedef struct {
   td_dice *dice;
   td_sizes sizes;
   int steps_left;
+  bool has_end; /* Its last node has been drawn. */
   bool fusible; /* It is nearly all elementwise, so that groups reach their limits. */
 } growth;
 
@@ -121,19 +122,23 @@ bool td_drawer_takes(const td_drawer *drawer, const td_op *op, td_dtype dtype) {
  * shapes suit a routine op. */
 static int weight(const growth *g, const entry *candidate, td_dtype dtype) {
   if (!(candidate->typings.gives >> dtype & 1)) return 0;
+  if (candidate->typings.op->extent_bound && g->has_end) return 0;
   td_op_kind kind = candidate->typings.op->kind;
   int share = candidate->share;
   if (candidate->typings.op->form == TD_FORM_CREATION) return 4; /* It ends a chain. */
   if (g->fusible) return kind == TD_OP_ELEMENTWISE ? 20 * share : 1;
   if (kind == TD_OP_REDUCTION) return share * (g->sizes.edge ? 24 : 3);
+  if (candidate->typings.op->extent_bound) return 8 * share;
   if (kind == TD_OP_ROUTINE) return candidate->typings.op->floats_vary ? 16 : 6;
   return share * (kind == TD_OP_VIEW ? 6 : 2);
 }
 
+/* NULL if none gives the dtype. */
 static const entry *pick_op(const growth *g, td_dtype dtype) {
   const entry *candidate = g->drawer->entries;
   int64_t total = 0;
   for (size_t i = 0; i < g->drawer->entry_count; i++) total += weight(g, &candidate[i], dtype);
+  if (!total) return NULL;
   int64_t lot = td_below(g->dice, total);
   while ((lot -= weight(g, candidate, dtype)) >= 0) candidate++;
   return candidate;
@@ -203,7 +208,8 @@ static bool gives(proposal *p, const td_type *wanted) {
   const td_type *result = &step->signature.result;
   return td_op_resolve(step->op, inputs, step->input_count, step->attrs, step->attr_count,
                        &step->signature, &err) == TD_OK &&
-         result->dtype == wanted->dtype && td_shape_equal(&result->shape, &wanted->shape);
+         result->dtype == wanted->dtype &&
+         (step->op->extent_bound || td_shape_equal(&result->shape, &wanted->shape));
 }
 
 static bool propose_op(growth *g, const entry *chosen, const td_type *wanted,
@@ -230,10 +236,9 @@ static bool propose_op(growth *g, const entry *chosen, const td_type *wanted,
 }
 
 static bool propose(growth *g, const td_type *wanted, const td_shape *around, proposal *p) {
-  if (!(g->drawer->gives >> wanted->dtype & 1)) return false;
   for (int i = 0; i < OP_TRIES; i++) {
     const entry *chosen = pick_op(g, wanted->dtype);
-    for (int k = 0; k < TYPING_TRIES; k++)
+    for (int k = 0; chosen && k < TYPING_TRIES; k++)
       if (propose_op(g, chosen, wanted, around, p)) return true;
   }
   return false;
@@ -280,6 +285,7 @@ static td_value_id grow_step(growth *g, const td_type *wanted, const td_shape *a
   proposal p;
   if (!propose(g, wanted, around, &p)) return TD_NO_VALUE;
   g->steps_left--;
+  g->has_end = true;
   int count = (int)p.step.input_count, order[TD_MAX_OP_INPUTS];
   td_shuffled(g->dice, count, order);
   p.step.height = 1;

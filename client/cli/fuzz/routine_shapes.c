@@ -319,6 +319,16 @@ static bool pad(td_shape_draw *draw) {
   return true;
 }
 
+/* No node reads the result, so any shape will do. x takes the one that was drawn for that. */
+static bool filter(td_shape_draw *draw) {
+  *shape_of(draw, 0) = *draw->result;
+  if (draw->step->input_count == 1) return true;
+  td_shape *mask = shape_of(draw, 1);
+  *mask = *draw->result;
+  if (td_chance(draw->dice, 60)) mask->rank = (int)td_between(draw->dice, 0, mask->rank);
+  return true;
+}
+
 const td_named_inverse td_routine_inverses[] = {
     {"matmul", matmul},
     {"conv", conv},
@@ -329,6 +339,9 @@ const td_named_inverse td_routine_inverses[] = {
     {"search", search},
     {"topk", topk},
     {"scan", scan},
+    {"nonzero", filter},
+    {"compress", filter},
+    {"unique", filter},
     {"take", take},
     {"take_along_axis", take_along_axis},
     {"scatter", scatter},

@@ -539,6 +539,11 @@ def search(inputs: list[Array], attrs: Attrs) -> Any:
     return places.reshape(inputs[1].shape)
 
 
+def unique_values(x: Array) -> Array:
+    flat = x.ravel()
+    return flat[np.unique(flat.astype(working(x.dtype)), return_index=True, equal_nan=False)[1]]
+
+
 ROUNDING: dict[str, Callable[[list[Array], Attrs], Any]] = {
     "matmul": matmul,
     "conv": conv,
@@ -562,6 +567,11 @@ MOVING: dict[str, Callable[[list[Array], Attrs], Any]] = {
     "searchsorted": search,
     "topk": partial(ordered, True, False),
     "argtopk": partial(ordered, True, True),
+}
+FILTERS: dict[str, Callable[..., Any]] = {
+    "nonzero": lambda x: np.array(np.nonzero(x), I64),
+    "compress": lambda x, mask: x[mask],
+    "unique_values": unique_values,
 }
 SCATTERS = ("scatter", "scatter_along_axis")
 VARYING = ("matmul", "conv", "attention")  # In floats they are not deterministic.
@@ -668,6 +678,9 @@ def expect(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expected:
         return random(row.name, inputs, attrs)
     if row.name in (*ROUNDING, *MOVING, *SCATTERS):
         return routine(row, inputs, attrs)
+    if row.name in FILTERS:
+        tensors = (x != 0 if x.dtype == BOOL else x for x in map(np.asarray, inputs))
+        return Expected(np.asarray(FILTERS[row.name](*tensors)))
     if row.name in VIEWS:
         x = cast(inputs[0], promote(inputs, False))
         return Expected(np.asarray(VIEWS[row.name](x, attrs)))

@@ -14,6 +14,7 @@ enum {
   TD_PRODUCT_STEP = 16, /* The terms that it has in shared memory. */
   TD_ATTENTION_KEYS = 64,
   TD_MOVES_PER_THREAD = 4,
+  TD_FILTERED_PER_THREAD = 8,
   TD_SORT_FIRST_RUN = 32,
 };
 
@@ -126,6 +127,19 @@ typedef struct {
   int64_t extent, stride;
   int32_t combine, owner_shift; /* 2^owner_shift threads share a position in apart. */
 } td_scatter_params;
+
+enum { TD_FILTER_COUNT, TD_FILTER_ADD_UP, TD_FILTER_WRITE };
+
+/* A block takes a tile of the mask, and one slab of each picked row. Scratch has a count for each
+ * tile, and then their total. */
+typedef struct {
+  uint64_t count, tiles;
+  td_extent slabs, slab_words;
+  uint64_t row_words, extent_offset; /* The second is in bytes. */
+  td_stint added;                    /* Tiles. */
+  int32_t phase, word_bytes, rank;   /* The mask's rank, or 0 if rows are written. */
+  td_extent extents[TD_CUDA_RANK];   /* The mask's. */
+} td_filter_params;
 
 /* Level 0 is the operand, and each further level holds the totals of the segments of the one
  * before. Those lie in scratch, or at -1 if there is no such level. */

@@ -9,8 +9,8 @@ _Static_assert((int)TD_CUDA_SILU == TD_ACTIVATION_SILU && (int)TD_CUDA_WRAP == T
 _Static_assert(sizeof(td_cuda_stage) + sizeof(td_routine_io) <= 4096, "the arguments fit");
 
 extern const char td_cuda_common_source[], td_cuda_product_source[], td_cuda_pool_source[],
-    td_cuda_rows_source[], td_cuda_attention_source[], td_cuda_move_source[],
-    td_cuda_order_source[];
+    td_cuda_filter_source[], td_cuda_rows_source[], td_cuda_attention_source[],
+    td_cuda_move_source[], td_cuda_order_source[];
 
 enum {
   TERMS_PER_NS = 4000, /* Of our own products. A guess, like those in pass.h. */
@@ -346,6 +346,39 @@ static void scatter(const td_routine *routine, int64_t serial, int64_t number,
   set_threads(stage, apart << p->owner_shift, 16 * (double)(p->turns.end - p->turns.first));
 }
 
+/* Counting takes the grid of writing, so that no stage is larger than the first. */
+static void filter(const td_routine *routine, int64_t serial, int64_t number,
+                   td_cuda_stage *stage) {
+  enum { TILE = TD_FILTERED_PER_THREAD * TD_CUDA_THREADS, BLOCK_WORDS = 16 * TILE };
+  const td_shape *mask = &routine->operands[0].type.shape;
+  int64_t count = td_shape_count(mask), tiles = td_ceil_div(count, TILE);
+  int64_t sizes =
+      routine->filter.row_bytes | td_cuda_alignment(&routine->operands[1]) | TD_CUDA_VECTOR_BYTES;
+  int64_t word_bytes = sizes & -sizes, words = routine->filter.row_bytes / word_bytes;
+  int64_t slab_words = TD_MIN(TD_MAX(words, 1), BLOCK_WORDS / TD_MIN(count, TILE));
+  int64_t slabs = td_ceil_div(TD_MAX(words, 1), slab_words), stints = td_ceil_div(tiles, serial);
+  td_filter_params *p = KERNEL(stage, filter, td_filter, filter);
+  *p = (td_filter_params){(uint64_t)count,
+                          (uint64_t)tiles,
+                          extent_of(slabs),
+                          extent_of(slab_words),
+                          (uint64_t)words,
+                          td_extent_offset(&routine->result.type),
+                          .phase = number > stints ? TD_FILTER_WRITE
+                                   : number        ? TD_FILTER_ADD_UP
+                                                   : TD_FILTER_COUNT,
+                          .word_bytes = (int32_t)word_bytes,
+                          .rank = routine->filter.gives_positions ? mask->rank : 0};
+  for (int axis = 0; axis < p->rank; axis++) p->extents[axis] = extent_of(mask->extents[axis]);
+  if (p->phase == TD_FILTER_ADD_UP) p->added = take_stint(stage, tiles, serial, number - 1);
+  stage->argument_count = -1;
+  stage->stage_count = stints + 2;
+  stage->scratch_bytes = bytes_of(tiles + 1, sizeof(uint64_t));
+  stage->blocks = p->phase == TD_FILTER_ADD_UP ? 1 : tiles * slabs;
+  stage->block_ns = (double)(TD_MIN(count, TILE) * (8 + 8 * p->rank + slab_words * word_bytes)) /
+                    TD_CUDA_DEVICE_BYTES_PER_NS;
+}
+
 static void scan(const td_routine *routine, int64_t number, td_cuda_stage *stage) {
   const int64_t *x = routine->operands[0].type.shape.extents;
   int64_t lines = x[0] * x[2], counts[16] = {x[1]}, places[16] = {-1}, used = 0;
@@ -424,6 +457,7 @@ void td_cuda_stage_at(const td_routine *routine, td_cuda_thresholds thresholds, 
     case TD_ROUTINE_GATHER:
     case TD_ROUTINE_PASTE: move(routine, out_stage); break;
     case TD_ROUTINE_SCATTER: scatter(routine, serial, number, out_stage); break;
+    case TD_ROUTINE_FILTER: filter(routine, serial, number, out_stage); break;
     case TD_ROUTINE_PAD: pad(routine, out_stage); break;
     case TD_ROUTINE_SCAN: scan(routine, number, out_stage); break;
     case TD_ROUTINE_SEARCH: search(routine, out_stage); break;

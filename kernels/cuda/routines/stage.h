@@ -27,6 +27,7 @@ typedef struct {
     td_attention_params attention;
     td_move_params move;
     td_pad_params pad;
+    td_filter_params filter;
     td_scatter_params scatter;
     td_scan_params scan;
     td_search_params search;

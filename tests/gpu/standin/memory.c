@@ -183,19 +183,24 @@ cudaError_t cudaFreeHost(void *ptr) {
 static void run_copy(standin_work *work, bool healthy) {
   if (!healthy) return;
   const memory_work *copy = (memory_work *)work;
+  standin.copies++;
+  if (copy->value == cudaMemcpyDeviceToDevice) {
+    memcpy(standin_resolve(copy->to, copy->bytes, work->device),
+           standin_resolve(copy->from, copy->bytes, work->device), copy->bytes);
+    return;
+  }
   bool up = copy->value == cudaMemcpyHostToDevice;
   void *device = standin_resolve(up ? copy->to : copy->from, copy->bytes, work->device);
   pthread_mutex_lock(&pinned_lock);
   find_pinned(up ? copy->from : copy->to, copy->bytes);
   memcpy(up ? device : copy->to, up ? copy->from : device, copy->bytes);
   pthread_mutex_unlock(&pinned_lock);
-  standin.copies++;
 }
 
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
                             cudaStream_t stream) {
   STANDIN_ENTER();
-  STANDIN_REQUIRE(kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToHost, "a bad copy");
+  STANDIN_REQUIRE(kind >= cudaMemcpyHostToDevice && kind <= cudaMemcpyDeviceToDevice, "a bad copy");
   enqueue(stream, (memory_work){{.run = run_copy}, dst, src, count, kind});
   return cudaSuccess;
 }

@@ -26,7 +26,7 @@ static void compute(trial *t) {
   td_plan plan;
   const td_element *scalars;
   assert_ok(td_plan_build(&made->graph, &made->arena, &plan, &scalars, &err));
-  t->result = malloc(td_type_bytes(&made->result) + 1);
+  t->result = malloc(plan.slot_bytes[count] + 1);
   td_buffer slots[64], *bound[64];
   assert_true(count < TD_COUNTOF(slots));
   for (size_t i = 0; i <= count; i++) {
@@ -35,6 +35,7 @@ static void compute(trial *t) {
     bound[i] = &slots[i];
   }
   assert_ok(td_backend_execute(cpu, &plan, bound, scalars, &err));
+  made->result = td_plan_output_type(&plan, 0, t->result);
 }
 
 /* Returns false if the entry is refused. */

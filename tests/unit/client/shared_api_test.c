@@ -97,6 +97,24 @@ static void a_program_mixes_shared_inline_and_kept_tensors(void **state) {
   tensord_reply_free(reply);
 }
 
+static void a_result_below_its_bound_has_its_true_size(void **state) {
+  static const int64_t counts[] = {OVER_A_MESSAGE - 1, 3, 0}, bound = OVER_A_MESSAGE;
+  static uint8_t mask[OVER_A_MESSAGE];
+  for (size_t i = 0; i < TD_COUNTOF(counts); i++) {
+    memset(memset(mask, 0, sizeof mask), 1, (size_t)counts[i]);
+    tensord_request *request = tensord_request_new("compress");
+    tensord_request_add_tensor(request, "u8", &bound, 1, original, sizeof original);
+    tensord_request_add_tensor(request, "bool", &bound, 1, mask, sizeof mask);
+    tensord_reply *reply;
+    succeed(call(*state, request, plain, &reply));
+    const tensord_tensor *result = tensord_reply_output(reply, 0);
+    assert_int_equal(tensord_tensor_shape(result)[0], counts[i]);
+    assert_true(tensord_tensor_extent_is_known(result, 0));
+    assert_true(count_regions(assert_incremented(result, original, (size_t)counts[i], 0)));
+    tensord_reply_free(reply);
+  }
+}
+
 static void a_large_result_of_resident_inputs_is_shared_too(void **state) {
   tensord_ref tensor = new_handle();
   succeed(tensord_put(*state, tensor, "u8", (int64_t[]){OVER_A_MESSAGE}, 1, original,
@@ -223,6 +241,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       WITH_OWN_CLIENT(large_tensors_are_shared_on_a_unix_socket_unless_that_is_off),
       WITH_OWN_CLIENT(a_program_mixes_shared_inline_and_kept_tensors),
+      WITH_OWN_CLIENT(a_result_below_its_bound_has_its_true_size),
       WITH_OWN_CLIENT(a_large_result_of_resident_inputs_is_shared_too),
       WITH_OWN_CLIENT(an_error_names_its_own_cause_and_not_the_size),
       WITH_OWN_CLIENT(replies_hold_a_bounded_pool_and_outlive_their_client),

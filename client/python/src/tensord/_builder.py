@@ -103,6 +103,8 @@ class Builder:
     def apply(self, op: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Value:
         """The lazy result of an op. It no longer depends on the caller's host arrays.
 
+        One whose shape depends on the data is computed now, and stays resident.
+
         A use that differs from an earlier one only in its elements and numbers is not checked
         again. So a rule may ask of a weak number only its kind, and which integer dtypes hold it,
         unless its signature `compares_numbers`.
@@ -176,6 +178,8 @@ class Builder:
             else:
                 device = _likely_device(value)
                 leaf.settle(_transfer.put(self.session, leaf.state, None, device, _NO_DEADLINE))
+        if value.awaits_shape():
+            self.evaluation(None, None, _NO_DEADLINE).keep([value])
         return value
 
     def borrow(

@@ -74,6 +74,9 @@ def decode_dry_run(reply: bytes) -> DryRun:
         device=rest.device,
         plan=rest.plan,
         peak_bytes=rest.peak_bytes,
+        unknown_axes=tuple(
+            tuple(_wire.parse(_schema.Tensor, bytes(output)).unknown_axes) for output in outputs
+        ),
     )
 
 

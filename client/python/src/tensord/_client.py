@@ -122,7 +122,8 @@ class Client:
         """Gives the result of an op as a lazy array. Inputs and attributes are as in `call`.
 
         A wrong dtype, shape or attribute is raised here. Host arrays are copied, so a later change
-        to one does not reach the result.
+        to one does not reach the result. An op whose shape depends on the data, such as
+        ``nonzero``, is computed now, and its result stays resident.
         """
         for name in _OPTIONS_OF_A_RUN.intersection(attrs):
             raise invalid(f"{op}: a lazy op takes no {name}; see get(), keep() and plan()")

@@ -211,7 +211,9 @@ class Evaluation:
             if len(tensors) != len(outputs):
                 raise _wire.malformed(f"{len(tensors)} outputs for {len(outputs)}")
 
-        for value, handle in zip(kept, handles, strict=True):
+        for value, handle, tensor in zip(kept, handles, tensors[len(sent) :], strict=True):
+            if value.awaits_shape():
+                value.take_shape(_wire.decode_tensor(tensor)[1])
             handle.device = reply.device
             value.settle(handle)
         for value, tensor in zip(sent, tensors, strict=False):

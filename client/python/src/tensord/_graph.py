@@ -49,6 +49,7 @@ class Making(enum.Enum):
     VIEW = enum.auto()  # They are its input's.
     FUSED = enum.auto()  # Each follows from few others, and may never be stored.
     WHOLE = enum.auto()  # They are dear, or are stored in any case.
+    FOUND = enum.auto()  # They decide its shape, which until then is a bound. No node may read it.
 
 
 class Recipe(NamedTuple):
@@ -150,6 +151,14 @@ class Value:
     def count_as_stored(self) -> None:
         """Says that it stands for an array of its own size, however little it is made from."""
         self.widest = max(self.widest, self.size)
+
+    def awaits_shape(self) -> bool:
+        """Whether its shape is only a bound. No array may stand for it yet."""
+        return isinstance(self.state, Node) and self.state.recipe.making is Making.FOUND
+
+    def take_shape(self, shape: tuple[int, ...]) -> None:
+        """Replaces that bound."""
+        self.form, self.shape = form_of(self.dtype, shape), shape
 
     def is_owned(self) -> bool:
         """Whether its array is alive."""

@@ -13,7 +13,8 @@ class DryRun:
     """What a call or a program would give: each output's dtype and shape, and how it would run.
 
     ``plan`` is text for people. ``peak_bytes`` is the most memory that the job would hold on its
-    device, resident inputs apart.
+    device, resident inputs apart. ``unknown_axes`` has, for each output, the axes whose extents
+    depend on the data. For those, its shape has the most that they can be.
     """
 
     dtypes: tuple[np.dtype[Any], ...]
@@ -21,6 +22,7 @@ class DryRun:
     device: str
     plan: str
     peak_bytes: int
+    unknown_axes: tuple[tuple[int, ...], ...] = ()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -75,7 +77,11 @@ class OpDtype:
 
 @dataclass(frozen=True)
 class Op:
-    """An op in the daemon's registry. ``accuracy`` says in words what ``max_ulp`` leaves out."""
+    """An op in the daemon's registry. ``accuracy`` says in words what ``max_ulp`` leaves out.
+
+    The result's extents along ``unknown_axes`` depend on the data, and ``extent_bound`` says in
+    words the most that they can be.
+    """
 
     name: str
     aliases: tuple[str, ...]
@@ -87,6 +93,8 @@ class Op:
     shape_rule: str
     dtypes: tuple[OpDtype, ...]
     accuracy: str
+    unknown_axes: tuple[int, ...] = ()
+    extent_bound: str = ""
 
 
 @dataclass(frozen=True)
@@ -230,6 +238,7 @@ def op_from(message: Any) -> Op:
         Op,
         message,
         aliases=tuple(message.aliases),
+        unknown_axes=tuple(message.unknown_axes),
         inputs=tuple(_convert(OpInput, item) for item in message.inputs),
         attrs=tuple(
             _convert(OpAttribute, item, choices=tuple(item.choices)) for item in message.attrs

@@ -267,6 +267,26 @@ def _pad(use: Use) -> Shape:
     return shape
 
 
+def _nonzero(use: Use) -> Shape:
+    """Like the next two, it gives the bound of the extent that depends on the data."""
+    if not (x := use.shapes[0]):
+        raise invalid("x must have rank 1 or more, got rank 0")
+    return len(x), math.prod(x)
+
+
+def _compress(use: Use) -> Shape:
+    x, mask = use.shapes
+    if x[: len(mask)] != mask:
+        raise invalid(
+            f"the mask has shape {show(mask)}, and x's shape {show(x)} does not begin with that"
+        )
+    return math.prod(mask), *x[len(mask) :]
+
+
+def _unique(use: Use) -> Shape:
+    return (math.prod(use.shapes[0]),)
+
+
 RULES: dict[str, Rule] = {
     "matmul": _matmul,
     "conv": _conv,
@@ -277,6 +297,9 @@ RULES: dict[str, Rule] = {
     "search": _search,
     "topk": _topk,
     "scan": _scan,
+    "nonzero": _nonzero,
+    "compress": _compress,
+    "unique": _unique,
     "take": _take,
     "take_along_axis": _take_along_axis,
     "scatter": _scattering(_take),

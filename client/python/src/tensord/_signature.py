@@ -45,6 +45,8 @@ class Signature:
         self.making = Making.VIEW if op.shape_rule in _VIEWS else Making.WHOLE
         if op.shape_rule in _FUSED:
             self.making = Making.FUSED
+        if op.unknown_axes:
+            self.making = Making.FOUND
         self._creates = (
             op.type_rule in _creation_rules.TYPE_RULES
             and op.shape_rule in _creation_rules.SHAPE_RULES

@@ -150,6 +150,20 @@ def _indexed(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None
     return _promoted((x, *updates), named)
 
 
+def _nonzero(_kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    return None, I64
+
+
+def _masked(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    mask = promote(kinds[1:])
+    if mask != BOOL:
+        raise invalid(
+            f"the mask must be bool, got {_dtypes.name_of(mask)}; compare it with 0, or use take"
+            " for indices"
+        )
+    return _promoted(kinds[:1], named)
+
+
 RULES: dict[str, Rule] = {
     "promote": _promoted,
     "arithmetic": _arithmetic,
@@ -163,6 +177,8 @@ RULES: dict[str, Rule] = {
     "average": _average,
     "index": _index,
     "truth": _truth,
+    "nonzero": _nonzero,
+    "masked": _masked,
     "attention": _attention,
     "indexed": _indexed,
 }

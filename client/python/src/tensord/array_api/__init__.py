@@ -28,6 +28,7 @@ from ._manipulation import *
 from ._numpy_names import *
 from ._products import *
 from ._searching import *
+from ._sets import *
 from ._statistics import *
 
 __array_api_version__ = "2024.12"
