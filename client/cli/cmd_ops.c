@@ -81,7 +81,7 @@ static void print_op(const tensord_info *op) {
   put("\nType rule:  ", op, "type_rule", 0);
   put("\nShape rule: ", op, "shape_rule", 0);
   for (size_t i = 0; i < tensord_info_count(op, "unknown_axes"); i++) {
-    printf("\nUnknown:    the result's axis %d", (int)tensord_info_int(op, "unknown_axes", i));
+    printf("\nUnknown:    the result's axis %d", (int)tensord_info_uint(op, "unknown_axes", i));
     put(" depends on the data, and is at most ", op, "extent_bound", 0);
   }
   putchar('\n');
