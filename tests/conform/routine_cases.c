@@ -123,7 +123,7 @@ static const struct {
     {"nonzero", "vector", "131", "", SMALL},
     {"nonzero", "volume", "3x1x70x2", "", SMALL},
     {"nonzero", "nothing", "3x0", "", SMALL},
-    {"nonzero", "long", "bool:301x467", "", LARGE},
+    {"nonzero", "long", "bool:701x767", "", LARGE},
     {"compress", "vector", "331 bool:331", "", SMALL},
     {"compress", "rows", "7x19x12 bool:7x19", "", SMALL},
     {"compress", "whole", "3x5 bool:s", "", SMALL},

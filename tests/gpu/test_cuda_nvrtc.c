@@ -220,6 +220,16 @@ static void every_routine_compiles(void **state) {
   }
 }
 
+/* It moves words, so one kernel serves every dtype. */
+static void the_filter_compiles(void **state) {
+  (void)state;
+  td_array mask = {true, .type = {TD_BOOL, {1, {1}}}};
+  td_cuda_stage stage;
+  td_cuda_stage_at(&(td_routine){TD_ROUTINE_FILTER, .operands = {mask}, .result = mask},
+                   TD_CUDA_THRESHOLDS, 0, &stage);
+  compile_stage(&stage);
+}
+
 static void large_data_moves_in_vectors(void **state) {
   (void)state;
   static const struct {
@@ -274,6 +284,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_row_compiles_in_every_dtype),
       cmocka_unit_test(every_reduction_compiles_in_every_kind),
       cmocka_unit_test(every_routine_compiles),
+      cmocka_unit_test(the_filter_compiles),
       cmocka_unit_test(large_data_moves_in_vectors),
       cmocka_unit_test(failures_name_the_cause),
   };

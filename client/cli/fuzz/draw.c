@@ -231,6 +231,8 @@ static bool propose_op(growth *g, const entry *chosen, const td_type *wanted,
   if (!chosen->inverse(&draw) || !gives(p, wanted)) return false;
   for (size_t i = 0; i < step->input_count; i++)
     if (td_bulk(&p->operands[i].operand.type.shape) > g->sizes.room) return false;
+  if (step->op->extent_bound && td_bulk(&step->signature.result.shape) > g->sizes.room)
+    return false;
   g->sizes = draw.sizes;
   return true;
 }
