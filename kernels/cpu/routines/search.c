@@ -40,6 +40,7 @@ TD_INLINE void search(const td_chunk *chunk, ordering by) {
     for (int64_t left = sorted->type.shape.extents[0], step; left; left -= step) {
       step = TD_MAX(left / 2, 1);
       const char *probes = chunk->operands[0] + (step - 1) * stride;
+      for (int64_t i = 0; i < count; i++) __builtin_prefetch(probes + places[i] * stride);
       for (int64_t i = 0; i < count; i++) {
         int64_t key = key_at(probes + places[i] * stride, by);
         places[i] += step & -(int64_t)((key < keys[i]) | (right & (key == keys[i])));

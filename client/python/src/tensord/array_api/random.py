@@ -32,7 +32,7 @@ def _shape(size: _Size, **parameters: Any) -> tuple[int, ...]:
     shapes = {name: np.shape(each) for name, each in parameters.items()}
     if size is None:
         return np.broadcast_shapes(*shapes.values())
-    shape = tuple(map(operator.index, size if np.iterable(size) else [size]))  # type: ignore[arg-type,list-item]
+    shape = tuple(map(operator.index, size if np.iterable(size) else [size]))
     if min(shape, default=0) < 0:
         raise ValueError(f"size {shape} has a negative extent")
     for name, own in shapes.items():
