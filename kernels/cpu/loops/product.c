@@ -13,6 +13,12 @@ enum { VECTORS = 2 };
 enum { UNROLLED = 4, FETCH_EVERY = VECTORS == 4 ? 1 : 2 };
 enum { SPREAD_PANELS = 4, DOTS = 4 };
 
+/* How many bytes ahead the dots fetch. The processor does not foresee short rows that are read side
+ * by side. */
+static uintptr_t dots_ahead(int64_t row_bytes) {
+  return (uintptr_t)row_bytes * (row_bytes > 4096 ? DOTS : 4 * DOTS);
+}
+
 /* A strip, and how far it has come. */
 typedef struct {
   const td_multiply *strip;
@@ -201,12 +207,14 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
                        int64_t pitch, int64_t rows, int64_t count) {                            \
     const T *x = vector, *y[DOTS];                                                              \
     int64_t whole = count - count % LANES_##s;                                                  \
+    uintptr_t ahead = dots_ahead(pitch * (int64_t)sizeof(T));                                   \
     for (int64_t first = 0; first < rows; first += DOTS) {                                      \
       vector_##s sums[DOTS] = {{0}};                                                            \
       TD_UNROLL for (int j = 0; j < DOTS; j++) y[j] =                                           \
           (const T *)matrix + TD_MIN(first + j, rows - 1) * pitch;                              \
       for (int64_t i = 0; i < whole; i += LANES_##s) {                                          \
         TD_UNROLL for (int j = 0; j < DOTS; j++) {                                              \
+          __builtin_prefetch((const void *)((uintptr_t)(y[j] + i) + ahead), 0, 2);              \
           vector_##s sum = sums[j];                                                             \
           TD_ADD_PRODUCT_##s(sum, load_##s(x + i), load_##s(y[j] + i));                         \
           sums[j] = sum;                                                                        \
