@@ -74,7 +74,7 @@ stage_lint() {
   sources -name '*.sh' | xargs -0 shellcheck -x .ci/run
   ruff check .
   ruff format --check .
-  mypy --strict client/python/src client/cli/fuzz/script_prelude.py
+  mypy --strict client/python/{src,examples} client/cli/fuzz/script_prelude.py
   [[ ${lint_log:-} ]] || build build
   sources -name '*.c' | xargs -0 -n 4 -P "$jobs" clang-tidy-14 -p build --quiet 2>&1 |
     { grep -v ' generated\.$' || true; }

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tensord
-from harness.daemon import ROOT, Daemon
+from harness.daemon import ROOT, TENSORD, Daemon
 from harness.mock import stock_messages
 
 
@@ -18,9 +18,11 @@ def td(daemon):
         yield client
 
 
-def test_the_examples_in_the_docs(daemon, monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "python-apps.md", "python-loops.md"])
+def test_the_examples_in_the_docs(daemon, monkeypatch, page):
     monkeypatch.setenv("TENSORD_ADDR", daemon.address)
-    results = doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)
+    monkeypatch.setenv("TENSORD_EXECUTABLE", str(TENSORD))
+    results = doctest.testfile(str(ROOT / "docs" / page), module_relative=False)
     assert results.attempted > 0 and results.failed == 0
 
 

@@ -8,7 +8,7 @@ import pytest
 import tensord
 import tensord.array_api as xp
 from harness.daemon import Daemon
-from harness.stock import MIB, pb
+from harness.stock import MIB
 from harness.watch import Calls, failure
 from tensord import _recall
 
@@ -30,11 +30,6 @@ def td(daemon):
 @pytest.fixture
 def calls(monkeypatch):
     return Calls(monkeypatch)
-
-
-def times_run(calls, op):
-    programs = [pb.RunRequest.FromString(m) for method, m in calls.sent if method == "Run"]
-    return sum(node.op == op for program in programs for node in program.nodes)
 
 
 def outcome(work, *arguments):
@@ -133,7 +128,15 @@ def test_a_loop_does_not_make_its_data_again(td, calls, part):
     assert calls.take()[-1] == "Put"
     for step in range(6):
         assert float((part(data, step) * step).max()) == (part(host, step) * step).max()
-    assert times_run(calls, "sqrt") == 2 and calls.take() == ["Run"] * 6
+    assert calls.times_run("sqrt") == 2 and calls.take() == ["Run"] * 6
+
+
+def test_a_loop_does_not_draw_its_random_data_again(td, calls):
+    data = td.op("random_normal", 1, 0, shape=[1000, 100], dtype="f32") * 2 + 1
+    calls.take()
+    sums = [float((data + step).mean()) - step for step in range(5)]
+    assert calls.times_run("random_normal") == 2 and calls.take() == ["Run"] * 5
+    np.testing.assert_allclose(sums, data.numpy().mean(), rtol=1e-5)
 
 
 def test_a_view_of_resident_data_is_not_stored(td):
@@ -148,7 +151,7 @@ def test_a_small_state_is_computed_once(td, calls):
     for _ in range(10):
         centre = centre + (data - centre).mean() / 2
         assert float(centre * 2) < LARGE[-1]
-    assert times_run(calls, "mean") == 10
+    assert calls.times_run("mean") == 10
 
 
 @pytest.mark.parametrize("spread", [False, True], ids=["from data", "from a broadcast"])
@@ -157,7 +160,7 @@ def test_a_large_state_is_computed_once_after_its_first_step(td, calls, spread):
     for step in range(1, 11):
         state = state * 2
         assert float(state.max()) == 2**step
-    assert times_run(calls, "mul") == 11
+    assert calls.times_run("mul") == 11
 
 
 def test_a_value_for_which_there_is_no_room_is_computed_again(td):

@@ -7,7 +7,7 @@ import pytest
 import tensord
 from tensord._channel import Channel
 
-from harness.stock import wait_until
+from harness.stock import pb, wait_until
 
 Sent = namedtuple("Sent", "method message")
 
@@ -33,6 +33,11 @@ class Calls:
         )
         monkeypatch.setattr(Channel, "put", noting(put, lambda *_: ("Put", None)))
         monkeypatch.setattr(Channel, "get", noting(get, lambda m, *_: ("Get", m)))
+
+    def times_run(self, op):
+        """How many nodes of this op the programs since the last take() had."""
+        programs = [pb.RunRequest.FromString(m) for method, m in self.sent if method == "Run"]
+        return sum(node.op == op for program in programs for node in program.nodes)
 
     def take(self):
         """The names of the calls since the last time."""
