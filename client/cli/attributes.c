@@ -112,10 +112,19 @@ static td_status apply_list(const td_attr *attr, td_arena *arena, tensord_reques
   return TD_OK;
 }
 
+static bool holds_complex(const td_attr *attr) {
+  for (size_t i = 0; attr->form == TD_VALUE_LIST && i < attr->list_count; i++)
+    if (attr->list[i].kind == TD_KIND_COMPLEX) return true;
+  return attr->form == TD_VALUE_SCALAR && attr->scalar.kind == TD_KIND_COMPLEX;
+}
+
 td_status td_apply_attrs(const td_attr *attrs, size_t count, td_arena *arena,
                          tensord_request *request, td_error *err) {
   for (size_t i = 0; i < count; i++) {
     const td_attr *attr = &attrs[i];
+    if (holds_complex(attr))
+      return td_fail(err, TD_INVALID_ARGUMENT, "the attribute %s cannot hold a complex number",
+                     td_quote(attr->name).text);
     if (attr->form == TD_VALUE_LIST)
       TD_TRY(apply_list(attr, arena, request, err));
     else if (attr->form == TD_VALUE_STRING)

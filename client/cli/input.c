@@ -87,7 +87,8 @@ td_status td_input_make_typed(td_input *input, td_error *err) {
   static const td_dtype dtypes[TD_KIND_COUNT] = {[TD_KIND_BOOL] = TD_BOOL,
                                                  [TD_KIND_SIGNED] = TD_I64,
                                                  [TD_KIND_UNSIGNED] = TD_U64,
-                                                 [TD_KIND_FLOAT] = TD_F64};
+                                                 [TD_KIND_FLOAT] = TD_F64,
+                                                 [TD_KIND_COMPLEX] = TD_C128};
   if (input->kind != TD_WORD_NUMBER) return TD_OK;
   td_element *element = malloc(sizeof *element);
   if (!element) return td_out_of_memory(err, sizeof *element);
@@ -170,6 +171,7 @@ tensord_value td_add_number_input(tensord_request *request, td_scalar number) {
     case TD_KIND_BOOL: return tensord_request_add_bool(request, number.i != 0);
     case TD_KIND_SIGNED: return tensord_request_add_int(request, number.i);
     case TD_KIND_UNSIGNED: return tensord_request_add_uint(request, number.u);
+    case TD_KIND_COMPLEX: return tensord_request_add_complex(request, number.f, number.imag);
     default: return tensord_request_add_float(request, number.f);
   }
 }

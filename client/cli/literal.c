@@ -19,7 +19,7 @@ typedef struct {
 } number;
 
 /* Returns the length of the number that text begins with, or 0. */
-static size_t scan_number(const char *text, number *out) {
+static size_t scan_real(const char *text, number *out) {
   *out = (number){.value = td_scalar_bool(!strncasecmp(text, "true", 4))};
   if (out->value.i) return strlen("true");
   if (!strncasecmp(text, "false", 5)) return strlen("false");
@@ -42,6 +42,21 @@ static size_t scan_number(const char *text, number *out) {
   out->too_wide = errno != 0;
   if (!out->too_wide) out->value = whole;
   return length;
+}
+
+/* The same for any number. A complex one is 2j or 1-2.5j, with no spaces. */
+static size_t scan_number(const char *text, number *out) {
+  size_t length = scan_real(text, out);
+  if (!length || out->value.kind == TD_KIND_BOOL) return length;
+  if (tolower((unsigned char)text[length]) == 'j') {
+    *out = (number){.value = td_scalar_complex(0, strtod(text, NULL))};
+    return length + 1;
+  }
+  number imag;
+  size_t more = text[length] == '+' || text[length] == '-' ? scan_real(text + length, &imag) : 0;
+  if (!more || tolower((unsigned char)text[length + more]) != 'j') return length;
+  *out = (number){.value = td_scalar_complex(strtod(text, NULL), strtod(text + length, NULL))};
+  return length + more + 1;
 }
 
 static td_status too_wide(const char *text, size_t length, td_error *err) {
@@ -121,12 +136,13 @@ static bool has_leading_zero(const char *text) {
   return text[0] == '0' && isdigit((unsigned char)text[1]);
 }
 
-/* --json prints "nan" and "inf" as strings, so those may be in quotes. */
+/* --json prints "nan", "inf" and complex numbers as strings, so those may be in quotes. */
 static td_status parse_element(parser *p, int depth, td_error *err) {
   number scanned;
   bool quoted = *p->next == '"';
   size_t length = scan_number(p->next + quoted, &scanned);
-  bool special = scanned.value.kind == TD_KIND_FLOAT && !__builtin_isfinite(scanned.value.f);
+  bool special = scanned.value.kind == TD_KIND_COMPLEX ||
+                 (scanned.value.kind == TD_KIND_FLOAT && !__builtin_isfinite(scanned.value.f));
   if (!length || (quoted && (!special || p->next[length + 1] != '"')))
     return expected(p, "a number", err);
   if (has_leading_zero(p->next))
@@ -170,10 +186,11 @@ static td_status parse_value(parser *p, int depth, td_error *err) {
 }
 
 static td_status infer_dtype(const parser *p, td_dtype *out_dtype, td_error *err) {
-  *out_dtype = p->seen[TD_KIND_FLOAT] || !p->count ? TD_F64
-               : p->seen[TD_KIND_UNSIGNED]         ? TD_U64
-               : p->seen[TD_KIND_SIGNED]           ? TD_I64
-                                                   : TD_BOOL;
+  *out_dtype = p->seen[TD_KIND_COMPLEX]              ? TD_C128
+               : p->seen[TD_KIND_FLOAT] || !p->count ? TD_F64
+               : p->seen[TD_KIND_UNSIGNED]           ? TD_U64
+               : p->seen[TD_KIND_SIGNED]             ? TD_I64
+                                                     : TD_BOOL;
   if (*out_dtype != TD_U64 || !p->seen_negative) return TD_OK;
   return td_fail(
       err, TD_INVALID_ARGUMENT,
@@ -184,7 +201,7 @@ static td_status fill_tensor(parser *p, const char *dtype_name, td_host_tensor *
                              td_error *err) {
   td_dtype dtype = TD_I64;
   if (*dtype_name) TD_TRY(td_dtype_parse(dtype_name, &dtype, err));
-  p->takes_wide = td_is_float(dtype);
+  p->takes_wide = td_is_floating(dtype);
   TD_TRY(parse_value(p, 0, err));
   p->next += strspn(p->next, SPACE);
   if (*p->next) return expected(p, "the end", err);

@@ -11,7 +11,7 @@ typedef struct {
   void *data;
 } td_host_tensor;
 
-/* Whether all of text is one number: 3, -2.5e3, true, nan or -inf, in any case. */
+/* Whether all of text is one number: 3, -2.5e3, 1+2j, true, nan or -inf, in any case. */
 bool td_is_number(const char *text);
 
 /* Refuses an integer that needs more than 64 bits. */
@@ -20,8 +20,8 @@ TD_MUST_USE td_status td_parse_number(const char *text, td_scalar *out_number, t
 /* Whether text sets out to be a tensor: it begins with "[", "WORD:[" or "DTYPE:". */
 bool td_is_tensor_literal(const char *text);
 
-/* Takes "[[1,2],[3,4]]", "f32:[1,nan]" and "i8:3". With no dtype in front it is bool, i64 or f64,
- * as NumPy reads it, or u64 for integers that only that can hold. */
+/* Takes "[[1,2],[3,4]]", "f32:[1,nan]" and "i8:3". With no dtype in front it is bool, i64, f64 or
+ * c128, as NumPy reads it, or u64 for integers that only that can hold. */
 TD_MUST_USE td_status td_parse_tensor(const char *text, td_host_tensor *out_tensor, td_error *err);
 
 /* Takes "1024x1024", "2,3" and "[2,3]". Rank 0 is "[]" or "". */

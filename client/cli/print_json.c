@@ -6,6 +6,10 @@
 #include "kernels/base/scalar.h"
 
 static void print_value(FILE *out, td_scalar value) {
+  if (value.kind == TD_KIND_COMPLEX) {
+    fprintf(out, "\"%s\"", td_format_scalar(value).text);
+    return;
+  }
   bool is_float = value.kind == TD_KIND_FLOAT;
   if (is_float && !isfinite(value.f)) {
     fputs(isnan(value.f) ? "\"nan\"" : value.f > 0 ? "\"inf\"" : "\"-inf\"", out);

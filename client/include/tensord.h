@@ -158,6 +158,8 @@ TENSORD_API tensord_value tensord_request_add_bool(tensord_request *request, boo
 TENSORD_API tensord_value tensord_request_add_int(tensord_request *request, int64_t value);
 TENSORD_API tensord_value tensord_request_add_uint(tensord_request *request, uint64_t value);
 TENSORD_API tensord_value tensord_request_add_float(tensord_request *request, double value);
+TENSORD_API tensord_value tensord_request_add_complex(tensord_request *request, double real,
+                                                      double imag);
 
 /* Adds a node to a program. Errors count the nodes from 0, in the order in which they were added.
  */

@@ -56,7 +56,7 @@ static typed_list list_for(const Inference__InferTensorContents *contents, td_dt
     case TD_F32: return LIST_OF(contents, fp32_contents);
     case TD_F64: return LIST_OF(contents, fp64_contents);
     default:
-      if (td_is_float(dtype)) return (typed_list){0};
+      if (td_is_floating(dtype)) return (typed_list){0};
       return td_dtype_kind(dtype) == TD_KIND_SIGNED ? LIST_OF(contents, int_contents)
                                                     : LIST_OF(contents, uint_contents);
   }

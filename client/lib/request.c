@@ -266,12 +266,16 @@ static Tensord__V1__Scalar *new_scalar(tensord_request *request, td_scalar numbe
   return scalar;
 }
 
-static tensord_value add_number(tensord_request *request, td_scalar number) {
+static tensord_value add_scalar(tensord_request *request, Tensord__V1__Scalar *scalar) {
   Tensord__V1__Operand *operand = add_operand(request);
   if (!operand) return 0;
   operand->value_case = TENSORD__V1__OPERAND__VALUE_SCALAR;
-  operand->scalar = new_scalar(request, number);
+  operand->scalar = scalar;
   return (tensord_value)request->program.n_inputs;
+}
+
+static tensord_value add_number(tensord_request *request, td_scalar number) {
+  return add_scalar(request, new_scalar(request, number));
 }
 
 tensord_value tensord_request_add_bool(tensord_request *request, bool value) {
@@ -288,6 +292,17 @@ tensord_value tensord_request_add_uint(tensord_request *request, uint64_t value)
 
 tensord_value tensord_request_add_float(tensord_request *request, double value) {
   return add_number(request, td_scalar_float(value));
+}
+
+tensord_value tensord_request_add_complex(tensord_request *request, double real, double imag) {
+  Tensord__V1__Scalar *scalar = new_message(request, &tensord__v1__scalar__descriptor);
+  Tensord__V1__Complex *value = new_message(request, &tensord__v1__complex__descriptor);
+  if (!scalar || !value) return 0;
+  value->real = real;
+  value->imag = imag;
+  scalar->value_case = TENSORD__V1__SCALAR__VALUE_COMPLEX_VALUE;
+  scalar->complex_value = value;
+  return add_scalar(request, scalar);
 }
 
 static Tensord__V1__Attribute *set_attribute(tensord_request *request, const char *name) {

@@ -5,10 +5,10 @@
 
 #include "kernels/base/dtype.h"
 
-/* What td_widen_NAME() in numeric.h gives for dtype: i64, u64, f32 or f64. */
+/* What td_widen_NAME() in numeric.h gives for dtype: i64, u64, f32, f64 or c128. */
 td_dtype td_wide_dtype(td_dtype dtype);
 
-/* Converts as the cast op does. */
+/* Converts as the cast op does. Where that refuses a complex number, this takes the real part. */
 void td_convert(td_dtype to, void *out, td_dtype from, const void *element);
 
 /* Whether every value of from is a value of to. */

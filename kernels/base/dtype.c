@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "kernels/base/numeric.h"
 #include "kernels/base/text.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensor data is used as it arrives");

@@ -1,14 +1,34 @@
 /* Conversions of one element between dtypes, as C and as CUDA (see portable.h).
  *
- * A cast is td_DST_from_WIDE(td_widen_SRC(x)). Widening is exact, and gives an i64, u64, f32 or
- * f64. So a new dtype adds five functions here and not one for each pair, and the compiler folds
- * the two halves together. Nothing branches, so that loops over these vectorise. */
+ * A cast is td_DST_from_WIDE(td_widen_SRC(x)). Widening is exact, and gives an i64, u64, f32, f64
+ * or c128. So a new dtype adds six functions here and not one for each pair, and the compiler folds
+ * the two halves together. Nothing branches, so that loops over these vectorise.
+ * From a complex number, bool looks at both parts and the other real dtypes take the real one. */
 #ifndef TD_BASE_NUMERIC_H
 #define TD_BASE_NUMERIC_H
 
 #ifndef __CUDACC_RTC__
 #include "kernels/base/portable.h"
 #endif
+
+/* A GPU moves a complex number as one word. */
+#ifdef __CUDACC_RTC__
+#define TD_ONE_WORD(bytes) alignas(bytes)
+#else
+#define TD_ONE_WORD(bytes)
+#endif
+
+#define TD_DEFINE_COMPLEX(s, F)                      \
+  typedef struct TD_ONE_WORD(2 * sizeof(F)) td_##s { \
+    F re, im;                                        \
+  } td_##s;                                          \
+  TD_INLINE td_##s td_make_##s(F re, F im) {         \
+    td_##s z = {re, im};                             \
+    return z;                                        \
+  }
+
+TD_DEFINE_COMPLEX(c64, float)
+TD_DEFINE_COMPLEX(c128, double)
 
 TD_INLINE int64_t td_widen_bool(uint8_t x) { return x != 0; }
 TD_INLINE int64_t td_widen_i8(int8_t x) { return x; }
@@ -21,6 +41,8 @@ TD_INLINE int64_t td_widen_u32(uint32_t x) { return x; }
 TD_INLINE uint64_t td_widen_u64(uint64_t x) { return x; }
 TD_INLINE float td_widen_f32(float x) { return x; }
 TD_INLINE double td_widen_f64(double x) { return x; }
+TD_INLINE td_c128 td_widen_c64(td_c64 x) { return td_make_c128(x.re, x.im); }
+TD_INLINE td_c128 td_widen_c128(td_c128 x) { return x; }
 TD_INLINE float td_widen_bf16(uint16_t x) { return td_from_bits_f32((uint32_t)x << 16); }
 
 TD_INLINE uint16_t td_bf16_from_f32(float x) {
@@ -100,6 +122,19 @@ TD_INLINE uint16_t td_bf16_from_f64(double x) { return td_bf16_from_f32(td_odd_f
 TD_DEFINE_FROM_ALL(td_bool, uint8_t, x != 0)
 TD_DEFINE_FROM_ALL(td_f32, float, (float)x)
 TD_DEFINE_FROM_ALL(td_f64, double, (double)x)
+TD_DEFINE_FROM_ALL(td_c64, td_c64, td_make_c64((float)x, 0))
+TD_DEFINE_FROM_ALL(td_c128, td_c128, td_make_c128((double)x, 0))
+
+#define TD_DEFINE_FROM_REAL_PART(name, T) \
+  TD_INLINE T name##_from_c128(td_c128 x) { return name##_from_f64(x.re); }
+
+TD_DEFINE_FROM_REAL_PART(td_f16, uint16_t)
+TD_DEFINE_FROM_REAL_PART(td_bf16, uint16_t)
+TD_DEFINE_FROM_REAL_PART(td_f32, float)
+TD_DEFINE_FROM_REAL_PART(td_f64, double)
+TD_INLINE uint8_t td_bool_from_c128(td_c128 x) { return (x.re != 0) | (x.im != 0); }
+TD_INLINE td_c64 td_c64_from_c128(td_c128 x) { return td_make_c64((float)x.re, (float)x.im); }
+TD_INLINE td_c128 td_c128_from_c128(td_c128 x) { return x; }
 
 /* Truncates and saturates; NaN gives 0. low and end, one past the largest value, are exact. */
 #define TD_DEFINE_SATURATING(name, T, from, F, low, end, largest) \
@@ -109,10 +144,11 @@ TD_DEFINE_FROM_ALL(td_f64, double, (double)x)
     return x >= (F)(end) ? (T)(largest) : inside;                 \
   }
 
-#define TD_DEFINE_INTEGER(name, T, low, end, largest)          \
-  TD_DEFINE_FROM_INTEGERS(name, T, (T)x)                       \
-  TD_DEFINE_SATURATING(name, T, f32, float, low, end, largest) \
-  TD_DEFINE_SATURATING(name, T, f64, double, low, end, largest)
+#define TD_DEFINE_INTEGER(name, T, low, end, largest)           \
+  TD_DEFINE_FROM_INTEGERS(name, T, (T)x)                        \
+  TD_DEFINE_SATURATING(name, T, f32, float, low, end, largest)  \
+  TD_DEFINE_SATURATING(name, T, f64, double, low, end, largest) \
+  TD_DEFINE_FROM_REAL_PART(name, T)
 
 TD_DEFINE_INTEGER(td_i8, int8_t, -0x1p7, 0x1p7, 0x7f)
 TD_DEFINE_INTEGER(td_i16, int16_t, -0x1p15, 0x1p15, 0x7fff)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "kernels/base/convert.h"
+#include "kernels/base/numeric.h"
 
 static const td_dtype holder[TD_KIND_COUNT] = {
     [TD_KIND_BOOL] = TD_I64,
@@ -15,6 +16,11 @@ static const td_dtype holder[TD_KIND_COUNT] = {
 };
 
 td_scalar td_scalar_read(td_dtype dtype, const void *element) {
+  if (td_is_complex(dtype)) {
+    td_c128 z;
+    td_convert(TD_C128, &z, dtype, element);
+    return td_scalar_complex(z.re, z.im);
+  }
   td_scalar scalar = {.kind = td_dtype_kind(dtype)};
   td_convert(holder[scalar.kind], &scalar.u, dtype, element);
   return scalar;
@@ -22,7 +28,10 @@ td_scalar td_scalar_read(td_dtype dtype, const void *element) {
 
 td_element td_scalar_cast(td_scalar scalar, td_dtype dtype) {
   td_element element = {{0}};
-  td_convert(dtype, element.bytes, holder[scalar.kind], &scalar.u);
+  if (scalar.kind == TD_KIND_COMPLEX)
+    td_convert(dtype, element.bytes, TD_C128, &(td_c128){scalar.f, scalar.imag});
+  else
+    td_convert(dtype, element.bytes, holder[scalar.kind], &scalar.u);
   return element;
 }
 
@@ -38,7 +47,10 @@ static bool in_range(td_scalar scalar, td_dtype dtype) {
 }
 
 td_status td_scalar_fit(td_scalar scalar, td_dtype dtype, td_element *out_element, td_error *err) {
-  if (!td_is_float(dtype)) {
+  if (scalar.kind == TD_KIND_COMPLEX && !td_is_complex(dtype))
+    return td_fail(err, TD_INVALID_ARGUMENT, "%s is complex, and %s is real",
+                   td_format_scalar(scalar).text, td_dtype_name(dtype));
+  if (!td_is_floating(dtype)) {
     if (scalar.kind == TD_KIND_FLOAT && scalar.f != floor(scalar.f))
       return td_fail(err, TD_INVALID_ARGUMENT, "%s is not a whole number, as %s needs",
                      td_format_scalar(scalar).text, td_dtype_name(dtype));
@@ -58,6 +70,10 @@ td_scalar_text td_format_scalar(td_scalar scalar) {
     snprintf(out.text, sizeof out.text, "%" PRId64, scalar.i);
   } else if (scalar.kind == TD_KIND_UNSIGNED) {
     snprintf(out.text, sizeof out.text, "%" PRIu64, scalar.u);
+  } else if (scalar.kind == TD_KIND_COMPLEX) {
+    snprintf(out.text, sizeof out.text, "%.26s%c%.26sj",
+             td_format_scalar(td_scalar_float(scalar.f)).text, signbit(scalar.imag) ? '-' : '+',
+             td_format_scalar(td_scalar_float(fabs(scalar.imag))).text);
   } else {
     for (int digits = 15; digits <= 17; digits++) {
       snprintf(out.text, sizeof out.text, "%.*g", digits, scalar.f);

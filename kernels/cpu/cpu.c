@@ -216,7 +216,9 @@ static double element_ns(const td_group *group) {
                                                      : 0.02;
     if (instr->code == TD_INSTR_APPLY &&
         (instr->op->form == TD_FORM_MATH || instr->op->costly || instr->op->fault))
-      per_byte = instr->op->fault && td_is_float(instr->dtype) ? 0.06 : 0.3;
+      per_byte = instr->op->fault && td_is_floating(instr->dtype) ? 0.06 : 0.3;
+    if (instr->code == TD_INSTR_APPLY && td_is_complex(instr->dtype) && instr->op->complex_ulp[0])
+      ns += instr->op->form == TD_FORM_MATH ? 50 : 1;
     ns += per_byte * (double)td_dtype_size(instr->dtype);
   }
   return TD_MAX(ns, 0.02);

@@ -5,14 +5,15 @@
 #include "kernels/cpu/loops.h"
 
 #define DEFINE_ISA(isa)                                                     \
-  void td_fill_cast_##isa(td_loops *), td_fill_copy_##isa(td_loops *),      \
-      td_fill_expression_##isa(td_loops *), td_fill_math_##isa(td_loops *), \
-      td_fill_product_##isa(td_loops *), td_fill_reduce_##isa(td_loops *),  \
-      td_fill_filter_##isa(td_loops *), td_fill_keys_##isa(td_loops *),     \
-      td_fill_creation_##isa(td_loops *), td_fill_row_##isa(td_loops *),    \
-      td_fill_winograd_##isa(td_loops *);                                   \
+  void td_fill_cast_##isa(td_loops *), td_fill_complex_##isa(td_loops *),   \
+      td_fill_copy_##isa(td_loops *), td_fill_expression_##isa(td_loops *), \
+      td_fill_math_##isa(td_loops *), td_fill_product_##isa(td_loops *),    \
+      td_fill_reduce_##isa(td_loops *), td_fill_filter_##isa(td_loops *),   \
+      td_fill_keys_##isa(td_loops *), td_fill_creation_##isa(td_loops *),   \
+      td_fill_row_##isa(td_loops *), td_fill_winograd_##isa(td_loops *);    \
   static void fill_##isa(td_loops *loops) {                                 \
     td_fill_cast_##isa(loops);                                              \
+    td_fill_complex_##isa(loops);                                           \
     td_fill_copy_##isa(loops);                                              \
     td_fill_expression_##isa(loops);                                        \
     td_fill_creation_##isa(loops);                                          \
@@ -82,5 +83,6 @@ td_status td_loops_select(const char *max_isa, td_loops *out_loops, td_error *er
   memset(out_loops, 0, sizeof *out_loops);
   out_loops->isa = levels[level].name;
   levels[level].fill(out_loops);
+  td_fill_complex_functions(out_loops);
   return TD_OK;
 }

@@ -163,7 +163,9 @@ typedef struct {
 /* Takes the best instruction set that the processor has, up to max_isa unless that is NULL. */
 TD_MUST_USE td_status td_loops_select(const char *max_isa, td_loops *out_loops, td_error *err);
 
-/* Each file in loops/ fills its part of the table, through a function named for TD_ISA. */
+void td_fill_complex_functions(td_loops *loops);
+
+/* Each other file in loops/ fills its part of the table, through a function named for TD_ISA. */
 #define TD_FILL_NAME(part, isa) td_fill_##part##_##isa
 #define TD_FILL_FOR(part, isa) TD_FILL_NAME(part, isa)
 #define TD_DEFINE_FILL(part) void TD_FILL_FOR(part, TD_ISA)(td_loops * loops)

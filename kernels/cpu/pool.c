@@ -10,7 +10,7 @@
 
 #include "kernels/base/clock.h"
 
-/* Tiles live on the stack: at most 64 registers of 8 KiB, and a reduction's partials. */
+/* Tiles live on the stack: at most 64 registers of 16 KiB, and a reduction's partials. */
 enum { STACK_BYTES = 2 * 1024 * 1024 };
 enum { GRACE_NS = 2000000 };
 /* A model has hundreds of short passes, and a sleeping thread would come late to each. */

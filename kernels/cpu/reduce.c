@@ -39,7 +39,7 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
   reduction->reducer =
       reduction->picks_index ? &loops->pick_index[combine->id][dtype] : reduction->extreme;
   reduction->size = td_dtype_size(dtype);
-  reduction->rounds = td_is_float(dtype) && combine->exactness != TD_EXACT_ALWAYS;
+  reduction->rounds = td_is_floating(dtype) && combine->exactness != TD_EXACT_ALWAYS;
 
   td_split split = td_group_split(group);
   if (split.reduced * split.inner < SMALLEST_COLUMNS)

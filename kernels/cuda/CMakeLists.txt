@@ -37,6 +37,8 @@ td_embed(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/phi
          ../ops/arithmetic.h
          ../ops/exp.h ../ops/pow.h device/params.h device/functions.h device/coarse.h
          device/access.cuh device/templates.cuh)
+td_embed(td_cuda td_cuda_complex_source ../ops/complex_arithmetic.h ../ops/complex_functions.h
+         device/complex.cuh)
 td_embed(td_cuda td_cuda_common_source routines/params.h routines/common.cuh)
 td_embed(td_cuda td_cuda_filter_source routines/move.cuh routines/filter.cuh)
 foreach(name attention move order pool product rows)

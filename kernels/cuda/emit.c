@@ -5,6 +5,8 @@
 #include "kernels/base/convert.h"
 #include "kernels/ops/registry.h"
 
+extern const char td_cuda_complex_source[];
+
 static const char *c_type(td_dtype dtype) { return td_dtypes[dtype].c_type; }
 
 static const char *expression(const td_op *op, td_dtype dtype) {
@@ -14,7 +16,7 @@ static const char *expression(const td_op *op, td_dtype dtype) {
 }
 
 bool td_cuda_can_fault(const td_instr *instr) {
-  return instr->code == TD_INSTR_APPLY && instr->op->fault &&
+  return instr->code == TD_INSTR_APPLY && instr->op->fault && !td_is_complex(instr->dtype) &&
          strstr(expression(instr->op, instr->dtype), "fault");
 }
 
@@ -40,8 +42,10 @@ static void emit_apply(const td_group *group, int number, td_text *text) {
   const td_instr *instr = &group->instrs[number];
   const td_op *op = instr->op;
   bool coarse = may_be_coarse(group, number);
-  if (coarse || op->form == TD_FORM_MATH) {
-    if (coarse)
+  if (coarse || op->form == TD_FORM_MATH || td_is_complex(instr->dtype)) {
+    if (td_is_complex(instr->dtype))
+      td_text_printf(text, " = td_%s_%s(", op->name, td_dtype_name(instr->dtype));
+    else if (coarse)
       td_text_printf(text, " = td_coarse_%s(", op->name);
     else
       td_text_printf(text, " = %s%s(", op->math, instr->dtype == TD_F32 ? "f" : "");
@@ -69,19 +73,24 @@ static bool needs_sign_back(const td_group *group, const td_instr *cast) {
   return false;
 }
 
+static void emit_scalar(td_dtype dtype, int word, td_text *text) {
+  if (dtype == TD_C128)
+    td_text_printf(text, " = {td_from_bits_f64(p.scalars[%d]), td_from_bits_f64(p.scalars[%d])};\n",
+                   word, word + 1);
+  else
+    td_text_printf(text, " = td_reread<%s>(+p.scalars[%d]);\n", c_type(dtype), word);
+}
+
 /* Instruction i becomes the variable vi. */
 static void emit_instrs(const td_group *group, int first, int end, td_text *text) {
-  int scalars = 0;
-  for (int i = 0; i < first; i++) scalars += group->instrs[i].code == TD_INSTR_SCALAR;
-  for (int i = first; i < end; i++) {
+  int word = 0;
+  for (int i = 0; i < first; i++) word += td_cuda_scalar_words(&group->instrs[i]);
+  for (int i = first; i < end; word += td_cuda_scalar_words(&group->instrs[i++])) {
     const td_instr *instr = &group->instrs[i];
     td_text_printf(text, "    %s v%d", c_type(instr->dtype), i);
     switch (instr->code) {
       case TD_INSTR_LOAD: td_text_printf(text, " = in.x%u.packs[u].at[j];\n", instr->index); break;
-      case TD_INSTR_SCALAR:
-        td_text_printf(text, " = td_reread<%s>(+p.scalars[%d]);\n", c_type(instr->dtype),
-                       scalars++);
-        break;
+      case TD_INSTR_SCALAR: emit_scalar(instr->dtype, word, text); break;
       case TD_INSTR_CAST: {
         td_dtype from = group->instrs[instr->args[0]].dtype;
         td_text_printf(text, " = td_%s_from_%s(td_widen_%s(v%d));\n", td_dtype_name(instr->dtype),
@@ -147,7 +156,11 @@ static void emit_reduction(const td_group *group, const td_cuda_variant *variant
 
   td_text_printf(text, "  struct row {\n    TD_INLINE %s apply(%s a, %s b) { ", type, type, type);
   emit_scope(dtype, text);
-  td_text_printf(text, "return (T)(%s); }\n  };\n", expression(reduce->op->combine, dtype));
+  if (td_is_complex(dtype))
+    td_text_printf(text, "return td_%s_%s(a, b);", reduce->op->combine->name, td_dtype_name(dtype));
+  else
+    td_text_printf(text, "return (T)(%s);", expression(reduce->op->combine, dtype));
+  td_text_printf(text, " }\n  };\n");
   if (picks)
     td_text_printf(text, "  typedef td_best<%s, row, %s> partial;\n", type, position);
   else
@@ -180,6 +193,9 @@ static const char *template_name(const td_cuda_variant *variant) {
 
 void td_cuda_emit(const td_group *group, const td_cuda_variant *variant, const char *name,
                   td_text *text) {
+  bool has_complex = false;
+  for (int i = 0; i < group->instr_count; i++) has_complex |= td_is_complex(group->instrs[i].dtype);
+  if (has_complex) td_text_printf(text, "%s", td_cuda_complex_source);
   td_text_printf(text, "struct %s_code {\n", name);
   emit_inputs(variant, text);
   if (variant->shape == TD_CUDA_ELEMENTWISE)

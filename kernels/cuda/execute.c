@@ -105,18 +105,18 @@ static char *on_tray(const execution *work, size_t slot) {
 }
 
 static size_t key_length(const execution *work) {
-  return work->bound_count + work->run->plan->scalar_count;
+  return work->bound_count + work->run->plan->scalar_count * TD_ELEMENT_WORDS;
 }
 
 /* For when only the resident buffers are bound. */
 static void make_key(execution *work) {
-  _Static_assert(sizeof(td_element) == sizeof *work->key, "a scalar is a word");
   uint64_t hash = 1;
   for (size_t i = 0; i < key_length(work); i++) {
     if (i < work->bound_count)
       work->key[i] = (uintptr_t)work->slots[i];
     else
-      memcpy(&work->key[i], &work->launch->scalars[i - work->bound_count], sizeof *work->key);
+      memcpy(&work->key[i], (const uint64_t *)work->launch->scalars + (i - work->bound_count),
+             sizeof *work->key);
     hash = (hash ^ hash >> 32 ^ work->key[i]) * 0x9e3779b97f4a7c15u;
   }
   work->key_hash = hash | 1;

@@ -295,8 +295,9 @@ static void measure(const td_group *whole, const td_cuda_variant *variant, pass_
   int end = whole->reduce_at < 0 ? whole->instr_count : whole->reduce_at;
   for (int i = 0; i < end && !variant->from_partials; i++) {
     const td_instr *instr = &whole->instrs[i];
-    layout->work +=
-        instr->code == TD_INSTR_APPLY && (instr->op->math || instr->op->costly) ? MATH_WORK : 1;
+    bool is_long = instr->code == TD_INSTR_APPLY &&
+                   (instr->op->math || instr->op->costly || td_is_complex(instr->dtype));
+    layout->work += is_long ? MATH_WORK : 1;
   }
 }
 

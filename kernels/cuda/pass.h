@@ -79,4 +79,9 @@ static inline td_dtype td_cuda_folded_dtype(const td_group *group) {
   return group->instrs[group->instrs[group->reduce_at].args[0]].dtype;
 }
 
+/* How many of td_params.scalars an instruction takes. */
+static inline int td_cuda_scalar_words(const td_instr *instr) {
+  return instr->code != TD_INSTR_SCALAR ? 0 : instr->dtype == TD_C128 ? 2 : 1;
+}
+
 #endif

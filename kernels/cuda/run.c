@@ -240,9 +240,13 @@ static void bind_pass(const td_plan *plan, size_t step, void *const *slots,
   }
   params->fault = slots[plan->slot_count + TD_CUDA_FAULT_SLOT];
   params->first_instr = (uint32_t)(step * TD_GROUP_MAX_INSTRS);
-  for (int i = 0, count = 0; i < group->instr_count; i++)
-    if (group->instrs[i].code == TD_INSTR_SCALAR)
-      memcpy(&params->scalars[count++], &scalars[group->instrs[i].index], sizeof(td_element));
+  for (int i = 0, count = 0; i < group->instr_count; i++) {
+    int words = td_cuda_scalar_words(&group->instrs[i]);
+    if (!words) continue;
+    TD_ASSERT(count + words <= TD_CUDA_SCALARS);
+    memcpy(&params->scalars[count], &scalars[group->instrs[i].index], words * sizeof(uint64_t));
+    count += words;
+  }
 }
 
 static void *address_of(const td_array *array, void *const *slots) {
@@ -260,7 +264,7 @@ static td_status launch_routine(const td_cuda_run *run, size_t number, void *con
   for (int i = 0; i < TD_ROUTINE_MAX_OPERANDS; i++)
     if (routine->operands[i].given) io.operands[i] = address_of(&routine->operands[i], slots);
   if (routine->scalar < plan->scalar_count)
-    memcpy(&io.scalar, &scalars[routine->scalar], sizeof io.scalar);
+    memcpy(io.scalar, &scalars[routine->scalar], sizeof io.scalar);
 
   const td_cuda_step *step = &run->steps[number];
   td_cuda_routine_kernels kernels = kernels_of(step);

@@ -40,6 +40,9 @@ static td_status begin_axes(size_t count, td_attr_value *value, td_error *err) {
 }
 
 static td_status add_axis(td_scalar axis, td_attr_value *value, td_error *err) {
+  if (axis.kind == TD_KIND_COMPLEX)
+    return td_fail(err, TD_INVALID_ARGUMENT, "an axis must be an integer, got %s",
+                   td_format_scalar(axis).text);
   if (axis.kind == TD_KIND_FLOAT || axis.kind == TD_KIND_BOOL)
     return td_fail(err, TD_INVALID_ARGUMENT, "an axis must be an integer, got the %s %s",
                    axis.kind == TD_KIND_FLOAT ? "float" : "bool", td_format_scalar(axis).text);
@@ -117,6 +120,7 @@ static td_status read_choice(const td_attr *attr, const char *const *choices, td
 static td_status read_value(const td_attr *attr, const td_attr_spec *spec, td_attr_value *value,
                             td_error *err) {
   bool is_scalar = attr->form == TD_VALUE_SCALAR;
+  if (is_scalar && attr->scalar.kind == TD_KIND_COMPLEX) return refuse_value(attr, "real", err);
   switch (spec->type) {
     case TD_ATTR_NUMBER:
       if (!is_scalar) return refuse_value(attr, "a number", err);

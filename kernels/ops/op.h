@@ -86,6 +86,13 @@ struct td_op {
   float max_ulp;        /* In f32 and f64; 0 if no bound is stated. 0.5 is correctly rounded. */
   const char *accuracy; /* What max_ulp leaves unsaid, or NULL. */
 
+  /* Without this, a complex input or dtype attribute is refused. An expression or a math row that
+   * has it is listed in complex_arithmetic.h or complex_functions.h. */
+  bool takes_complex;
+  /* The bounds in c64 and c128, in ULP of the result's modulus. INFINITY states none, and 0 means
+   * that the fields above hold for each part. */
+  float complex_ulp[2];
+
   td_op_form form;
   int arity;                         /* Operands of an expression or a math function. */
   const char *source[TD_KIND_COUNT]; /* NULL for a kind that it does not compute in. */
@@ -94,6 +101,7 @@ struct td_op {
   bool costly;                       /* An expression takes as long as a math function. */
   const td_term *recipe;
   const td_term *integer_recipe; /* If not NULL, integers take this, whatever the form. */
+  const td_term *complex_recipe; /* The same for complex numbers. */
   /* A comparison of integers takes this if one is weak. That one is clamped to the dtype, which can
    * change the answer only where the two are then equal. Number attribute 0 is the answer there. */
   const td_term *clamped_recipe;

@@ -1,7 +1,7 @@
 #include "kernels/ops/promote.h"
 
 td_dtype td_float_for(td_dtype dtype) {
-  if (td_is_float(dtype)) return dtype;
+  if (td_is_floating(dtype)) return dtype;
   return td_dtype_size(dtype) <= 2 ? TD_F32 : TD_F64;
 }
 
@@ -10,6 +10,10 @@ static td_dtype narrowest(td_kind kind, int digits) {
   int i = 0;
   while (i < TD_DTYPE_COUNT && (td_dtypes[i].kind != kind || td_dtypes[i].digits < digits)) i++;
   return (td_dtype)i;
+}
+
+td_dtype td_complex_for(td_dtype dtype) {
+  return narrowest(TD_KIND_COMPLEX, td_dtypes[td_float_for(dtype)].digits);
 }
 
 static td_dtype wider(td_dtype a, td_dtype b) {
@@ -22,14 +26,18 @@ static td_dtype wider(td_dtype a, td_dtype b) {
 td_status td_promote(const td_dtype *dtypes, size_t count, unsigned weak_kinds, td_dtype *out_dtype,
                      td_error *err) {
   const td_dtype none = TD_DTYPE_COUNT;
-  td_dtype widest[TD_KIND_COUNT] = {none, none, none, none};
+  td_dtype widest[TD_KIND_COUNT];
+  for (int kind = 0; kind < TD_KIND_COUNT; kind++) widest[kind] = none;
   for (size_t i = 0; i < count; i++) {
     td_kind kind = td_dtype_kind(dtypes[i]);
     widest[kind] = wider(widest[kind], dtypes[i]);
   }
 
   td_dtype sign = widest[TD_KIND_SIGNED], no_sign = widest[TD_KIND_UNSIGNED], dtype;
-  if (widest[TD_KIND_FLOAT] != none) {
+  if (widest[TD_KIND_COMPLEX] != none) {
+    dtype = widest[TD_KIND_COMPLEX];
+    if (widest[TD_KIND_FLOAT] != none) dtype = wider(dtype, td_complex_for(widest[TD_KIND_FLOAT]));
+  } else if (widest[TD_KIND_FLOAT] != none) {
     dtype = widest[TD_KIND_FLOAT];
   } else if (sign != none && no_sign != none) {
     dtype = narrowest(TD_KIND_SIGNED, TD_MAX(td_dtypes[sign].digits, td_dtypes[no_sign].digits));
@@ -42,7 +50,9 @@ td_status td_promote(const td_dtype *dtypes, size_t count, unsigned weak_kinds, 
     dtype = count ? TD_BOOL : TD_I64;
   }
 
-  if (weak_kinds & 1u << TD_KIND_FLOAT)
+  if (weak_kinds & 1u << TD_KIND_COMPLEX)
+    dtype = td_complex_for(dtype);
+  else if (weak_kinds & 1u << TD_KIND_FLOAT)
     dtype = td_float_for(dtype);
   else if (dtype == TD_BOOL && weak_kinds & ~(1u << TD_KIND_BOOL))
     dtype = TD_I64;

@@ -4,8 +4,12 @@
 
 #include "kernels/base/dtype.h"
 
-/* The dtype of a result that must be a float: f32 from bool and 8 or 16 bits, f64 from wider. */
+/* The dtype of a result that must be a float: f32 from bool and 8 or 16 bits, f64 from wider. A
+ * complex dtype stays as it is. */
 td_dtype td_float_for(td_dtype dtype);
+
+/* The narrowest complex dtype whose parts hold that float. */
+td_dtype td_complex_for(td_dtype dtype);
 
 /* Promotes typed operands with each other, and then with weak scalars. Bit k of weak_kinds says
  * that one of td_kind k is among those. The order of the operands never matters. */

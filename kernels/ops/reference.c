@@ -11,7 +11,8 @@ static const char introduction[] =
     "[Semantics](semantics.md) has the rules for types, shapes and contracts. Each table here is "
     "for\n"
     "inputs of one dtype, with the attributes left out (`cast` is to that same dtype).\n"
-    "Every op is deterministic, except where it says otherwise.\n";
+    "Every op is deterministic, except where it says otherwise. A bound for complex inputs is in\n"
+    "ULP of the result's modulus.\n";
 
 /* The cells after the first in a dtype's row of the table. */
 typedef struct {

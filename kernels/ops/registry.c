@@ -1,5 +1,6 @@
 #include "kernels/ops/registry.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "kernels/base/text.h"
@@ -58,6 +59,7 @@ static const td_input_spec reduction_inputs[] = {
 
 #define RECIPE(...) .recipe = (const td_term[]){__VA_ARGS__, {TD_TERM_END, 0}}
 #define INTEGER_RECIPE(...) .integer_recipe = (const td_term[]){__VA_ARGS__, {TD_TERM_END, 0}}
+#define COMPLEX_RECIPE(...) .complex_recipe = (const td_term[]){__VA_ARGS__, {TD_TERM_END, 0}}
 #define A {TD_TERM_INPUT, 0}
 #define B {TD_TERM_INPUT, 1}
 #define C {TD_TERM_INPUT, 2}
@@ -73,6 +75,12 @@ static const td_input_spec reduction_inputs[] = {
 #define SUM_ACCURACY \
   .accuracy = "Floats are summed pairwise over blocks, so the error grows with log n. f16 and bf16 " \
               "accumulate in f32."
+
+#define COMPLEX_TOO .takes_complex = true
+#define COMPLEX_WITHIN(c64, c128) COMPLEX_TOO, .complex_ulp = {c64, c128}
+#define COMPLEX_PRODUCT COMPLEX_WITHIN(3, 3)
+#define COMPLEX_QUOTIENT COMPLEX_WITHIN(1, 6)
+#define COMPLEX_FUNCTION COMPLEX_WITHIN(1, 8)
 
 #define UNARY(family, types) .category = family, .inputs = one_input, RULES(types, broadcast)
 #define ACTIVATION(types) UNARY("activation", types)
@@ -179,6 +187,8 @@ const td_op td_ops[TD_OP_COUNT] = {
       .source = {[TD_KIND_UNSIGNED] = #word}, __VA_ARGS__)
 #define TD_MATH(name, operands, accuracy, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_MATH, .arity = operands, .math = #name, __VA_ARGS__)
+#define TD_COMPLEX(name, operands, ...) \
+  ROW(#name, TD_OP_##name, TD_FORM_EXPRESSION, .arity = operands, __VA_ARGS__)
 #define TD_RECIPE(name, ...) ROW(#name, TD_OP_##name, TD_FORM_RECIPE, __VA_ARGS__)
 #define TD_CREATION(name, types, shapes, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_CREATION, .category = "creation", RULES(types, shapes), __VA_ARGS__)
@@ -187,7 +197,7 @@ const td_op td_ops[TD_OP_COUNT] = {
       .combine = &td_ops[TD_OP_##pair], __VA_ARGS__)
 #define TD_VIEW(name, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_VIEW, .kind = TD_OP_VIEW, .category = "view", \
-      .inputs = one_input, RULES(promote, name), NEVER_ROUNDS, __VA_ARGS__)
+      .inputs = one_input, RULES(promote, name), NEVER_ROUNDS, COMPLEX_TOO, __VA_ARGS__)
 #define TD_ROUTINE(name, family, types, shapes, ...) \
   ROW(#name, TD_OP_##name, TD_FORM_ROUTINE, .kind = TD_OP_ROUTINE, .category = family, \
       RULES(types, shapes), __VA_ARGS__)

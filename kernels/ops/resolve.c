@@ -42,6 +42,25 @@ static td_status take_inputs(td_use *use, const td_operand *const *inputs, size_
   return TD_OK;
 }
 
+/* So a type rule meets complex numbers only if its row has asked for them. */
+static td_status apply_type_rule(const td_use *use, td_signature *signature, td_error *err) {
+  const td_op *op = use->op;
+  for (int i = 0; !op->takes_complex && i < use->operand_count; i++) {
+    const td_operand *x = use->operands[i];
+    if (!x || (x->weak ? x->scalar.kind : td_dtype_kind(x->type.dtype)) != TD_KIND_COMPLEX)
+      continue;
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "takes no complex numbers, and input %s is %s; take real, imag or abs first",
+                   td_op_input(op, (size_t)i)->name,
+                   x->weak ? td_format_scalar(x->scalar).text : td_dtype_name(x->type.dtype));
+  }
+  const td_attr_value *named = op->takes_complex ? NULL : td_use_attr(use, "dtype");
+  if (named && td_is_complex(named->dtype))
+    return td_fail(err, TD_INVALID_ARGUMENT, "gives no complex numbers, and the dtype is %s",
+                   td_dtype_name(named->dtype));
+  return op->type_rule->apply(use, signature, err);
+}
+
 /* Binds the scalars of a row's clamped_recipe. */
 static void bind_clamped(const td_use *use, td_signature *signature) {
   td_dtype dtype = signature->compute_dtype;
@@ -108,13 +127,13 @@ static td_status bind_scalars(const td_use *use, td_signature *signature, td_err
 
 /* Conversions to integers truncate or wrap, which every device does alike. */
 static bool conversion_rounds(td_dtype to, td_dtype from) {
-  return td_is_float(to) && !td_converts_losslessly(to, from);
+  return td_is_floating(to) && !td_converts_losslessly(to, from);
 }
 
-static bool operand_rounds(td_dtype to, const td_operand *operand) {
-  if (!operand->weak) return conversion_rounds(to, operand->type.dtype);
-  if (!td_is_float(to)) return false;
-  td_scalar given = operand->scalar;
+static bool number_rounds(td_dtype to, td_scalar given) {
+  if (given.kind == TD_KIND_COMPLEX)
+    return number_rounds(to, td_scalar_float(given.f)) ||
+           number_rounds(to, td_scalar_float(given.imag));
   td_element element = td_scalar_cast(given, to);
   double kept = td_scalar_read(to, &element).f;
   if (given.kind == TD_KIND_FLOAT) return kept != given.f && !isnan(kept);
@@ -122,10 +141,15 @@ static bool operand_rounds(td_dtype to, const td_operand *operand) {
   return kept != (given.kind == TD_KIND_UNSIGNED ? (long double)given.u : (long double)given.i);
 }
 
+static bool operand_rounds(td_dtype to, const td_operand *operand) {
+  if (!operand->weak) return conversion_rounds(to, operand->type.dtype);
+  return td_is_floating(to) && number_rounds(to, operand->scalar);
+}
+
 static bool rounds(const td_use *use, const td_signature *signature) {
   if (use->op->type_rule == &td_type_rule_cast)
     return operand_rounds(signature->result.dtype, use->operands[0]);
-  if (!td_is_float(signature->compute_dtype)) return false;
+  if (!td_is_floating(signature->compute_dtype)) return false;
   if (use->op->exactness == TD_EXACT_UNLESS_FLOAT) return true;
   for (int i = 0; i < use->operand_count; i++) {
     if (!td_use_data(use, i)) continue;
@@ -139,7 +163,11 @@ static bool rounds(const td_use *use, const td_signature *signature) {
 static td_contracts contracts_of(const td_use *use, const td_signature *signature) {
   const td_op *op = use->op;
   unsigned given = TD_CONTRACT_DETERMINISTIC;
-  if (op->kind == TD_OP_ROUTINE && td_is_float(signature->compute_dtype) &&
+  td_dtype dtype = signature->compute_dtype;
+  float of_modulus = td_is_complex(dtype) ? op->complex_ulp[dtype == TD_C128] : 0;
+  if (isinf(of_modulus)) return (td_contracts){given, 0};
+  if (of_modulus > 0) return (td_contracts){given | TD_CONTRACT_MAX_ULP, of_modulus};
+  if (op->kind == TD_OP_ROUTINE && td_is_floating(signature->compute_dtype) &&
       td_use_combines_arithmetically(use))
     return (td_contracts){given, 0};
   if (!rounds(use, signature))
@@ -164,7 +192,7 @@ td_status td_op_resolve(const td_op *op, const td_operand *const *inputs, size_t
   TD_TRY(take_inputs(&use, inputs, input_count, err));
 
   td_signature signature = {0};
-  TD_TRY(op->type_rule->apply(&use, &signature, err));
+  TD_TRY(apply_type_rule(&use, &signature, err));
   TD_TRY(op->shape_rule->apply(&use, &signature, err));
   td_type *result = &signature.result;
   TD_TRY(
@@ -194,7 +222,7 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
     td_operand indices = {.type = {.dtype = TD_I64}};
     if (op->type_rule == &td_type_rule_indexed) inputs[1] = &indices;
     td_use use = {op, inputs, .operand_count = (int)input_count};
-    if (op->type_rule->apply(&use, &signature, &err) != TD_OK) return false;
+    if (apply_type_rule(&use, &signature, &err) != TD_OK) return false;
     *out_result = signature.result.dtype;
     *out_contracts = contracts_of(&use, &signature);
     return true;

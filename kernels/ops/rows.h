@@ -39,6 +39,9 @@
 #ifndef TD_MATH
 #define TD_MATH(name, ...) TD_ROW(name)
 #endif
+#ifndef TD_COMPLEX
+#define TD_COMPLEX(name, ...) TD_ROW(name)
+#endif
 #ifndef TD_RECIPE
 #define TD_RECIPE(name, ...) TD_ROW(name)
 #endif
@@ -64,6 +67,7 @@
 #undef TD_INTEGER_EXPRESSION
 #undef TD_WORD_EXPRESSION
 #undef TD_MATH
+#undef TD_COMPLEX
 #undef TD_RECIPE
 #undef TD_CREATION
 #undef TD_REDUCTION

@@ -33,6 +33,8 @@ extern const td_type_rule td_type_rule_promote, td_type_rule_arithmetic, td_type
     td_type_rule_truth, td_type_rule_compare, td_type_rule_select, td_type_rule_attention,
     td_type_rule_indexed, td_type_rule_bitwise, td_type_rule_integer;
 
+extern const td_type_rule td_type_rule_part, td_type_rule_complex;
+
 extern const td_shape_rule td_shape_rule_broadcast, td_shape_rule_tensor_scalar,
     td_shape_rule_scalars, td_shape_rule_reduce, td_shape_rule_reduce_one, td_shape_rule_reshape,
     td_shape_rule_permute_dims, td_shape_rule_slice, td_shape_rule_broadcast_to;

@@ -68,7 +68,7 @@ static td_status reduce(const td_use *use, td_signature *signature, td_error *er
 
   const td_attr_value *keepdims = td_use_attr(use, "keepdims");
   bool needs_element =
-      use->op->needs_element || (use->op->averages && !td_is_float(signature->compute_dtype));
+      use->op->needs_element || (use->op->averages && !td_is_floating(signature->compute_dtype));
   td_shape *shape = &signature->result.shape;
   shape->rank = 0;
   for (int axis = 0; axis < input->rank; axis++) {

@@ -37,6 +37,13 @@ static td_status refuse_bool(td_dtype dtype, td_error *err) {
                  "the result would be bool, which has no arithmetic; use an integer dtype");
 }
 
+static td_status refuse_dropping_imag(td_dtype to, td_dtype from, td_error *err) {
+  if (!td_is_complex(from) || td_is_complex(to) || to == TD_BOOL) return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "a cast from %s to %s would drop the imaginary part; take the op real first",
+                 td_dtype_name(from), td_dtype_name(to));
+}
+
 static td_dtype named_dtype(const td_use *use, td_dtype otherwise) {
   const td_attr_value *named = td_use_attr(use, "dtype");
   return named ? named->dtype : otherwise;
@@ -55,6 +62,12 @@ static td_status promote(const td_use *use, td_signature *signature, td_error *e
 static td_status arithmetic(const td_use *use, td_signature *signature, td_error *err) {
   TD_TRY(promote(use, signature, err));
   return refuse_bool(signature->result.dtype, err);
+}
+
+static td_status part(const td_use *use, td_signature *signature, td_error *err) {
+  TD_TRY(arithmetic(use, signature, err));
+  signature->result.dtype = td_part_dtype(signature->result.dtype);
+  return TD_OK;
 }
 
 static td_status bitwise(const td_use *use, td_signature *signature, td_error *err) {
@@ -80,8 +93,16 @@ static td_status to_float(const td_use *use, td_signature *signature, td_error *
     typed = true;
     only_bool &= use->operands[i]->type.dtype == TD_BOOL;
   }
-  dtype = td_float_for(typed && only_bool ? TD_BOOL : dtype);
+  dtype = td_float_for(typed && only_bool && !td_is_complex(dtype) ? TD_BOOL : dtype);
   return set_dtypes(signature, dtype, dtype);
+}
+
+static td_status to_complex(const td_use *use, td_signature *signature, td_error *err) {
+  TD_TRY(to_float(use, signature, err));
+  signature->result.dtype = signature->compute_dtype = td_complex_for(signature->result.dtype);
+  /* Not f16, to which an integer would round on its way. */
+  signature->operand_dtype = td_part_dtype(signature->result.dtype);
+  return TD_OK;
 }
 
 static td_status compare(const td_use *use, td_signature *signature, td_error *err) {
@@ -107,28 +128,30 @@ static td_status cast(const td_use *use, td_signature *signature, td_error *err)
   td_dtype dtype;
   TD_TRY(promote_operands(use, &dtype, err));
   if (x->weak && x->scalar.kind == TD_KIND_UNSIGNED) dtype = TD_U64;
+  TD_TRY(refuse_dropping_imag(named_dtype(use, dtype), dtype, err));
   return set_dtypes(signature, dtype, named_dtype(use, dtype));
 }
 
 /* Integers wrap, so a sum in 64 bits that is then cut down equals a sum in the narrower type. */
-static td_status sum_in(td_dtype dtype, td_signature *signature, td_error *err) {
+static td_status sum_in(td_dtype dtype, td_dtype from, td_signature *signature, td_error *err) {
+  TD_TRY(refuse_dropping_imag(dtype, from, err));
   TD_TRY(refuse_bool(dtype, err));
   set_dtypes(signature, dtype, dtype);
-  if (!td_is_float(dtype)) signature->compute_dtype = widest_integer(dtype);
+  if (!td_is_floating(dtype)) signature->compute_dtype = widest_integer(dtype);
   return TD_OK;
 }
 
 static td_status accumulate(const td_use *use, td_signature *signature, td_error *err) {
   td_dtype dtype;
   TD_TRY(promote_operands(use, &dtype, err));
-  return sum_in(named_dtype(use, td_is_float(dtype) ? dtype : widest_integer(dtype)), signature,
-                err);
+  return sum_in(named_dtype(use, td_is_floating(dtype) ? dtype : widest_integer(dtype)), dtype,
+                signature, err);
 }
 
 static td_status average(const td_use *use, td_signature *signature, td_error *err) {
   td_dtype dtype;
   TD_TRY(promote_operands(use, &dtype, err));
-  return sum_in(named_dtype(use, dtype == TD_BOOL ? TD_F32 : dtype), signature, err);
+  return sum_in(named_dtype(use, dtype == TD_BOOL ? TD_F32 : dtype), dtype, signature, err);
 }
 
 static td_status position(const td_use *use, td_signature *signature, td_error *err) {
@@ -158,8 +181,14 @@ static td_status indexed(const td_use *use, td_signature *signature, td_error *e
     return td_fail(err, TD_INVALID_ARGUMENT, "the indices must be integers, got %s",
                    indices->weak ? td_format_scalar(indices->scalar).text
                                  : td_dtype_name(indices->type.dtype));
-  return td_use_combines_arithmetically(use) ? arithmetic(use, signature, err)
-                                             : promote(use, signature, err);
+  if (td_use_combines_arithmetically(use)) return arithmetic(use, signature, err);
+  TD_TRY(promote(use, signature, err));
+  if (td_use_choice(use, "combine") == TD_COMBINE_REPLACE ||
+      !td_is_complex(signature->result.dtype))
+    return TD_OK;
+  return td_fail(err, TD_INVALID_ARGUMENT,
+                 "the result would be %s, and complex numbers have no order",
+                 td_dtype_name(signature->result.dtype));
 }
 
 const td_type_rule td_type_rule_attention = {"attention", .apply = attend};
@@ -170,6 +199,8 @@ const td_type_rule td_type_rule_bitwise = {"bitwise", .apply = bitwise};
 const td_type_rule td_type_rule_integer = {"integer", .apply = integer};
 const td_type_rule td_type_rule_float = {"float", .apply = to_float};
 const td_type_rule td_type_rule_narrow_float = {"float", to_float, .narrows_scalars = true};
+const td_type_rule td_type_rule_part = {"part", .apply = part};
+const td_type_rule td_type_rule_complex = {"complex", .apply = to_complex};
 const td_type_rule td_type_rule_cast = {"cast", .apply = cast};
 const td_type_rule td_type_rule_accumulate = {"accumulate", .apply = accumulate};
 const td_type_rule td_type_rule_average = {"average", .apply = average};

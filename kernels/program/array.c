@@ -68,6 +68,16 @@ void td_array_remove_axis(td_array *array, int axis) {
   td_array_move_axis(array, axis, --array->type.shape.rank);
 }
 
+void td_array_split_parts(td_array *array) {
+  if (!td_is_complex(array->type.dtype)) return;
+  int last = array->type.shape.rank - 1;
+  array->type.dtype = td_part_dtype(array->type.dtype);
+  array->type.shape.extents[last] *= 2;
+  array->offset *= 2;
+  for (int axis = 0; axis < last; axis++) array->strides[axis] *= 2;
+  array->strides[last] = 1;
+}
+
 uint32_t td_arrays_merge_axes(td_array *const *arrays, int count, int end, uint32_t marks) {
   uint32_t kept_marks = 0;
   for (int axis = 0; end-- > 0; marks >>= 1) {

@@ -21,6 +21,10 @@ void td_array_insert_axis(td_array *array, int axis, int64_t extent);
 void td_array_remove_axis(td_array *array, int axis);
 void td_array_move_axis(td_array *array, int from, int to);
 
+/* Sees complex numbers, whose last stride is 1, as twice as many real ones along that axis. Other
+ * arrays stay as they are. */
+void td_array_split_parts(td_array *array);
+
 /* The arrays have the same first end axes. Drops those of extent 1, and joins neighbours that every
  * array steps through as one and whose bits in marks are equal. Returns the new axes' marks. */
 uint32_t td_arrays_merge_axes(td_array *const *arrays, int count, int end, uint32_t marks);

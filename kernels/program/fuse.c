@@ -19,7 +19,10 @@ static int measure(const td_graph *graph, uint32_t node, size_t *scalar_count) {
   }
   td_lower_node(&builder, graph, node, tensors);
   *scalar_count += builder.scalar_count;
-  return builder.group.instr_count - builder.group.load_count;
+  int count = builder.group.instr_count - builder.group.load_count;
+  for (int i = 0; i < builder.group.instr_count; i++)
+    count += builder.instrs[i].code == TD_INSTR_SCALAR && builder.instrs[i].dtype == TD_C128;
+  return count;
 }
 
 static int find_load(const td_fused_node *group, td_value_id id) {

@@ -16,9 +16,8 @@ static uint64_t *put_type(uint64_t *at, const td_type *type) {
 }
 
 static uint64_t *put_elements(uint64_t *at, const td_element *elements, size_t count) {
-  _Static_assert(sizeof *elements == sizeof *at, "an element is one word");
   memcpy(at, elements, count * sizeof *elements);
-  return at + count;
+  return at + count * TD_ELEMENT_WORDS;
 }
 
 size_t td_node_identity(const td_typed_node *node, bool with_scalars, uint64_t *out_words) {

@@ -5,7 +5,10 @@
 
 #include "kernels/program/validate.h"
 
-enum { TD_MAX_IDENTITY_WORDS = 3 + 2 * TD_MAX_OP_INPUTS + TD_MAX_NUMBER_ATTRS + 3 * TD_MAX_RANK };
+enum {
+  TD_MAX_IDENTITY_WORDS = 3 + TD_MAX_OP_INPUTS + 3 * TD_MAX_RANK +
+                          (TD_MAX_OP_INPUTS + TD_MAX_NUMBER_ATTRS) * TD_ELEMENT_WORDS
+};
 
 /* Writes all that decides a node's result, with or without the values of its scalars, and returns
  * how many words that took. Reads past the first TD_MAX_OP_INPUTS are left out. */

@@ -36,6 +36,7 @@ static bool has_weak_input(const lowering *at) {
 
 /* NULL if the row is a single instruction here. */
 static const td_term *recipe_of(const lowering *at, const td_op *op) {
+  if (td_is_complex(at->signature->compute_dtype) && op->complex_recipe) return op->complex_recipe;
   if (!td_is_integer(at->signature->compute_dtype)) return op->recipe;
   if (op->clamped_recipe && has_weak_input(at)) return op->clamped_recipe;
   return op->integer_recipe ? op->integer_recipe : op->recipe;
@@ -81,8 +82,9 @@ static uint8_t lower_reduction(const lowering *at, const td_op *op, int64_t coun
   const td_signature *signature = at->signature;
   /* Backends reduce two elements or more, so fewer become elementwise groups. */
   if (td_reduces_to_constant(op, count))
-    return td_group_constant(at->builder, signature->result.dtype,
-                             op->averages ? td_scalar_float(NAN) : td_scalar_int(op->over_nothing));
+    return td_group_constant(
+        at->builder, signature->result.dtype,
+        op->averages ? td_scalar_complex(NAN, NAN) : td_scalar_int(op->over_nothing));
   uint8_t value = operand(at, 0);
   if (count == 1) return value;
 
@@ -91,7 +93,7 @@ static uint8_t lower_reduction(const lowering *at, const td_op *op, int64_t coun
   td_dtype dtype = signature->compute_dtype;
   uint8_t args[TD_MAX_OP_INPUTS] = {value,
                                     td_group_constant(at->builder, dtype, td_scalar_int(count))};
-  return apply(at, &td_ops[td_is_float(dtype) ? TD_OP_div : TD_OP_floor_div], args);
+  return apply(at, &td_ops[td_is_floating(dtype) ? TD_OP_div : TD_OP_floor_div], args);
 }
 
 const td_shape *td_node_domain(const td_graph *graph, size_t node, uint32_t *out_reduced_axes) {

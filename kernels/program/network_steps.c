@@ -48,7 +48,7 @@ static void stage_factor(td_stage *stage, td_array *factor, td_shape shape) {
   td_array_broadcast(factor, &shape);
   bool fits = settle_matrix(factor);
   for (int axis = 0; axis < batch; axis++) fits &= factor->strides[axis] >= 0;
-  td_stage_convert(stage, factor, stage->dtype, fits, batch);
+  td_stage_convert(stage, factor, td_part_dtype(stage->dtype), fits, batch);
 }
 
 /* One tall product is faster than many that share b. */
@@ -63,6 +63,33 @@ static void fold_batch(td_array *a, td_array *b) {
   if (!td_array_reshape(&tall, &shape) || !settle_matrix(&tall)) return;
   *a = tall;
   td_array_remove_axis(b, last);
+}
+
+/* A complex product is one real product. Each row of a is read as its parts in turn. Each row of b
+ * is followed by itself times i, which is what the imaginary part in a multiplies. */
+static void make_factors_real(td_stage *stage, td_array *a, td_array *b) {
+  int last = a->type.shape.rank - 1;
+  bool fits = a->strides[last] == 1 || a->type.shape.extents[last] == 1;
+  td_stage_convert(stage, a, stage->dtype, fits, last - 1);
+  td_array_split_parts(a);
+
+  last = b->type.shape.rank - 1;
+  for (int axis = 0; axis < last - 1; axis++)
+    if (!b->strides[axis]) b->type.shape.extents[axis] = 1;
+  td_stage_strided(stage, b);
+  td_array turned = td_stage_borrow(stage, stage->dtype, &b->type.shape);
+  td_stage_apply(stage, &turned, &td_ops[TD_OP_times_i], b);
+  td_shape doubled = b->type.shape;
+  doubled.extents[last - 1] *= 2;
+  td_array both = td_stage_borrow(stage, stage->dtype, &doubled), rows = both;
+  if (stage->status != TD_OK) return;
+  rows.type.shape = b->type.shape;
+  rows.strides[last - 1] *= 2;
+  td_stage_add(stage, &(td_routine){TD_ROUTINE_PASTE, .operands = {*b}, .result = rows});
+  rows.offset = doubled.extents[last];
+  td_stage_add(stage, &(td_routine){TD_ROUTINE_PASTE, .operands = {turned}, .result = rows});
+  *b = both;
+  td_array_split_parts(b);
 }
 
 void td_plan_matmul(td_stage *stage) {
@@ -86,6 +113,7 @@ void td_plan_matmul(td_stage *stage) {
     *a = td_stage_zeros(stage, &(td_shape){2, {shape.extents[batch], 1}});
     *b = td_stage_zeros(stage, &(td_shape){2, {1, columns}});
   }
+  if (td_is_complex(stage->dtype)) make_factors_real(stage, a, b);
   stage_factor(stage, a, shape);
   stage_factor(stage, b, shape);
   td_arrays_merge_axes((td_array *[]){a, b}, 2, batch, 0);
@@ -98,6 +126,9 @@ void td_plan_matmul(td_stage *stage) {
   *residual = broadcast_input(stage, 3, &stage->result.type.shape);
   td_stage_dense(stage, residual);
   if (residual->given) td_array_redraw(residual, &shape);
+  td_array_split_parts(result);
+  td_array_split_parts(&routine.operands[2]);
+  td_array_split_parts(residual);
   td_stage_add(stage, &routine);
 }
 

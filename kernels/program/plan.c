@@ -21,7 +21,7 @@ td_status td_planner_add_group(td_planner *at, td_error *err) {
   td_slots_cover(&at->slots, &step->group);
   for (int i = 0; i < step->group.instr_count; i++) {
     const td_instr *instr = &step->group.instrs[i];
-    if (instr->code == TD_INSTR_APPLY && instr->op->fault && !td_is_float(instr->dtype))
+    if (instr->code == TD_INSTR_APPLY && instr->op->fault && !td_is_floating(instr->dtype))
       at->trusts_elements = true;
   }
   return TD_OK;

@@ -11,7 +11,7 @@
 
 /* Hard limits of one group, so that backends can use fixed arrays. */
 enum {
-  TD_GROUP_MAX_INSTRS = 64,
+  TD_GROUP_MAX_INSTRS = 64, /* A scalar of two words counts twice. */
   TD_GROUP_MAX_LOADS = 8,
   TD_GROUP_MAX_STORES = 4,
   TD_MAX_ARITY = 3,
@@ -58,8 +58,8 @@ typedef struct {
  * With reduced_axes, exactly one instruction is a TD_INSTR_REDUCE. Those after it run once for
  * each element of the result, and use only values from the reduction on. The one store takes the
  * last value, in the row-major order of the axes that are kept. Sums and products come in i64, u64,
- * f32 or f64, and the others in any working dtype. An index is an i64 that counts row-major over
- * the reduced axes.
+ * f32, f64, c64 or c128, and the others in any working dtype. An index is an i64 that counts
+ * row-major over the reduced axes.
  *
  * Every extent is at least 2, so a single element has rank 0, and there are no empty groups.
  * Neighbouring axes are already merged wherever the strides allow. So rank depends on the layout,

@@ -4,7 +4,8 @@
  * The planner leaves a backend few cases. No operand and no result is empty. Operands that hold
  * data have the result's dtype, and indices are i64. Whatever does not lie as its routine asks is
  * first copied by a group. No operand shares the result's slot. f16 and bf16 are computed in f32,
- * though a GPU may round attention's probabilities before it applies them. */
+ * though a GPU may round attention's probabilities before it applies them. Only the scans and the
+ * routines that move elements meet complex numbers. */
 #ifndef TD_PROGRAM_ROUTINE_H
 #define TD_PROGRAM_ROUTINE_H
 
@@ -70,8 +71,8 @@ typedef enum {
   /* x has any strides, and the result is dense and of its rank. */
   TD_ROUTINE_PAD,
   /* Running sums or products along the middle of x, [outer, count, inner], dense as the result is.
-   * With an initial element the result has count + 1. The dtype is i64, u64 or a float. The order
-   * of working depends on the shape alone. */
+   * With an initial element the result has count + 1. The dtype is i64, u64, a float or complex.
+   * The order of working depends on the shape alone. */
   TD_ROUTINE_SCAN,
   /* For each value, how many elements of a sorted vector go before it, in a sort's order. The
    * vector has any stride. The values have its dtype, the result is i64, and both are dense

@@ -65,6 +65,12 @@ void td_stage_copy(td_stage *stage, const td_array *to, const td_array *from) {
   td_stage_end_group(stage, begin_copy(stage, from), to);
 }
 
+void td_stage_apply(td_stage *stage, const td_array *to, const td_op *op, const td_array *from) {
+  td_group_builder *builder = &stage->planner->builder;
+  uint8_t value = td_group_cast(builder, begin_copy(stage, from), to->type.dtype);
+  td_stage_end_group(stage, td_group_apply(builder, op, &value), to);
+}
+
 static void replace_with_copy(td_stage *stage, td_array *array, td_dtype dtype, int may_repeat,
                               bool saturates) {
   td_shape whole = array->type.shape;

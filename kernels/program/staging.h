@@ -43,6 +43,9 @@ void td_stage_end_group(td_stage *stage, uint8_t value, const td_array *to);
 void td_stage_fill(td_stage *stage, const td_array *to, td_scalar value);
 void td_stage_copy(td_stage *stage, const td_array *to, const td_array *from);
 
+/* The same copy in to's dtype, through a row of one operand. */
+void td_stage_apply(td_stage *stage, const td_array *to, const td_op *op, const td_array *from);
+
 td_array td_stage_zeros(td_stage *stage, const td_shape *shape);
 
 /* Replaces array with a row-major copy, unless it fits and has the dtype already. In the copy,

@@ -8,10 +8,11 @@
 static td_status check_contracts(unsigned required, const td_signature *signature, td_error *err) {
   unsigned missing = required & ~signature->contracts.given;
   if (!missing) return TD_OK;
-  return td_refuse(err, CONTRACT, "the request requires %s, which is not given %s %s",
-                   td_contract_name((td_contract)missing),
-                   td_is_float(signature->result.dtype) ? "for a result in" : "for these inputs in",
-                   td_dtype_name(signature->result.dtype));
+  return td_refuse(
+      err, CONTRACT, "the request requires %s, which is not given %s %s",
+      td_contract_name((td_contract)missing),
+      td_is_floating(signature->result.dtype) ? "for a result in" : "for these inputs in",
+      td_dtype_name(signature->result.dtype));
 }
 
 static bool is_in_panels(const td_program *program, td_value_id id) {

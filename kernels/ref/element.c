@@ -2,6 +2,7 @@
 
 #include "kernels/ops/arithmetic.h"
 #include "kernels/ops/registry.h"
+#include "kernels/ref/complex.h"
 
 typedef bool expression_fn(const td_element *args, td_element *out_result);
 
@@ -47,6 +48,10 @@ td_element td_ref_round(td_dtype dtype, long double value) {
 }
 
 bool td_ref_apply(const td_op *op, td_dtype dtype, const td_element *args, td_element *out_result) {
+  if (td_is_complex(dtype)) {
+    *out_result = td_ref_apply_complex(op, dtype, args);
+    return false;
+  }
   if (op->form == TD_FORM_EXPRESSION)
     return expressions[op->id][dtype == TD_BOOL ? TD_U8 : dtype](args, out_result);
   long double value = apply_math(op, td_ref_read(dtype, args[0]), td_ref_read(dtype, args[1]));

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "kernels/ops/registry.h"
+#include "kernels/ref/complex.h"
 #include "kernels/ref/ranges.h"
 #include "kernels/ref/ref.h"
 #include "kernels/ref/routines.h"
@@ -113,12 +114,14 @@ td_status td_expect(const td_ref_call *call, td_expectation *out_expected, td_er
   td_arena_free(&arena);
   if (status != TD_OK) return status;
   out_expected->ulps = ulps_of(out_expected->op, &out_expected->signature);
+  TD_TRY(td_find_slack(call, out_expected, err));
   return td_find_ranges(out_expected, err);
 }
 
 void td_expectation_free(td_expectation *expected) {
   free(expected->values);
   free(expected->ranges);
+  free(expected->slack);
   *expected = (td_expectation){0};
 }
 
@@ -150,6 +153,12 @@ bool td_shows_sign_of_nan(const td_op *op, const td_operand *last) {
 
 bool td_same_element(td_dtype dtype, const void *a, const void *b) {
   if (!memcmp(a, b, td_dtype_size(dtype))) return true;
+  if (td_is_complex(dtype)) {
+    td_dtype part = td_part_dtype(dtype);
+    size_t size = td_dtype_size(part);
+    return td_same_element(part, a, b) &&
+           td_same_element(part, (const char *)a + size, (const char *)b + size);
+  }
   return td_is_float(dtype) && isnan(td_scalar_read(dtype, a).f) &&
          isnan(td_scalar_read(dtype, b).f);
 }
@@ -191,14 +200,36 @@ static bool is_near(const td_expectation *expected, size_t index, double got, do
   return error <= 2 * td_tail_allowance(expected->op, dtype, x, want);
 }
 
+/* Beside a NaN a part may have either sign. At the edge of the range an infinity is one step past
+ * the largest number. */
+static bool is_part_near(td_dtype part, double got, double want, double other, double room) {
+  if (isnan(got) || isnan(want)) return isnan(got) && isnan(want);
+  if (isnan(other)) got = copysign(got, want);
+  double top = part == TD_F32 ? FLT_MAX : DBL_MAX;
+  return fabs(fmin(fmax(got, -top), top) - fmin(fmax(want, -top), top)) <= room;
+}
+
+static bool is_complex_near(const td_expectation *expected, size_t index, td_scalar got,
+                            td_scalar want) {
+  td_dtype part = td_part_dtype(expected->signature.result.dtype);
+  if (!expected->slack && expected->ulps == 0) return false;
+  double size = hypot(isfinite(want.f) ? want.f : 0, isfinite(want.imag) ? want.imag : 0);
+  double room =
+      expected->slack ? expected->slack[index] : expected->ulps * td_ulp(part, fmin(size, DBL_MAX));
+  return isinf(room) || (is_part_near(part, got.f, want.f, want.imag, room) &&
+                         is_part_near(part, got.imag, want.imag, want.f, room));
+}
+
 static td_status differ(const td_expectation *expected, size_t index, td_scalar got, td_scalar want,
                         td_error *err) {
-  char room[128] = "";
+  char room[160] = "";
   const td_range *range = expected->ranges ? &expected->ranges[index] : NULL;
   if (range && range->low < range->high)
     snprintf(room, sizeof room, " (from %s to %s will do)",
              td_format_scalar(td_scalar_float(range->low)).text,
              td_format_scalar(td_scalar_float(range->high)).text);
+  else if (expected->slack)
+    snprintf(room, sizeof room, " (within %g will do)", expected->slack[index]);
   else if (expected->ulps > 0 && isfinite(want.f))
     snprintf(room, sizeof room, " (within %g ULP will do)", expected->ulps);
   return td_fail(err, TD_INTERNAL, "element %zu is %s, and the reference gives %s%s", index,
@@ -221,6 +252,7 @@ td_status td_expectation_check(const td_expectation *expected, const td_type *ty
     if (td_same_element(dtype, x, y)) continue;
     td_scalar got = td_scalar_read(dtype, x), want = td_scalar_read(dtype, y);
     if (dtype == TD_BOOL) got = td_scalar_int(*(const uint8_t *)x);
+    if (td_is_complex(dtype) && is_complex_near(expected, i, got, want)) continue;
     if (!td_is_float(dtype) || !is_near(expected, i, got.f, want.f))
       return differ(expected, i, got, want, err);
   }

@@ -27,8 +27,9 @@ typedef struct {
   const td_op *op;
   td_signature signature; /* With the true extent, in place of a bound. */
   void *values;           /* ref's result, which is always right. */
-  double ulps;            /* How far a float may be from it. */
+  double ulps;            /* How far a float may be from it, or a part in ULP of the modulus. */
   td_range *ranges;       /* Or NULL. By element, in place of ulps. */
+  double *slack;          /* Or NULL. The same for complex numbers: how far each part may be. */
   td_operand input;       /* The first. Its elements must last as long as the expectation. */
 } td_expectation;
 
@@ -53,7 +54,7 @@ double td_tail_allowance(const td_op *op, td_dtype dtype, double x, double y);
 /* The spacing of a float dtype's values at a finite number. */
 double td_ulp(td_dtype dtype, double value);
 
-/* Bit for bit, except that any NaN equals any other. */
+/* Bit for bit, except that any NaN equals any other, in either part. */
 bool td_same_element(td_dtype dtype, const void *a, const void *b);
 
 /* The index of the first elements that are not the same, or -1. */

@@ -7,6 +7,7 @@
 #include "kernels/backend/bind.h"
 #include "kernels/base/convert.h"
 #include "kernels/ops/registry.h"
+#include "kernels/ref/complex.h"
 #include "kernels/ref/element.h"
 #include "kernels/ref/routines.h"
 
@@ -85,6 +86,7 @@ static td_status reduce(machine *at, td_error *err) {
   bool in_long_double = td_is_float(dtype) && (multiplies || op->combine->id == TD_OP_add);
 
   long double total = multiplies ? 1.0L : -0.0L;
+  td_ref_complex pair = 0;
   td_element best = {{0}};
   int64_t best_index = 0, index = 0;
   do {
@@ -92,6 +94,9 @@ static td_status reduce(machine *at, td_error *err) {
     td_element x = at->values[instr->args[0]];
     if (in_long_double) {
       total = multiplies ? total * td_ref_read(dtype, x) : total + td_ref_read(dtype, x);
+    } else if (td_is_complex(dtype)) {
+      td_ref_complex z = td_ref_read_complex(dtype, &x);
+      pair = !index ? z : multiplies ? pair * z : pair + z;
     } else if (index > 0 && !op->picks_index) {
       td_ref_apply(op->combine, dtype, (td_element[TD_MAX_ARITY]){best, x}, &best);
     } else if (index == 0 || beats(op, td_scalar_read(dtype, &x), td_scalar_read(dtype, &best))) {
@@ -102,6 +107,7 @@ static td_status reduce(machine *at, td_error *err) {
   } while (advance(at, group->reduced_axes));
 
   if (in_long_double) best = td_ref_round(dtype, total);
+  if (td_is_complex(dtype)) best = td_ref_round_complex(dtype, pair);
   if (op->picks_index) best = td_scalar_cast(td_scalar_int(best_index), TD_I64);
   at->values[group->reduce_at] = best;
   return TD_OK;

@@ -7,6 +7,7 @@
 
 #include "kernels/base/convert.h"
 #include "kernels/ops/registry.h"
+#include "kernels/ref/complex.h"
 #include "kernels/ref/element.h"
 
 td_status td_ref_check_cancelled(const td_ref_work *work) {
@@ -215,7 +216,9 @@ td_status td_ref_routine(const td_ref_work *work) {
     case TD_ROUTINE_LAYER_NORM:
     case TD_ROUTINE_RMS_NORM: return td_ref_compute(work, td_ref_norm);
     case TD_ROUTINE_ATTENTION: return td_ref_compute(work, td_ref_attention);
-    case TD_ROUTINE_SCAN: return td_ref_compute(work, td_ref_scan);
+    case TD_ROUTINE_SCAN:
+      if (td_is_complex(work->routine->result.type.dtype)) return td_ref_scan_complex(work);
+      return td_ref_compute(work, td_ref_scan);
     case TD_ROUTINE_FILTER: return filter(work);
     case TD_ROUTINE_PAD: return pad(work);
     case TD_ROUTINE_SEARCH: return search(work);

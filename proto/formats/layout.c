@@ -3,8 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* data needs no alignment. */
-static void swap_bytes(char *data, size_t bytes, size_t size) {
+/* data needs no alignment. The parts of a complex number keep their order. */
+static void swap_bytes(char *data, size_t bytes, td_dtype dtype) {
+  size_t size = td_dtype_size(td_part_dtype(dtype));
 #define SWAP(bits)                                                   \
   for (size_t i = 0; size == bits / 8 && i < bytes; i += bits / 8) { \
     uint##bits##_t element;                                          \
@@ -65,7 +66,7 @@ static td_status load_turned(const td_layout *layout, td_source *source, char **
   char *data;
   TD_TRY(td_source_require_end(source, layout->source_end, err));
   TD_TRY(td_source_take(source, layout->offset, bytes, &data, err));
-  if (layout->big_endian) swap_bytes(data, bytes, td_dtype_size(layout->type.dtype));
+  if (layout->big_endian) swap_bytes(data, bytes, layout->type.dtype);
   *out_data = malloc(bytes);
   if (*out_data) to_row_major(*out_data, data, &layout->type);
   free(data);
@@ -76,7 +77,7 @@ static td_status load_turned(const td_layout *layout, td_source *source, char **
 static td_status read_elements(const td_layout *layout, td_source *source, uint64_t start,
                                void *out, size_t bytes, td_error *err) {
   TD_TRY(td_source_pass(source, layout->offset + start, bytes, out, layout->source_end, err));
-  if (layout->big_endian) swap_bytes(out, bytes, td_dtype_size(layout->type.dtype));
+  if (layout->big_endian) swap_bytes(out, bytes, layout->type.dtype);
   return TD_OK;
 }
 

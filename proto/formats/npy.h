@@ -22,7 +22,8 @@ static inline char td_npy_kind_letter(td_kind kind) {
   static const char letters[TD_KIND_COUNT] = {[TD_KIND_BOOL] = 'b',
                                               [TD_KIND_SIGNED] = 'i',
                                               [TD_KIND_UNSIGNED] = 'u',
-                                              [TD_KIND_FLOAT] = 'f'};
+                                              [TD_KIND_FLOAT] = 'f',
+                                              [TD_KIND_COMPLEX] = 'c'};
   return letters[kind];
 }
 

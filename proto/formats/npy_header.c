@@ -47,7 +47,7 @@ static const char *unsupported_kind(char letter, long size) {
     case 'O':
       return "pickled Python objects, which can run code and are never loaded; save an array of "
              "numbers";
-    case 'c': return "complex numbers, which are not supported; save the real and imaginary parts";
+    case 'c': return "complex numbers of an unsupported width; save them as complex128";
     case 'S':
     case 'a':
     case 'U': return "strings, and not numbers";

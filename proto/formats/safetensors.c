@@ -47,8 +47,7 @@ static td_status read_type(const json_t *entry, td_type *out_type, td_error *err
   int dtype = 0;
   while (dtype < TD_DTYPE_COUNT && strcasecmp(name, td_dtypes[dtype].name) != 0) dtype++;
   if (dtype == TD_DTYPE_COUNT)
-    return td_fail(err, TD_INVALID_ARGUMENT, "its dtype %s is not supported%s", td_quote(name).text,
-                   name[0] == 'C' ? ": it holds complex numbers" : "");
+    return td_fail(err, TD_INVALID_ARGUMENT, "its dtype %s is not supported", td_quote(name).text);
 
   int64_t extents[TD_MAX_RANK];
   for (size_t i = 0; i < TD_MIN(json_array_size(shape), TD_MAX_RANK); i++) {
@@ -133,6 +132,9 @@ static td_status add_entry(json_t *entries, const char *key, const td_type *type
   char dtype[8] = "";
   for (const char *c = td_dtype_name(type->dtype); *c; c++)
     dtype[strlen(dtype)] = (char)toupper((unsigned char)*c);
+  if (type->dtype == TD_C128)
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "safetensors has no dtype for c128; write .npy, or cast to c64");
   if (json_object_get(entries, key))
     return td_fail(err, TD_INVALID_ARGUMENT, "two tensors have the key %s", td_quote(key).text);
   if (strcmp(key, metadata_key) != 0 &&
@@ -156,7 +158,7 @@ td_status td_safetensors_preamble(const char *const *keys, const td_type *types,
   json_decref(entries);
   TD_TRY(status);
   if (!header) return td_out_of_memory(err, count);
-  uint64_t length = td_align_up(strlen(header), TD_MAX_DTYPE_SIZE);
+  uint64_t length = td_align_up(strlen(header), LENGTH_BYTES);
   td_text_append(out_text, (const char *)&length, LENGTH_BYTES);
   td_text_printf(out_text, "%-*s", (int)length, header);
   free(header);

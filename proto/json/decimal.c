@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "kernels/base/convert_inline.h"
+#include "kernels/base/scalar.h"
 
 _Static_assert(LDBL_MANT_DIG >= 64, "a long double holds any 64-bit integer");
 #define SLACK 0x1p-62L
@@ -126,7 +127,7 @@ static inline uint64_t bits_of(td_dtype dtype, double x) {
 
 static inline double value_of(td_dtype dtype, uint64_t bits) {
   double x;
-  td_convert_inline(TD_F64, &x, dtype, &bits);
+  td_convert_inline(TD_F64, &x, dtype, (uint64_t[TD_ELEMENT_WORDS]){bits});
   return x;
 }
 

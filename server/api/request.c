@@ -63,6 +63,9 @@ static td_status read_scalar(const Tensord__V1__Scalar *in, td_scalar *out, td_e
     case TENSORD__V1__SCALAR__VALUE_INT_VALUE: *out = td_scalar_int(in->int_value); break;
     case TENSORD__V1__SCALAR__VALUE_UINT_VALUE: *out = td_scalar_uint(in->uint_value); break;
     case TENSORD__V1__SCALAR__VALUE_FLOAT_VALUE: *out = td_scalar_float(in->float_value); break;
+    case TENSORD__V1__SCALAR__VALUE_COMPLEX_VALUE:
+      *out = td_scalar_complex(in->complex_value->real, in->complex_value->imag);
+      break;
     default: return td_fail(err, TD_INVALID_ARGUMENT, "a scalar has no value");
   }
   return TD_OK;

@@ -59,9 +59,11 @@ td_status td_tensor_read(const Tensord__V1__Tensor *tensor, bool may_be_bare, td
     return td_fail(err, TD_INVALID_ARGUMENT,
                    "the elements are in more than one of data, values, int_values and uint_values");
   if (!forms && count && may_be_bare) return TD_OK;
-  if (listed && listed != count)
-    return td_fail(err, TD_INVALID_ARGUMENT, "%s%s needs %zu values, and the list has %zu",
-                   td_dtype_name(dtype), td_format_shape(&type->shape).text, count, listed);
+  if (listed && listed != count * td_part_count(dtype))
+    return td_fail(err, TD_INVALID_ARGUMENT, "%s%s needs %zu values%s, and the list has %zu",
+                   td_dtype_name(dtype), td_format_shape(&type->shape).text,
+                   count * td_part_count(dtype),
+                   td_is_complex(dtype) ? ", real and imaginary in turn" : "", listed);
   if (!listed && tensor->data.len != bytes)
     return td_fail(err, TD_INVALID_ARGUMENT, "%s%s needs %zu bytes of data, and has %zu",
                    td_dtype_name(dtype), td_format_shape(&type->shape).text, bytes,
@@ -71,7 +73,7 @@ td_status td_tensor_read(const Tensord__V1__Tensor *tensor, bool may_be_bare, td
   char *elements = td_arena_alloc(arena, bytes, 1);
   if (!elements) return td_out_of_memory(err, bytes);
   out_operand->constant = elements;
-  if (listed) return convert_values(tensor, dtype, count, elements, err);
+  if (listed) return convert_values(tensor, td_part_dtype(dtype), listed, elements, err);
   td_wire_copy(&tensor->data, elements);
   return TD_OK;
 }
@@ -98,9 +100,10 @@ td_status td_tensor_add_values(Tensord__V1__Tensor *tensor, const td_type *type,
     return td_refuse(err, TOO_LARGE,
                      "the result has %zu elements, and the limit with as_values is %d", count,
                      TD_MAX_VALUES);
+  count *= td_part_count(type->dtype);
   void *list = TD_ARENA_NEW(arena, uint64_t, count);
   if (!list) return td_out_of_memory(err, count * sizeof(uint64_t));
-  if (td_is_float(type->dtype)) {
+  if (td_is_floating(type->dtype)) {
     tensor->values = list;
     tensor->n_values = count;
     *reply_bytes += count * sizeof(double);
@@ -119,11 +122,12 @@ td_status td_tensor_add_values(Tensord__V1__Tensor *tensor, const td_type *type,
 
 void td_tensor_set_values(Tensord__V1__Tensor *tensor, const td_type *type, const void *elements) {
   const char *element = elements;
-  size_t size = td_dtype_size(type->dtype);
+  td_dtype dtype = td_part_dtype(type->dtype);
+  size_t size = td_dtype_size(dtype);
   for (size_t i = 0; i < tensor->n_values; i++)
-    tensor->values[i] = td_scalar_read(type->dtype, element + i * size).f;
+    tensor->values[i] = td_scalar_read(dtype, element + i * size).f;
   for (size_t i = 0; i < tensor->n_uint_values; i++)
-    tensor->uint_values[i] = td_scalar_read(type->dtype, element + i * size).u;
+    tensor->uint_values[i] = td_scalar_read(dtype, element + i * size).u;
   for (size_t i = 0; i < tensor->n_int_values; i++)
-    tensor->int_values[i] = td_scalar_read(type->dtype, element + i * size).i;
+    tensor->int_values[i] = td_scalar_read(dtype, element + i * size).i;
 }

@@ -59,7 +59,7 @@ td_status td_infer_set_output_parameter(td_infer_wish *wish, const td_parameter 
 td_status td_infer_make_type(const char *datatype, const int64_t *extents, size_t rank,
                              td_type *out_type, td_error *err) {
   for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++)
-    if (!strcmp(datatype, td_dtypes[dtype].protocol_name))
+    if (!td_is_complex(dtype) && !strcmp(datatype, td_dtypes[dtype].protocol_name))
       return td_type_make(dtype, extents, rank, out_type, err);
   return td_fail(err, TD_INVALID_ARGUMENT,
                  "the datatype %s is not one of BOOL, INT8 to INT64, UINT8 to UINT64, FP16, BF16, "

@@ -117,7 +117,7 @@ static td_status read_dtype(reading *r, const field *f) {
     char word[16];
     snprintf(word, sizeof word, "TYPE_%s", td_dtypes[dtype].protocol_name);
     r->port->dtype = dtype;
-    r->port->has_dtype = is_word(f, word);
+    r->port->has_dtype = !td_is_complex(dtype) && is_word(f, word);
     if (r->port->has_dtype) return TD_OK;
   }
   if (is_word(f, "TYPE_STRING")) return unsupported(r, f, "tensors of strings are not supported");

@@ -143,9 +143,17 @@ static conform_case shaped(const generator *from, const elementwise_form *form) 
   return test;
 }
 
+/* Complex ops are slow in ref. Only add and sum take every form, and the others take turns. */
+static bool passes_by(const generator *from, size_t form) {
+  int id = from->base.op->id;
+  return td_is_complex(from->base.dtype) && form > 0 && id != TD_OP_add && id != TD_OP_sum &&
+         (form + (size_t)from->base.family) % 5 != 0;
+}
+
 static void elementwise_cases(const generator *from) {
   const td_op *op = from->base.op;
   for (size_t i = 0; i < TD_COUNTOF(elementwise_forms); i++) {
+    if (passes_by(from, i)) continue;
     conform_case test = shaped(from, &elementwise_forms[i]);
     emit(from, &test, elementwise_forms[i].name, "");
   }
@@ -183,6 +191,7 @@ static void reduction_cases(const generator *from) {
     test.types[0].shape = reduction_forms[i].shape;
     test.layouts[0] = reduction_forms[i].layout;
     test.axes = reduction_forms[i].axes;
+    if (passes_by(from, i)) continue;
     if (op->picks_index && __builtin_popcount(test.axes) > 1) continue;
     emit(from, &test, reduction_forms[i].name, "");
     if (i == 0 && has_attr(op, "dtype")) {
@@ -191,7 +200,7 @@ static void reduction_cases(const generator *from) {
       cast.types[0].shape.extents[0] = 211; /* Few enough that no float total overflows. */
       emit(from, &cast, "to", td_dtype_name(cast.named_dtype));
     }
-    if (td_is_float(test.types[0].dtype) && op->exactness != TD_EXACT_ALWAYS) {
+    if (td_is_floating(test.types[0].dtype) && op->exactness != TD_EXACT_ALWAYS) {
       test.data = DATA_ROUNDED;
       emit(from, &test, reduction_forms[i].name, "rounded");
     }
@@ -228,6 +237,7 @@ void conform_each_case(conform_visitor *visit, void *context) {
                          .family = family++}};
       for (const td_input_spec *spec = op->inputs; spec->name && !spec->optional; spec++)
         from.base.input_count++;
+      if (td_is_complex(dtype) && !op->takes_complex) continue;
       if (op->kind == TD_OP_REDUCTION) {
         reduction_cases(&from);
       } else if (op->kind == TD_OP_VIEW) {

@@ -144,6 +144,34 @@ static bool compare(const outcome *got, const outcome *want, tolerance within, c
   return true;
 }
 
+/* The judge knows the room around a complex result. A sum of whole numbers gets none. */
+static bool needs_judge(const conform_case *test, const outcome *got) {
+  if (got->status != TD_OK || !td_is_complex(got->signature.compute_dtype)) return false;
+  return got->calls_math || test->data == DATA_ROUNDED || test->op->combine == &td_ops[TD_OP_mul];
+}
+
+static bool judge(const conform_case *test, td_buffer *const *data, const outcome *got,
+                  td_error *err) {
+  td_operand inputs[TD_MAX_OP_INPUTS];
+  for (size_t i = 0; i < test->input_count; i++) {
+    inputs[i] = (td_operand){.type = test->types[i], .constant = data[i]->data};
+    if (test->layouts[i] == LAYOUT_WEAK)
+      inputs[i] = (td_operand){true, .scalar = td_scalar_read(test->types[i].dtype, data[i]->data)};
+  }
+  td_scalar axes[TD_MAX_RANK];
+  td_attr attrs[TD_MAX_OP_ATTRS];
+  td_ref_call call = {
+      test->op->name, inputs, test->input_count, attrs, make_attrs(test, axes, attrs), 0};
+  td_expectation expected;
+  td_status status = td_expect(&call, &expected, err);
+  if (status == TD_OK)
+    status = td_expectation_check(&expected, &got->signature.result, got->result->data, err);
+  td_expectation_free(&expected);
+  if (status == TD_OK && !conform_guards_hold(got->result))
+    status = td_fail(err, TD_INTERNAL, "it wrote outside its output");
+  return status == TD_OK;
+}
+
 bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err) {
   if (test->op->kind == TD_OP_ROUTINE || test->op->form == TD_FORM_CREATION)
     return conform_check_routine(test, backend, err);
@@ -155,10 +183,11 @@ bool conform_check(const conform_case *test, td_backend *backend, td_backend *re
     laid_out |= test->layouts[i] != LAYOUT_DENSE && test->layouts[i] != LAYOUT_WEAK;
   }
   outcome want = {0}, got = {0}, dense = {0};
-  run(test, data, true, ref, &want);
   run(test, data, false, backend, &got);
-  tolerance within = tolerance_of(test, &want);
-  bool passed = compare(&got, &want, within, "ref", err);
+  bool judged = needs_judge(test, &got);
+  if (!judged) run(test, data, true, ref, &want);
+  tolerance within = judged ? (tolerance){1, 0} : tolerance_of(test, &want);
+  bool passed = judged ? judge(test, data, &got, err) : compare(&got, &want, within, "ref", err);
 
   /* Even where there is a tolerance, the layout must not change a bit. */
   if (passed && laid_out && (within.ulps > 0 || within.absolute > 0)) {

@@ -67,8 +67,9 @@ static td_element reduction_value(const conform_case *test, uint64_t reduced, ui
   const td_op *op = test->op;
   td_dtype dtype = test->types[0].dtype;
   bool is_float = td_is_float(dtype);
-  bool floats_on_the_way = is_float || dtype == TD_BOOL ||
-                           (test->named_dtype != TD_DTYPE_COUNT && td_is_float(test->named_dtype));
+  bool floats_on_the_way =
+      is_float || dtype == TD_BOOL ||
+      (test->named_dtype != TD_DTYPE_COUNT && td_is_floating(test->named_dtype));
   bool rare = td_test_random(random) % (reduced + 1) == 0;
   uint64_t bits = td_test_random(random);
   int combine = op->combine->id;
@@ -98,6 +99,28 @@ static td_element reduction_value(const conform_case *test, uint64_t reduced, ui
   return td_scalar_cast(td_scalar_float(x), dtype);
 }
 
+/* The edge values take turns as the parts, so that each input meets every pair of them. */
+static td_element complex_value(const conform_case *test, size_t input, size_t i, size_t count,
+                                uint64_t reduced, uint64_t *random) {
+  td_dtype dtype = test->types[input].dtype, part = td_part_dtype(dtype);
+  double x[2];
+  for (size_t k = 0; k < 2; k++) {
+    conform_case real = *test;
+    real.types[0].dtype = part;
+    td_element value = test->op->kind == TD_OP_REDUCTION ? reduction_value(&real, reduced, random)
+                       : test->data == DATA_PLAIN
+                           ? plain_value(part, random)
+                           : elementwise_value(part, k, input ? i * 37 % count : i, count, random);
+    x[k] = td_scalar_read(part, &value).f;
+  }
+  if (test->op->combine == &td_ops[TD_OP_mul]) { /* Long products stay near the unit circle. */
+    double angle = 7 * td_test_uniform(random);
+    x[1] = x[0] * sin(angle);
+    x[0] *= cos(angle);
+  }
+  return td_scalar_cast(td_scalar_complex(x[0], x[1]), dtype);
+}
+
 /* One fault would hide every other result, so a second operand raises one only if asked to. */
 static td_element integer_operand(const td_op *op, td_dtype dtype, td_element value, bool faults) {
   td_scalar number = td_scalar_read(dtype, &value);
@@ -122,11 +145,13 @@ void conform_fill(const conform_case *test, size_t input, void *out_elements) {
     if (!test->axes || test->axes >> axis & 1) reduced *= (uint64_t)type->shape.extents[axis];
   td_dtype first = test->types[0].dtype;
   bool may_fault = input == 1 && test->input_count == 2 && !test->op->true_if &&
-                   !td_is_float(type->dtype) && !td_is_float(first) &&
+                   !td_is_floating(type->dtype) && !td_is_floating(first) &&
                    (type->dtype != TD_BOOL || first != TD_BOOL);
 
   for (size_t i = 0; i < count; i++) {
-    td_element value = test->op->kind == TD_OP_REDUCTION ? reduction_value(test, reduced, &random)
+    td_element value = td_is_complex(type->dtype)
+                           ? complex_value(test, input, i, count, reduced, &random)
+                       : test->op->kind == TD_OP_REDUCTION ? reduction_value(test, reduced, &random)
                        : (test->data == DATA_PLAIN || test->data == DATA_FAULT)
                            ? plain_value(type->dtype, &random)
                            : elementwise_value(type->dtype, input, i, count, &random);

@@ -1,4 +1,4 @@
-"""The 13 dtypes, and exact conversion between them."""
+"""The 13 real dtypes, and exact conversion between them."""
 
 import ml_dtypes
 import numpy as np

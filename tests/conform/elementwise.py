@@ -116,6 +116,7 @@ FORMULAS = {
     "copysign": Formula(np.copysign, needs_float=True, exact=True),
     "nextafter": Formula(next_after, needs_float=True, exact=True, steps=True),
     "fmod": Formula(np.fmod, exact=True, divides=True),
+    **{op: Formula(getattr(np, op), arity=1, exact=True) for op in ("real", "imag", "conj")},
     "square": Formula(np.square, arity=1),
     "reciprocal": Formula(np.reciprocal, arity=1, needs_float=True),
     "sign": Formula(np.sign, arity=1, exact=True),

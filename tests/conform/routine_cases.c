@@ -26,6 +26,7 @@ static const struct {
     {"matmul", "broadcast", "3x1x5x8 4x8x6 6", "", SMALL},
     {"matmul", "shared-a", "5x8 3x8x6", "", SMALL},
     {"matmul", "over-nothing", "2x3x0 0x5 5", "activation=relu", SMALL},
+    {"matmul", "nothing-but-bias", "2x3x0 0x5 5 3x1", "", SMALL},
     {"matmul", "empty", "0x4 4x5", "", SMALL},
     {"matmul", "mixed", "i8:9x20 20x7 u8:7", "", SMALL},
     {"matmul", "tf32", "24x40 40x24 24", "tf32=1", SMALL},
@@ -265,7 +266,8 @@ static void form_cases(conform_case test, size_t form, conform_visitor *visit, v
   const char *name = forms[form].name;
   size_t turn = 1 + (form + test.dtype) % (LAYOUT_WEAK - 1);
   if (forms[form].size == LARGE) {
-    if (test.dtype == TD_F32 || test.dtype == TD_F16 + form % 2)
+    if (test.dtype == TD_F32 || test.dtype == TD_F16 + form % 2 ||
+        (test.dtype == TD_C64 + form % 2 && test.op->id != TD_OP_matmul))
       emit(test, name, DATA_ROUNDED, 0, visit, context);
   } else if (creates) {
     td_dtype result;
@@ -277,7 +279,7 @@ static void form_cases(conform_case test, size_t form, conform_visitor *visit, v
     for (size_t first = 1; first < LAYOUT_WEAK; first += 2)
       emit(test, name, DATA_ROUNDED, first + form % 2, visit, context);
     if (test.index_limit) emit(test, name, DATA_FAULT, 0, visit, context);
-  } else if (td_is_float(test.dtype)) {
+  } else if (td_is_floating(test.dtype)) {
     emit(test, name, DATA_ROUNDED, 0, visit, context);
     emit(test, name, DATA_SPECIAL, turn, visit, context);
   } else if ((form + test.dtype) % 3 == 0) {

@@ -19,6 +19,10 @@ static td_scalar draw_value(const conform_case *test, td_dtype dtype, int64_t co
                             uint64_t *random) {
   static const double edges[] = {NAN,  INFINITY, -INFINITY, -INFINITY,
                                  -0.0, 0x1p-140, 60000,     -60000};
+  if (td_is_complex(dtype)) {
+    double real = draw_value(test, TD_F64, 2 * count, random).f;
+    return td_scalar_complex(real, draw_value(test, TD_F64, 2 * count, random).f);
+  }
   bool rare = td_test_random(random) % (uint64_t)(count / 2 + 2) == 0;
   uint64_t bits = td_test_random(random);
   if (dtype == TD_BOOL) return td_scalar_bool(bits % 3);
@@ -134,7 +138,8 @@ static td_status judge(trial *t, td_error *err) {
   const td_signature *signature = &t->expected.signature;
   TD_TRY(check_room(t, err));
   TD_TRY(td_expectation_check(&t->expected, &t->result_type, t->results[0]->data, err));
-  if (!t->expected.ranges || !(signature->contracts.given & TD_CONTRACT_DETERMINISTIC))
+  if (!(t->expected.ranges || t->expected.slack) ||
+      !(signature->contracts.given & TD_CONTRACT_DETERMINISTIC))
     return TD_OK;
   TD_TRY(run(t, true, err));
   int64_t at = td_first_difference(&signature->result, t->results[0]->data, t->results[1]->data);

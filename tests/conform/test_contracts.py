@@ -18,9 +18,9 @@ from conform.promotion import Refused
 
 
 def claims(registry, op):
-    """The op's claims by input dtype. The op may be listed as another's alias."""
+    """The op's claims by real input dtype. The op may be listed as another's alias."""
     (row,) = (row for row in registry.values() if op in (row.name, *row.aliases))
-    return {BY_NAME[claim.dtype]: claim for claim in row.dtypes}
+    return {BY_NAME[claim.dtype]: claim for claim in row.dtypes if claim.dtype in BY_NAME}
 
 
 def plain_request(op, dtype, make=None, shape=(2,)):

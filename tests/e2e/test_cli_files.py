@@ -154,7 +154,7 @@ BAD_FILES = {
     "tensor 'a': its dtype is '|O'": written(np.savez, a=np.array([{}])),
     "a Python pickle": pickle.dumps(A),
     "a PyTorch checkpoint": zipped({"model/data.pkl": pickle.dumps({}), "model/data/0": b""}),
-    "complex numbers": npy(A.astype(np.complex64)),
+    "complex numbers of an unsupported width": npy(A.astype(np.clongdouble)),
     "strings": npy(np.array(["a"])),
     "structured dtype": npy(np.zeros(2, [("x", "f4")])),
     "how numpy.save writes bfloat16": npy(EVERY_DTYPE["bf16"]),

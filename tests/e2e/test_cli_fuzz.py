@@ -14,6 +14,7 @@ from harness.mock import Mock, stock_messages
 from harness.tensorctl import NUMPY_DTYPES, Tensorctl
 
 SMALL = ("--seed", 1, "--max-elements", 500)
+DTYPES = {**NUMPY_DTYPES, "c64": np.complex64, "c128": np.complex128}
 
 
 class Faulty(Mock):
@@ -52,7 +53,7 @@ def in_op(op, change):
         for output, tensor in zip(request.outputs, reply.outputs, strict=True):
             node = output.value - len(request.inputs)
             if node >= 0 and request.nodes[node].op == op:
-                elements = np.frombuffer(tensor.data, NUMPY_DTYPES[tensor.dtype]).copy()
+                elements = np.frombuffer(tensor.data, DTYPES[tensor.dtype]).copy()
                 change(tensor, elements)
                 tensor.data = elements.tobytes()
 

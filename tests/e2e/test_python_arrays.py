@@ -143,7 +143,7 @@ def test_conversions(td):
     ("text", "kind", "cause"),
     [
         ("x + np.ones(3)", tensord.Error, r"add: shapes \[2,3,4\] and \[3\] do not broadcast"),
-        ("x + 1j", tensord.Error, "input 1: dtype complex128"),
+        ("x < 1j", tensord.Error, "less: takes no complex numbers"),
         ("x * 2**64", tensord.Error, "does not fit in 64 bits"),
         ("x.astype('i8')", tensord.Error, "int64 to NumPy and int8 to tensord"),
         ("np.sum(x, dtype='u8')", tensord.Error, "uint64 to NumPy and uint8 to tensord"),

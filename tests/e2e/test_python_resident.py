@@ -102,7 +102,7 @@ def test_ls_reads_every_page(td):
         (lambda td: td.put(BLOCK, name="a/b"), "INVALID_ARGUMENT", "/"),
         (lambda td: td.put(1, name=""), "INVALID_ARGUMENT", "must not be empty"),
         (lambda td: td.put(1, name="\udc80"), "INVALID_ARGUMENT", "surrogate"),
-        (lambda td: td.put(1j), "INVALID_ARGUMENT", "complex128"),
+        (lambda td: td.put(np.clongdouble(1j)), "INVALID_ARGUMENT", "complex256"),
         (lambda td: td.put(BLOCK, device="cuda"), "FAILED_PRECONDITION", "cuda"),
         (lambda td: td.put(TERABYTES), "RESOURCE_EXHAUSTED", "limit"),
         (lambda td: td.call("relu", TERABYTES), "RESOURCE_EXHAUSTED", "limit"),

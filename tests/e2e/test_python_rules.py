@@ -12,8 +12,8 @@ from harness.watch import Calls
 from tensord import _creation_rules, _routine_rules, _shape_rules, _type_rules
 from tensord._deadline import Deadline
 
-DTYPES = [*map(np.dtype, "?bhiqBHIQefd"), ml_dtypes.bfloat16]
-NUMBERS = [True, 3, -1, 300, 2**63, 0.5]
+DTYPES = [*map(np.dtype, "?bhiqBHIQefdFD"), ml_dtypes.bfloat16]
+NUMBERS = [True, 3, -1, 300, 2**63, 0.5, 2j]
 OPEN = [-(2**63), 2**63 - 1]
 
 
@@ -72,7 +72,9 @@ def test_every_op_of_one_input_on_every_dtype(td):
     unary = [op for op in td.ops() if sum(not i.optional for i in op.inputs) == 1]
     ops = {(op.type_rule, is_routine(op)): op for op in reversed(unary)}
     for op, x in itertools.product(ops.values(), operands):
-        for dtype in (None, "u8", bool) if "dtype" in [a.name for a in op.attrs] else (None,):
+        for dtype in (
+            (None, "u8", bool, "c64") if "dtype" in [a.name for a in op.attrs] else (None,)
+        ):
             agree(td, op.name, [x], {"dtype": dtype})
 
 

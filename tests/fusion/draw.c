@@ -36,6 +36,11 @@ static td_scalar draw_number(drawn *at) {
 
 static td_element draw_element(drawn *at, td_dtype dtype) {
   static const double edges[] = {0, -0.0, INFINITY, -INFINITY, NAN, 1e-40, 65504, -100};
+  if (td_is_complex(dtype)) {
+    double real = td_scalar_read(TD_F64, draw_element(at, TD_F64).bytes).f;
+    double imag = td_scalar_read(TD_F64, draw_element(at, TD_F64).bytes).f;
+    return td_scalar_cast(td_scalar_complex(real, imag), dtype);
+  }
   if (dtype == TD_BOOL) return (td_element){{(unsigned char)below(at, 3)}};
   if (!td_is_float(dtype)) return td_scalar_cast(td_scalar_int(between(at, -99, 99) | 1), dtype);
   double x = td_test_uniform(&at->random) * 6 - 3;

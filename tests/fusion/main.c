@@ -18,13 +18,15 @@ enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77, BACKENDS = 3 };
 static td_status compare(const td_type *type, const td_buffer *got, const td_buffer *want,
                          td_error *err) {
   if (!memcmp(got->data, want->data, got->bytes)) return TD_OK;
-  size_t size = td_dtype_size(type->dtype);
+  td_dtype dtype = td_part_dtype(type->dtype);
+  size_t size = td_dtype_size(dtype);
   for (size_t at = 0; at < got->bytes; at += size) {
-    td_scalar a = td_scalar_read(type->dtype, (char *)got->data + at);
-    td_scalar b = td_scalar_read(type->dtype, (char *)want->data + at);
-    if (a.u == b.u || (td_is_float(type->dtype) && isnan(a.f) && isnan(b.f))) continue;
-    return td_fail(err, TD_INTERNAL, "element %zu is %s, and not %s", at / size,
-                   td_format_scalar(a).text, td_format_scalar(b).text);
+    td_scalar a = td_scalar_read(dtype, (char *)got->data + at);
+    td_scalar b = td_scalar_read(dtype, (char *)want->data + at);
+    if (a.u == b.u || (td_is_float(dtype) && isnan(a.f) && isnan(b.f))) continue;
+    return td_fail(err, TD_INTERNAL, "element %zu has %s, and not %s",
+                   at / td_dtype_size(type->dtype), td_format_scalar(a).text,
+                   td_format_scalar(b).text);
   }
   return TD_OK;
 }

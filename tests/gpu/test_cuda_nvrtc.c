@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/emit.h"
+#include "kernels/ops/complex_functions.h"
 #include "tests/gpu/samples.h"
 #include "tests/gpu/testing.h"
 
@@ -103,14 +104,19 @@ static void every_template_compiles(void **state) {
   free(compile(&all, "templates"));
 }
 
+#define IS_ROW(name, arity) op->id == TD_OP_##name ||
+
 static bool computes_in(const td_op *op, td_dtype dtype) {
   if (dtype != td_working_dtype(dtype)) return false;
+  if (td_is_complex(dtype))
+    return TD_EACH_COMPLEX_ARITHMETIC(IS_ROW) TD_EACH_COMPLEX_FUNCTION(IS_ROW) false;
   if (op->form == TD_FORM_MATH) return td_is_float(dtype);
   return op->form == TD_FORM_EXPRESSION && op->source[td_dtype_kind(dtype)];
 }
 
 /* libdevice reduces a huge angle in an array, which is local memory. */
-static bool takes_angle(td_op_id op) {
+static bool takes_angle(td_op_id op, td_dtype dtype) {
+  if (td_is_complex(dtype) && td_ops[op].form == TD_FORM_MATH) return true;
   return op == TD_OP_sin || op == TD_OP_cos || op == TD_OP_tan;
 }
 
@@ -125,7 +131,7 @@ static void compile_rows(bool of_angles, bool *applied) {
       uint8_t value = sample_load(&made, &layout, dtype),
               other = sample_load(&made, &layout, dtype);
       for (; op < TD_OP_COUNT; op++) {
-        if (!computes_in(&td_ops[op], dtype) || takes_angle(op) != of_angles) continue;
+        if (!computes_in(&td_ops[op], dtype) || takes_angle(op, dtype) != of_angles) continue;
         if (made.builder.group.instr_count + 2 * TD_DTYPE_COUNT >= TD_GROUP_MAX_INSTRS) break;
         value = sample_apply(&made, op, value, other);
         applied[op] = true;
@@ -158,10 +164,13 @@ static void every_reduction_compiles_in_every_kind(void **state) {
       [TD_KIND_SIGNED] = {TD_I8, TD_I16, TD_I32, TD_I64},
       [TD_KIND_UNSIGNED] = {TD_U8, TD_U16, TD_U32, TD_U64},
       [TD_KIND_FLOAT] = {TD_F32, TD_F64, TD_F32, TD_F64},
+      [TD_KIND_COMPLEX] = {TD_C64, TD_C128, TD_C64, TD_C128},
   };
   batch all = {0};
   for (td_op_id op = 0; op < TD_OP_COUNT; op++) {
     for (td_kind kind = 0; td_ops[op].form == TD_FORM_REDUCE && kind < TD_KIND_COUNT; kind++) {
+      int by = td_ops[op].combine->id;
+      if (kind == TD_KIND_COMPLEX && by != TD_OP_add && by != TD_OP_mul) continue;
       sample_reduction(&made, &layout, op, dtypes[kind][op % 4], dtypes[kind][op % 4]);
       add(&all, TD_CUDA_THRESHOLDS);
     }
@@ -204,8 +213,9 @@ static void every_routine_compiles(void **state) {
     bool needs_floats =
         kind == TD_ROUTINE_CONV || (kind >= TD_ROUTINE_SOFTMAX && kind <= TD_ROUTINE_ATTENTION);
     for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++) {
-      if (in_every_dtype ? needs_floats && !td_is_float(dtype)
-                         : dtype != TD_F16 + i % 3 || i % 2 || i > 14)
+      if (td_is_complex(dtype) ? kind != TD_ROUTINE_SCATTER && kind != TD_ROUTINE_SCAN
+          : in_every_dtype     ? needs_floats && !td_is_float(dtype)
+                               : dtype != TD_F16 + i % 3 || i % 2 || i > 14)
         continue;
       td_array array = {true, .type = {dtype, {5, {0}}}};
       memcpy(array.type.shape.extents, shapes[i].extents, sizeof shapes[i].extents);

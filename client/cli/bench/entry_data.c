@@ -30,7 +30,7 @@ static taste find_taste(const td_graph *graph) {
 
 static double draw(const td_tensor_spec *spec, const taste *wanted, unsigned short state[3]) {
   double share = erand48(state);
-  bool is_float = td_is_float(spec->dtype);
+  bool is_float = td_is_floating(spec->dtype);
   if (spec->has_range && is_float)
     return fmin(fmax(spec->low * (1 - share) + spec->high * share, spec->low), spec->high);
   if (spec->has_range)
@@ -50,12 +50,13 @@ static void begin(uint64_t seed, unsigned short out_state[3]) {
 
 static td_status fill(const td_type *type, const td_tensor_spec *spec, const taste *wanted,
                       unsigned short state[3], void **out_data, td_error *err) {
-  size_t size = td_dtype_size(type->dtype), bytes = td_type_bytes(type);
+  td_dtype part = td_part_dtype(type->dtype);
+  size_t size = td_dtype_size(part), bytes = td_type_bytes(type);
   char *data = *out_data = malloc(bytes + 1);
   if (!data) return td_out_of_memory(err, bytes);
   for (size_t offset = 0; offset < bytes; offset += size) {
     td_scalar value = td_scalar_float(draw(spec, wanted, state));
-    memcpy(data + offset, td_scalar_cast(value, type->dtype).bytes, size);
+    memcpy(data + offset, td_scalar_cast(value, part).bytes, size);
   }
   return TD_OK;
 }

@@ -39,7 +39,7 @@ static td_status reserve(builder *b, size_t inputs, size_t nodes) {
 td_status td_check_range(const td_tensor_spec *spec, td_error *err) {
   if (!spec->has_range) return TD_OK;
   const char *dtype = td_dtype_name(spec->dtype);
-  bool is_float = td_is_float(spec->dtype);
+  bool is_float = td_is_floating(spec->dtype);
   if (!is_float && ceil(spec->low) > floor(spec->high))
     return td_fail(err, TD_INVALID_ARGUMENT, "the range has no whole number for %s", dtype);
   double ends[] = {spec->low, spec->high};

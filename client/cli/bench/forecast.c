@@ -34,7 +34,7 @@ static size_t count_of(const td_type *type) { return (size_t)td_shape_count(&typ
 
 static double number_at(td_dtype dtype, const void *elements, size_t index) {
   td_scalar x = td_scalar_read(dtype, (const char *)elements + index * td_dtype_size(dtype));
-  return x.kind == TD_KIND_FLOAT ? x.f : x.kind == TD_KIND_UNSIGNED ? (double)x.u : (double)x.i;
+  return td_is_floating(dtype) ? x.f : x.kind == TD_KIND_UNSIGNED ? (double)x.u : (double)x.i;
 }
 
 static void set_number(td_dtype dtype, void *elements, size_t index, double x) {
@@ -259,10 +259,18 @@ static bool has_doubtful_input(const step *s) {
   return false;
 }
 
+static bool meets_complex(const step *s) {
+  bool found = td_is_complex(s->expected.signature.result.dtype);
+  for (size_t i = 0; i < s->call.input_count; i++)
+    found |= !s->operands[i].weak && td_is_complex(s->operands[i].type.dtype);
+  return found;
+}
+
 /* The caller frees out_ranges whether or not this succeeds. */
 static td_status bound(step *s, bool is_last, td_range **out_ranges) {
   bool doubtful = has_doubtful_input(s);
-  if (!doubtful && (is_last || (s->expected.ulps == 0 && !s->expected.ranges))) return TD_OK;
+  bool is_fixed = s->expected.ulps == 0 && !s->expected.ranges && !s->expected.slack;
+  if (!doubtful && (is_last || is_fixed)) return TD_OK;
   if (s->expected.op->extent_bound)
     return td_fail(s->err, TD_INVALID_ARGUMENT,
                    "%s reads a value that a device may round in its own way, so the shape of its "
@@ -270,6 +278,10 @@ static td_status bound(step *s, bool is_last, td_range **out_ranges) {
                    s->expected.op->name);
   td_range *ranges = *out_ranges = calloc(s->count + 1, sizeof *ranges);
   if (!ranges) return td_out_of_memory(s->err, s->count * sizeof *ranges);
+  if (meets_complex(s)) { /* Ranges lie along one line. */
+    set_all(ranges, s->count, anything);
+    return TD_OK;
+  }
   set_all(ranges, s->count, nothing);
   include(ranges, s->count, &s->expected);
   return doubtful ? bound_by_corners(s, ranges) : TD_OK;
@@ -354,7 +366,7 @@ td_status td_forecast_check(const td_forecast *forecast, const void *elements, t
     td_range range = forecast->ranges[i];
     double x = number_at(type->dtype, elements, i);
     /* Large integers that differ may be one double. */
-    bool has_room = td_is_float(type->dtype) || range.low < range.high;
+    bool has_room = td_is_floating(type->dtype) || range.low < range.high;
     if (isnan(x) ? range.may_be_nan : has_room && x >= range.low && x <= range.high) continue;
     return td_fail(err, TD_INTERNAL,
                    "element %zu is %s, and the reference gives %s (from %.17g to %.17g will do)", i,

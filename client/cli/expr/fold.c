@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/cli/expr/parser.h"
+#include "kernels/ops/complex_functions.h"
 
 __extension__ typedef __int128 wide;
 
@@ -56,8 +57,39 @@ static double float_result(const char *symbol, double a, double b) {
   return quotient != 0 ? whole + (quotient - whole > 0.5) : copysign(0, a / b);
 }
 
+static td_c128 as_complex(td_scalar x) {
+  return td_make_c128(x.kind == TD_KIND_COMPLEX ? x.f : (double)exactly(x), x.imag);
+}
+
+static td_status fold_complex(const char *symbol, td_scalar a, td_scalar b, td_scalar *out_number,
+                              td_error *err) {
+  td_c128 x = as_complex(a), y = as_complex(b), z;
+  if (is(symbol, "==") || is(symbol, "!=")) {
+    *out_number = td_scalar_bool((x.re == y.re && x.im == y.im) == is(symbol, "=="));
+    return TD_OK;
+  }
+  if (is(symbol, "/") && y.re == 0 && y.im == 0)
+    return td_fail(err, TD_INVALID_ARGUMENT, "division by zero");
+  if (is(symbol, "+"))
+    z = td_add_c128(x, y);
+  else if (is(symbol, "-"))
+    z = td_sub_c128(x, y);
+  else if (is(symbol, "*")) /* A sign in front comes as a real factor, and turns zeros too. */
+    z = a.kind == TD_KIND_COMPLEX ? td_mul_c128(x, y) : td_scaled(y, x.re);
+  else if (is(symbol, "/"))
+    z = td_div_c128(x, y);
+  else if (is(symbol, "**"))
+    z = td_pow_c128(x, y);
+  else
+    return td_fail(err, TD_INVALID_ARGUMENT, "complex numbers have no %s", symbol);
+  *out_number = td_scalar_complex(z.re, z.im);
+  return TD_OK;
+}
+
 td_status td_fold(const char *symbol, td_scalar a, td_scalar b, td_scalar *out_number,
                   td_error *err) {
+  if (a.kind == TD_KIND_COMPLEX || b.kind == TD_KIND_COMPLEX)
+    return fold_complex(symbol, a, b, out_number, err);
   if (strchr("<>=!", *symbol)) {
     *out_number = td_scalar_bool(compare(symbol, exactly(a), exactly(b)));
     return TD_OK;

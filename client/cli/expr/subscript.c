@@ -23,7 +23,7 @@ static td_status parse_bound(td_parser *p, bound *out) {
   td_piece piece;
   TD_TRY(td_parse_piece(p, &piece));
   td_kind kind = piece.number.kind;
-  if (!piece.is_number || kind == TD_KIND_FLOAT || kind == TD_KIND_BOOL)
+  if (!piece.is_number || (kind != TD_KIND_SIGNED && kind != TD_KIND_UNSIGNED))
     return td_syntax_error(p, piece.place, "a subscript holds only integers, slices and '...'");
   *out = (bound){true, kind == TD_KIND_UNSIGNED ? INT64_MAX : piece.number.i, piece.place};
   return TD_OK;

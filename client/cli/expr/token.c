@@ -78,6 +78,11 @@ static td_status read_number(td_parser *p, const char *start) {
   while (isalnum((unsigned char)*word_end) || *word_end == '_') word_end++;
   p->token.kind = TD_TOKEN_NUMBER;
   p->token.place.end = (size_t)(word_end - p->text);
+  if (base == 10 && word_end == end + 1 && tolower((unsigned char)*end) == 'j') {
+    TD_TRY(read_float(p, start, end));
+    p->token.number = td_scalar_complex(0, p->token.number.f);
+    return TD_OK;
+  }
   if (end == digits || end != word_end)
     return td_syntax_error(p, p->token.place, "%s is not a number",
                            td_quote_bytes(start, (size_t)(word_end - start)).text);

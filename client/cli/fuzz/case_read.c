@@ -90,7 +90,8 @@ static td_status read_contract(json_t *json, td_arena *arena, void *out_item, td
 static td_status read_values(const json_t *json, td_arena *arena, td_operand *tensor,
                              td_error *err) {
   const td_type *type = &tensor->type;
-  size_t count = (size_t)td_shape_count(&type->shape), size = td_dtype_size(type->dtype);
+  td_dtype part = td_part_dtype(type->dtype);
+  size_t size = td_dtype_size(part), count = td_type_bytes(type) / size;
   if (!json_is_array(json)) TRY_AT(td_refuse_json(json, "a flat list", err), "values");
   if (json_array_size(json) != count)
     return td_fail(err, TD_INVALID_ARGUMENT, "values: has %zu items, and shape %s needs %zu",
@@ -99,17 +100,27 @@ static td_status read_values(const json_t *json, td_arena *arena, td_operand *te
   if (!elements) return td_out_of_memory(err, count * size);
   for (size_t i = 0; i < count; i++) {
     td_element element;
-    TRY_AT(td_read_element(json_array_get(json, i), type->dtype, &element, err), "values[%zu]", i);
+    TRY_AT(td_read_element(json_array_get(json, i), part, &element, err), "values[%zu]", i);
     memcpy(elements + i * size, element.bytes, size);
   }
   tensor->constant = elements;
   return TD_OK;
 }
 
+static td_status read_weak(const json_t *json, td_scalar *out_number, td_error *err) {
+  if (json_array_size(json) != 2) return td_read_number(json, out_number, err);
+  td_element parts[2];
+  for (size_t i = 0; i < 2; i++)
+    TD_TRY(td_read_element(json_array_get(json, i), TD_F64, &parts[i], err));
+  *out_number =
+      td_scalar_complex(td_scalar_read(TD_F64, &parts[0]).f, td_scalar_read(TD_F64, &parts[1]).f);
+  return TD_OK;
+}
+
 static td_status read_input(json_t *json, td_arena *arena, void *out_item, td_error *err) {
   td_operand *operand = &((td_program_input *)out_item)->operand;
   operand->weak = !json_is_object(json);
-  if (operand->weak) return td_read_number(json, &operand->scalar, err);
+  if (operand->weak) return read_weak(json, &operand->scalar, err);
   const char *name;
   td_dtype dtype;
   const int64_t *extents = NULL;

@@ -24,6 +24,7 @@ static void write_input(FILE *out, const td_operand *input) {
   td_dtype dtype = input->type.dtype;
   fprintf(out, "{\"dtype\": \"%s\", \"shape\": %s, \"values\": [", td_dtype_name(dtype),
           td_format_shape(&input->type.shape).text);
+  dtype = td_part_dtype(dtype);
   size_t size = td_dtype_size(dtype), bytes = td_type_bytes(&input->type);
   for (size_t at = 0; at < bytes; at += size) {
     if (at) fputs(at / size % 8 ? ", " : ",\n      ", out);

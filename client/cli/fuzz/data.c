@@ -102,6 +102,8 @@ static style draw_style(td_dice *dice) {
 
 void td_draw_elements(td_dice *dice, td_dtype dtype, td_domain domain, void *elements,
                       int64_t count) {
+  count *= (int64_t)td_part_count(dtype);
+  dtype = td_part_dtype(dtype);
   size_t size = td_dtype_size(dtype);
   style how = draw_style(dice);
   bool constant = td_chance(dice, dtype == TD_BOOL ? 30 : 5);
@@ -119,6 +121,11 @@ void td_draw_elements(td_dice *dice, td_dtype dtype, td_domain domain, void *ele
 }
 
 td_scalar td_draw_number(td_dice *dice, td_kind kind, td_dtype promoted, td_domain domain) {
+  if (kind == TD_KIND_COMPLEX) {
+    double real = td_draw_number(dice, TD_KIND_FLOAT, td_part_dtype(promoted), domain).f;
+    return td_scalar_complex(
+        real, td_draw_number(dice, TD_KIND_FLOAT, td_part_dtype(promoted), domain).f);
+  }
   td_dtype dtype = promoted;
   if (kind == TD_KIND_BOOL)
     dtype = TD_BOOL;

@@ -152,9 +152,10 @@ static const char *pick_spelling(td_dice *dice, const td_op *op) {
 
 static td_leaf draw_operand(td_dice *dice, int sort, td_dtype promoted, td_domain domain) {
   if (sort < TD_DTYPE_COUNT) return (td_leaf){.operand.type.dtype = sort, .domain = domain};
-  td_kind kind = sort == TD_WEAK_BOOL    ? TD_KIND_BOOL
-                 : sort == TD_WEAK_FLOAT ? TD_KIND_FLOAT
-                                         : TD_KIND_SIGNED;
+  td_kind kind = sort == TD_WEAK_BOOL      ? TD_KIND_BOOL
+                 : sort == TD_WEAK_FLOAT   ? TD_KIND_FLOAT
+                 : sort == TD_WEAK_COMPLEX ? TD_KIND_COMPLEX
+                                           : TD_KIND_SIGNED;
   td_scalar number = td_draw_number(dice, kind, promoted, domain);
   return (td_leaf){.operand = {.weak = true, .scalar = number}};
 }

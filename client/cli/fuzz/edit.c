@@ -185,8 +185,9 @@ void td_edit_renumber_axes(td_edit *edit, int lost, int rank) {
 
 /* So that filling comes to an end, 1 never replaces 0. */
 static bool is_simpler(int value, td_scalar old) {
+  if (old.imag != 0) return true;
   if (old.u == 0) return false;
-  return value == 0 || (old.kind == TD_KIND_FLOAT ? old.f != 1 : old.i != 1);
+  return value == 0 || (old.kind >= TD_KIND_FLOAT ? old.f != 1 : old.i != 1);
 }
 
 void td_edit_fill(td_edit *edit, size_t input, int64_t first, int64_t count, int value) {
@@ -195,7 +196,8 @@ void td_edit_fill(td_edit *edit, size_t input, int64_t first, int64_t count, int
   if (operand->weak) {
     td_scalar *x = &operand->scalar;
     if (!is_simpler(value, *x)) return;
-    *x = x->kind == TD_KIND_FLOAT ? td_scalar_float(value) : (td_scalar){x->kind, .i = value};
+    *x = x->kind >= TD_KIND_FLOAT ? (td_scalar){x->kind, .f = value}
+                                  : (td_scalar){x->kind, .i = value};
     edit->changed = true;
     return;
   }

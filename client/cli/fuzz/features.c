@@ -13,7 +13,7 @@ const char *td_feature_name(td_feature feature) {
 }
 
 static uint32_t of_elements(const td_operand *tensor) {
-  td_dtype dtype = tensor->type.dtype;
+  td_dtype dtype = td_part_dtype(tensor->type.dtype);
   size_t size = td_dtype_size(dtype), bytes = dtype == TD_BOOL ? 0 : td_type_bytes(&tensor->type);
   uint64_t top = (uint64_t)1 << (8 * size - 1),
            normal = (uint64_t)1 << (td_dtypes[dtype].digits - 1);

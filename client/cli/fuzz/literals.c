@@ -51,6 +51,12 @@ td_scalar_text td_spell_element(td_dtype dtype, const void *element) {
 }
 
 td_scalar_text td_spell_number(td_scalar number) {
+  if (number.kind == TD_KIND_COMPLEX) {
+    td_scalar_text pair;
+    snprintf(pair.text, sizeof pair.text, "[%.25s, %.25s]",
+             td_spell_element(TD_F64, &number.f).text, td_spell_element(TD_F64, &number.imag).text);
+    return pair;
+  }
   if (number.kind == TD_KIND_FLOAT) return td_spell_element(TD_F64, &number.f);
   td_scalar_text out = td_format_scalar(number);
   if (number.kind == TD_KIND_UNSIGNED)

@@ -1,6 +1,7 @@
 /* A second opinion, written from docs/semantics.md. ref shares the registry's rules and rows with
  * the daemon, so a fault in those shows in both. This shares only the reading of elements. It
- * passes an op or a type rule that it does not know. Any thread may call. */
+ * passes an op or a type rule that it does not know, and the values of complex numbers. Any thread
+ * may call. */
 #ifndef TD_CLI_FUZZ_MODEL_H
 #define TD_CLI_FUZZ_MODEL_H
 

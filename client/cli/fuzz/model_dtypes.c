@@ -18,6 +18,8 @@ static const td_dtype integers[TD_U64 + 1][TD_U64 + 1] = {
 };
 /* clang-format on */
 
+static td_dtype as_complex(td_dtype a_float) { return a_float == TD_F64 ? TD_C128 : TD_C64; }
+
 static td_dtype join(td_dtype a, td_dtype b) {
   if (a == NONE) return td_is_float(b) ? b : NONE; /* A float wins, wherever it comes. */
   if (!td_is_float(a)) return td_is_float(b) ? b : integers[a][b];
@@ -42,14 +44,16 @@ const td_attr *td_model_attr(const td_ref_call *call, const char *name) {
 
 static td_dtype promoted(const td_op *op, const td_ref_call *call) {
   td_dtype dtype = TD_BOOL;
-  bool typed = false, weak[TD_KIND_COUNT] = {false};
+  bool typed = false, has_complex = false, weak[TD_KIND_COUNT] = {false};
   for (size_t i = has_rule(op, "select"); i < call->input_count; i++) {
     const td_operand *input = &call->inputs[i];
     if (td_op_input(op, i)->fixes_shape || td_op_input(op, i)->role != TD_ROLE_DATA) continue;
+    has_complex |=
+        input->weak ? input->scalar.kind == TD_KIND_COMPLEX : td_is_complex(input->type.dtype);
     if (input->weak)
       weak[input->scalar.kind] = true;
     else
-      dtype = join(dtype, input->type.dtype), typed = true;
+      dtype = join(dtype, td_part_dtype(input->type.dtype)), typed = true;
   }
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++) {
     if (spec->type != TD_ATTR_NUMBER) continue;
@@ -58,6 +62,7 @@ static td_dtype promoted(const td_op *op, const td_ref_call *call) {
   }
   if (dtype == NONE) return NONE;
   if (!typed) dtype = weak[TD_KIND_UNSIGNED] && has_rule(op, "cast") ? TD_U64 : TD_I64;
+  if (has_complex || has_rule(op, "complex")) return as_complex(as_float(dtype));
   if (weak[TD_KIND_FLOAT] || has_rule(op, "float") || has_rule(op, "attention"))
     return as_float(dtype);
   return dtype == TD_BOOL && (weak[TD_KIND_SIGNED] || weak[TD_KIND_UNSIGNED]) ? TD_I64 : dtype;
@@ -72,9 +77,9 @@ static td_dtype named_or(const td_ref_call *call, td_dtype otherwise) {
 }
 
 td_dtype td_model_operand_dtype(const td_op *op, const td_ref_call *call) {
-  static const char *const plain[] = {"promote", "arithmetic", "float",    "select",
-                                      "compare", "cast",       "index",    "bitwise",
-                                      "integer", "indexed",    "attention"};
+  static const char *const plain[] = {"promote",   "arithmetic", "float",   "select",  "compare",
+                                      "cast",      "index",      "bitwise", "integer", "indexed",
+                                      "attention", "part",       "complex"};
   if (has_rule(op, "truth")) return TD_BOOL;
   td_dtype dtype = promoted(op, call);
   if (dtype == NONE) return NONE;
@@ -82,7 +87,7 @@ td_dtype td_model_operand_dtype(const td_op *op, const td_ref_call *call) {
     if (has_rule(op, plain[i])) return dtype;
   if (has_rule(op, "average")) return named_or(call, dtype == TD_BOOL ? TD_F32 : dtype);
   if (!has_rule(op, "accumulate")) return NONE;
-  if (td_is_float(dtype)) return named_or(call, dtype);
+  if (td_is_floating(dtype)) return named_or(call, dtype);
   return named_or(call, td_dtype_kind(dtype) == TD_KIND_UNSIGNED ? TD_U64 : TD_I64);
 }
 
@@ -94,6 +99,7 @@ td_status td_model_check_dtype(const td_op *op, const td_ref_call *call, td_dtyp
   td_dtype want = td_model_operand_dtype(op, call);
   if (want == NONE) return TD_OK;
   if (has_rule(op, "compare")) want = TD_BOOL;
+  if (has_rule(op, "part")) want = td_part_dtype(want);
   if (has_rule(op, "index")) want = TD_I64;
   if (has_rule(op, "cast") || has_rule(op, "truth")) want = named_or(call, want);
   if (got == want) return TD_OK;

@@ -30,6 +30,7 @@ static number wrapped(__int128 x, td_dtype dtype) {
 
 static number converted(td_scalar scalar, td_dtype dtype) {
   number x = number_of(scalar);
+  if (dtype == TD_BOOL && scalar.kind == TD_KIND_COMPLEX) return scalar.f != 0 || scalar.imag != 0;
   if (dtype == TD_BOOL) return x != 0;
   if (td_is_float(dtype)) return rounded(x, dtype);
   if (scalar.kind != TD_KIND_FLOAT) return wrapped(scalar.u, dtype);
@@ -77,6 +78,9 @@ static bool apply_to_any(int id, number a, number b, number c, number *out) {
     case TD_OP_where: return *out = a != 0 ? b : c, true;
     case TD_OP_clip: return *out = extreme(extreme(a, b, true), c, false), true;
     case TD_OP_sign: return *out = isnan(a) ? a : (a > 0) - (a < 0), true;
+    case TD_OP_real:
+    case TD_OP_conj: return *out = a, true;
+    case TD_OP_imag: return *out = 0, true;
     case TD_OP_floor: return *out = floorl(a), true;
     case TD_OP_ceil: return *out = ceill(a), true;
     case TD_OP_trunc: return *out = truncl(a), true;
@@ -268,7 +272,7 @@ td_status td_model_check_values(const td_expectation *expected, const td_ref_cal
   const td_op *op = expected->op;
   if (op->kind == TD_OP_VIEW) return td_model_check_view(op, call, got, err);
   model m = {expected, call, td_model_operand_dtype(op, call), got->type.dtype};
-  if (m.operands == TD_DTYPE_COUNT ||
+  if (m.operands == TD_DTYPE_COUNT || td_is_complex(m.operands) || td_is_complex(m.result) ||
       (op->kind != TD_OP_ELEMENTWISE && op->kind != TD_OP_REDUCTION))
     return TD_OK;
   int64_t count = td_shape_count(&got->type.shape);

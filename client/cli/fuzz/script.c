@@ -21,7 +21,15 @@ static void write_literal(FILE *out, td_scalar number, td_scalar_text json) {
 }
 
 static void write_number(FILE *out, td_scalar number) {
-  write_literal(out, number, td_spell_number(number));
+  if (number.kind != TD_KIND_COMPLEX) {
+    write_literal(out, number, td_spell_number(number));
+    return;
+  }
+  fputs("complex(", out);
+  write_number(out, td_scalar_float(number.f));
+  fputs(", ", out);
+  write_number(out, td_scalar_float(number.imag));
+  fputc(')', out);
 }
 
 static void write_input(FILE *out, const td_operand *input) {
@@ -32,7 +40,8 @@ static void write_input(FILE *out, const td_operand *input) {
   td_dtype dtype = input->type.dtype;
   fprintf(out, "tensor(\"%s\", %s, [", td_dtype_name(dtype),
           td_format_shape(&input->type.shape).text);
-  size_t size = td_dtype_size(dtype), count = (size_t)td_shape_count(&input->type.shape);
+  dtype = td_part_dtype(dtype);
+  size_t size = td_dtype_size(dtype), count = td_type_bytes(&input->type) / size;
   for (size_t i = 0; i < count; i++) {
     const char *element = (const char *)input->constant + i * size;
     if (count > VALUES_PER_LINE && i % VALUES_PER_LINE == 0)

@@ -25,6 +25,7 @@ DTYPES: dict[str, Dtype] = {
     "bool": np.dtype(bool),
     **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
     **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
+    **{f"c{8 * size}": np.dtype(f"c{size}") for size in (8, 16)},
     "bf16": np.dtype(ml_dtypes.bfloat16),
 }
 BOOL, I64, U64, F32, F64 = (DTYPES[name] for name in ("bool", "i64", "u64", "f32", "f64"))
@@ -74,6 +75,8 @@ class Expected(NamedTuple):
 
 def tensor(dtype: str, shape: list[int], values: list[Any]) -> Array:
     kind = DTYPES[dtype]
+    if kind.kind == "c":  # The values are real and imaginary in turn.
+        return np.array(values, finfo(kind).dtype).view(kind).reshape(shape)
     return cast(np.array(values, F64 if is_float(kind) else kind), kind).reshape(shape)
 
 
@@ -89,7 +92,14 @@ def working(dtype: Dtype) -> Dtype:
 
 
 def widen(x: Array) -> Array:
-    return x.astype(working(x.dtype)).astype(WIDE)
+    return x.astype(working(x.dtype)).astype(np.clongdouble if x.dtype.kind == "c" else WIDE)
+
+
+def pair(real: Any, imag: Any) -> Array:
+    """Unlike real + 1j * imag, it keeps infinities and the signs of zeros."""
+    z = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, np.complex64))
+    z.real, z.imag = real, imag
+    return z
 
 
 def spacing(x: Array, dtype: Dtype) -> Any:
@@ -101,6 +111,8 @@ def spacing(x: Array, dtype: Dtype) -> Any:
 
 def cast(x: Value, dtype: Dtype) -> Array:
     x = np.asarray(x)
+    if dtype.kind == "c":
+        return pair(*(cast(part, finfo(dtype).dtype) for part in (x.real, x.imag)))
     if is_float(dtype):
         # Rounded by hand, since NumPy reaches f16 and bf16 by way of another rounding.
         wide = widen(x)
@@ -116,6 +128,8 @@ def cast(x: Value, dtype: Dtype) -> Array:
 def promote(values: list[Value], needs_float: bool) -> Dtype:
     typed = {each.dtype for each in values if isinstance(each, np.ndarray)}
     weak = {type(each) for each in values}
+    if any(map(np.iscomplexobj, values)):
+        return np.result_type(working(promote([x.real for x in values], True)), np.complex64)
     if floats := [each for each in typed if is_float(each)]:
         return floats[0] if len(floats) == 1 else F64 if F64 in floats else F32
     dtype = np.result_type(*typed) if typed else I64
@@ -129,6 +143,13 @@ def promote(values: list[Value], needs_float: bool) -> Dtype:
 
 def divide(a: Array, b: Array) -> Any:
     return a / b if is_float(a.dtype) else a // b + ((a % b != 0) & ((a < 0) != (b < 0)))
+
+
+def multiply(a: Array, b: Array) -> Any:
+    if a.dtype.kind != "c":
+        return np.multiply(a, b)
+    # NumPy may fuse one of the products into the sum.
+    return pair(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
 def larger(a: Array, b: Array) -> Any:
@@ -162,8 +183,10 @@ ERF = np.vectorize(lambda x: math.erf(float(x)), otypes=[WIDE])
 # An op that is not here is looked for in NumPy, under its own name.
 FORMULAS: dict[str, Callable[..., Any]] = {
     "sub": np.subtract,
-    "mul": np.multiply,
-    "scale": np.multiply,
+    "mul": multiply,
+    "scale": multiply,
+    "square": lambda x: multiply(x, x),
+    "complex": pair,
     "div": divide,
     "true_div": np.divide,
     "floor_div": np.floor_divide,
@@ -186,6 +209,23 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
+def of_complex(name: str, formula: Callable[..., Any], operands: list[Array]) -> Expected:
+    """An op with a bound in ULP of the modulus. Its special cases are not checked here."""
+    z, *rest = map(widen, operands)
+    ideal, ulps, dtype = np.asarray(formula(z, *rest)), 9, operands[0].dtype
+    if name == "log1p":  # NumPy adds the 1 first.
+        near = pair(np.log1p(z.real * (2 + z.real) + z.imag**2) / 2, ideal.imag)
+        ideal = np.where(abs(z) < 0.5, near, ideal)
+    if name == "pow":
+        ulps = 9 * (1 + abs(rest[0]) * (1 + abs(np.log(z))))
+    known = (abs(ideal) < finfo(dtype).max) & np.isfinite(sum(map(abs, rest), abs(z)))
+    slack = np.where(known & (ulps * finfo(dtype).eps < 0.01), ulps * spacing(ideal, dtype), inf)
+    return Expected(cast(ideal, finfo(dtype).dtype if name == "abs" else dtype), ideal, slack)
+
+
+PART_BY_PART = ("add", "sub", "mul", "scale", "square", "negative", "round", "real", "imag", "conj")
+
+
 def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expected:
     name = row.name.removeprefix("scalar_").removesuffix("_scalar")
     formula = FORMULAS.get(name) or getattr(np, name, None)
@@ -197,7 +237,9 @@ def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expecte
         inputs = [cast(each, BOOL) for each in inputs]
     conditions = inputs[: row.type_rule == "select"]
     inputs = inputs[len(conditions) :]
-    dtype = promote(inputs, row.type_rule == "float")
+    dtype = promote(inputs, row.type_rule in ("float", "complex"))
+    if row.type_rule == "complex":
+        return Expected(pair(*(cast(each, working(dtype)) for each in inputs)))
     if row.type_rule == "compare" and len(inputs) == 2 and not is_float(dtype):
         exact = (np.asarray(each).astype(object) for each in inputs)
         return Expected(np.asarray(formula(*exact), BOOL))
@@ -207,6 +249,10 @@ def elementwise(row: Row, inputs: list[Value], attrs: dict[str, Any]) -> Expecte
     weak = dtype if narrows else working(dtype)
     typed = (cast(each, dtype if isinstance(each, np.ndarray) else weak) for each in inputs)
     operands = [each.astype(dtype if name == "nextafter" else working(dtype)) for each in typed]
+    if dtype.kind == "c":
+        if name in PART_BY_PART or row.type_rule in ("compare", "select"):
+            return Expected(np.asarray(formula(*conditions, *operands)))
+        return of_complex(name, np.power if name == "pow" else formula, operands)
     if not is_float(dtype) and np.broadcast(*operands, 0).size:
         if name in ("div", "floor_div", "remainder", "fmod") and not operands[1].all():
             raise ArithmeticError("an integer divisor is zero")
@@ -244,8 +290,12 @@ def accumulate(name: str, x: Array, over: dict[str, Any]) -> Expected:
         ideal = np.sum(wide, **over) / divisor
         slack = 4 * (np.log2(count + 1) + 1) * info.eps * magnitude / divisor
         unsafe = magnitude > info.max / 2
+    if x.dtype.kind == "c":
+        slack, unsafe = 2 * slack, unsafe | ~np.isfinite(ideal)
     # Where some order leaves the range of the dtype, any result is right.
-    slack = np.where(unsafe & (count > 1), inf, slack + spacing(ideal, x.dtype))
+    slack = np.where(
+        unsafe & ((count > 1) | (x.dtype.kind == "c")), inf, slack + spacing(ideal, x.dtype)
+    )
     return Expected(cast(ideal, x.dtype), ideal, slack)
 
 
@@ -469,7 +519,7 @@ def scan(multiplies: bool, inputs: list[Array], attrs: Attrs) -> Any:
     x = inputs[0]
     if not is_float(x.dtype):
         return run(x), 0, 0
-    error = x.shape[attrs.get("axis", 0)] * run(abs(x))
+    error = x.shape[attrs.get("axis", 0)] * run(abs(x)) * (1 + (x.dtype.kind == "c"))
     if multiplies:  # A partial product may leave the range of f32.
         factors = np.where(np.isfinite(x) & (x != 0), abs(x), 1)
         error = np.where(run(np.maximum(factors, 1 / factors)) > 1e37, inf, error)
@@ -585,9 +635,9 @@ def bounded(name: str, dtype: Dtype, operands: list[Array], attrs: Attrs) -> Exp
     narrow = float(finfo(dtype).eps) * stored if dtype.itemsize == 2 else 0
     slack = error * info.eps + 2 * narrow + spacing(ideal, dtype) + 2**20 * info.tiny
     numbers = [attrs[each] for each in ("eps", "scale") if each in attrs]
-    values = abs(np.concatenate([np.ravel(each).astype(WIDE) for each in (*wide, *numbers)]))
+    values = np.concatenate([abs(widen(np.ravel(each))) for each in (*wide, *numbers)])
     # Any result is right where a step may overflow, or a special value may be skipped.
-    skips = name in ("conv", "attention", "layer_norm", "rms_norm")
+    skips = name in ("conv", "attention", "layer_norm", "rms_norm") or dtype.kind == "c"
     wild = (values > info.max**0.25) & np.isfinite(values) | ~np.isfinite(values) & skips
     unknown = (
         wild.any() | (stored > float(finfo(dtype).max)) | (error * info.eps > abs(ideal) + 1e30)
@@ -699,6 +749,10 @@ def agrees(label: str, got: Array, other: str, expected: Expected) -> bool:
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         print(f"{label}: DIFFERS: tensord gives {describe(got)}, and {other} {describe(want)}")
         return False
+    if got.dtype.kind == "c":  # The parts are compared along one more axis.
+        got, want = (np.stack([z.real, z.imag], -1) for z in (got, want))
+        if (z := expected.ideal) is not None:
+            expected = Expected(want, np.stack([z.real, z.imag], -1), expected.slack[..., None])
     right = got == want
     if is_float(got.dtype):
         a, b = widen(got), widen(want)

@@ -19,6 +19,7 @@ static tensord_value add_input(tensord_request *request, const td_operand *input
   if (x.kind == TD_KIND_BOOL) return tensord_request_add_bool(request, x.i != 0);
   if (x.kind == TD_KIND_SIGNED) return tensord_request_add_int(request, x.i);
   if (x.kind == TD_KIND_UNSIGNED) return tensord_request_add_uint(request, x.u);
+  if (x.kind == TD_KIND_COMPLEX) return tensord_request_add_complex(request, x.f, x.imag);
   return tensord_request_add_float(request, x.f);
 }
 

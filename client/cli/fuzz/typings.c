@@ -19,6 +19,7 @@ static td_operand example_operand(const td_op *op, int input, int sort) {
     case TD_WEAK_BOOL: return (td_operand){.weak = true, .scalar = td_scalar_bool(true)};
     case TD_WEAK_INTEGER: return (td_operand){.weak = true, .scalar = td_scalar_int(whole)};
     case TD_WEAK_FLOAT: return (td_operand){.weak = true, .scalar = td_scalar_float(0.5)};
+    case TD_WEAK_COMPLEX: return (td_operand){.weak = true, .scalar = td_scalar_complex(0.5, 1)};
     default: return (td_operand){.type = {(td_dtype)sort, shape}};
   }
 }

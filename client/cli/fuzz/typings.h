@@ -7,7 +7,13 @@
 #include "kernels/ops/resolve.h"
 
 /* An operand is a tensor of a td_dtype, or one of these. */
-enum { TD_WEAK_BOOL = TD_DTYPE_COUNT, TD_WEAK_INTEGER, TD_WEAK_FLOAT, TD_OPERAND_SORTS };
+enum {
+  TD_WEAK_BOOL = TD_DTYPE_COUNT,
+  TD_WEAK_INTEGER,
+  TD_WEAK_FLOAT,
+  TD_WEAK_COMPLEX,
+  TD_OPERAND_SORTS
+};
 
 typedef struct {
   uint8_t operands[TD_MAX_OP_INPUTS];

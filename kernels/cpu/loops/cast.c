@@ -36,8 +36,34 @@ TD_INLINE size_t cast_in_hardware(td_dtype to, void *out, td_dtype from, const v
   return i;
 }
 
-TD_INLINE void cast_from(td_dtype to, void *restrict out, td_dtype from, size_t size,
-                         const char *restrict in, size_t count) {
+/* The casts of complex numbers that plans have. The parts are moved one by one, since the compiler
+ * vectorises no copy of a struct. */
+#define DEFINE_COMPLEX_CASTS(s, F)                                                                \
+  TD_INLINE void cast_to_##s(td_##s *restrict out, td_dtype part, td_dtype from, size_t size,     \
+                             const char *restrict in, size_t count) {                             \
+    bool pairs = from == TD_C64 || from == TD_C128;                                               \
+    for (size_t i = 0; i < count; i++) {                                                          \
+      F re, im = 0;                                                                               \
+      td_convert_inline(part, &re, td_part_dtype(from), in + i * size);                           \
+      if (pairs) td_convert_inline(part, &im, td_part_dtype(from), in + i * size + size / 2);     \
+      out[i].re = re;                                                                             \
+      out[i].im = im;                                                                             \
+    }                                                                                             \
+  }                                                                                               \
+  TD_INLINE void cast_from_##s(td_dtype to, void *restrict out, const td_##s *restrict in,        \
+                               size_t count) {                                                    \
+    TD_ASSERT(to == TD_BOOL || td_dtype_size(to) == sizeof(F));                                   \
+    if (to == TD_BOOL)                                                                            \
+      for (size_t i = 0; i < count; i++) ((uint8_t *)out)[i] = (in[i].re != 0) | (in[i].im != 0); \
+    else                                                                                          \
+      for (size_t i = 0; i < count; i++) ((F *)out)[i] = in[i].re;                                \
+  }
+
+DEFINE_COMPLEX_CASTS(c64, float)
+DEFINE_COMPLEX_CASTS(c128, double)
+
+TD_INLINE void cast_between_reals(td_dtype to, void *restrict out, td_dtype from, size_t size,
+                                  const char *restrict in, size_t count) {
   switch (to) {
 #define TD_DTYPE(ID, name, long_name, protocol_name, kind, T, digits)                \
   case TD_##ID:                                                                      \
@@ -48,6 +74,20 @@ TD_INLINE void cast_from(td_dtype to, void *restrict out, td_dtype from, size_t 
 #undef TD_DTYPE
     default: break;
   }
+}
+
+TD_INLINE void cast_from(td_dtype to, void *restrict out, td_dtype from, size_t size,
+                         const void *restrict in, size_t count) {
+  if (to == TD_C64)
+    cast_to_c64(out, TD_F32, from, size, in, count);
+  else if (to == TD_C128)
+    cast_to_c128(out, TD_F64, from, size, in, count);
+  else if (from == TD_C64)
+    cast_from_c64(to, out, in, count);
+  else if (from == TD_C128)
+    cast_from_c128(to, out, in, count);
+  else
+    cast_between_reals(to, out, from, size, in, count);
 }
 
 #define TD_DTYPE(ID, name, long_name, protocol_name, kind, T, digits)               \

@@ -59,7 +59,8 @@ static void gather(void *out, const char *first, const td_block *block, size_t s
     case 1: gather_sized(out, first, &distinct, 1); break;
     case 2: gather_sized(out, first, &distinct, 2); break;
     case 4: gather_sized(out, first, &distinct, 4); break;
-    default: gather_sized(out, first, &distinct, 8); break;
+    case 8: gather_sized(out, first, &distinct, 8); break;
+    default: gather_sized(out, first, &distinct, 16); break;
   }
   size_t bytes = block->rows * block->columns * size;
   for (size_t done = distinct.rows * block->columns * size; done < bytes; done *= 2)

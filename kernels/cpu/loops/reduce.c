@@ -1,6 +1,7 @@
 /* The reducers, made from the rows that combine two elements. */
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/scalar.h"
+#include "kernels/ops/complex_arithmetic.h"
 
 /* Keeps memory busy while the lanes of a tile are folded, and the next tile is found. */
 TD_INLINE void prefetch_after(const void *elements, int lines) {
@@ -135,6 +136,50 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
     }                                                                                           \
   }
 
+/* A row is taken in lanes, which are then folded. The parts are moved one
+ * by one, since the compiler vectorises no copy of a struct. */
+#define DEFINE_COMPLEX_REDUCER(name, s)                                                           \
+  TD_INLINE void lanes_##name(td_##s *restrict into, const td_##s *restrict x, size_t count) {    \
+    _Pragma("GCC unroll 1") for (size_t i = 0; i < count; i++) {                                  \
+      td_##s z = td_##name(td_make_##s(into[i].re, into[i].im), td_make_##s(x[i].re, x[i].im));   \
+      into[i].re = z.re;                                                                          \
+      into[i].im = z.im;                                                                          \
+    }                                                                                             \
+  }                                                                                               \
+  static void rows_##name(td_partials out, const void *elements, size_t row_count, size_t length, \
+                          int64_t first_index) {                                                  \
+    (void)first_index;                                                                            \
+    enum { LANES = 16 };                                                                          \
+    for (size_t row = 0; row < row_count; row++) {                                                \
+      const td_##s *x = (const td_##s *)elements + row * length;                                  \
+      td_##s total = x[0], lanes[LANES];                                                          \
+      size_t i = 1;                                                                               \
+      if (length >= LANES) {                                                                      \
+        memcpy(lanes, x, sizeof lanes);                                                           \
+        for (i = LANES; i + LANES <= length; i += LANES) {                                        \
+          prefetch_after(x + i, sizeof lanes / TD_CACHE_LINE);                                    \
+          lanes_##name(lanes, x + i, LANES);                                                      \
+        }                                                                                         \
+        for (size_t half = LANES / 2; half; half /= 2) lanes_##name(lanes, lanes + half, half);   \
+        total = lanes[0];                                                                         \
+      }                                                                                           \
+      for (; i < length; i++) total = td_##name(total, x[i]);                                     \
+      ((td_##s *)out.values)[row] = total;                                                        \
+    }                                                                                             \
+  }                                                                                               \
+  static void update_##name(td_partials into, const void *x, size_t count, int64_t index) {       \
+    (void)index;                                                                                  \
+    lanes_##name((td_##s *)into.values, x, count);                                                \
+  }                                                                                               \
+  static void merge_##name(td_partials into, td_partials other, size_t count) {                   \
+    update_##name(into, other.values, count, 0);                                                  \
+  }
+
+DEFINE_COMPLEX_REDUCER(add_c64, c64)
+DEFINE_COMPLEX_REDUCER(mul_c64, c64)
+DEFINE_COMPLEX_REDUCER(add_c128, c128)
+DEFINE_COMPLEX_REDUCER(mul_c128, c128)
+
 /* X(dtype, suffix, T, U, KIND, Index) */
 #define FLOATS(X)                                  \
   X(TD_F32, _f32, float, uint32_t, FLOAT, int32_t) \
@@ -179,6 +224,8 @@ NARROW_INTEGERS(DEFINE_EXTREMES)
 TD_DEFINE_FILL(reduce) {
   FLOATS(SET_TOTALS)
   WIDE_INTEGERS(SET_TOTALS)
+  SET_TOTALS(TD_C64, _c64, )
+  SET_TOTALS(TD_C128, _c128, )
   FLOATS(SET_EXTREMES)
   WIDE_INTEGERS(SET_EXTREMES)
   NARROW_INTEGERS(SET_EXTREMES)

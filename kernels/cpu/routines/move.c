@@ -65,7 +65,8 @@ TD_INLINE void copy_element(char *out, const char *from, size_t size) {
     case 1: *out = *from; break;
     case 2: memcpy(out, from, 2); break;
     case 4: memcpy(out, from, 4); break;
-    default: memcpy(out, from, 8); break;
+    case 8: memcpy(out, from, 8); break;
+    default: memcpy(out, from, 16); break;
   }
 }
 
@@ -158,7 +159,7 @@ static void combine(const td_chunk *chunk, char *out, const char *updates, int64
   td_dtype working = dtype == TD_BOOL ? TD_U8 : td_working_dtype(dtype);
   int64_t size = (int64_t)td_dtype_size(dtype);
   for (int64_t done = 0; done < count; done += PIECE) {
-    uint64_t a[PIECE], b[PIECE], combined[PIECE];
+    td_element a[PIECE], b[PIECE], combined[PIECE];
     int64_t piece = TD_MIN(PIECE, count - done);
     loops->apply[ops[chunk->routine->indexed.combine]][working](
         combined, td_read_as(loops, working, a, dtype, out + done * size, piece),

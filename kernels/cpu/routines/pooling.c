@@ -28,7 +28,7 @@ void td_cut_pooling(const td_routine *routine, const td_loops *loops, td_cut *cu
   cut->unit_count = td_shape_count(shape) / channels * td_ceil_div(channels, cut->columns);
   cut->ns = (double)cut->unit_count * ((double)taps + 4) * (6 + 0.1 * (double)cut->columns);
   if (cut->pass_count > 1)
-    cut->workspace_bytes = td_bytes_of(cut->unit_count, cut->columns * TD_MAX_DTYPE_SIZE);
+    cut->workspace_bytes = td_bytes_of(cut->unit_count, cut->columns * sizeof(double));
 }
 
 /* How many of a window's taps along an axis lie before limit. */
@@ -80,14 +80,14 @@ void td_run_pooling(td_chunk *chunk) {
   const td_reducer *reducer = &loops->reduce[averages ? TD_OP_add : TD_OP_maximum][working];
   int64_t size = (int64_t)td_dtype_size(dtype), channels = routine->result.type.shape.extents[4];
   int64_t across = td_ceil_div(channels, cut->columns), first = chunk->pass * TAPS;
-  _Alignas(TD_CACHE_LINE) char own[CHANNELS * TD_MAX_DTYPE_SIZE], scratch[sizeof own];
+  _Alignas(TD_CACHE_LINE) char own[CHANNELS * sizeof(double)], scratch[sizeof own];
 
   int64_t pixel = chunk->first / across, channel = chunk->first % across * cut->columns;
   td_place place = td_place_of(routine, pixel);
   for (int64_t unit = chunk->first; unit < chunk->end; unit++) {
     int64_t count = TD_MIN(cut->columns, channels - channel);
     char *values =
-        cut->pass_count > 1 ? chunk->workspace + unit * cut->columns * TD_MAX_DTYPE_SIZE : own;
+        cut->pass_count > 1 ? chunk->workspace + unit * cut->columns * sizeof(double) : own;
     box inside = clip(routine, &place);
     if (!inside.taps)
       loops->gather(values, (const char *)empty_value(routine, working).bytes,

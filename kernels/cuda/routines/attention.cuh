@@ -49,7 +49,7 @@ TD_INLINE void td_attention(const td_routine_io &io, const td_attention_params &
   const int down = threadIdx.x / 16, across = threadIdx.x % 16;
   const int64_t queries = p.queries, depth = p.depth, columns = p.width - first_column;
   const int64_t query = first_query + down * Rows;
-  const T scale = td_reread<T>(+io.scalar), hidden = -td_infinity<T>();
+  const T scale = td_reread<T>(+io.scalar[0]), hidden = -td_infinity<T>();
 
   /* For each query: its sums, this thread's part of their divisor, and the largest score. */
   enum { TOTAL = Columns, LARGEST, STATE };

@@ -8,7 +8,7 @@
     typedef Stored stored;                                                      \
     typedef Wide wide;                                                          \
     typedef Sum sum;                                                            \
-    static constexpr bool is_float = (Wide)0.5 != 0;                            \
+    static constexpr bool is_float = (Wide)0.5 != 0, is_ordered = true;         \
     static constexpr int lanes = sizeof(Stored) == 1 ? 8 : 16 / sizeof(Stored); \
     TD_INLINE Wide widen(Stored x) { return td_widen_##name(x); }               \
     TD_INLINE Stored narrow(Wide x) { return td_##name##_from_##from(x); }      \

@@ -86,7 +86,8 @@ TD_INLINE void td_pad(const td_routine_io &io, const td_pad_params &p) {
       offset += at * p.space.strides[0][axis];
     }
     td_store_word(io.result, position, p.word_bytes,
-                  is_constant ? uint4{(uint32_t)io.scalar, (uint32_t)(io.scalar >> 32), 0, 0}
+                  is_constant ? uint4{(uint32_t)io.scalar[0], (uint32_t)(io.scalar[0] >> 32),
+                                      (uint32_t)io.scalar[1], (uint32_t)(io.scalar[1] >> 32)}
                               : td_load_word(io.operands[0], offset, p.word_bytes));
   }
 }
@@ -95,8 +96,11 @@ template <typename Type, typename T = typename Type::wide>
 TD_INLINE T td_combined(T a, T b, int combine) {
   typedef typename Type::sum sum;
   if (combine == TD_CUDA_ADD) return (T)((sum)a + (sum)b);
-  if (combine == TD_CUDA_MUL) return (T)((sum)a * (sum)b);
-  return combine == TD_CUDA_MAXIMUM ? td_larger(a, b) : td_smaller(a, b);
+  if constexpr (Type::is_ordered) {
+    if (combine == TD_CUDA_MAXIMUM) return td_larger(a, b);
+    if (combine == TD_CUDA_MINIMUM) return td_smaller(a, b);
+  }
+  return (T)((sum)a * (sum)b);
 }
 
 /* A thread goes in order through updates that may meet. Where that would leave few threads, several

@@ -22,7 +22,9 @@ TD_INLINE void td_scan(const td_routine_io &io, const td_scan_params &p) {
   _Pragma("unroll 4") for (uint64_t i = first; i < end; i++) {
     const uint64_t at = from + i * inner;
     const sum value = is_operand ? (sum)Type::at(io.operands[0], at) : td_reload(level + at);
-    running = p.multiplies ? running * value : running + value;
+    /* 1 times an infinite complex number would have a NaN. */
+    const bool begins = !Type::is_ordered && i == first && (!segment || p.makes_totals);
+    running = begins ? value : p.multiplies ? running * value : running + value;
     if (delivers)
       Type::put(io.result, to + (i + p.has_initial) * inner, running);
     else if (!p.makes_totals)

@@ -34,7 +34,7 @@ typedef struct {
   void *result;
   char *scratch;
   td_fault_record *fault;
-  uint64_t scalar;
+  uint64_t scalar[2];
   uint32_t first_block;
   uint32_t instr; /* What a fault is recorded as. */
 } td_routine_io;

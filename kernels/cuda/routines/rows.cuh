@@ -101,7 +101,7 @@ TD_INLINE void td_normalize(const td_routine_io &io, const td_rows_params &p) {
 
   T factor;
   if constexpr (Norm)
-    factor = 1 / TD_FLOAT(td_sqrt, found.total / (T)p.width + td_reread<T>(+io.scalar));
+    factor = 1 / TD_FLOAT(td_sqrt, found.total / (T)p.width + td_reread<T>(+io.scalar[0]));
   else
     factor = p.takes_log ? td_logarithm(found.total) : 1 / found.total;
   TD_UNROLL for (int u = 0; u < Elements / lanes; u++) {

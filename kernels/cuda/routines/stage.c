@@ -10,7 +10,7 @@ _Static_assert(sizeof(td_cuda_stage) + sizeof(td_routine_io) <= 4096, "the argum
 
 extern const char td_cuda_common_source[], td_cuda_product_source[], td_cuda_pool_source[],
     td_cuda_filter_source[], td_cuda_rows_source[], td_cuda_attention_source[],
-    td_cuda_move_source[], td_cuda_order_source[];
+    td_cuda_move_source[], td_cuda_order_source[], td_cuda_complex_source[];
 
 enum {
   TERMS_PER_NS = 4000, /* Of our own products. A guess, like those in pass.h. */
@@ -37,7 +37,7 @@ static size_t bytes_of(int64_t count, int64_t each) {
 }
 
 /* Of what kernels call the dtype's sum. */
-static int64_t sum_size(td_dtype dtype) { return td_dtype_size(dtype) == 8 ? 8 : 4; }
+static int64_t sum_size(td_dtype dtype) { return (int64_t)TD_MAX(td_dtype_size(dtype), 4); }
 
 static void set_threads(td_cuda_stage *stage, int64_t threads, double bytes_each) {
   stage->blocks = td_ceil_div(threads, TD_CUDA_THREADS);
@@ -467,6 +467,8 @@ void td_cuda_stage_at(const td_routine *routine, td_cuda_thresholds thresholds, 
 }
 
 void td_cuda_emit_stage(const td_cuda_stage *stage, const char *name, td_text *text) {
+  if (stage->argument_count >= 0 && td_is_complex(stage->dtype))
+    td_text_printf(text, "%s", td_cuda_complex_source);
   td_text_printf(text, "%s%s", td_cuda_common_source, stage->source);
   td_text_printf(text,
                  "extern \"C\" __global__ void __launch_bounds__(TD_CUDA_THREADS) %s(\n"

@@ -14,7 +14,7 @@ from ._error import Error, invalid
 
 def is_weak(value: object) -> bool:
     """Whether value is a Python number. np.float64 derives from float, and yet is typed."""
-    return isinstance(value, (int, float)) and not isinstance(value, np.generic)
+    return isinstance(value, (int, float, complex)) and not isinstance(value, np.generic)
 
 
 def text(value: object, what: str) -> str:
@@ -57,7 +57,7 @@ def integers(value: object, what: str) -> list[int]:
 
 def check_number(value: object) -> None:
     """Refuses what no Scalar holds."""
-    if not isinstance(value, (int, float)):
+    if not isinstance(value, (int, float, complex)):
         raise invalid(f"expected a number, got {type(value).__name__}")
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         # Python refuses to print a very long integer.
@@ -66,12 +66,14 @@ def check_number(value: object) -> None:
 
 
 def set_number(message: Any, value: Any) -> None:
-    """Stores a Python number in a Scalar or an Attribute, which name their fields alike."""
+    """Stores a Python number in a Scalar or an Attribute, which name real fields alike."""
     check_number(value)
     if isinstance(value, bool):
         message.bool_value = value
     elif isinstance(value, float):
         message.float_value = value
+    elif isinstance(value, complex):
+        message.complex_value.real, message.complex_value.imag = value.real, value.imag
     elif value < 2**63:
         message.int_value = value
     else:
@@ -132,6 +134,8 @@ def set_attribute(message: Any, value: object) -> None:
         return
 
     value = as_python(value)
+    if isinstance(value, complex):
+        raise invalid(f"it must be real, got {value}")
     if isinstance(value, (list, tuple, range)):
         message.list_value.SetInParent()
         for item in value:

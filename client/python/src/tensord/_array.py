@@ -49,7 +49,7 @@ _ON_BOOL = {"add": "maximum", "mul": "minimum"}
 
 
 def _is_bool(value: object) -> bool:
-    if isinstance(value, (int, float)):
+    if isinstance(value, (int, float, complex)):
         return isinstance(value, bool)
     dtype = value.dtype if isinstance(value, Array) else _arguments.as_array(value).dtype
     return dtype.kind == "b"

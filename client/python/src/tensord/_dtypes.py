@@ -14,6 +14,8 @@ _BY_NAME: dict[str, np.dtype[Any]] = {
     "bf16": np.dtype(ml_dtypes.bfloat16),
     "f32": np.dtype(np.float32),
     "f64": np.dtype(np.float64),
+    "c64": np.dtype(np.complex64),
+    "c128": np.dtype(np.complex128),
 }
 _NAMES = {dtype: name for name, dtype in _BY_NAME.items()}
 _BY_ANY_NAME = {
@@ -21,7 +23,7 @@ _BY_ANY_NAME = {
     **{dtype.name: dtype for dtype in _NAMES},
     **{f"fp{8 * dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind == "f"},
 }
-_BY_CODE = {f"{dtype.kind}{dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind in "iuf"}
+_BY_CODE = {f"{dtype.kind}{dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind in "iufc"}
 _DATATYPES = {
     name: name.replace("f", "fp") if name[0] == "f" else dtype.name.replace("bfloat", "bf")
     for name, dtype in _BY_NAME.items()
@@ -88,9 +90,16 @@ def parse_as_numpy(value: Any) -> np.dtype[Any]:
 
 def is_same_kind(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
     """Whether NumPy's "same_kind" rule allows a cast. It would not count bf16 as a float."""
+    if source.kind == "c":
+        return target.kind == "c"
     return is_float(target) or (not is_float(source) and np.can_cast(source, target, "same_kind"))
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    """NumPy does not count bf16 among its floats."""
+    """Whether it is a real or complex float. NumPy does not count bf16 among those."""
     return dtype.kind not in "biu"
+
+
+def part_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype of a complex number's parts. A real number is its own only part."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype

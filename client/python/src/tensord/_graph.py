@@ -176,7 +176,7 @@ class Absent(enum.Enum):
 
 
 State = Node | Handle | NDArray[Any]
-Operand = Value | bool | int | float | Absent
+Operand = Value | bool | int | float | complex | Absent
 
 
 _new = object.__new__

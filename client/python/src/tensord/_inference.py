@@ -83,6 +83,8 @@ def _convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """A float dtype rounds, and the others refuse what they cannot hold."""
     _dtypes.name_of(array.dtype)
     name = _dtypes.name_of(dtype)
+    if array.dtype.kind == "c":
+        raise invalid(f"the model takes {name}, which cannot hold complex numbers")
     with np.errstate(all="ignore"):
         converted = array.astype(dtype)
     if not _dtypes.is_float(dtype) and (changed := converted != array).any():

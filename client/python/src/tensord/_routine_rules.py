@@ -59,7 +59,7 @@ def _check_same(a: Shape, b: Shape, what: str, x: int, y: int) -> None:
 
 
 def _with_epilogue(use: Use, shape: Shape, width: int) -> Shape:
-    if use.attrs.get("activation", "none") != "none" and not _dtypes.is_float(use.dtype):
+    if use.attrs.get("activation", "none") != "none" and use.dtype.kind in "biuc":
         raise invalid(f"an activation needs floats, and the result is {_dtypes.name_of(use.dtype)}")
     use.check_vector("bias", width)
     use.check_broadcasts("residual", shape)
@@ -219,6 +219,11 @@ def _scattering(take: Rule) -> Rule:
     def rule(use: Use) -> Shape:
         if use.attrs.get("combine") in ("add", "mul"):
             _type_rules.not_bool(use.dtype)
+        if use.attrs.get("combine") in ("maximum", "minimum") and use.dtype.kind == "c":
+            raise invalid(
+                f"the result would be {_dtypes.name_of(use.dtype)}, and complex numbers have no"
+                " order"
+            )
         use.check_broadcasts("updates", take(use))
         return use.shapes[0]
 

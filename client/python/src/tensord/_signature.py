@@ -35,6 +35,7 @@ class Signature:
         self.name = op.name
         self._op = op
         self._attrs = {attr.name: attr for attr in op.attrs}
+        self._takes_complex = any(each.dtype == "c64" for each in op.dtypes)
         self._least_inputs = sum(not each.optional for each in op.inputs)
         self._variadic = any(each.variadic for each in op.inputs)
         self._routine = _routine_rules.RULES.get(op.shape_rule)
@@ -144,6 +145,8 @@ class Signature:
         self, operands: Sequence[Operand], attrs: Mapping[str, Any]
     ) -> tuple[np.dtype[Any], tuple[int, ...]]:
         """The result's dtype and shape."""
+        if not self._takes_complex:
+            self._refuse_complex(operands, attrs)
         if self._routine:
             return self._infer_routine(self._routine, operands, attrs)
         if self._creates:
@@ -168,6 +171,17 @@ class Signature:
         for number in integers:
             _check_bounds(number, bounds)
         return dtype, shape
+
+    def _refuse_complex(self, operands: Sequence[Operand], attrs: Mapping[str, Any]) -> None:
+        for index, each in enumerate(operands):
+            if isinstance(each, complex) or (isinstance(each, Value) and each.dtype.kind == "c"):
+                raise invalid(
+                    f"takes no complex numbers, and input {self._input(index).name} is"
+                    f" {each if isinstance(each, complex) else each.dtype_name}; take real, imag"
+                    " or abs first"
+                )
+        if "dtype" in attrs and _dtypes.from_name(attrs["dtype"]).kind == "c":
+            raise invalid(f"gives no complex numbers, and the dtype is {attrs['dtype']}")
 
     def _infer_routine(
         self, rule: _routine_rules.Rule, operands: Sequence[Operand], attrs: Mapping[str, Any]
@@ -209,6 +223,8 @@ def _kind_of(operand: object) -> str:
         return operand.dtype_name
     if isinstance(operand, float):
         return "weak float"
+    if isinstance(operand, complex):
+        return "weak complex"
     return "weak bool" if isinstance(operand, bool) else "weak int"
 
 

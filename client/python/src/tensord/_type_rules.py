@@ -10,19 +10,24 @@ from . import _dtypes
 from ._error import Error, invalid
 
 DType = np.dtype[Any]
-# A tensor's dtype, or "bool", "int" or "float" for a weak scalar.
+# A tensor's dtype, or "bool", "int", "float" or "complex" for a weak scalar.
 Kind = DType | str
 # From the operands and the attribute `dtype` come the dtype that weak integers must fit, if they
 # must fit any, and the result's.
 Rule = Callable[[tuple[Kind, ...], DType | None], tuple[DType | None, DType]]
 
 BOOL, I64, U64, F32, F64 = map(_dtypes.from_name, ("bool", "i64", "u64", "f32", "f64"))
+C64, C128 = map(_dtypes.from_name, ("c64", "c128"))
 
 
 def _float_for(dtype: DType) -> DType:
     if _dtypes.is_float(dtype):
         return dtype
     return F32 if dtype.itemsize <= 2 else F64
+
+
+def _complex_for(dtype: DType) -> DType:
+    return C128 if _float_for(dtype) in (F64, C128) else C64
 
 
 def _widest(dtypes: list[DType]) -> DType:
@@ -35,6 +40,9 @@ def promote(kinds: tuple[Kind, ...]) -> DType:
     """The dtype in which operands meet."""
     typed = [kind for kind in kinds if not isinstance(kind, str)]
     weak = {kind for kind in kinds if isinstance(kind, str)}
+    if "complex" in weak or any(dtype.kind == "c" for dtype in typed):
+        parts = tuple(map(_dtypes.part_of, typed))
+        return _complex_for(promote(parts))
     floats = [dtype for dtype in typed if _dtypes.is_float(dtype)]
     signed, unsigned = ([dtype for dtype in typed if dtype.kind == kind] for kind in "iu")
     if floats:
@@ -70,6 +78,11 @@ def _arithmetic(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | 
     return dtype, dtype
 
 
+def _part(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
+    dtype = not_bool(promote(kinds))
+    return dtype, _dtypes.part_of(dtype)
+
+
 def _bitwise(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
     dtype = promote(kinds)
     if _dtypes.is_float(dtype):
@@ -88,7 +101,12 @@ def _integer(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None
 def _float(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
     # A weak integer takes the float that is computed in, so it does not widen bool to i64 first.
     only_bool = {kind for kind in kinds if not isinstance(kind, str)} == {BOOL}
-    return None, _float_for(BOOL if only_bool else promote(kinds))
+    dtype = promote(kinds)
+    return None, _float_for(BOOL if only_bool and dtype.kind != "c" else dtype)
+
+
+def _complex(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
+    return None, _complex_for(_float(kinds, named)[1])
 
 
 def _compare(kinds: tuple[Kind, ...], _named: DType | None) -> tuple[DType | None, DType]:
@@ -104,13 +122,22 @@ def _select(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None,
     return _promoted(kinds[1:], named)
 
 
+def _keeping_imag(kinds: tuple[Kind, ...], named: DType) -> DType:
+    if (dtype := promote(kinds)).kind == "c" and named.kind not in "cb":
+        raise invalid(
+            f"a cast from {_dtypes.name_of(dtype)} to {_dtypes.name_of(named)} would drop the"
+            " imaginary part; take the op real first"
+        )
+    return named
+
+
 def _cast(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
-    return None, promote(kinds) if named is None else named
+    return None, promote(kinds) if named is None else _keeping_imag(kinds, named)
 
 
 def _accumulate(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
     if named is not None:
-        return None, not_bool(named)
+        return None, not_bool(_keeping_imag(kinds, named))
     dtype = promote(kinds)
     if not _dtypes.is_float(dtype):
         dtype = U64 if dtype.kind == "u" else I64
@@ -119,7 +146,7 @@ def _accumulate(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | N
 
 def _average(kinds: tuple[Kind, ...], named: DType | None) -> tuple[DType | None, DType]:
     if named is not None:
-        return None, not_bool(named)
+        return None, not_bool(_keeping_imag(kinds, named))
     dtype = promote(kinds)
     return dtype, F32 if dtype == BOOL else dtype
 
@@ -170,6 +197,8 @@ RULES: dict[str, Rule] = {
     "bitwise": _bitwise,
     "integer": _integer,
     "float": _float,
+    "part": _part,
+    "complex": _complex,
     "compare": _compare,
     "select": _select,
     "cast": _cast,

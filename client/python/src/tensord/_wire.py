@@ -85,12 +85,16 @@ def _join_reordering(parts: list[Encoded], size: int) -> bytes:
 
 
 def _copy_elements(array: NDArray[Any], target: memoryview) -> None:
-    np.frombuffer(target, f"<u{array.itemsize}").reshape(array.shape)[...] = _bits(array)
+    np.frombuffer(target, f"<{_carrier(array.dtype)}").reshape(array.shape)[...] = _bits(array)
+
+
+def _carrier(dtype: np.dtype[Any]) -> str:
+    """A code that NumPy copies unchanged in either byte order. Complex parts turn one by one."""
+    return f"{'c' if dtype.kind == 'c' else 'u'}{dtype.itemsize}"
 
 
 def _bits(array: NDArray[Any]) -> NDArray[Any]:
-    """Unsigned integers of the same width carry any dtype's bits unchanged."""
-    bits = np.dtype(f"u{array.itemsize}")
+    bits = np.dtype(_carrier(array.dtype))
     return array.view(bits if array.dtype.isnative else bits.newbyteorder())
 
 
@@ -125,7 +129,7 @@ def array_from(dtype: np.dtype[Any], shape: tuple[int, ...], data: memoryview) -
     if any(extent < 0 for extent in shape) or math.prod(shape) * dtype.itemsize != len(data):
         raise malformed(f"{len(data)} bytes for {dtype} of shape {shape}")
     array = np.empty(shape, dtype)
-    bits = f"u{dtype.itemsize}"
+    bits = _carrier(dtype)
     array.reshape(-1).view(bits)[...] = np.frombuffer(data, f"<{bits}")
     return array
 

@@ -52,7 +52,8 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
 
 def unique_values(x: ArrayLike, /) -> Array:
     """The distinct elements, sorted. Each NaN is distinct, and -0 equals +0."""
-    return op("unique_values", array(x))
+    x = array(x)
+    return unique_counts(x).values if x.dtype.kind == "c" else op("unique_values", x)
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
