@@ -20,11 +20,11 @@ from ._searching import sort, where
 __all__ = [
     "absolute", "allclose", "amax", "amin", "append", "arccos", "arccosh", "arcsin", "arcsinh",
     "arctan", "arctan2", "arctanh", "around", "array", "array_equal", "array_split", "atleast_1d",
-    "atleast_2d", "bool_", "column_stack", "concatenate", "conjugate", "copy", "cumprod", "cumsum",
-    "deg2rad", "diag", "diagonal", "dot", "fmod", "hstack", "identity", "intp", "invert", "isclose",
-    "left_shift", "median", "mod", "nan_to_num", "ndarray", "ndim", "outer", "pad", "power",
-    "rad2deg", "ravel", "right_shift", "shape", "size", "split", "swapaxes", "trace", "transpose",
-    "true_divide", "vstack",
+    "atleast_2d", "bincount", "bool_", "column_stack", "concatenate", "conjugate", "copy",
+    "cumprod", "cumsum", "deg2rad", "diag", "diagonal", "dot", "fmod", "hstack", "identity", "intp",
+    "invert", "isclose", "left_shift", "median", "mod", "nan_to_num", "ndarray", "ndim", "outer",
+    "pad", "power", "rad2deg", "ravel", "right_shift", "shape", "size", "split", "swapaxes",
+    "trace", "transpose", "true_divide", "vstack",
 ]  # fmt: skip
 
 ndarray = Array
@@ -212,6 +212,26 @@ def median(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     middle = lines[..., (count - 1) // 2 : count // 2 + 1].mean(-1)
     middle = where(_elementwise.isnan(lines[..., -1:]).any(-1), math.nan, middle)
     return _manipulation.expand_dims(middle, axes) if keepdims else middle
+
+
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
+    """How often each integer from 0 up is in a vector, or the sum of its weights there.
+
+    It takes a round trip, to learn the greatest.
+    """
+    bins = _context.array(x, weights)
+    if bins.ndim != 1 or bins.dtype.kind not in "biu":
+        raise invalid(f"bincount: needs a vector of integers, got {bins.dtype} {bins.shape}")
+    if weights is not None and shape(weights) != bins.shape:
+        raise invalid(f"bincount: the weights have shape {shape(weights)}, and x {bins.shape}")
+    bins = bins.astype(np.int64, copy=False)
+    top = int(where(bins.min() < 0, -1, bins.max())) if bins.size else None
+    if top == -1:
+        raise invalid("bincount: x has a negative element")
+    amounts = bins._beside(1) if weights is None else bins._beside(weights, np.dtype(float))
+    length = max(0 if top is None else top + 1, minlength)
+    totals = _creation.zeros(length, amounts.dtype, device=bins.device)
+    return bins._apply("scatter", totals, bins, amounts, combine="add")
 
 
 def deg2rad(x: ArrayLike, /) -> Array:

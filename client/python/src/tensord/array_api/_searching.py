@@ -1,6 +1,6 @@
 """The functions that find, sort and pick elements."""
 
-from typing import Literal
+from typing import Literal, overload
 
 from numpy.typing import ArrayLike
 
@@ -40,8 +40,20 @@ def searchsorted(
     return _context.array(x1, x2).searchsorted(x2, side, sorter)
 
 
-def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """x1 where the condition is not zero, and x2 elsewhere."""
+@overload
+def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
+
+
+@overload
+def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array: ...
+
+
+def where(
+    condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, /
+) -> Array | tuple[Array, ...]:
+    """x1 where the condition is not zero, and x2 elsewhere. With neither, it is `nonzero`."""
+    if x1 is None and x2 is None:
+        return _context.array(condition).nonzero()
     mask = _context.array(condition, x1, x2).astype(bool, copy=False)
     if type(x1) is bool and type(x2) is bool:  # Numbers alone would give i64.
         x1 = mask._beside(x1)
