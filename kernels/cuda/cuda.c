@@ -195,14 +195,14 @@ static void destroy(td_backend *base) {
   pthread_cond_broadcast(&backend->wake);
   pthread_mutex_unlock(&backend->lock);
   cudaSetDevice(backend->device.index);
-  for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++) {
+  for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++)
     if (backend->workers[i].started) pthread_join(backend->workers[i].thread, NULL);
-    td_cuda_stream_destroy(&backend->workers[i].stream);
-  }
+  /* cuDNN's handle still names the last stream that used it. */
+  td_cuda_libraries_destroy(&backend->context.libraries);
+  for (int i = 0; i < TD_CUDA_ALL_STREAMS; i++) td_cuda_stream_destroy(&backend->workers[i].stream);
   td_cuda_stream_destroy(&backend->up.stream);
   td_cuda_stream_destroy(&backend->down.stream);
   td_cuda_replays_trim(&backend->context.replays);
-  td_cuda_libraries_destroy(&backend->context.libraries);
   td_kernel_cache_destroy(&backend->context.kernels);
   td_pinned_pool_trim(&backend->pinned);
   TD_ASSERT(backend->pinned.pinned == 0);

@@ -281,6 +281,25 @@ static void a_library_may_fail_after_its_trial(void **state) {
   }
 }
 
+static void a_pooled_maximum_has_the_right_zero(void **state) {
+  for (int mixes = 0; mixes < 2; mixes++) {
+    standin.vendor = mixes ? STANDIN_MIXES_ZEROS : STANDIN_SOUND;
+    start(TD_CUDA_TUNING);
+    float x[] = {-0.0f, 0.0f}, y = 1;
+    td_program_input input = {.operand.type = {TD_F32, {3, {1, 1, 2}}}};
+    td_attr window = LIST("window", 2);
+    td_buffer in = {.data = x, .bytes = sizeof x}, out = {.data = &y, .bytes = sizeof y};
+    td_one_op pool;
+    EXPECT_OK(td_one_op_plan("max_pool", &input, 1, &window, 1, &pool, &err));
+    EXPECT_OK(td_backend_execute(gpu, &pool.plan, (td_buffer *[]){&in, &out}, pool.scalars, &err));
+    td_one_op_free(&pool);
+    assert_true(y == 0 && !signbit(y));
+    assert_mentions(logged.data,
+                    mixes ? "not use cuDNN 1 for f32 max_pool" : "uses cuDNN 1 for f32 max_pool");
+    stop(state);
+  }
+}
+
 #define NETWORK_TEST(test) cmocka_unit_test_teardown(test, stop)
 
 int main(void) {
@@ -298,6 +317,7 @@ int main(void) {
       NETWORK_TEST(any_call_of_a_recording_may_fail),
       NETWORK_TEST(a_library_is_used_only_as_far_as_it_is_right),
       NETWORK_TEST(a_library_may_fail_after_its_trial),
+      NETWORK_TEST(a_pooled_maximum_has_the_right_zero),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

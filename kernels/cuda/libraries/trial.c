@@ -79,24 +79,28 @@ static td_routine shrink(const td_routine *like) {
 }
 
 /* Results start as NaN, which shows if they are read. Whatever picks the larger of two numbers must
- * pass on a NaN, and a maximum must not be stuck above -inf. */
+ * pass on a NaN. A maximum must not be stuck above -inf, mix up the zeros or flush subnormals. */
 static void fill(char *host, const td_routine *small, td_cuda_fusion fusion) {
   td_dtype dtype = small->result.type.dtype;
   size_t size = td_dtype_size(dtype);
   bool is_maximum = small->kind == TD_ROUTINE_MAX_POOL;
+  double subnormal = dtype == TD_F16 ? 0x1p-15 : dtype == TD_F64 ? 0x1p-1023 : 0x1p-127;
   uint64_t random = 1;
   for (size_t i = 0; i < (size_t)OURS * ARRAY_BYTES / size; i++) {
     random = random * 6364136223846793005u + 1442695040888963407u;
     double value = (double)(int64_t)random * 0x1p-63;
     if (i == 0 && (is_maximum || fusion == TD_FUSES_RELU)) value = NAN;
     if (i % CHANNELS == 1 && is_maximum) value = -INFINITY;
+    if (i % CHANNELS == 2 && is_maximum) value *= 0;
+    if (i % CHANNELS == 3 && is_maximum) value *= subnormal;
     td_element element = td_scalar_cast(td_scalar_float(value), dtype);
     memcpy(host + i * size, &element, size);
   }
   memset(host + (size_t)OURS * ARRAY_BYTES, 0xff, (size_t)2 * ARRAY_BYTES);
 }
 
-/* The room is for a few roundings of sums that stay near 8. In f32 it is too little for TF32. */
+/* The room is for a few roundings of sums that stay near 8. In f32 it is too little for TF32. A
+ * maximum has none. */
 static td_status compare(const char *host, const td_routine *small, td_error *err) {
   td_dtype dtype = small->result.type.dtype;
   double unit = dtype == TD_F64    ? 0x1p-44
@@ -106,8 +110,11 @@ static td_status compare(const char *host, const td_routine *small, td_error *er
   for (int64_t i = 0; i < td_shape_count(&small->result.type.shape); i++) {
     const char *at = host + (size_t)OURS * ARRAY_BYTES + (size_t)i * td_dtype_size(dtype);
     double ours = td_scalar_read(dtype, at).f, theirs = td_scalar_read(dtype, at + ARRAY_BYTES).f;
-    bool agrees = isfinite(ours) ? fabs(theirs - ours) <= unit * (fabs(ours) + 8)
-                                 : (isnan(ours) && isnan(theirs)) || ours == theirs;
+    bool is_same =
+        isnan(ours) ? isnan(theirs) : ours == theirs && !signbit(ours) == !signbit(theirs);
+    bool agrees = isfinite(ours) && small->kind != TD_ROUTINE_MAX_POOL
+                      ? fabs(theirs - ours) <= unit * (fabs(ours) + 8)
+                      : is_same;
     if (!agrees)
       return td_fail(err, TD_UNAVAILABLE, "in a trial it gave %.9g, and our kernel %.9g", theirs,
                      ours);

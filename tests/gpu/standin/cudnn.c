@@ -200,8 +200,9 @@ static double fold_window(const window_work *self, const int64_t *out) {
     double x = standin_read(&self->work, self->x_data, self->x.dtype, place(&self->x, in)), w = 1;
     if (self->groups)
       w = standin_read(&self->work, self->w_data, self->w.dtype, place(&self->w, tap));
+    bool breaks_tie = x == total && !signbit(x) && standin.vendor != STANDIN_MIXES_ZEROS;
     if (is_maximum)
-      total = x > total || isnan(x) ? x : total;
+      total = x > total || isnan(x) || breaks_tie ? x : total;
     else
       total += self->rounds ? standin_to_tf32(x) * standin_to_tf32(w) : x * w;
   }

@@ -25,10 +25,11 @@ enum { STANDIN_MAX_DEVICES = 8 };
 typedef enum {
   STANDIN_SOUND,
   STANDIN_ABSENT,
-  STANDIN_REFUSES,   /* No algorithm is found. */
-  STANDIN_FAILS,     /* Every launch fails. */
-  STANDIN_WRONG,     /* One element in a hundred. */
-  STANDIN_LOSES_NAN, /* relu makes 0 of it. */
+  STANDIN_REFUSES,     /* No algorithm is found. */
+  STANDIN_FAILS,       /* Every launch fails. */
+  STANDIN_WRONG,       /* One element in a hundred. */
+  STANDIN_LOSES_NAN,   /* relu makes 0 of it. */
+  STANDIN_MIXES_ZEROS, /* A maximum is the first of -0 and +0. */
 } standin_vendor;
 
 typedef struct {
