@@ -14,17 +14,19 @@ target_include_directories(td_cuda_headers SYSTEM INTERFACE ${TD_CUDA_INCLUDE})
 add_library(td_cuda_libraries OBJECT libraries/loader.c)
 target_link_libraries(td_cuda_libraries PUBLIC td_base td_cuda_headers ${TD_CUDA_LIBRARIES} ${CMAKE_DL_LIBS})
 
-# These two are loaded at run time, so only their headers are needed.
-if(EXISTS ${TD_CUDA_INCLUDE}/cublasLt.h)
+# These two are loaded at run time, so only their headers are needed. cublasLt.h includes
+# nv/target, which is in a wheel of its own.
+if(EXISTS ${TD_CUDA_INCLUDE}/cublasLt.h AND EXISTS ${TD_CUDA_INCLUDE}/nv/target)
   target_compile_definitions(td_cuda_headers INTERFACE TD_HAS_CUBLASLT)
 else()
-  message(STATUS "The CUDA module will not use cuBLASLt: ${TD_CUDA_INCLUDE} has no cublasLt.h")
+  message(NOTICE "The CUDA module will use neither cuBLASLt nor cuDNN, so models will be slower: "
+                 "${TD_CUDA_INCLUDE} lacks cublasLt.h or nv/target (see docs/gpu.md)")
 endif()
 if(TD_CUDNN_INCLUDE)
   target_compile_definitions(td_cuda_headers INTERFACE TD_HAS_CUDNN)
   target_include_directories(td_cuda_headers SYSTEM INTERFACE ${TD_CUDNN_INCLUDE})
 else()
-  message(STATUS "The CUDA module will not use cuDNN: no cudnn.h of version 9 was found")
+  message(NOTICE "The CUDA module will not use cuDNN: no cudnn.h of version 9 was found")
 endif()
 
 # Whoever links this adds CUDA's libraries, or the tests' stand-in for them.

@@ -22,6 +22,10 @@ if [[ ! -f $build/lib/tensord/libtensord_cuda.so || ! -f $build/testbin/test_gpu
   echo "$build has no CUDA module, or no tests" >&2
   exit 1
 fi
+for library in cuBLASLt:cublasLtCreate cuDNN:cudnnCreate; do
+  grep -q "${library#*:}" "$build/lib/tensord/libtensord_cuda.so" && verb=has || verb="is WITHOUT"
+  echo "The bundle $verb support for ${library%:*}"
+done
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
