@@ -39,6 +39,10 @@ TARGET = 1 / 3
 CALLS = ("first", "recorded", "replayed", "batch of 2")
 # From where the module comes, and whether the dynamo exporter is used, in order of preference.
 RECIPES = ((True, False), (False, False), (False, True))
+# A daemon that fails or is wrong is followed by one with each of these, to show what is at fault.
+FALLBACKS = ({"TENSORD_CUDA_GRAPHS": "0"}, {"TENSORD_CUBLASLT": "none"})
+# For a call that may compile, and for one measurement. A daemon that hangs must not stop the rest.
+FIRST_CALL_SECONDS, MEASURING_SECONDS = 40, 10
 BEGAN = time.monotonic()
 
 
@@ -62,23 +66,28 @@ class Served:
         self.name, self.precision, self.options = name, precision, options
         self.title = f"{name} {precision}"
         self.daemon: Daemon | None = None
-        self.answered = self.right = False
+        self.answered = self.right = self.sound = False
 
-    def start(self, exported: Path, stack: ExitStack) -> None:
+    def start(self, exported: Path, env: dict[str, str], stack: ExitStack) -> None:
         import tensord
 
         root = exported.with_name(f"{exported.name}-{self.precision}")
-        shutil.copytree(exported, root / self.name / "1")
+        if not root.exists():
+            shutil.copytree(exported, root / self.name / "1")
         (root / self.name / "config.pbtxt").write_text(
             f'parameters {{ key: "precision" value {{ string_value: "{self.precision}" }} }}\n'
         )
         cache = os.environ.get("TENSORD_TEST_KERNEL_CACHE", exported.with_name("kernels"))
         flags = ("--models", root, "--device", self.options.device, "--kernel-cache", cache)
-        self.daemon = stack.enter_context(Daemon(*flags))
+        self.daemon = stack.enter_context(Daemon(*flags, env=env))
         self.client = stack.enter_context(tensord.connect(self.daemon.address))
         (model,) = self.client.models()
         assert model.state == "READY", model.reason
         assert (model.device, model.precision) == (self.options.device, self.precision), model
+
+    def infer(self, inputs: dict[str, Any], seconds: float) -> Any:
+        timeout = None if self.options.rehearse else seconds
+        return self.client.infer(self.name, inputs, timeout=timeout)["output"]
 
     def check(self, cases: list[tuple[dict[str, Any], Any]]) -> None:
         import numpy as np
@@ -86,7 +95,7 @@ class Served:
         errors, seconds = [], []
         for inputs, wanted in cases:
             began = time.monotonic()
-            got = self.client.infer(self.name, inputs)["output"].astype(np.float64)
+            got = self.infer(inputs, FIRST_CALL_SECONDS).astype(np.float64)
             seconds.append(time.monotonic() - began)
             assert got.shape == wanted.shape, f"the shape is {got.shape} and not {wanted.shape}"
             errors.append(float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted)))
@@ -99,14 +108,21 @@ class Served:
         say(f"{self.title} is {'right' if self.right else 'WRONG'}: {calls}")
 
     def get_ready(self, exported: Path, cases: list[Any], stack: ExitStack) -> None:
-        try:
-            self.start(exported, stack)
-            self.check(cases)
-        except Exception as error:
-            say(f"{self.title} FAILED: {error!r}\n{self.log()[-1500:]}")
-        notes = re.findall(r"cuda:\d+ ((?:uses|does not|stops|runs a|replays).*)", self.log())
-        if notes:
-            say(f"{self.title} {' | '.join(dict.fromkeys(notes))}")
+        for env in ({}, *FALLBACKS):
+            self.title = " ".join([self.name, self.precision, *map("=".join, env.items())])
+            self.answered = self.right = loaded = False
+            try:
+                self.start(exported, env, stack)
+                loaded = True
+                self.check(cases)
+            except Exception as error:
+                say(f"{self.title} FAILED: {error!r}\n{self.log()[-1500:]}")
+            notes = re.findall(r"cuda:\d+ ((?:uses|does not|stops|runs a|replays).*)", self.log())
+            if notes:
+                say(f"{self.title} {' | '.join(dict.fromkeys(notes))}")
+            self.sound = self.right and not env
+            if self.right or not loaded:
+                return
 
     def log(self) -> str:
         return self.daemon.log() if self.daemon else ""
@@ -115,29 +131,43 @@ class Served:
         signs = {"cuBLASLt": "uses cuBLASLt", "cuDNN": "uses cuDNN", "graph": "replays plans"}
         return "+".join(name for name, sign in signs.items() if sign in self.log()) or "none"
 
-    def time_tensorctl(self, inputs: dict[str, Any], count: int) -> float:
+    def tensorctl(self, *words: str) -> Any:
         assert self.daemon
-        command = [TENSORCTL, "bench", "--json", "--addr", self.daemon.address, "--no-check"]
-        command += ["--model", self.name, "--requests", str(count), "--warmup", "100ms"]
-        command += [f"--shape={k}={'x'.join(map(str, x.shape))}" for k, x in inputs.items()]
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
-        return float(json.loads(done.stdout)["latency_us"]["p50"])
+        command = [TENSORCTL, *words, "--json", "--addr", self.daemon.address]
+        timeout = None if self.options.rehearse else MEASURING_SECONDS
+        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=timeout)
+        return json.loads(done.stdout)
+
+    def totals(self) -> tuple[float, ...]:
+        """The daemon's count of requests, and the microseconds that they queued and computed."""
+        (model,) = self.tensorctl("models")["models"]
+        count = model["requests"]
+        return count, count * model["mean_queue_us"], count * model["mean_compute_us"]
+
+    def time_tensorctl(self, inputs: dict[str, Any], count: int) -> tuple[float, float, float]:
+        """The median latency, and the daemon's own means for queueing and computing."""
+        words = ["--no-check", "--model", self.name, "--requests", str(count), "--warmup", "100ms"]
+        words += [f"--shape={k}={'x'.join(map(str, x.shape))}" for k, x in inputs.items()]
+        before = self.totals()
+        latency = float(self.tensorctl("bench", *words)["latency_us"]["p50"])
+        calls, queued, computed = (b - a for a, b in zip(before, self.totals(), strict=True))
+        return latency, queued / calls, computed / calls
 
 
-def time_eager(network: Any, inputs: dict[str, Any], precision: str, count: int) -> float:
+def time_eager(network: Any, inputs: dict[str, Any], served: Served, count: int) -> float:
     """Its inputs are on the device already, and its result stays there."""
     import torch
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[precision]
+    device = "cpu" if served.options.rehearse else served.options.device
+    dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[served.precision]
     module = copy.deepcopy(network.module).to(device, dtype)
     tensors = [torch.from_numpy(x).to(device) for x in inputs.values()]
     tensors = [x.to(dtype) if x.is_floating_point() else x for x in tensors]
 
     def call() -> None:
         module(*tensors)
-        if device == "cuda":
-            torch.cuda.synchronize()
+        if device != "cpu":
+            torch.cuda.synchronize(device)
 
     with torch.inference_mode():
         return median_us(call, count)
@@ -149,6 +179,7 @@ def serve(
     import gpu_networks
     import torch
 
+    say(f"{name} has PyTorch {torch.__version__}")
     network = gpu_networks.build(name, options.rehearse, stock=recipe[0])
     exported = Path(stack.enter_context(tempfile.TemporaryDirectory()), "exported")
     exported.mkdir()
@@ -165,23 +196,23 @@ def serve(
         for each in served:
             threads.submit(each.get_ready, exported, cases, stack)
         # PyTorch loads its own libraries meanwhile.
-        for precision in TOLERANCES if torch.cuda.is_available() else ():
-            time_eager(network, cases[0][0], precision, 1)
+        for each in served:
+            with suppress(Exception):  # It will be reported when it is timed.
+                time_eager(network, cases[0][0], each, 1)
     assert any(each.answered for each in served), "it was served in no precision"
     return network, served, cases[0][0]
 
 
 def measure(network: Any, served: Served, inputs: dict[str, Any]) -> str:
     count = served.options.calls
-    from_python = median_us(lambda: served.client.infer(served.name, inputs), count)
-    eager = time_eager(network, inputs, served.precision, count)
-    try:
-        ours = served.time_tensorctl(inputs, 2 * count)
-    except subprocess.CalledProcessError:
-        say(f"{served.title}: Python {from_python:.0f} us, eager {eager:.0f} us")
-        raise
+    from_python = median_us(lambda: served.infer(inputs, MEASURING_SECONDS), count)
+    say(f"{served.title} takes {from_python:.0f} us from Python")
+    eager = time_eager(network, inputs, served, count)
+    say(f"{served.title} takes {eager:.0f} us in eager PyTorch")
+    ours, queued, computed = served.time_tensorctl(inputs, 2 * count)
     return (
-        f"{served.title:14} tensorctl {ours:5.0f} us, Python {from_python:5.0f} us, eager"
+        f"{served.title:14} tensorctl {ours:5.0f} us (queue {queued:.0f}, compute {computed:.0f}),"
+        f" Python {from_python:5.0f} us, eager"
         f" {network.source} {eager:5.0f} us: ratio {ours / eager:.2f}"
         f" ({'met' if ours / eager <= TARGET else 'missed'}), {from_python / eager:.2f} from"
         f" Python; used {served.used()}{'' if served.right else '; WRONG'}"
@@ -190,6 +221,7 @@ def measure(network: Any, served: Served, inputs: dict[str, Any]) -> str:
 
 def work(name: str, options: argparse.Namespace, parent: Connection) -> None:
     """Tells the parent when it is ready, waits for its turn, and sends how many were right."""
+    import tensord  # noqa: F401 - before several threads want it
     import torch
 
     warnings.simplefilter("ignore")
@@ -208,9 +240,9 @@ def work(name: str, options: argparse.Namespace, parent: Connection) -> None:
                     if each.answered:
                         say(measure(network, each, inputs))
                 except Exception as error:
-                    each.right = False
+                    each.sound = False
                     say(f"{each.title} FAILED to be timed: {error!r}")
-            parent.send(sum(each.right for each in served))
+            parent.send(sum(each.sound for each in served))
             parent.recv()  # Stopping the daemons now would disturb the others.
             return
 
@@ -256,12 +288,13 @@ def main() -> int:
         if pipe in ready or receive(pipe, None):
             pipe.send("go")
             right += receive(pipe, None) or 0
-    for pipe, worker in zip(pipes, workers, strict=True):
+    count = len(pipes) * len(TOLERANCES)
+    print(f"{right} of {count} served networks agree with PyTorch", flush=True)
+    for pipe in pipes:
         with suppress(OSError):
             pipe.send("stop")
+    for worker in workers:
         worker.join()
-    count = len(pipes) * len(TOLERANCES)
-    print(f"{right} of {count} served networks agree with PyTorch")
     return int(right < count or any(worker.exitcode for worker in workers))
 
 

@@ -87,9 +87,11 @@ class StockTransformer(nn.Module):
     """Gives the encoder's states, or the logits of the next token."""
 
     def __init__(self, sizes: TextSizes) -> None:
-        # It would spend many seconds on importing whichever of these it finds.
+        # It would spend many seconds on importing whichever of these it finds, and it would take
+        # kernels.py in this folder for the package of that name.
         for unused in (
             "accelerate",
+            "kernels",
             "peft",
             "scipy",
             "sklearn",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/backend/gpu_module.h"
+#include "kernels/base/clock.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/ref/ref.h"
 #include "tests/conform/conform.h"
@@ -11,13 +12,17 @@
 
 enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
 
+/* A run with a time limit takes the families in turns, so that what it reaches is spread evenly. */
+enum { ROUNDS = 7 };
+
 static const char usage[] =
     "usage: conform --backend cpu|cuda:N [--isa LEVEL] [--shard I/N] [--only TEXT]... [--sample "
-    "N]\n"
+    "N] [--seconds N]\n"
     "  --shard   runs part I of N, counted from 0\n"
     "  --only    runs the cases whose name, such as add/f32/tail, contains one of these texts;\n"
     "            routine/ gives those of matmul, take, sort and the like\n"
     "  --sample  runs N of the chosen cases, the same ones each time\n"
+    "  --seconds starts no case after that long, and fails if any is left\n"
     "Exits with 77 if the device or the instruction set is not there.\n";
 
 typedef struct {
@@ -27,7 +32,8 @@ typedef struct {
   long wanted, left; /* Cases still to run, and still to pass by. */
   uint64_t random;
   td_backend *backend, *ref;
-  long passed, failed;
+  int64_t deadline_ns; /* Or 0. */
+  long round, passed, failed, unreached;
 } suite;
 
 static bool chosen(const suite *run, const conform_case *test) {
@@ -43,25 +49,33 @@ static void count_case(const conform_case *test, void *context) {
 static void run_case(const conform_case *test, void *context) {
   suite *run = context;
   if (!chosen(run, test)) return;
+  if (run->deadline_ns && test->family / run->shard_count % ROUNDS != run->round) return;
   if (td_test_uniform(&run->random) * (double)run->left-- >= (double)run->wanted) return;
   run->wanted--;
   td_error err;
-  if (conform_check(test, run->backend, run->ref, &err))
+  if (run->deadline_ns && td_now_ns() > run->deadline_ns)
+    run->unreached++;
+  else if (conform_check(test, run->backend, run->ref, &err))
     run->passed++;
   else if (run->failed++ < 100)
     printf("FAILED %s: %s\n", test->name, err.text);
 }
 
 static bool parse_options(int argc, char **argv, suite *run) {
-  static const struct option options[] = {{"backend", 1, NULL, 'b'}, {"isa", 1, NULL, 'i'},
-                                          {"shard", 1, NULL, 's'},   {"only", 1, NULL, 'o'},
-                                          {"sample", 1, NULL, 'n'},  {0}};
+  static const struct option options[] = {{"backend", 1, NULL, 'b'},
+                                          {"isa", 1, NULL, 'i'},
+                                          {"shard", 1, NULL, 's'},
+                                          {"only", 1, NULL, 'o'},
+                                          {"sample", 1, NULL, 'n'},
+                                          {"seconds", 1, NULL, 't'},
+                                          {0}};
   for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
     char *end;
     switch (option) {
       case 'b': run->device = optarg; break;
       case 'i': run->isa = optarg; break;
       case 'n': run->wanted = strtol(optarg, NULL, 10); break;
+      case 't': run->deadline_ns = td_now_ns() + strtol(optarg, NULL, 10) * 1000000000; break;
       case 'o':
         if (run->only_count == TD_COUNTOF(run->only)) return false;
         run->only[run->only_count++] = optarg;
@@ -89,8 +103,8 @@ static td_status open_backend(suite *run, td_host_pool *memory, td_error *err) {
   if (td_gpu_module_load(&module, err) != TD_OK || module->count(&count, err) != TD_OK)
     return TD_FAILED_PRECONDITION;
   if (index >= count) return td_refuse(err, NO_DEVICE, "there is no %s", run->device);
-  return module->open(index, &(td_gpu_options){0}, &run->backend, err) == TD_OK ? TD_OK
-                                                                                : TD_INTERNAL;
+  td_gpu_options options = {.cache_dir = getenv("TENSORD_TEST_KERNEL_CACHE")};
+  return module->open(index, &options, &run->backend, err) == TD_OK ? TD_OK : TD_INTERNAL;
 }
 
 int main(int argc, char **argv) {
@@ -107,8 +121,11 @@ int main(int argc, char **argv) {
   if (status == TD_OK) {
     printf("%s (%s)\n", run.backend->name, run.backend->description);
     conform_each_case(count_case, &run);
-    conform_each_case(run_case, &run);
-    printf("conform: %ld passed, %ld failed\n", run.passed, run.failed);
+    for (; run.round < (run.deadline_ns ? ROUNDS : 1); run.round++)
+      conform_each_case(run_case, &run);
+    printf("conform: %ld passed, %ld failed", run.passed, run.failed);
+    if (run.unreached) printf(", %ld not reached", run.unreached);
+    putchar('\n');
   } else {
     printf("%s: %s\n", status == TD_FAILED_PRECONDITION ? "SKIPPED" : "FAILED", err.text);
   }
@@ -116,5 +133,5 @@ int main(int argc, char **argv) {
   if (run.ref) run.ref->vtable->destroy(run.ref);
   td_host_pool_destroy(memory);
   if (status == TD_FAILED_PRECONDITION) return EXIT_SKIPPED;
-  return run.passed > 0 && run.failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  return run.passed > 0 && run.failed + run.unreached == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

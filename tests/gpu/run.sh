@@ -19,13 +19,14 @@
 #
 # --rehearse tries this script on a machine with no GPU, with the stand-in and small samples.
 # Logs go to $OUT, or else to a new folder. Exits with 77 if there is no GPU.
-# STEP_SECONDS takes the place of the time that each step is allowed.
+# STEP_SECONDS takes the place of the time that each step is allowed, TOTAL_SECONDS of that for all,
+# and JOBS of the number of cores.
 #
 # Steps are called by name, which hides them from shellcheck.
 # shellcheck disable=SC2317
 set -uo pipefail
 
-readonly SKIPPED=77 TOTAL_SECONDS=450
+readonly SKIPPED=77 TOTAL_SECONDS=${TOTAL_SECONDS:-450}
 declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [fuzz]=90 [bench]=180
   [chain]=60 [routines]=90 [models]=60 [sharing]=90 [sanitize]=120 [numpy]=240)
 
@@ -54,7 +55,7 @@ step_daemon() {
 }
 
 step_fuzz() {
-  local amount=(--duration 40s) status
+  local amount=(--duration "$((limit < 60 ? limit * 2 / 3 : 40))s") status
   [[ ! $rehearsal ]] || amount=(--count 3)
   with_daemon bin/tensorctl fuzz --device cuda:0 "${amount[@]}" --jobs "$jobs" --keep-going \
     --save "$OUT/fuzz-failures" >fuzz.out
@@ -63,12 +64,13 @@ step_fuzz() {
   return $status
 }
 
-# conform_in_shards NAME [FLAG]... leaves each shard's output in NAME.N.
+# conform_in_shards NAME [FLAG]... leaves each shard's output in NAME.N. They stop in time to say
+# how far they came.
 conform_in_shards() {
   local name=$1 shard pids=() status=0
   for ((shard = 0; shard < jobs; shard++)); do
     (stdbuf -oL bin/conform --backend cuda:0 --shard "$shard/$jobs" ${rehearsal:+--sample 5} \
-      "${@:2}" 2>&1 | tee "$name.$shard") &
+      --seconds $((limit - 5)) "${@:2}" 2>&1 | tee "$name.$shard") &
     pids+=($!)
   done
   for shard in "${pids[@]}"; do wait "$shard" || status=1; done
@@ -76,8 +78,9 @@ conform_in_shards() {
 }
 
 count_cases() {
-  awk '/^(conform|routines):/ { passed += $2; failed += $4 }
-       END { print passed + 0 " cases passed, " failed + 0 " failed" }' "$@"
+  awk '/^(conform|routines):/ { passed += $2; failed += $4; left += $6 }
+       END { printf "%d cases passed, %d failed%s\n", passed, failed,
+                    left ? ", " left " not reached" : "" }' "$@"
 }
 
 step_conform() {
@@ -272,10 +275,10 @@ tar -C "$top" --no-same-owner -xzf "$archive" && cd "$top" || exit 2
 
 unset TENSORD_CUDA_MODULE TENSORD_TOKEN TENSORD_CA
 export TENSORD_BUILD=$top PYTHONPATH=$top/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
-export TENSORD_TEST_KERNEL_CACHE=$top/kernel-cache
+export TENSORD_TEST_KERNEL_CACHE=${TENSORD_TEST_KERNEL_CACHE:-$top/kernel-cache}
 export PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 # Most of the time goes into compiling kernels, so there is a process for each core.
-jobs=$(nproc)
+jobs=${JOBS:-$(nproc)}
 ((jobs <= 16)) || jobs=16
 kernels=test_gpu_kernels
 if [[ $rehearsal ]]; then
