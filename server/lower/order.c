@@ -15,7 +15,8 @@ td_status td_order_layers(td_onnx_model *model, const td_flow *flow, td_flow_gra
   if (!ordered || !stack) return td_onnx_no_memory(model, err);
   for (size_t i = 0; i < count; i++) {
     size_t depth = 0;
-    if (graph->layers.items[i]->mark == TD_UNSEEN) stack[depth++] = (visit){graph->layers.items[i], 0};
+    if (graph->layers.items[i]->mark == TD_UNSEEN)
+      stack[depth++] = (visit){graph->layers.items[i], 0};
     while (depth) {
       td_layer *layer = stack[depth - 1].layer;
       size_t next = stack[depth - 1].next++, inputs = layer->inputs.count;
@@ -26,8 +27,9 @@ td_status td_order_layers(td_onnx_model *model, const td_flow *flow, td_flow_gra
         depth--;
         continue;
       }
-      const td_edge *edge = &flow->edges.items[next < inputs ? layer->inputs.items[next]
-                                                             : layer->captures.items[next - inputs]];
+      const td_edge *edge =
+          &flow->edges.items[next < inputs ? layer->inputs.items[next]
+                                           : layer->captures.items[next - inputs]];
       if (edge->graph != graph || !edge->producer || edge->producer->mark == TD_PLACED) continue;
       if (edge->producer->mark == TD_OPEN)
         return td_fail(err, TD_INVALID_ARGUMENT, "node %s depends on itself",

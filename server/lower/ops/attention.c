@@ -52,7 +52,8 @@ static td_symbol given_mask(td_builder *b, td_symbol q, int64_t keys) {
   int last = td_rank_of(b, mask) - 1;
   if (last < 0 || td_opset(b) < 24) return mask;
   after[last] = TD_MAX(keys - td_extent_of(b, mask, last), 0);
-  return td_pad(b, mask, before, after, "constant", is_bool(b, mask) ? TD_NO_SYMBOL : td_weak_float(b, -INFINITY));
+  return td_pad(b, mask, before, after, "constant",
+                is_bool(b, mask) ? TD_NO_SYMBOL : td_weak_float(b, -INFINITY));
 }
 
 static td_symbol whole_mask(td_builder *b, td_symbol q, td_symbol k, bool causal) {
@@ -86,17 +87,20 @@ static td_symbol repeat_heads(td_builder *b, td_symbol x, int64_t heads) {
 /* For what the registry's op cannot do or show. */
 static td_symbol attend_in_steps(td_builder *b, const td_symbol given[4], double scale) {
   td_symbol stages[4], mask = given[MASK];
-  int64_t heads = td_extent_of(b, given[Q], 1), shown = td_int_attribute(b, "qk_matmul_output_mode", 0);
+  int64_t heads = td_extent_of(b, given[Q], 1),
+          shown = td_int_attribute(b, "qk_matmul_output_mode", 0);
   double cap = td_float_attribute(b, "softcap", 0);
   td_symbol keys = TD_PERMUTE(b, repeat_heads(b, given[K], heads), 0, 1, 3, 2);
   td_symbol x = TD_APPLY(b, "matmul", td_to_working(b, given[Q]), keys);
   x = stages[PRODUCT] = td_with_float(b, "mul", x, scale);
-  if (cap > 0) x = td_with_float(b, "mul", TD_APPLY(b, "tanh", td_with_float(b, "div", x, cap)), cap);
+  if (cap > 0)
+    x = td_with_float(b, "mul", TD_APPLY(b, "tanh", td_with_float(b, "div", x, cap)), cap);
   stages[CAPPED] = x;
   if (mask) x = is_bool(b, mask) ? restrict_to(b, x, mask) : TD_APPLY(b, "add", x, mask);
   td_expect_like(b, stages[MASKED] = x, "the masked scores", td_shape_of(b, stages[PRODUCT]));
   if (td_dtype_attribute(b, "softmax_precision", TD_F32) == TD_F64) x = td_cast(b, x, TD_F64);
-  td_symbol hidden = td_reduce_over(b, "all", td_with_float(b, "equal", x, -INFINITY), 1u << 3, true);
+  td_symbol hidden =
+      td_reduce_over(b, "all", td_with_float(b, "equal", x, -INFINITY), 1u << 3, true);
   x = TD_APPLY(b, "where", hidden, td_weak_float(b, 0), TD_APPLY(b, "softmax", x));
   stages[PROBABILITIES] = x = td_cast(b, x, td_dtype_of(b, stages[PRODUCT]));
   if (shown < PRODUCT || shown > PROBABILITIES)
@@ -118,9 +122,10 @@ static void attention(td_builder *b) {
   given[MASK] = whole_mask(b, given[Q], given[K], causal && !by_flag);
   double depth = (double)td_extent_of(b, given[Q], 3);
   double scale = td_float_attribute(b, "scale", 1 / sqrt(fmax(depth, 1)));
-  td_symbol y = in_steps ? attend_in_steps(b, given, scale)
-                         : td_apply(b, "attention", given, 4,
-                                    TD_ATTRS(td_float_attr("scale", scale), td_bool_attr("causal", by_flag)));
+  td_symbol y =
+      in_steps ? attend_in_steps(b, given, scale)
+               : td_apply(b, "attention", given, 4,
+                          TD_ATTRS(td_float_attr("scale", scale), td_bool_attr("causal", by_flag)));
   td_output(b, 0, join_heads(b, td_cast(b, y, td_dtype_of(b, given[Q]))));
 }
 
@@ -129,7 +134,8 @@ static td_symbol angles(td_builder *b, size_t input, const char *name, int64_t h
   td_symbol table = td_input(b, input), positions = td_optional(b, 3);
   if (positions) table = td_take(b, table, td_never_negative(b, positions), 0);
   td_expect_rank(b, table, name, 3, 3);
-  if (td_extent_of(b, table, 2) != half) td_reject(b, "%s must have %" PRId64 " columns", name, half);
+  if (td_extent_of(b, table, 2) != half)
+    td_reject(b, "%s must have %" PRId64 " columns", name, half);
   return td_unsqueeze(b, table, 1);
 }
 
@@ -147,7 +153,8 @@ static void rotary_embedding(td_builder *b) {
   td_symbol parts[] = {
       TD_APPLY(b, "sub", TD_APPLY(b, "mul", cosine, real), TD_APPLY(b, "mul", sine, imaginary)),
       TD_APPLY(b, "add", TD_APPLY(b, "mul", sine, real), TD_APPLY(b, "mul", cosine, imaginary))};
-  for (size_t i = 0; i < 2; i++) parts[i] = td_unsqueeze(b, td_cast(b, parts[i], td_dtype_of(b, x)), 3 + pairs);
+  for (size_t i = 0; i < 2; i++)
+    parts[i] = td_unsqueeze(b, td_cast(b, parts[i], td_dtype_of(b, x)), 3 + pairs);
   td_shape shape = *td_shape_of(b, x);
   shape.extents[3] = turned;
   parts[0] = td_reshape_to(b, td_concat(b, parts, 2, 3 + pairs), &shape);
@@ -159,6 +166,7 @@ const td_translation td_translations_attention[] = {
     {"Attention", attention,
      .attributes = "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
                    "right_window_size scale softcap softmax_precision"},
-    {"RotaryEmbedding", rotary_embedding, .attributes = "interleaved num_heads rotary_embedding_dim"},
+    {"RotaryEmbedding", rotary_embedding,
+     .attributes = "interleaved num_heads rotary_embedding_dim"},
     {0},
 };

@@ -9,8 +9,9 @@ typedef struct {
   td_symbol factor, shift;
 } td_channel_map;
 
-/* given has the scale, the bias, the mean and the variance. These and the results are [channels]. */
+/* given has the scale, the bias, the mean and the variance. These and the results are [channels].
+ */
 td_channel_map td_batch_norm_map(td_builder *b, const td_symbol given[4], int64_t channels,
-                            double epsilon);
+                                 double epsilon);
 
 #endif
