@@ -20,12 +20,14 @@ td_status td_ref_softmax(const td_ref_work *work) {
   const td_ref_number *x = work->operands[0];
   for (int64_t start = 0; start < count; start += width) {
     TD_TRY(td_ref_check_cancelled(work));
-    long double top = -INFINITY, sum = 0, sum_error = (width + 16) * work->epsilon;
+    long double top = -INFINITY, below = 0, ties = 0, sum_error = (width + 16) * work->epsilon;
     for (int64_t i = start; i < start + width; i++) top = fmaxl(top, x[i].f);
-    for (int64_t i = start; i < start + width; i++) sum += expl(x[i].f - top);
+    for (int64_t i = start; i < start + width; i++)
+      *(x[i].f == top ? &ties : &below) += expl(x[i].f - top);
+    long double sum = ties + below, logarithm = log1pl(ties - 1 + below);
     for (int64_t i = start; i < start + width; i++) {
       long double power = x[i].f - top, error = sum_error + exp_error(work, power);
-      td_ref_result y = {power - logl(sum), error};
+      td_ref_result y = {power - logarithm, error};
       if (work->routine->kind == TD_ROUTINE_SOFTMAX) {
         y.value = expl(power) / sum;
         y.error = isnan(sum) || isinf(power) ? 0 : error * y.value + work->least_normal;

@@ -95,6 +95,16 @@ def test_softmax(td, dtype):
         check(td, near(ideal, dtype, 8, ideal * (1 + abs(logs))), "softmax", x, axis=axis)
 
 
+@pytest.mark.parametrize("dtype", [F32, F64])
+@pytest.mark.parametrize("width", [3, 67, 17_000])
+def test_log_softmax_keeps_the_digits_of_a_result_next_to_zero(td, dtype, width):
+    x = np.full((4, width), -60, dtype)
+    x[0, 0], x[1, -1], x[2, :-1], x[2, [0, -1]], x[3, [0, -1]] = 0, 0, -np.inf, (-60, 0), 0
+    small = np.exp(-60.0)
+    logs = x - np.log1p([[(width - 1) * small], [(width - 1) * small], [small], [1]])
+    check(td, near(logs, dtype, 64, abs(logs)), "log_softmax", x)
+
+
 @pytest.mark.parametrize("width", [3, 67, 17_000])
 def test_softmax_of_special_values(td, width):
     x = np.zeros((6, width), F32)

@@ -2,6 +2,7 @@
  * cache. A long row is several units, and takes three passes: to measure each, to join the
  * measures, and to write. */
 #include <math.h>
+#include <string.h>
 
 #include "kernels/cpu/routines.h"
 
@@ -9,13 +10,16 @@ enum { SEGMENT = 8192 };
 enum { MEASURE, JOIN, WRITE, PASS_COUNT };
 
 /* For softmax, the largest element and the sum of exp(x - that). For a norm, the mean or 0, and the
- * sum of (x - that)^2. */
+ * sum of (x - that)^2. The sum of log_softmax leaves out the largest element's 1, which would
+ * swallow the digits of a result next to 0. */
 typedef struct {
   double centre, sum;
 } measure;
 
+static bool takes_log(const td_routine *routine) { return routine->kind == TD_ROUTINE_LOG_SOFTMAX; }
+
 static bool is_softmax(const td_routine *routine) {
-  return routine->kind == TD_ROUTINE_SOFTMAX || routine->kind == TD_ROUTINE_LOG_SOFTMAX;
+  return routine->kind == TD_ROUTINE_SOFTMAX || takes_log(routine);
 }
 
 void td_cut_rows(const td_routine *routine, const td_loops *loops, td_cut *cut) {
@@ -65,10 +69,24 @@ static double exponentiate(const segment *at, double top) {
                                  at->chunk->loops->apply[TD_OP_exp][at->working]);
 }
 
+/* The sum of the powers less 1. From 2 up, subtracting loses nothing. */
+static double without_top(const segment *at, double sum) {
+  if (!(sum >= 1 && sum < 2)) return sum - 1;
+  size_t size = td_dtype_size(at->working);
+  int64_t top = 0;
+  while (top + 1 < at->count &&
+         (at->working == TD_F32 ? ((const float *)at->scratch[1])[top]
+                                : ((const double *)at->scratch[1])[top]) != 1)
+    top++;
+  memset(at->scratch[1] + (size_t)top * size, 0, size);
+  return at->loops->sum(at->scratch[1], at->count);
+}
+
 static measure take_measure(const segment *at) {
   if (is_softmax(at->chunk->routine)) {
     double top = at->loops->largest(at->x, at->count);
-    return (measure){top, exponentiate(at, top == -INFINITY ? 0 : top)};
+    double sum = exponentiate(at, top == -INFINITY ? 0 : top);
+    return (measure){top, takes_log(at->chunk->routine) ? without_top(at, sum) : sum};
   }
   bool centres = at->chunk->routine->kind == TD_ROUTINE_LAYER_NORM;
   double mean = centres ? at->loops->sum(at->x, at->count) / (double)at->count : 0;
@@ -83,11 +101,13 @@ static measure join(const segment *at, const measure *parts, int64_t count) {
     whole.centre =
         softmax ? fmax(whole.centre, parts[i].centre) : whole.centre + parts[i].centre * share;
   }
+  bool met_top = false;
   for (int64_t i = 0; i < count; i++) {
-    double apart = parts[i].centre - whole.centre;
-    whole.sum +=
-        softmax ? parts[i].sum * exp(apart)
-                : parts[i].sum + apart * apart * (double)TD_MIN(SEGMENT, at->width - i * SEGMENT);
+    double apart = parts[i].centre - whole.centre, sum = parts[i].sum;
+    if (takes_log(at->chunk->routine) && (apart != 0 || met_top)) sum += 1;
+    met_top |= apart == 0;
+    whole.sum += softmax ? sum * exp(apart)
+                         : sum + apart * apart * (double)TD_MIN(SEGMENT, at->width - i * SEGMENT);
   }
   return whole;
 }
@@ -98,9 +118,9 @@ static void write_segment(const segment *at, measure row) {
   if (at->chunk->routine->kind == TD_ROUTINE_SOFTMAX) {
     if (at->width > SEGMENT) exponentiate(at, row.centre);
     at->loops->rescale(out, at->scratch[1], 0, 1 / row.sum, NULL, NULL, at->count);
-  } else if (at->chunk->routine->kind == TD_ROUTINE_LOG_SOFTMAX) {
+  } else if (takes_log(at->chunk->routine)) {
     at->loops->rescale(out, at->x, row.centre, 1, NULL, NULL, at->count);
-    at->loops->rescale(out, out, log(row.sum), 1, NULL, NULL, at->count);
+    at->loops->rescale(out, out, log1p(row.sum), 1, NULL, NULL, at->count);
   } else {
     at->loops->rescale(out, at->x, row.centre, 1 / sqrt(row.sum / (double)at->width + at->epsilon),
                        read_operand(at, 1, at->column, at->scratch[1]),

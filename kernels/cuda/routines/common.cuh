@@ -46,7 +46,7 @@ template <typename T> TD_INLINE T td_infinity() { return (T)td_from_bits_f32(0x7
   TD_INLINE F td_larger(F a, F b) { return td_maximum_##s(a, b); }  \
   TD_INLINE F td_smaller(F a, F b) { return td_minimum_##s(a, b); } \
   TD_INLINE F td_exponential(F a) { return exp##f(a); }             \
-  TD_INLINE F td_logarithm(F a) { return log##f(a); }
+  TD_INLINE F td_log_of_one_plus(F a) { return log1p##f(a); }
 
 TD_DEFINE_OVERLOADS(f32, float, f)
 TD_DEFINE_OVERLOADS(f64, double, )

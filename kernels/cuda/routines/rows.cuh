@@ -19,18 +19,27 @@ TD_INLINE T td_across_threads(T value, int threads) {
 }
 
 /* Of softmax, the largest element and the sum of exps about it. Of a norm, the mean or 0, and the
- * sum of squares about it. Scratch has one for each chunk, and then one for each row. */
+ * sum of squares about it. The sum of log_softmax leaves out the largest element's 1, which would
+ * swallow the digits of a result next to 0. Scratch has one for each chunk, and then one for each
+ * row. */
 template <typename T>
 struct alignas(2 * sizeof(T)) td_moments {
   T centre, total;
 };
+
+/* Adds up the threads' totals. With log_softmax, those lack a 1 for each of their tops. */
+template <bool Norm, typename T>
+TD_INLINE T td_row_total(const td_rows_params &p, T total, T tops, int threads) {
+  total = td_across_threads<false>(total, threads);
+  return !Norm && p.takes_log ? total + (td_across_threads<false>(tops, threads) - 1) : total;
+}
 
 /* A block makes one row's moments from those of its chunks. */
 template <typename T, bool Norm>
 TD_INLINE void td_combine_chunks(const td_routine_io &io, const td_rows_params &p, uint64_t span) {
   td_moments<T> *all = (td_moments<T> *)io.scratch;
   const uint64_t row = td_block(io), chunks = p.chunks.count;
-  T centre = Norm ? 0 : -td_infinity<T>(), total = 0;
+  T centre = Norm ? 0 : -td_infinity<T>(), total = 0, tops = 0;
   TD_ROLLED for (uint64_t i = threadIdx.x; i < chunks; i += TD_CUDA_THREADS) {
     const T own = td_reload(all + row * chunks + i).centre;
     const T count = td_smaller(span, p.width - i * span);
@@ -41,9 +50,11 @@ TD_INLINE void td_combine_chunks(const td_routine_io &io, const td_rows_params &
   TD_ROLLED for (uint64_t i = threadIdx.x; i < chunks; i += TD_CUDA_THREADS) {
     const td_moments<T> own = td_reload(all + row * chunks + i);
     const T count = td_smaller(span, p.width - i * span), gap = own.centre - centre;
-    total += Norm ? td_mad(gap * gap, count, own.total) : own.total * td_exponential(gap);
+    const T sum = p.takes_log && gap != 0 ? own.total + 1 : own.total;
+    total += Norm ? td_mad(gap * gap, count, own.total) : sum * td_exponential(gap);
+    tops += gap == 0;
   }
-  total = td_across_threads<false>(total, TD_CUDA_THREADS);
+  total = td_row_total<Norm>(p, total, tops, TD_CUDA_THREADS);
   if (threadIdx.x == 0) td_store(all + p.rows * chunks + row, td_moments<T>{centre, total});
 }
 
@@ -87,13 +98,15 @@ TD_INLINE void td_normalize(const td_routine_io &io, const td_rows_params &p) {
   }
 
   const T shift = !Norm && p.phase == TD_ROWS_MEASURE ? td_shift_for(found.centre) : found.centre;
-  T total = 0;
+  T total = 0, tops = 0;
   TD_UNROLL for (int i = 0; i < Elements; i++) {
     const T gap = x[i] - shift, term = Norm ? gap * gap : td_exponential(gap);
-    total += has(i) ? term : 0;
+    const bool is_top = !Norm && p.takes_log && gap == 0;
+    total += has(i) && !is_top ? term : 0;
+    tops += has(i) && is_top;
     x[i] = Norm || p.takes_log ? gap : term;
   }
-  if (p.phase != TD_ROWS_APPLY) found.total = td_across_threads<false>(total, threads);
+  if (p.phase != TD_ROWS_APPLY) found.total = td_row_total<Norm>(p, total, tops, threads);
   if (p.phase == TD_ROWS_MEASURE) {
     if (threadIdx.x == 0) td_store(scratch + unit, found);
     return;
@@ -103,7 +116,7 @@ TD_INLINE void td_normalize(const td_routine_io &io, const td_rows_params &p) {
   if constexpr (Norm)
     factor = 1 / TD_FLOAT(td_sqrt, found.total / (T)p.width + td_reread<T>(+io.scalar));
   else
-    factor = p.takes_log ? td_logarithm(found.total) : 1 / found.total;
+    factor = p.takes_log ? td_log_of_one_plus(found.total) : 1 / found.total;
   TD_UNROLL for (int u = 0; u < Elements / lanes; u++) {
     const int at = first + u * step;
     T y[lanes], other[lanes];
