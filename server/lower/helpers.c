@@ -1,9 +1,16 @@
 #include "server/lower/helpers.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
 enum { LISTED_IOTA = 4096, CONCAT_PARTS = 1024 };
+
+double td_largest_finite(td_dtype dtype) {
+  if (dtype == TD_F16) return 65504;
+  if (dtype == TD_BF16) return 0x1.fep127;
+  return dtype == TD_F32 ? FLT_MAX : DBL_MAX;
+}
 
 static int64_t overflowed(td_builder *b) {
   td_reject(b, "a size does not fit in 64 bits");
@@ -334,18 +341,6 @@ td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set
     if (axes >> i & 1) list[count++] = i;
   return TD_APPLY_WITH(
       b, op, TD_ATTRS(td_list_attr(b, "axis", list, count), td_bool_attr("keepdims", keep)), x);
-}
-
-td_symbol td_log_softmax(td_builder *b, td_symbol x, td_axis_set axes) {
-  if (!td_expect_float(b, x, "the input") || !td_count_of(b, x)) return x;
-  td_symbol wide = td_to_working(b, x);
-  td_symbol shifted = TD_APPLY(b, "sub", wide, td_reduce_over(b, "max", wide, axes, true));
-  /* The largest element's power is 1, which would swallow the others if it were in their sum. */
-  td_symbol top = td_with_int(b, "equal", shifted, 0);
-  td_symbol small = TD_APPLY(b, "where", top, td_weak_int(b, 0), TD_APPLY(b, "exp", shifted));
-  td_symbol ties = td_with_int(b, "sub", td_reduce_over(b, "sum", top, axes, true), 1);
-  td_symbol rest = TD_APPLY(b, "add", td_reduce_over(b, "sum", small, axes, true), ties);
-  return td_cast(b, TD_APPLY(b, "sub", shifted, TD_APPLY(b, "log1p", rest)), td_dtype_of(b, x));
 }
 
 td_symbol td_take(td_builder *b, td_symbol x, td_symbol indices, int axis) {

@@ -5,6 +5,9 @@
 
 #include "server/lower/builder.h"
 
+/* Of a float dtype. */
+double td_largest_finite(td_dtype dtype);
+
 /* Numbers. Each rejects what it cannot give, and then gives 0. */
 
 int64_t td_plus(td_builder *b, int64_t x, int64_t y);
@@ -121,8 +124,6 @@ td_symbol td_accumulate(td_builder *b, td_symbol sum, td_symbol term);
 td_symbol td_one_for_zero(td_builder *b, td_symbol x);
 /* A reduction of the registry, with its rules for the dtype. */
 td_symbol td_reduce_over(td_builder *b, const char *op, td_symbol x, td_axis_set axes, bool keep);
-/* Unlike the registry's op, it keeps the digits of a result that is next to 0. */
-td_symbol td_log_softmax(td_builder *b, td_symbol x, td_axis_set axes);
 td_symbol td_take(td_builder *b, td_symbol x, td_symbol indices, int axis);
 /* Indices in [-extent, extent), counted from the front, in i64. Any other fails the run. */
 td_symbol td_checked_indices(td_builder *b, td_symbol indices, int64_t extent);

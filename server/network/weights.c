@@ -4,7 +4,7 @@
 
 #include "kernels/base/numeric.h"
 #include "kernels/base/panels.h"
-#include "server/lower/rewrite/rewrite.h"
+#include "server/lower/helpers.h"
 #include "server/network/state.h"
 
 typedef enum { UNUSED, PLAIN, MATRIX, TRANSPOSED_MATRIX, FILTERS, GROUPED_FILTERS } form;
@@ -140,7 +140,7 @@ static td_status narrow(td_network *network, td_onnx_tensor *tensor, td_error *e
   size_t count = (size_t)td_shape_count(&tensor->type.shape);
   td_buffer *old;
   TD_TRY(renew(network, tensor, count * sizeof(uint16_t), &old, err));
-  const float *from = old->data, most = (float)td_largest_half(dtype);
+  const float *from = old->data, most = (float)td_largest_finite(dtype);
   uint16_t *to = tensor->buffer->data;
   for (size_t i = 0; i < count; i++) {
     float x = fabsf(from[i]) > most && isfinite(from[i]) ? copysignf(most, from[i]) : from[i];

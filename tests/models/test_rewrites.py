@@ -35,6 +35,7 @@ WEIGHTS = {
     **{name: np.float32(number) for name, number in NUMBERS.items()},
     "last": np.array([-1]),
     "middle": np.array([1]),
+    "inner": np.array([1, 2]),
     "w": floats(8, 8),
     "relative": floats(4, 6),
     "positions": floats(2, 5, 8),
@@ -70,6 +71,10 @@ KERAS = (
     f"{CENTRE} p = Mul(d, d); {SPREAD} i = Reciprocal(s); f = Mul(i, gamma); g = Mul(x, f);"
     "h = Mul(m, f); o = Sub(beta, h); y = Add(g, o)"
 )
+LOG_SOFTMAX = (
+    "m = ReduceMax(x, middle); d = Sub(x, m); e = Exp(d); s = ReduceSum(e, middle); l = Log(s);"
+    "y = Sub(d, l)"
+)
 CONV = "p = Conv<pads=[1,1,1,1]>(image, filters);"
 BATCH_NORM = "n = BatchNormalization(p, c, c, c, spread);"
 
@@ -93,6 +98,7 @@ FUSED = {
         "gelu",
     ),
     "silu": ("s = Sigmoid(x); y = Mul(s, x)", "silu"),
+    "log softmax": (LOG_SOFTMAX, "log_softmax"),
     "layer norm": (f"{NORM} g = Mul(n, gamma); y = Add(g, beta)", "layer_norm"),
     "layer norm, centred twice": (
         f"{CENTRE} m2 = ReduceMean(x, last); d2 = Sub(x, m2); p = Mul(d2, d2); {SPREAD}"
@@ -218,6 +224,8 @@ MISSES = {
         "gelu",
     ),
     "quick gelu": ("u = Mul(x, two); s = Sigmoid(u); y = Mul(x, s)", "silu"),
+    "log softmax over two axes": (LOG_SOFTMAX.replace("middle", "inner"), "log_softmax"),
+    "a sum along another axis": (LOG_SOFTMAX.replace("e, middle", "e, last"), "log_softmax"),
     "a gated unit": ("s = Sigmoid(r); y = Mul(x, s)", "silu"),
     "a norm over another axis": (f"{NORM} y = Neg(n)".replace("last", "middle"), "layer_norm"),
     "a norm with eps outside": (

@@ -66,6 +66,31 @@ RESULTS = {
     "a log-probability next to 0": node(
         "LogSoftmax", [F([[0, -30], [5, 5]])], F([[-np.exp(-30), -30], [-np.log(2)] * 2])
     ),
+    **{
+        f"an absent bound is finite in {dtype}": node(
+            "Clip",
+            [np.array([np.inf, -np.inf, 1], dtype)],
+            np.array([np.finfo(dtype).max, np.finfo(dtype).min, 1], dtype),
+        )
+        for dtype in ("f2", "f4", "f8")
+    },
+    "a backward slice with no end": node(
+        "Slice", [X, *np.int64([[-1], [2**63 - 1], [0], [-1]])], X[::-1]
+    ),
+    "a long axis takes the very nearest": node(
+        "Resize",
+        [np.arange(4001, dtype=np.int32), None, None, np.int64([4000])],
+        np.arange(4000, dtype=np.int32),
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    ),
+    "a sequence of no steps ends with zeros": graph(
+        "s = Constant <value_ints = [1, 3, 2]> () r = Reshape (x, s)"
+        "w = Constant <value = float[1, 2, 2] {1, 0, 0, 1}> ()"
+        "lengths = Constant <value = int32[3] {1, 0, 1}> ()"
+        'all, y = RNN <hidden_size = 2, activations = ["Relu"]> (r, w, w, "", lengths, r)',
+        [2 * X * [[1], [0], [1]]],
+    ),
     "a sum of products past 2^24": node(
         "MatMulInteger", [BYTES[:, :999], BYTES.T[:999]], np.int32([[999 * 255**2]])
     ),

@@ -90,12 +90,16 @@ static void where(td_builder *b) {
   td_output(b, 0, y);
 }
 
+/* A bound that is left out is the dtype's last finite number. */
+static td_symbol bounded(td_builder *b, const char *op, td_symbol x, size_t input, double sign) {
+  td_dtype dtype = td_dtype_of(b, x);
+  if (td_optional(b, input)) return TD_APPLY(b, op, x, td_only(b, td_input(b, input)));
+  return td_is_float(dtype) ? td_with_float(b, op, x, sign * td_largest_finite(dtype)) : x;
+}
+
 /* Where the bounds cross, the upper one wins. */
 static void clip(td_builder *b) {
-  td_symbol x = td_input(b, 0), low = td_optional(b, 1), high = td_optional(b, 2);
-  if (low) x = TD_APPLY(b, "maximum", x, td_only(b, low));
-  if (high) x = TD_APPLY(b, "minimum", x, td_only(b, high));
-  td_output(b, 0, x);
+  td_output(b, 0, bounded(b, "minimum", bounded(b, "maximum", td_input(b, 0), 1, -1), 2, 1));
 }
 
 static td_dtype target_dtype(td_builder *b) {

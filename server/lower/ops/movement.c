@@ -137,7 +137,10 @@ static void slice(td_builder *b) {
   for (size_t i = 0; i < count && td_ok(b); i++) {
     /* Unlike in Python, a start before the front is the first element going backward too. */
     int64_t start = TD_MAX(starts.items[i], -td_extent_of(b, x, axes[i]));
-    x = td_slice(b, x, axes[i], start, ends.items[i], steps.count ? steps.items[i] : 1);
+    int64_t end = ends.items[i], step = steps.count ? steps.items[i] : 1;
+    /* ONNX Runtime takes these for "no end" in either direction, so files rely on it. */
+    if (step < 0 && (end == INT32_MAX || end == INT64_MAX)) end = INT64_MIN;
+    x = td_slice(b, x, axes[i], start, end, step);
   }
   td_output(b, 0, x);
 }

@@ -111,14 +111,6 @@ static void softmax(td_builder *b) {
         TD_APPLY_WITH(b, td_row(b)->op, TD_ATTRS(td_int_attr("axis", first_axis(b, x, -1))), x));
 }
 
-static void log_softmax(td_builder *b) {
-  td_symbol x = td_input(b, 0);
-  bool flattens = td_opset(b) < 13;
-  int axis = first_axis(b, x, flattens ? 1 : -1);
-  td_output(b, 0,
-            td_log_softmax(b, x, td_axis_range(axis, flattens ? td_rank_of(b, x) : axis + 1)));
-}
-
 static void gelu(td_builder *b) {
   const char *op = TD_CHOICE(b, "approximate", "none", "tanh") ? "gelu" : "gelu_erf";
   td_expect_float(b, td_input(b, 0), "X");
@@ -130,7 +122,7 @@ const td_translation td_translations_norms[] = {
     {"LayerNormalization", layer_norm, "axis epsilon stash_type", .op = "layer_norm"},
     {"RMSNormalization", rms_norm, "axis epsilon stash_type", .op = "rms_norm"},
     {"Softmax", softmax, "axis", .op = "softmax"},
-    {"LogSoftmax", log_softmax, .attributes = "axis"},
+    {"LogSoftmax", softmax, "axis", .op = "log_softmax"},
     {"Gelu", gelu, .attributes = "approximate"},
     {0},
 };

@@ -159,6 +159,12 @@ static td_symbol run_cell(td_builder *b, cell *c, td_symbol fed, td_symbol lengt
   return stacked(b, steps, count, 0, c->h);
 }
 
+/* As in ONNX Runtime, a sequence of no steps ends with zeros, whatever its first state. */
+static td_symbol last_state(td_builder *b, td_symbol state, td_symbol lengths) {
+  if (!lengths) return state;
+  return TD_APPLY(b, "where", td_with_int(b, "greater", lengths, 0), state, td_weak_float(b, 0));
+}
+
 /* An input that has a row for each direction, as the row of one. */
 static td_symbol row_of(td_builder *b, size_t input, const char *name, const td_shape *shape,
                         int64_t direction) {
@@ -209,8 +215,8 @@ static void layer(td_builder *b) {
     td_symbol fed =
         TD_APPLY(b, "matmul", x, TD_PERMUTE(b, w, 1, 0), part(b, &c, bias, 0, (int)kind));
     all[way] = run_cell(b, &c, fed, lengths);
-    last_h[way] = c.h;
-    last_c[way] = c.c;
+    last_h[way] = last_state(b, c.h, lengths);
+    last_c[way] = last_state(b, c.c, lengths);
   }
   td_symbol y = stacked(b, all, ways, 1, TD_NO_SYMBOL);
   td_output(b, 0, batch_first ? td_move_axis(b, y, 2, 0) : y);

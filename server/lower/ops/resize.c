@@ -25,6 +25,7 @@ typedef struct {
   int axis;
   int64_t from, to;
   double scale, roi_start, roi_end;
+  bool from_sizes;
 } stretch;
 
 /* Where an output position lies in the input. */
@@ -49,11 +50,12 @@ static int64_t clamped(double position, int64_t extent) {
   return position >= (double)(extent - 1) ? extent - 1 : position > 0 ? (int64_t)position : 0;
 }
 
-static double rounded(rounding rule, double position) {
-  /* A scale is an f32, so a position that is this close to a boundary is meant to be on it. */
+static double rounded(const method *how, const stretch *s, double position) {
+  /* A position that is this close to a boundary is meant to be on it. Scales and a roi are f32. */
+  double slack = s->from_sizes && how->mapping != CROP ? 0x1p-40 : 0x1p-23;
   double halves = rint(2 * position);
-  if (fabs(2 * position - halves) <= 0x1p-23 * (fabs(halves) + 1)) position = halves / 2;
-  switch (rule) {
+  if (fabs(2 * position - halves) <= slack * (fabs(halves) + 1)) position = halves / 2;
+  switch (how->rounding) {
     case PREFER_FLOOR: return ceil(position - 0.5);
     case PREFER_CEIL: return floor(position + 0.5);
     case FLOOR: return floor(position);
@@ -73,7 +75,7 @@ static td_symbol nearest(td_builder *b, const method *how, const stretch *s, td_
   if (!sources) return TD_NO_SYMBOL;
   bool repeats = s->to % s->from == 0;
   for (int64_t i = 0; i < s->to; i++) {
-    sources[i] = clamped(rounded(how->rounding, source_of(how, s, i)), s->from);
+    sources[i] = clamped(rounded(how, s, source_of(how, s, i)), s->from);
     repeats = repeats && sources[i] == i / times;
   }
   if (repeats) return td_repeat(b, x, s->axis, times);
@@ -204,7 +206,8 @@ static size_t read_stretches(td_builder *b, const method *how, td_symbol x, stre
                            extent,
                            1,
                            bounds.count ? bounds.items[i] : 0,
-                           bounds.count ? bounds.items[count + i] : 1};
+                           bounds.count ? bounds.items[count + i] : 1,
+                           !scales};
   }
   if (scales)
     apply_scales(b, scales, out_all, count);

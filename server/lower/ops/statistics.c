@@ -114,7 +114,8 @@ static void output_loss(td_builder *b, td_symbol log_odds) {
 static void likelihood_loss(td_builder *b) { output_loss(b, float_input(b, 2)); }
 
 static void cross_entropy_loss(td_builder *b) {
-  td_symbol log_odds = td_log_softmax(b, float_input(b, 2), 1u << 1);
+  td_symbol log_odds =
+      TD_APPLY_WITH(b, "log_softmax", TD_ATTRS(td_int_attr("axis", 1)), float_input(b, 2));
   output_loss(b, log_odds);
   td_output_as_input(b, 1, log_odds);
 }

@@ -183,15 +183,16 @@ static td_axis_set kept_axes(const td_builder *b, td_symbol x, td_op_id op, td_s
   return td_definition_of(b, x)->signature->reduced_axes;
 }
 
-/* For a root that is s - log(sum(exp(s))), where s is x - max(x). */
+/* For a root that is s - log(sum(exp(s))), where s is x - max(x), along one axis. */
 static td_symbol log_softmax(td_builder *b, td_symbol root) {
   td_symbol shifted = td_operand_of(b, root, 0), x = td_inside(b, shifted, TD_OP_sub);
   td_symbol sum = td_inside(b, td_operand_of(b, root, 1), TD_OP_log);
   td_symbol powers = td_inside(b, sum, TD_OP_sum);
   td_axis_set axes = kept_axes(b, td_operand_of(b, shifted, 1), TD_OP_max, x);
-  bool found = axes && axes == kept_axes(b, sum, TD_OP_sum, powers) &&
+  bool found = __builtin_popcount(axes) == 1 && axes == kept_axes(b, sum, TD_OP_sum, powers) &&
                td_inside(b, powers, TD_OP_exp) == shifted && td_same_type(b, x, root);
-  return found ? td_log_softmax(b, x, axes) : TD_NO_SYMBOL;
+  if (!found) return TD_NO_SYMBOL;
+  return TD_APPLY_WITH(b, "log_softmax", TD_ATTRS(td_int_attr("axis", __builtin_ctz(axes))), x);
 }
 
 td_symbol td_rewrite_formula(td_builder *b, td_symbol root) {

@@ -12,7 +12,7 @@ static td_symbol narrow_form(const td_builder *b, td_symbol x, td_dtype precisio
 
 /* A finite number stays finite. With -inf for -3.4e38, a query that sees no key would give NaN. */
 static td_symbol saturate(td_builder *b, td_symbol x, td_dtype precision) {
-  double most = td_largest_half(precision);
+  double most = td_largest_finite(precision);
   td_symbol clipped = TD_APPLY(b, "clip", x, td_weak_float(b, -most), td_weak_float(b, most));
   return TD_APPLY(b, "where", TD_APPLY(b, "isinf", x), x, clipped);
 }

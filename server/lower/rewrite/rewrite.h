@@ -9,9 +9,4 @@
  * ops. Everything between them still computes in f32. */
 void td_rewrite(td_builder *b, td_symbols outputs, td_dtype precision);
 
-/* The largest finite number of f16 or bf16. */
-static inline double td_largest_half(td_dtype dtype) {
-  return dtype == TD_F16 ? 65504 : 0x1.fep127;
-}
-
 #endif
