@@ -32,3 +32,23 @@ def test_whole_numbers_are_exact_and_infinities_stay_infinite(tmp_path, isa):
     assert np.isinf(want).any()
     assert np.isnan(want).any()
     np.testing.assert_array_equal(np.moveaxis(got, 1, -1), want)
+
+
+def test_rounding_goes_with_the_largest_pixel_and_weight_of_each_window(tmp_path):
+    random = np.random.default_rng(2)
+    x, weight = (
+        (random.standard_normal(shape) * random.choice([1, 1e8], shape, p=[0.99, 0.01])).astype(
+            "f4"
+        )
+        for shape in [(1, 12, 12, 32), (32, 3, 3, 32)]
+    )
+    node = helper.make_node("Conv", ["x", "weight"], ["y"], pads=[1, 1, 1, 1])
+    port, weights = ("f4", (1, 32, 12, 12)), {"weight": np.moveaxis(weight, -1, 1)}
+    save_model(tmp_path, "wide", make_model([node], {"x": port}, {"y": port}, weights))
+    with serve_models(tmp_path) as daemon, ModelClient(daemon.address) as client:
+        client.load("wide")
+        got = np.moveaxis(client.infer("wide", {"x": np.moveaxis(x, -1, 1)})["y"], 1, -1)
+
+    sizes = routines.max_pool(abs(x).astype("f8"), (3, 3), 1, 1) @ abs(weight).max((1, 2)).T
+    errors = abs(got - routines.conv(x.astype("f8"), weight.astype("f8"), padding=1))
+    assert (errors <= 16 * np.finfo("f4").eps * sizes).all()

@@ -13,8 +13,16 @@ from pathlib import Path
 from typing import Any
 
 DOWNLOADED = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
-TRAINED_TEXT = {"distilgpt2": "distilbert/distilgpt2"}
-TRAINED_IMAGES = {"resnet18": "resnet18.a1_in1k"}
+TRAINED_TEXT = {
+    "distilgpt2": ("CausalLM", "distilbert/distilgpt2"),
+    "reranker": ("SequenceClassification", "cross-encoder/ms-marco-MiniLM-L6-v2"),
+    "sst2": (
+        "SequenceClassification",
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    ),
+}
+TRAINED_TIMM = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+TRAINED_IMAGES = {"vitbase": "google/vit-base-patch16-224"}
 
 # These have random weights. The text models are also cut down, to SIZES.
 TEXT = {
@@ -45,7 +53,8 @@ def text_model(name: str) -> Source:
     import transformers
 
     if name in TRAINED_TEXT:
-        model = transformers.AutoModelForCausalLM.from_pretrained(TRAINED_TEXT[name])
+        task, source = TRAINED_TEXT[name]
+        model = getattr(transformers, f"AutoModelFor{task}").from_pretrained(source)
     else:
         kind = getattr(transformers, TEXT[name])
         model = kind(kind.config_class(**SIZES))
@@ -62,7 +71,8 @@ def text_model(name: str) -> Source:
     mask = torch.ones(2, 9, dtype=torch.int64)
     mask[1, 6:] = 0
     axes = {0: "batch", 1: "sequence"}
-    ports = {"input_ids": axes, "attention_mask": axes, "output": axes}
+    output = {0: "batch"} if "Classification" in type(model).__name__ else axes
+    ports = {"input_ids": axes, "attention_mask": axes, "output": output}
     return FirstOutput(), (torch.randint(1000, (2, 9)), mask), ports
 
 
@@ -71,8 +81,12 @@ def image_model(name: str) -> Source:
     import torch
 
     images = torch.randn(2, 3, 224, 224)
-    if name in TRAINED_IMAGES:
-        model = timm.create_model(TRAINED_IMAGES[name], pretrained=True)
+    if name in TRAINED_TIMM:
+        model = timm.create_model(TRAINED_TIMM[name], pretrained=True)
+    elif name in TRAINED_IMAGES:
+        import transformers
+
+        model = transformers.AutoModelForImageClassification.from_pretrained(TRAINED_IMAGES[name])
     else:
         model = timm.create_model(IMAGES[name][0], **IMAGES[name][1])
         # With no statistics in its batch norms, a deep network's output fades to nothing.

@@ -16,6 +16,10 @@ from harness.models import ModelClient, serve_models
 EXPORTED = {
     "resnet18": (0, 0, 20),
     "distilgpt2": (6, 13, 0),
+    "resnet50-ts17": (0, 0, 53),
+    "vitbase": (12, 25, 1),
+    "reranker-ts17": (6, 13, 0),
+    "sst2": (6, 13, 0),
     "distilbert-ts14": (2, 5, 0),
     "roberta-dynamo23": (2, 5, 0),
     "mpnet": (2, 5, 0),
