@@ -95,11 +95,23 @@ static td_status check_count(size_t count, const char *what, td_error *err) {
                    TD_MAX_NODES);
 }
 
-td_status td_program_validate(const td_program *program, td_arena *arena, td_graph *out_graph,
-                              td_error *err) {
+td_status td_program_check_size(const td_program *program, td_error *err) {
   TD_TRY(check_count(program->node_count, "nodes", err));
   TD_TRY(check_count(program->input_count, "inputs", err));
   TD_TRY(check_count(program->output_count, "outputs", err));
+  /* Each part of a concat is a step of its own, so the count of nodes does not bound a plan. */
+  enum { MAX_USES = TD_MAX_NODES * TD_MAX_OP_INPUTS };
+  size_t uses = 0;
+  for (size_t i = 0; i < program->node_count; i++) uses += program->nodes[i].input_count;
+  if (uses <= MAX_USES) return TD_OK;
+  return td_refuse(err, TOO_LARGE,
+                   "the program's nodes have %zu inputs in all, and the limit is %d", uses,
+                   MAX_USES);
+}
+
+td_status td_program_validate(const td_program *program, td_arena *arena, td_graph *out_graph,
+                              td_error *err) {
+  TD_TRY(td_program_check_size(program, err));
   size_t capacity = program->input_count + program->node_count;
   td_operand *values = TD_ARENA_NEW(arena, td_operand, capacity);
   td_typed_node *nodes = TD_ARENA_NEW(arena, td_typed_node, program->node_count);

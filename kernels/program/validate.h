@@ -31,4 +31,7 @@ typedef struct {
 TD_MUST_USE td_status td_program_validate(const td_program *program, td_arena *arena,
                                           td_graph *out_graph, td_error *err);
 
+/* The limits on its counts alone, which validating checks first. */
+TD_MUST_USE td_status td_program_check_size(const td_program *program, td_error *err);
+
 #endif

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/program/validate.h"
 #include "server/lower/symbols.h"
 
 enum { USE_NS = 100 };
@@ -118,11 +119,6 @@ void td_emit(td_builder *b, td_arena *arena, td_arena *scratch, td_symbols outpu
     td_definition *definition = td_definition_of(b, all.items[i]);
     if (definition->kind != TD_IS_NODE) definition->value = (td_value_id)input_count++;
   }
-  if (input_count > TD_MAX_NODES || all.count - input_count > TD_MAX_NODES)
-    td_check(b,
-             td_refuse(b->err, TOO_LARGE,
-                       "the graph becomes %zu nodes with %zu inputs, and the limit of each is %d",
-                       all.count - input_count, input_count, TD_MAX_NODES));
   td_program_input *inputs = td_builder_alloc(b, arena, input_count, sizeof *inputs);
   td_node *nodes = td_builder_alloc(b, arena, all.count - input_count, sizeof *nodes);
   td_symbol *leaves = td_builder_alloc(b, scratch, input_count, sizeof *leaves);
@@ -146,4 +142,5 @@ void td_emit(td_builder *b, td_arena *arena, td_arena *scratch, td_symbols outpu
                               node_count,
                               values_of(b, arena, outputs.items, outputs.count),
                               .output_count = outputs.count};
+  if (td_ok(b)) td_check(b, td_program_check_size(out_program, b->err));
 }

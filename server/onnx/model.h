@@ -8,8 +8,8 @@
 #include "kernels/base/shape.h"
 
 enum {
-  TD_ONNX_MAX_DEPTH = 32, /* Of graphs in graphs, and functions in functions. */
-  TD_ONNX_MAX_NODES = 1 << 18,
+  TD_ONNX_MAX_DEPTH = 32,      /* Of graphs in graphs, and functions in functions. */
+  TD_ONNX_MAX_NODES = 1 << 18, /* And as many tensors, ports and functions. */
   TD_ONNX_MAX_ITEMS = 1 << 22, /* In any one list. */
   TD_ONNX_MAX_ATTRIBUTES = 64, /* Of a node. */
   TD_ONNX_MAX_TEXT = 4096,     /* Bytes in a name or a string attribute. */

@@ -34,6 +34,17 @@ static const char *domain(td_onnx_reader *reader, const td_field *field) {
   return strcmp(name, "ai.onnx") != 0 ? name : "";
 }
 
+/* For what takes hundreds of bytes here, and may take two in the file. */
+static void count_one(td_onnx_reader *reader, size_t *count, const char *what) {
+  if (++*count > TD_ONNX_MAX_NODES)
+    td_onnx_refuse(reader, "the model has more than %d %s, the limit", TD_ONNX_MAX_NODES, what);
+}
+
+static td_onnx_tensor *read_tensor(td_onnx_reader *reader, const td_field *whole) {
+  count_one(reader, &reader->tensor_count, "tensors");
+  return td_read_tensor(reader, td_field_range(reader, whole));
+}
+
 static void add_name(td_onnx_reader *reader, const td_field *field, td_onnx_names *names) {
   WITH_NEW(reader, *names, *item = td_field_text(reader, field));
 }
@@ -80,6 +91,7 @@ static void read_type(td_onnx_reader *reader, td_range message, td_onnx_port *po
 static void read_port(td_onnx_reader *reader, const td_field *whole, td_onnx_port *port) {
   td_range message = td_field_range(reader, whole);
   port->name = "";
+  count_one(reader, &reader->port_count, "inputs and outputs of graphs");
   EACH_FIELD(reader, message) {
     if (field.number == 1) port->name = td_field_text(reader, &field);
     if (field.number == 2) read_type(reader, td_field_range(reader, &field), port);
@@ -98,7 +110,7 @@ static void read_attribute(td_onnx_reader *reader, const td_field *whole, td_onn
       case 2: to->number = as_float(td_field_number(reader, &field, TD_WIRE_FIXED32)); break;
       case 3: to->integer = integer(reader, &field); break;
       case 4: to->string = td_field_text(reader, &field); break;
-      case 5: to->tensor = td_read_tensor(reader, td_field_range(reader, &field)); break;
+      case 5: to->tensor = read_tensor(reader, &field); break;
       case 6: to->graph = read_graph(reader, &field); break;
       case 7:
         while (td_next_number(reader, &field, TD_WIRE_FIXED32, &bits))
@@ -135,8 +147,7 @@ static void add_attribute(td_onnx_reader *reader, const td_field *field, td_onnx
 static void read_node(td_onnx_reader *reader, const td_field *whole, td_onnx_node *node) {
   td_range message = td_field_range(reader, whole);
   node->name = node->op = node->domain = node->overload = "";
-  if (++reader->node_count > TD_ONNX_MAX_NODES)
-    td_onnx_refuse(reader, "the model has more than %d nodes, the limit", TD_ONNX_MAX_NODES);
+  count_one(reader, &reader->node_count, "nodes");
   EACH_FIELD(reader, message) {
     switch (field.number) {
       case 1: add_name(reader, &field, &node->inputs); break;
@@ -161,10 +172,7 @@ static td_onnx_graph *read_graph(td_onnx_reader *reader, const td_field *whole) 
   EACH_FIELD(reader, message) {
     switch (field.number) {
       case 1: WITH_NEW(reader, graph->nodes, read_node(reader, &field, item)); break;
-      case 5:
-        WITH_NEW(reader, graph->initializers,
-                 *item = td_read_tensor(reader, td_field_range(reader, &field)));
-        break;
+      case 5: WITH_NEW(reader, graph->initializers, *item = read_tensor(reader, &field)); break;
       case 11: WITH_NEW(reader, graph->inputs, read_port(reader, &field, item)); break;
       case 12: WITH_NEW(reader, graph->outputs, read_port(reader, &field, item)); break;
       case 15: td_onnx_lacks(reader, "sparse initializers are not supported"); break;
@@ -189,6 +197,7 @@ static void read_import(td_onnx_reader *reader, const td_field *whole, int64_t *
 static void read_function(td_onnx_reader *reader, const td_field *whole, td_onnx_function *to) {
   td_range message = td_field_range(reader, whole);
   to->name = to->domain = to->overload = "";
+  count_one(reader, &reader->function_count, "functions");
   EACH_FIELD(reader, message) {
     switch (field.number) {
       case 1: to->name = td_field_text(reader, &field); break;

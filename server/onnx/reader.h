@@ -18,7 +18,7 @@ typedef struct {
   td_status status;
   td_error *err;
   int depth;
-  size_t node_count;
+  size_t node_count, port_count, tensor_count, function_count;
   uint64_t window_start;
   size_t window_bytes;
   uint8_t window[16384];

@@ -128,6 +128,27 @@ def test_graphs_nested_too_deep_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("what", "item"),
+    [
+        ("nodes", field(1, b"")),
+        ("tensors", field(5, b"\x08\x00\x10\x01")),
+        ("inputs and outputs of graphs", field(11, b"")),
+        ("functions", b"\xca\x01\x00"),
+    ],
+)
+def test_a_long_list_of_tiny_things_is_refused(tmp_path, what, item):
+    items = item * (2**18 + 1)
+    data = items if what == "functions" else field(7, items)
+    assert f"more than 262144 {what}" in refusal(tmp_path, data, INVALID_ARGUMENT)
+
+
+def test_a_concat_of_too_many_parts_is_refused_before_it_is_planned(tmp_path):
+    model = model_of("y = Concat<axis = 0>(x)")
+    model.graph.node[0].input.extend(["x"] * 2**18)
+    assert "inputs in all, and the limit is 262144" in refusal(tmp_path, model, RESOURCE_EXHAUSTED)
+
+
+@pytest.mark.parametrize(
     ("data", "words"),
     [
         (b"", "the file is empty"),
