@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernels/base/utf8.h"
+
 static void put_heading(td_text *out, const char *name, const char *help, const char *type) {
   td_text_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
@@ -16,12 +18,16 @@ void td_expose_histogram_family(td_text *out, const char *name, const char *help
   put_heading(out, name, help, "histogram");
 }
 
-/* One byte that is not UTF-8 would fail the whole scrape, so only ASCII is kept. */
+/* One byte that is not UTF-8 would fail the whole scrape, so it is replaced, as a control is. */
 static void put_label(td_text *out, char opening, const char *key, const char *value) {
   td_text_printf(out, "%c%s=\"", opening, key);
-  for (const char *c = value; *c; c++) {
+  for (const char *c = value; *c;) {
+    uint32_t code;
+    size_t length = td_utf8_decode(c, &code);
+    bool shown = length && code >= ' ' && code != 0x7f;
     if (*c == '"' || *c == '\\') td_text_append(out, "\\", 1);
-    td_text_append(out, *c >= ' ' && *c <= '~' ? c : "?", 1);
+    td_text_append(out, shown ? c : "?", shown ? length : 1);
+    c += shown ? length : 1;
   }
   td_text_append(out, "\"", 1);
 }
