@@ -123,6 +123,12 @@ def test_a_reply_is_held_to_the_metadata_and_to_the_first(later, cause):
         assert bench(mock, "--no-check")["requests"] == 3
 
 
+@pytest.mark.parametrize("shape", [[], [-1]])
+def test_an_output_of_unknown_rank_may_have_any(shape):
+    with ModelMock(ROWS, {"x": ("FP32", shape)}) as mock:
+        assert bench(mock)["requests"] == 3
+
+
 def test_sweeps_rates_thresholds_and_reports(tmp_path):
     with ModelMock(TOKENS, typed=True) as mock:
         report = bench(mock, "--sweep=shape=1x3..4x3", "--html=a.html", folder=tmp_path)

@@ -132,8 +132,9 @@ static td_status check_output(const td_cli_port *port, const tensord_tensor *out
   td_host_tensor got, first;
   TD_TRY(read_output(output, &got, err));
   TD_TRY(read_output(first_output, &first, err));
-  /* Servers also give no axes for a rank that they do not know. */
-  if (got.type.dtype != port->dtype || (port->shape.rank && !td_port_fits(port, &got.type.shape)))
+  /* For a rank that they do not know, servers give no axes or [-1]. */
+  bool any_rank = !port->shape.rank || (port->shape.rank == 1 && port->shape.extents[0] < 0);
+  if (got.type.dtype != port->dtype || !(any_rank || td_port_fits(port, &got.type.shape)))
     return td_fail(err, TD_INTERNAL, "it is %s, and the metadata says %s%s",
                    td_format_type(&got.type).text, port->dtype_name,
                    td_format_shape(&port->shape).text);
