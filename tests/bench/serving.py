@@ -5,9 +5,10 @@ in ONNX Runtime's Python package; NVIDIA's container has a native backend, which
 
     python3 -m venv build/triton && build/triton/bin/pip install nvidia-pytriton onnxruntime
 
-For each row, a short trial picks each server's best setup. Then their rounds are interleaved, and
-each figure is the median of its rounds. Their answers are compared once beforehand. perf_analyzer
-shares the cores, so the processor time that a server takes for each request is given too.
+Where several requests are in flight, a short trial picks each server's best setup. Their rounds are
+interleaved, and each figure is the median of its rounds. Their answers are compared once
+beforehand. perf_analyzer shares the cores, so the processor time that a server takes for each
+request is given too.
 """
 
 import argparse
@@ -96,13 +97,18 @@ def load(server, model, protocol, flags, seconds):
     return report["Inferences/Second"], report["p50 latency"], 1000 * used / requests
 
 
-def measure(servers, protocol, flags, rounds, seconds):
-    """Each server's best setup, and its medians."""
+def choose_setups(servers, flags, seconds):
+    """Each server's fastest, in a trial over gRPC."""
     best = {}
     for name, server in servers.items():
         setups = SETUPS if name == "tensord" else TRITON_SETUPS
-        rates = {s: load(server, s, protocol, flags, seconds / 2)[0] for s in setups}
+        rates = {s: load(server, s, "grpc", flags, seconds)[0] for s in setups}
         best[name] = max(rates, key=rates.get)
+    return best
+
+
+def measure(servers, best, protocol, flags, rounds, seconds):
+    """Each server's setup, and its medians."""
     runs = {name: [] for name in servers}
     for _ in range(rounds):
         for name, server in servers.items():
@@ -123,10 +129,14 @@ def run(work, options):
         data = folder / "inputs.json"
         data.write_text(json.dumps({"data": [{n: x.tolist() for n, x in work.inputs.items()}]}))
         seconds = options.seconds or work.seconds
-        for protocol in ("grpc", "http"):
-            for batch, in_flight in work.loads:
-                flags = ["--input-data", data, "-b", batch, "--concurrency-range", in_flight]
-                results = measure(servers, protocol, flags + options.flag, options.rounds, seconds)
+        for batch, in_flight in work.loads:
+            flags = ["--input-data", data, "-b", batch, "--concurrency-range", in_flight]
+            flags += options.flag
+            best = dict.fromkeys(servers, "plain")
+            if in_flight > 1:
+                best = choose_setups(servers, flags, seconds / 2)
+            for protocol in ("grpc", "http"):
+                results = measure(servers, best, protocol, flags, options.rounds, seconds)
                 label = f"{work.name}, {protocol}, batch {batch}, {in_flight} in flight"
                 for name, (setup, rate, p50, cost) in results.items():
                     is_ours = name == "tensord"
