@@ -1,11 +1,9 @@
 /* A request's body. Its tenant pays before any memory is taken for it. */
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
+#include "proto/wire/inflate.h"
 #include "server/http/internal.h"
 
 /* libmicrohttpd has checked that it is a number. */
@@ -87,38 +85,20 @@ void td_http_drop_body(td_http_call *call) {
   td_hold_release(&td_http_connection_of(call)->request.body_hold);
 }
 
-/* One stream may follow another, as in a gzip file. */
-static td_status inflate_all(td_http_request *request, z_stream *stream, td_error *err) {
-  for (int result = Z_OK; result != Z_STREAM_END || stream->avail_in;) {
-    unsigned char piece[32 * TD_KIB];
-    if (result == Z_STREAM_END) inflateReset(stream);
-    stream->next_out = piece;
-    stream->avail_out = sizeof piece;
-    result = inflate(stream, Z_NO_FLUSH);
-    if (result == Z_MEM_ERROR) return td_out_of_memory(err, sizeof piece);
-    if (result != Z_OK && result != Z_STREAM_END)
-      return td_refuse(err, MALFORMED, "the body is not as its Content-Encoding says: %s",
-                       stream->msg ? stream->msg : "it is cut off");
-    TD_TRY(append(request, piece, sizeof piece - stream->avail_out, "inflates to at least", err));
-  }
-  return TD_OK;
+static td_status append_inflated(void *request, td_span piece, td_error *err) {
+  return append(request, piece.data, piece.bytes, "inflates to at least", err);
 }
 
 td_status td_http_inflate(td_http_call *call, td_error *err) {
-  enum { GZIP_OR_ZLIB = 32 };
   if (!call->compressed) return TD_OK;
   td_http_request *request = &td_http_connection_of(call)->request;
   td_span packed = call->body;
   td_hold hold = request->body_hold;
-  TD_ASSERT(packed.bytes <= UINT_MAX);
-  z_stream stream = {.next_in = packed.data, .avail_in = (unsigned)packed.bytes};
-  if (inflateInit2(&stream, MAX_WBITS + GZIP_OR_ZLIB) != Z_OK)
-    return td_out_of_memory(err, 1 << MAX_WBITS);
   call->body = (td_span){0};
   call->compressed = false;
   request->body_hold = (td_hold){0};
-  td_status status = inflate_all(request, &stream, err);
-  inflateEnd(&stream);
+  td_status status = td_inflate(&packed, 1, "the body is not as its Content-Encoding says",
+                                append_inflated, request, err);
   free((void *)packed.data);
   td_hold_release(&hold);
   return status;

@@ -65,8 +65,22 @@ static td_status read_wish(const InferOutline__Output *in, td_infer_wish *wish, 
   return TD_OK;
 }
 
+static td_status decode(td_grpc_infer *infer, td_error *err) {
+  td_exchange *exchange = &infer->exchange;
+  ProtobufCMessage *decoded;
+  TD_TRY(td_rpc_decode(infer->rpc, &infer->message, &rules, &exchange->arena, &decoded, err));
+  infer->decoded = decoded;
+  exchange->request.id = ((const InferOutline__ModelInferRequest *)decoded)->id;
+  return TD_OK;
+}
+
 static td_status read_request(td_exchange *exchange, td_error *err) {
-  const InferOutline__ModelInferRequest *in = (const void *)from_exchange(exchange)->decoded;
+  td_grpc_infer *infer = from_exchange(exchange);
+  if (td_rpc_is_compressed(&infer->message)) {
+    TD_TRY(td_rpc_inflate(infer->rpc, &infer->message, &exchange->hold, &exchange->arena, err));
+    TD_TRY(decode(infer, err));
+  }
+  const InferOutline__ModelInferRequest *in = (const void *)infer->decoded;
   td_infer_request *request = &exchange->request;
   request->model = in->model_name;
   request->version = in->model_version;
@@ -174,26 +188,26 @@ void td_grpc_infer_init(td_grpc_infer *infer, td_rpc *rpc, bool streamed,
 }
 
 /* The request's bytes stay until it has run, so the tenant pays for them. */
-static td_status decode(td_grpc_infer *infer, size_t *out_typed_bytes, td_error *err) {
+static td_status accept_message(td_grpc_infer *infer, bool *out_heavy, td_error *err) {
   td_exchange *exchange = &infer->exchange;
-  size_t reserved = exchange->hold.bytes;
-  ProtobufCMessage *decoded;
-  TD_TRY(td_rpc_decode(infer->rpc, &infer->message, &rules, &exchange->arena, &decoded, err));
-  infer->decoded = decoded;
-  const InferOutline__ModelInferRequest *in = (const void *)decoded;
-  exchange->request.id = in->id;
-  for (size_t i = 0; i < in->n_inputs; i++) *out_typed_bytes += contents_bytes(in->inputs[i]);
-  size_t length = infer->message.length;
+  size_t reserved = exchange->hold.bytes, length = infer->message.length, typed_bytes = 0;
+  bool compressed = td_rpc_is_compressed(&infer->message);
+  if (!compressed) {
+    TD_TRY(decode(infer, err));
+    const InferOutline__ModelInferRequest *in = (const void *)infer->decoded;
+    for (size_t i = 0; i < in->n_inputs; i++) typed_bytes += contents_bytes(in->inputs[i]);
+  }
+  *out_heavy = compressed || typed_bytes > TD_EXCHANGE_LIGHT_BYTES;
   return td_exchange_charge(exchange, length - TD_MIN(length, reserved), err);
 }
 
 void td_grpc_infer_start(td_grpc_infer *infer, td_rpc_message request) {
   infer->message = request;
   td_error err;
-  size_t typed_bytes = 0;
-  td_status status = decode(infer, &typed_bytes, &err);
+  bool heavy = false;
+  td_status status = accept_message(infer, &heavy, &err);
   if (status == TD_OK)
-    td_exchange_start(&infer->exchange, typed_bytes > TD_EXCHANGE_LIGHT_BYTES);
+    td_exchange_start(&infer->exchange, heavy);
   else
     td_exchange_fail(&infer->exchange, status, &err);
 }
@@ -205,7 +219,8 @@ td_rpc_method td_grpc_infer_method(const char *path, td_inference_service *servi
                          .max_message_flag = "--max-message",
                          .context = service,
                          .counts = service->counts,
-                         .rare = true};
+                         .rare = true,
+                         .inflates = true};
 }
 
 static void answer(td_grpc_infer *infer, td_status status, const td_error *err,

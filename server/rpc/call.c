@@ -152,6 +152,9 @@ td_status td_rpc_resume(td_rpc *rpc, td_error *err) {
 /* On TD_OK the method has been given the request. */
 static td_status hand_over(td_rpc *rpc, td_error *err) {
   const td_rpc_method *method = rpc->method;
+  if (td_rpc_is_compressed(&rpc->request) && !method->inflates)
+    return td_refuse(err, UNIMPLEMENTED, "%s takes no gzip or deflate; turn compression off",
+                     method->path);
   ProtobufCMessage *request = NULL;
   if (!method->message)
     TD_TRY(td_rpc_decode(rpc, &rpc->request, &method->rules, &rpc->arena, &request, err));

@@ -40,6 +40,7 @@ typedef struct {
   /* It holds nothing while it waits for a request, so the client need not send one. */
   bool may_idle;
   bool needs_no_token;
+  bool inflates; /* Its message callback takes compressed requests. Others refuse them. */
 
   /* Optional. The headers are in and the first request is not yet read. A failure ends the call. */
   td_status (*begin)(td_rpc *rpc, td_error *err);
@@ -95,6 +96,13 @@ void td_rpc_read(td_rpc *rpc);
 /* True if the request that was asked for has arrived, so that its callback is about to come. It may
  * be false of one that has only just. Only from a callback. */
 bool td_rpc_next_is_in(const td_rpc *rpc);
+
+bool td_rpc_is_compressed(const td_rpc_message *request);
+
+/* Replaces a compressed request by what it stands for, within max_message. hold grows by that
+ * length first, also on failure. It may take a while, and arena is for scratch. */
+TD_MUST_USE td_status td_rpc_inflate(td_rpc *rpc, td_rpc_message *request, td_hold *hold,
+                                     td_arena *arena, td_error *err);
 
 /* As td_wire_decode(), for a message of the method's request_type, which may be over its limit. */
 TD_MUST_USE td_status td_rpc_decode(const td_rpc *rpc, const td_rpc_message *request,

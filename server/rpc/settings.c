@@ -1,7 +1,5 @@
 #include "server/rpc/settings.h"
 
-#include <grpc/compression.h>
-
 #include "kernels/base/macros.h"
 
 /* From connecting, through TLS, to the first HTTP/2 settings. */
@@ -17,8 +15,8 @@ static const struct {
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1},
     {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1},
     {GRPC_ARG_ENABLE_CHANNELZ, 0},
-    /* A small compressed message could inflate past every limit. */
-    {GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE},
+    /* gRPC would inflate a small message past every limit, so td_rpc_inflate() does that. */
+    {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
     /* Otherwise two daemons share a port in silence. */
     {GRPC_ARG_ALLOW_REUSEPORT, 0},
     {GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024},

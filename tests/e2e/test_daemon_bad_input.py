@@ -147,7 +147,7 @@ def test_other_methods_are_as_strict(client):
 
 def test_compression_is_refused(client):
     future = client.start(request("relu", np.zeros(MIB, "i1")), compression=grpc.Compression.Gzip)
-    assert_refused(client, future, ("UNIMPLEMENTED", None), "gzip")
+    assert_refused(client, future, ("UNIMPLEMENTED", "UNIMPLEMENTED"), "takes no gzip")
 
 
 def test_damaged_requests_never_get_an_internal_error(client):

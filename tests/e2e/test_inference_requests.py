@@ -249,6 +249,12 @@ def test_tokens_admins_and_quotas(root):
             assert stranger.ask("ServerReady").ready
             assert refusal(stranger.start_infer("negate", X))[1] == "BAD_TOKEN"
             assert "ann" in refusal(client.start_infer("negate", {"x": np.ones(MIB, "f4")}))[2]
+            small = client.stub("ModelInfer").future(
+                infer_request("negate", {"x": np.ones(MIB, "f4")}),
+                metadata=client.metadata,
+                compression=grpc.Compression.Gzip,
+            )
+            assert "ann" in refusal(small)[2]
             with pytest.raises(grpc.RpcError, match="only an admin"):
                 client.unload("negate")
         method = "POST /v2/models/{model}/infer"
