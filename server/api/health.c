@@ -30,9 +30,11 @@ static bool is_known(const char *service) {
          !strcmp(service, "inference.GRPCInferenceService");
 }
 
+static bool serves(const td_health *health) { return health->started && !health->stopped; }
+
 static response respond(const td_health *health, bool known) {
   response out = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
-  out.status = health->stopped ? STATUS(NOT_SERVING) : STATUS(SERVING);
+  out.status = serves(health) ? STATUS(SERVING) : STATUS(NOT_SERVING);
   if (!known) out.status = STATUS(SERVICE_UNKNOWN);
   return out;
 }
@@ -109,20 +111,30 @@ static void watch_cancelled(td_rpc *rpc) {
 
 bool td_health_is_serving(td_health *health) {
   pthread_mutex_lock(&health->lock);
-  bool stopped = health->stopped;
+  bool serving = serves(health);
   pthread_mutex_unlock(&health->lock);
-  return !stopped;
+  return serving;
 }
 
-void td_health_stop_serving(td_health *health) {
+bool td_health_has_stopped(td_health *health) {
   pthread_mutex_lock(&health->lock);
-  health->stopped = true;
+  bool stopped = health->stopped;
+  pthread_mutex_unlock(&health->lock);
+  return stopped;
+}
+
+static void set_and_tell(td_health *health, bool *flag) {
+  pthread_mutex_lock(&health->lock);
+  *flag = true;
   for (watcher *w = TAILQ_FIRST(&health->watchers), *next; w; w = next) {
     next = TAILQ_NEXT(w, link);
     tell_news(health, w);
   }
   pthread_mutex_unlock(&health->lock);
 }
+
+void td_health_start_serving(td_health *health) { set_and_tell(health, &health->started); }
+void td_health_stop_serving(td_health *health) { set_and_tell(health, &health->stopped); }
 
 void td_health_serve(td_rpc_server *server, td_health *health) {
   td_rpc_method method =

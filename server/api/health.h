@@ -7,10 +7,10 @@
 
 #include "server/rpc/server.h"
 
-/* Starts from TD_HEALTH_INIT(), as serving. It must outlive the server's calls. */
+/* Starts from TD_HEALTH_INIT(), as starting. It must outlive the server's calls. */
 typedef struct {
   pthread_mutex_t lock;
-  bool stopped;
+  bool started, stopped;
   TAILQ_HEAD(, td_watcher) watchers; /* The oldest first. */
   int watcher_count;
 } td_health;
@@ -20,10 +20,12 @@ typedef struct {
 
 void td_health_serve(td_rpc_server *server, td_health *health);
 
-/* Any thread may call. */
+/* Any thread may call the rest. It serves once it has started, until it has stopped. */
 bool td_health_is_serving(td_health *health);
+bool td_health_has_stopped(td_health *health);
 
-/* Turns to NOT_SERVING, and tells those who watch. Any thread may call. */
+/* Each tells those who watch. A stop is for good. */
+void td_health_start_serving(td_health *health);
 void td_health_stop_serving(td_health *health);
 
 #endif

@@ -194,7 +194,8 @@ void td_write_metrics(td_compute *compute, bool serving, td_tenant *viewer, td_t
 
   td_expose_family(out, "tensord_build_info", "Always 1.");
   td_expose_sample(out, "tensord_build_info", TD_LABELS("version", TD_VERSION), 1);
-  td_expose_one(out, "tensord_serving", "0 while the daemon drains or recovers.", serving);
+  td_expose_one(out, "tensord_serving", "0 while the daemon loads its models, drains or recovers.",
+                serving);
   write_device_health(&s);
   add_host(&s, viewer);
   write_device_limits(&s);

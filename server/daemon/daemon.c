@@ -57,10 +57,32 @@ static void handle_signal(uv_signal_t *handle, int number) {
   uv_timer_start(&d->drain_timer, check_drained, DRAIN_POLL_MS, DRAIN_POLL_MS);
 }
 
+static void announce(td_daemon *d) {
+  d->announced = true;
+  const td_options *options = d->options;
+  td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves%s, with %s of host memory for tensors",
+         d->restarted ? " again" : "", td_format_size(options->memory).text);
+  if (d->restarted) return; /* Nobody need be reading stdout any more. */
+  fputs("ready grpc=", stdout);
+  for (int i = 0; i < options->listen_count; i++)
+    printf("%s%s", i ? "," : "", td_format_address(&options->listen[i]).text);
+  if (d->http) printf(" http=%s", td_format_address(&options->http).text);
+  printf(" devices=%s\n", td_engine_list_devices(d->engine).text);
+  fflush(stdout);
+}
+
+static void finish_starting(uv_async_t *async) {
+  td_daemon *d = async->loop->data;
+  if (d->drain_began_at) return;
+  td_health_start_serving(&d->health);
+  announce(d);
+}
+
 static td_status watch_events(td_daemon *d, td_error *err) {
   uv_timer_init(&d->loop, &d->drain_timer);
   int failure = td_upkeep_init(d);
   if (!failure) failure = td_recovery_init(d);
+  if (!failure) failure = uv_async_init(&d->loop, &d->models_loaded, finish_starting);
   for (size_t i = 0; !failure && i < TD_COUNTOF(signals); i++) {
     failure = uv_signal_init(&d->loop, &d->signals[i]);
     if (!failure) failure = uv_signal_start(&d->signals[i], handle_signal, signals[i]);
@@ -105,6 +127,17 @@ static td_status open_engine(td_daemon *d, td_error *err) {
                             err);
 }
 
+/* With none to wait for, no client sees the daemon as starting. */
+static td_status open_models(td_daemon *d, td_error *err) {
+  if (!d->options->models) {
+    td_health_start_serving(&d->health);
+    return TD_OK;
+  }
+  TD_TRY(td_repository_open(d->options->models, d->engine, &d->compute.repository, err));
+  td_repository_load_all(d->compute.repository, (td_hook){wake, &d->models_loaded});
+  return TD_OK;
+}
+
 static td_status serve_protocols(td_daemon *d, td_error *err) {
   TD_TRY(td_catalog_create(&d->catalog, err));
   TD_TRY(td_store_create((td_hook){wake, &d->leases_changed}, &d->store, err));
@@ -115,8 +148,7 @@ static td_status serve_protocols(td_daemon *d, td_error *err) {
                             .started_at = td_now_ns()};
   if (d->options->state_dir)
     TD_TRY(td_durable_open(d->options->state_dir, d->engine, d->store, &d->compute.durable, err));
-  if (d->options->models)
-    TD_TRY(td_repository_open(d->options->models, d->engine, &d->compute.repository, err));
+  TD_TRY(open_models(d, err));
   d->inference = (td_inference_service){.engine = d->engine,
                                         .repository = d->compute.repository,
                                         .health = &d->health,
@@ -145,19 +177,6 @@ static void offer_shared_memory(td_daemon *d) {
                                                address->path, &d->shm_sockets[i], &err) != TD_OK)
       td_log(TD_LOG_WARNING, "%s; its clients will do without shared memory", err.text);
   }
-}
-
-static void announce(const td_daemon *d) {
-  const td_options *options = d->options;
-  td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves%s, with %s of host memory for tensors",
-         d->restarted ? " again" : "", td_format_size(options->memory).text);
-  if (d->restarted) return; /* Nobody need be reading stdout any more. */
-  fputs("ready grpc=", stdout);
-  for (int i = 0; i < options->listen_count; i++)
-    printf("%s%s", i ? "," : "", td_format_address(&options->listen[i]).text);
-  if (d->http) printf(" http=%s", td_format_address(&options->http).text);
-  printf(" devices=%s\n", td_engine_list_devices(d->engine).text);
-  fflush(stdout);
 }
 
 /* Each connection takes a descriptor, and the usual soft limit is only 1024. */
@@ -195,7 +214,7 @@ static td_status start(td_daemon *d, td_error *err) {
   TD_TRY(serve_protocols(d, err));
   TD_TRY(td_daemon_serve_http(d, err));
   offer_shared_memory(d);
-  announce(d);
+  if (!options->models) announce(d);
   td_daemon_hold_signals(false);
   return TD_OK;
 }

@@ -36,7 +36,8 @@ static bool earns_restart(td_fault_history *faults, int gpu) {
 
 static void restart(uv_timer_t *timer) {
   td_daemon *d = timer->loop->data;
-  if (d->drain_began_at) return;
+  /* The ready line comes first, since the next process prints none. */
+  if (d->drain_began_at || !d->announced) return;
   td_handover handover = {.http = d->options->http,
                           .faults = d->faults,
                           .config_text = d->options->config_text,
@@ -62,7 +63,7 @@ static void review_faults(uv_async_t *async) {
   td_rpc_server_drain(d->server);
   td_log(TD_LOG_WARNING,
          "restarting after a GPU fault; sessions and tensors that are not durable are lost");
-  uv_timer_start(&d->restart_timer, restart, GRACE_MS, 0);
+  uv_timer_start(&d->restart_timer, restart, GRACE_MS, GRACE_MS);
 }
 
 int td_recovery_init(td_daemon *d) {

@@ -34,7 +34,7 @@ typedef struct {
 
   uv_loop_t loop;
   uv_signal_t signals[3];
-  uv_async_t trim_wanted, leases_changed;
+  uv_async_t trim_wanted, leases_changed, models_loaded;
   uv_timer_t trim_timer, lease_timer, drain_timer;
   /* Memory has been freed since the trim timer last fired, or since the last trim. */
   atomic_bool freed_lately;
@@ -48,7 +48,7 @@ typedef struct {
   td_fault_history faults;
   char *const *argv;
   int handover_fd;
-  bool restarted;
+  bool restarted, announced;
 } td_daemon;
 
 /* Blocks the signals that the daemon handles, or lets them in. Held ones outlast a restart. */

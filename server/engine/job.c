@@ -338,6 +338,10 @@ void td_job_submit(td_job *job) {
 void td_job_cancel(td_job *job) {
   /* In this order, so that a job which is not submitted yet will see the flag. */
   job->launch.cancelled = true;
+  td_job_withdraw(job);
+}
+
+void td_job_withdraw(td_job *job) {
   td_device *device = job->submitted_to;
   if (!device) return;
   pthread_mutex_lock(&device->lock);

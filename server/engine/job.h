@@ -122,6 +122,9 @@ void td_job_submit(td_job *job);
  * long as the job's memory lasts. */
 void td_job_cancel(td_job *job);
 
+/* The same for a job whose deadline has passed, except that a running one goes on. */
+void td_job_withdraw(td_job *job);
+
 /* Gives back the outputs, the plan and all that is reserved, and frees the arena. Not between
  * submit and done. A second call does nothing. */
 void td_job_release(td_job *job);

@@ -85,7 +85,7 @@ td_status td_check_model_ready(const td_inference_service *service, const char *
   td_model *model;
   TD_TRY(td_find_model(service, name, version, &model, err));
   td_model_release(model);
-  if (td_health_is_serving(service->health)) return TD_OK;
+  if (!td_health_has_stopped(service->health)) return TD_OK;
   return td_fail(err, TD_UNAVAILABLE, "the daemon is shutting down, or has no usable device");
 }
 
@@ -127,11 +127,12 @@ static int64_t *copy_extents(builder *b, const td_port *port, int skipped, size_
   return copy_bytes(b, shape->extents + skipped, *out_count * sizeof(int64_t));
 }
 
-static void *describe_ports(builder *b, const td_model_port *ports, size_t count) {
+static void *describe_ports(builder *b, const td_model_port *ports, const size_t *order,
+                            size_t count) {
   Inference__ModelMetadataResponse__TensorMetadata **list =
       NEW_LIST(b, model_metadata_response__tensor_metadata, count);
   for (size_t i = 0; list && i < count; i++) {
-    const td_port *port = &ports[i].port;
+    const td_port *port = &ports[order[i]].port;
     list[i]->name = copy_text(b, port->name);
     list[i]->datatype = (char *)td_dtypes[port->dtype].protocol_name;
     list[i]->shape = copy_extents(b, port, 0, &list[i]->n_shape);
@@ -150,8 +151,10 @@ static void *describe_metadata(builder *b, const td_model_info *info, const td_m
     if (entries[i].state == TD_MODEL_READY && !strcmp(entries[i].name, info->name))
       versions[out->n_versions++] = version_text(b, entries[i].version);
   out->platform = PLATFORM;
-  out->inputs = describe_ports(b, info->inputs, out->n_inputs = info->input_count);
-  out->outputs = describe_ports(b, info->outputs, out->n_outputs = info->output_count);
+  out->inputs =
+      describe_ports(b, info->inputs, info->input_order, out->n_inputs = info->input_count);
+  out->outputs =
+      describe_ports(b, info->outputs, info->output_order, out->n_outputs = info->output_count);
   return out;
 }
 
@@ -180,17 +183,33 @@ static void configure_ports(builder *b, const td_model_info *info, Inference__Mo
   config->input = NEW_LIST(b, model_input, config->n_input = info->input_count);
   for (size_t i = 0; config->input && i < info->input_count; i++) {
     Inference__ModelInput *input = config->input[i];
-    input->name = copy_text(b, info->inputs[i].port.name);
-    input->data_type = data_type_of(info->inputs[i].port.dtype);
-    input->dims = copy_extents(b, &info->inputs[i].port, batch_axes, &input->n_dims);
+    const td_model_port *port = &info->inputs[info->input_order[i]];
+    input->format = (Inference__ModelInput__Format)port->format;
+    input->name = copy_text(b, port->port.name);
+    input->data_type = data_type_of(port->port.dtype);
+    input->dims = copy_extents(b, &port->port, batch_axes, &input->n_dims);
   }
   config->output = NEW_LIST(b, model_output, config->n_output = info->output_count);
   for (size_t i = 0; config->output && i < info->output_count; i++) {
     Inference__ModelOutput *output = config->output[i];
-    output->name = copy_text(b, info->outputs[i].port.name);
-    output->data_type = data_type_of(info->outputs[i].port.dtype);
-    output->dims = copy_extents(b, &info->outputs[i].port, batch_axes, &output->n_dims);
-    output->label_filename = copy_text(b, info->outputs[i].label_filename);
+    const td_model_port *port = &info->outputs[info->output_order[i]];
+    output->name = copy_text(b, port->port.name);
+    output->data_type = data_type_of(port->port.dtype);
+    output->dims = copy_extents(b, &port->port, batch_axes, &output->n_dims);
+    output->label_filename = copy_text(b, port->label_filename);
+  }
+}
+
+static void configure_parameters(builder *b, const td_model_info *info,
+                                 Inference__ModelConfig *config) {
+  td_model_parameter precision = {"precision", td_dtype_name(info->precision)};
+  config->n_parameters = 1 + info->parameter_count;
+  config->parameters = NEW_LIST(b, model_config__parameters_entry, config->n_parameters);
+  for (size_t i = 0; config->parameters && i < config->n_parameters; i++) {
+    const td_model_parameter *parameter = i ? &info->parameters[i - 1] : &precision;
+    Inference__ModelParameter *value = config->parameters[i]->value = NEW(b, model_parameter);
+    config->parameters[i]->key = copy_text(b, parameter->key);
+    if (value) value->string_value = copy_text(b, parameter->value);
   }
 }
 
@@ -207,10 +226,7 @@ static void *describe_config(builder *b, const td_model_info *info) {
   Inference__ModelConfig *config = NEW(b, model_config);
   Inference__ModelInstanceGroup **groups = NEW_LIST(b, model_instance_group, 1);
   Inference__ModelDynamicBatching *batching = NEW(b, model_dynamic_batching);
-  Inference__ModelConfig__ParametersEntry **entries =
-      NEW_LIST(b, model_config__parameters_entry, 1);
-  Inference__ModelParameter *precision = NEW(b, model_parameter);
-  if (!out || !config || !groups || !batching || !entries || !precision) return NULL;
+  if (!out || !config || !groups || !batching) return NULL;
   out->config = config;
   config->name = copy_text(b, info->name);
   config->platform = PLATFORM;
@@ -218,6 +234,7 @@ static void *describe_config(builder *b, const td_model_info *info) {
   config->max_batch_size = (int32_t)TD_MIN(info->max_batch_size, INT32_MAX);
   config->default_model_filename = copy_text(b, info->filename);
   configure_ports(b, info, config);
+  configure_parameters(b, info, config);
   batching->max_queue_delay_microseconds = (uint64_t)info->max_queue_delay_us;
   if (info->batches) config->dynamic_batching = batching;
 
@@ -231,12 +248,6 @@ static void *describe_config(builder *b, const td_model_info *info) {
                               : INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_CPU;
   config->instance_group = groups;
   config->n_instance_group = 1;
-
-  precision->string_value = (char *)td_dtype_name(info->precision);
-  entries[0]->key = "precision";
-  entries[0]->value = precision;
-  config->parameters = entries;
-  config->n_parameters = 1;
   return out;
 }
 

@@ -3,6 +3,7 @@
 #define TD_MODEL_BATCH_H
 
 #include "server/model/statistics.h"
+#include "server/model/timer.h"
 #include "server/model/variants.h"
 
 typedef struct td_batch td_batch;
@@ -18,6 +19,7 @@ typedef struct td_inference_state {
   /* The batcher's. */
   td_batch *batch;     /* NULL while it waits. */
   size_t most_members; /* Of its next batch. */
+  td_alarm expiry;
   TAILQ_ENTRY(td_inference_state) link;
 } td_inference_state;
 
@@ -39,7 +41,7 @@ struct td_batch {
   td_model_variant *variant;
   int64_t submitted_at;
   td_arena arena;
-  td_job job;
+  td_job job; /* Any thread with a reference may cancel it, also before the start. */
   char first_block[4096];
 };
 
@@ -52,9 +54,6 @@ bool td_batch_can_share(const td_inference_state *a, const td_inference_state *b
 void td_batch_add(td_batch *batch, td_inference_state *member);
 
 void td_batch_start(td_batch *batch);
-
-/* Any thread with a reference may call, also before the start. */
-static inline void td_batch_cancel(td_batch *batch) { td_job_cancel(&batch->job); }
 
 void td_batch_release(td_batch *batch);
 

@@ -1,7 +1,6 @@
 #include "server/model/batcher.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "kernels/base/clock.h"
 
@@ -12,23 +11,17 @@ struct td_line {
   int waiting_count;
   int64_t waiting_rows;
   size_t running;
-  bool starting;  /* Some thread is starting its batches. */
-  int64_t due_at; /* 0 unless it is among the timed. */
-  LIST_ENTRY(td_line) among_timed;
+  bool starting; /* Some thread is starting its batches. */
+  td_alarm delay;
   td_tally tally;
   td_batch_total sizes[];
 };
 
 struct td_batcher {
   int max_waiting;
-  bool has_timer;
-  pthread_t timer;
+  td_timer *timer;
 
   pthread_mutex_t lock; /* Guards what follows, and every line. */
-  pthread_cond_t timer_wanted;
-  LIST_HEAD(, td_line) timed;
-  int64_t timer_wakes_at;
-  bool stopping;
   int waiting, tenants_waiting, waiting_of[TD_MAX_TENANTS];
 };
 
@@ -38,6 +31,8 @@ static size_t size_capacity(const td_model *model) {
   return (size_t)TD_MIN(TD_MAX(model->info.max_batch_size, 1), TD_MOST_BATCH_SIZES);
 }
 
+static void end_delay(td_alarm *alarm);
+
 /* NULL if memory has run out. */
 static td_line *line_of(td_model *model, td_tenant *tenant) {
   td_line *line = model->lines[tenant->number];
@@ -46,6 +41,7 @@ static td_line *line_of(td_model *model, td_tenant *tenant) {
   if (!line) return NULL;
   line->model = model;
   line->tenant = tenant;
+  line->delay.ring = end_delay;
   TAILQ_INIT(&line->waiting);
   line->tally = (td_tally){.sizes = line->sizes, .capacity = size_capacity(model)};
   return model->lines[tenant->number] = line;
@@ -103,15 +99,7 @@ static int64_t next_start(const td_line *line) {
 }
 
 static void set_timer(td_line *line) {
-  td_batcher *batcher = batcher_of(line->model);
-  int64_t start = next_start(line);
-  if (line->due_at) LIST_REMOVE(line, among_timed);
-  line->due_at = start == INT64_MAX ? 0 : start;
-  if (!line->due_at) return;
-  LIST_INSERT_HEAD(&batcher->timed, line, among_timed);
-  if (start >= batcher->timer_wakes_at) return;
-  batcher->timer_wakes_at = start;
-  pthread_cond_signal(&batcher->timer_wanted);
+  td_timer_set(batcher_of(line->model)->timer, &line->delay, next_start(line));
 }
 
 static void batch_done(td_batch *batch, td_status status, const td_error *err);
@@ -144,11 +132,17 @@ static void fill(td_line *line, td_batch *batch, int64_t now) {
   }
 }
 
+/* The batcher is locked, and the request's owner is about to be told. */
+static void let_go(td_inference_state *request) {
+  request->inference->pending = NULL;
+  td_timer_set(batcher_of(request->inference->model)->timer, &request->expiry, 0);
+}
+
 /* Ends a request that waits. The lock is given up. */
 static void turn_away(td_line *line, td_inference_state *request, td_status status,
                       const td_error *err) {
   leave_line(line, request);
-  request->inference->pending = NULL;
+  let_go(request);
   td_tally_failure(&line->tally, request->arrived_at, td_now_ns());
   set_timer(line);
   pthread_mutex_unlock(&batcher_of(line->model)->lock);
@@ -181,6 +175,15 @@ static void start_and_unlock(td_line *line) {
   pthread_mutex_unlock(lock);
 }
 
+/* A line with an alarm has a request, or a thread that is starting its last: either has the model.
+ */
+static void end_delay(td_alarm *alarm) {
+  td_line *line = TD_CONTAINER_OF(alarm, td_line, delay);
+  td_model *model = td_model_retain(line->model);
+  start_and_unlock(line);
+  td_model_release(model);
+}
+
 /* Puts the members back at the head of the line. */
 static void split(td_line *line, td_batch *batch) {
   for (td_inference_state *last; (last = TAILQ_LAST(&batch->members, td_inference_list));) {
@@ -203,7 +206,7 @@ static void batch_done(td_batch *batch, td_status status, const td_error *err) {
     split(line, batch);
   td_inference_state *first = TAILQ_FIRST(&batch->members);
   for (td_inference_state *member = first; member; member = TAILQ_NEXT(member, link)) {
-    member->inference->pending = NULL;
+    let_go(member);
     if (status == TD_OK)
       td_tally_success(&line->tally, &batch->times, member->arrived_at, now);
     else
@@ -216,6 +219,38 @@ static void batch_done(td_batch *batch, td_status status, const td_error *err) {
     member->inference->done(member->inference, status, err);
   }
   td_batch_release(batch);
+}
+
+static bool is_abandoned(const td_batch *batch) {
+  for (td_inference_state *at = TAILQ_FIRST(&batch->members); at; at = TAILQ_NEXT(at, link))
+    if (!at->inference->cancelled) return false;
+  return true;
+}
+
+/* Ends a request that is cancelled or late, unless a batch mate is still wanted. A batch that runs
+ * is stopped only if all have cancelled. The lock is given up. */
+static void withdraw(td_inference_state *request) {
+  td_inference *inference = request->inference;
+  td_batch *batch = request->batch;
+  int64_t now = td_now_ns();
+  if (!batch) {
+    td_error err;
+    turn_away(inference->model->lines[inference->tenant->number], request,
+              check_wanted(inference, now, &err), &err);
+    return;
+  }
+  bool cancelled = is_abandoned(batch), late = now >= batch->job.deadline_ns;
+  batch->references++;
+  pthread_mutex_unlock(&batcher_of(batch->model)->lock);
+  if (cancelled)
+    td_job_cancel(&batch->job);
+  else if (late)
+    td_job_withdraw(&batch->job);
+  td_batch_release(batch);
+}
+
+static void expire(td_alarm *alarm) {
+  withdraw(TD_CONTAINER_OF(alarm, td_inference_state, expiry));
 }
 
 /* The batcher is locked. *out_batch is set for a request that skips the line. */
@@ -234,6 +269,8 @@ static td_status admit(td_line *line, td_inference_state *request, td_batch **ou
     count_waiting(line, request, 1);
   }
   request->inference->pending = request;
+  request->expiry.ring = expire;
+  td_timer_set(batcher_of(model)->timer, &request->expiry, request->inference->deadline_ns);
   return TD_OK;
 }
 
@@ -266,63 +303,12 @@ void td_batcher_refuse(td_inference *inference, int64_t arrived_at, td_status st
   inference->done(inference, status, err);
 }
 
-static bool is_abandoned(const td_batch *batch) {
-  for (td_inference_state *at = TAILQ_FIRST(&batch->members); at; at = TAILQ_NEXT(at, link))
-    if (!at->inference->cancelled) return false;
-  return true;
-}
-
 void td_batcher_cancel(td_batcher *batcher, td_inference *inference) {
   pthread_mutex_lock(&batcher->lock);
-  td_inference_state *request = inference->pending;
-  if (request && !request->batch) {
-    td_error err;
-    turn_away(inference->model->lines[inference->tenant->number], request,
-              check_wanted(inference, td_now_ns(), &err), &err);
-    return;
-  }
-  td_batch *batch = request && is_abandoned(request->batch) ? request->batch : NULL;
-  if (batch) batch->references++;
-  pthread_mutex_unlock(&batcher->lock);
-  if (!batch) return;
-  td_batch_cancel(batch);
-  td_batch_release(batch);
-}
-
-static void *keep_time(void *argument) {
-  td_batcher *batcher = argument;
-  pthread_mutex_lock(&batcher->lock);
-  while (!batcher->stopping) {
-    td_line *soonest = LIST_FIRST(&batcher->timed);
-    for (td_line *at = soonest; at; at = LIST_NEXT(at, among_timed))
-      if (at->due_at < soonest->due_at) soonest = at;
-    int64_t due_at = batcher->timer_wakes_at = soonest ? soonest->due_at : INT64_MAX;
-    if (!soonest) {
-      pthread_cond_wait(&batcher->timer_wanted, &batcher->lock);
-    } else if (due_at > td_now_ns()) {
-      struct timespec until = {due_at / 1000000000, due_at % 1000000000};
-      pthread_cond_timedwait(&batcher->timer_wanted, &batcher->lock, &until);
-    } else {
-      LIST_REMOVE(soonest, among_timed);
-      soonest->due_at = 0;
-      /* A timed line has a request, or a thread that is starting its last: either has the model. */
-      td_model *model = td_model_retain(soonest->model);
-      start_and_unlock(soonest);
-      td_model_release(model);
-      pthread_mutex_lock(&batcher->lock);
-    }
-  }
-  pthread_mutex_unlock(&batcher->lock);
-  return NULL;
-}
-
-td_status td_batcher_start_timer(td_batcher *batcher, td_error *err) {
-  if (batcher->has_timer) return TD_OK;
-  int failure = pthread_create(&batcher->timer, NULL, keep_time, batcher);
-  if (failure) return td_refuse(err, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
-  pthread_setname_np(batcher->timer, "td-batch");
-  batcher->has_timer = true;
-  return TD_OK;
+  if (inference->pending)
+    withdraw(inference->pending);
+  else
+    pthread_mutex_unlock(&batcher->lock);
 }
 
 td_status td_batcher_create(int max_waiting, td_batcher **out_batcher, td_error *err) {
@@ -330,23 +316,17 @@ td_status td_batcher_create(int max_waiting, td_batcher **out_batcher, td_error 
   if (!batcher) return td_out_of_memory(err, sizeof *batcher);
   batcher->max_waiting = max_waiting;
   pthread_mutex_init(&batcher->lock, NULL);
-  pthread_condattr_t monotonic;
-  pthread_condattr_init(&monotonic);
-  pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-  pthread_cond_init(&batcher->timer_wanted, &monotonic);
-  pthread_condattr_destroy(&monotonic);
-  *out_batcher = batcher;
-  return TD_OK;
+  td_status status = td_timer_create("td-batch", &batcher->lock, &batcher->timer, err);
+  if (status == TD_OK)
+    *out_batcher = batcher;
+  else
+    td_batcher_destroy(batcher);
+  return status;
 }
 
 void td_batcher_destroy(td_batcher *batcher) {
   if (!batcher) return;
-  pthread_mutex_lock(&batcher->lock);
-  batcher->stopping = true;
-  pthread_cond_signal(&batcher->timer_wanted);
-  pthread_mutex_unlock(&batcher->lock);
-  if (batcher->has_timer) pthread_join(batcher->timer, NULL);
-  pthread_cond_destroy(&batcher->timer_wanted);
+  td_timer_destroy(batcher->timer);
   pthread_mutex_destroy(&batcher->lock);
   free(batcher);
 }

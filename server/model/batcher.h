@@ -15,9 +15,6 @@ TD_MUST_USE td_status td_batcher_create(int max_waiting, td_batcher **out_batche
 /* Every model must be gone. Takes NULL too. */
 void td_batcher_destroy(td_batcher *batcher);
 
-/* For a model with a delay. One thread at a time may call, and a second call does nothing. */
-TD_MUST_USE td_status td_batcher_start_timer(td_batcher *batcher, td_error *err);
-
 /* On TD_OK the inference is done, or will be. */
 TD_MUST_USE td_status td_batcher_submit(td_inference_state *request, td_error *err);
 

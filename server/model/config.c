@@ -124,6 +124,13 @@ static td_status read_dtype(reading *r, const field *f) {
   return td_pbtxt_fail(f, r->err, "data_type takes a word such as TYPE_FP32 or TYPE_INT64");
 }
 
+static td_status read_image_format(reading *r, const field *f) {
+  static const char *const words[] = {"FORMAT_NONE", "FORMAT_NHWC", "FORMAT_NCHW"};
+  for (r->port->format = TD_IMAGE_NONE; r->port->format < TD_COUNTOF(words); r->port->format++)
+    if (is_word(f, words[r->port->format])) return TD_OK;
+  return td_pbtxt_fail(f, r->err, "format takes FORMAT_NONE, FORMAT_NHWC or FORMAT_NCHW");
+}
+
 static td_status add_extent(reading *r, const field *f, td_shape *shape) {
   if (shape->rank == TD_MAX_RANK)
     return td_pbtxt_fail(f, r->err, "%s has over %d axes", f->name, TD_MAX_RANK);
@@ -154,7 +161,7 @@ static td_status read_port(reading *r, const field *f) {
       {"is_shape_tensor", .read = refuse_if_true},
       {"allow_ragged_batch", .read = refuse_if_true},
       {"is_non_linear_format_io", .read = refuse_if_true},
-      {.name = "format"},
+      {"format", .read = read_image_format},
       {.name = "optional"},
       {0},
   };
@@ -254,13 +261,25 @@ static td_status read_value(reading *r, const field *f) {
   return READ_BLOCK(r, f, {"string_value", .read = read_string_value});
 }
 
-/* The others tune ONNX Runtime. */
+/* Of two with one key, the later counts. */
+static td_status keep_parameter(reading *r, const field *f) {
+  td_model_config *config = r->config;
+  size_t at = 0;
+  while (at < config->parameter_count && strcmp(config->parameters[at].key, r->key) != 0) at++;
+  if (at == TD_MOST_MODEL_PARAMETERS)
+    return td_pbtxt_fail(f, r->err, "there are over %d parameters", TD_MOST_MODEL_PARAMETERS);
+  config->parameters[at] = (td_model_parameter){r->key, r->value};
+  config->parameter_count += at == config->parameter_count;
+  return TD_OK;
+}
+
+/* The others tune ONNX Runtime, or are notes for clients. */
 static td_status read_parameter(reading *r, const field *f) {
   r->key = r->value = "";
   TD_TRY(READ_BLOCK(r, f, {"key", .read = read_key}, {"value", .read = read_value}));
   if (td_edit_distance(r->key, "precision") > 2) {
     note_ignored(r, f->name, td_quote(r->key).text);
-    return TD_OK;
+    return keep_parameter(r, f);
   }
   if (strcasecmp(r->key, "precision") != 0)
     return td_pbtxt_fail(f, r->err, "there is no parameter %s; did you mean precision?",
@@ -332,11 +351,14 @@ td_status td_model_config_parse(const char *text, td_arena *arena, td_model_conf
   TD_TRY(td_pbtxt_parse(text, arena, &root, err));
   size_t inputs = td_pbtxt_count(root, "input"), ports = inputs + td_pbtxt_count(root, "output");
   td_port_config *all = TD_ARENA_NEW(arena, td_port_config, ports);
-  if (!all) return td_out_of_memory(err, ports * sizeof *all);
+  td_model_parameter *parameters =
+      TD_ARENA_NEW(arena, td_model_parameter, td_pbtxt_count(root, "parameters"));
+  if (!all || !parameters) return td_out_of_memory(err, ports * sizeof *all);
   *out_config = (td_model_config){.filename = "model.onnx",
                                   .precision = TD_F32,
                                   .inputs = all,
                                   .outputs = all + inputs,
+                                  .parameters = parameters,
                                   .latest_count = 1};
   reading r = {out_config, arena, .err = err};
   /* Another format's settings are of no interest. */

@@ -8,6 +8,15 @@
 
 #define TD_MODEL_CONFIG_FILE "config.pbtxt"
 
+enum { TD_MOST_MODEL_PARAMETERS = 1024 };
+
+/* Its values are the protocol's. */
+typedef enum { TD_IMAGE_NONE, TD_IMAGE_NHWC, TD_IMAGE_NCHW } td_image_format;
+
+typedef struct {
+  const char *key, *value;
+} td_model_parameter;
+
 /* Shapes leave out the batch axis, and an extent may be -1. */
 typedef struct {
   const char *name;
@@ -15,6 +24,7 @@ typedef struct {
   bool has_dtype, has_dims, reshapes;
   td_dtype dtype;
   td_shape dims, reshape;
+  td_image_format format;
   const char *label_filename; /* Or NULL. */
 } td_port_config;
 
@@ -26,6 +36,8 @@ typedef struct {
   bool batches;
   td_port_config *inputs, *outputs;
   size_t input_count, output_count;
+  td_model_parameter *parameters; /* All but the precision. */
+  size_t parameter_count;
 
   enum { TD_VERSIONS_LATEST, TD_VERSIONS_ALL, TD_VERSIONS_LISTED } policy;
   int64_t latest_count;

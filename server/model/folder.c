@@ -64,38 +64,6 @@ const td_folder_item *td_listing_find(const td_listing *listing, const char *nam
                  sizeof *listing->items, compare_items);
 }
 
-td_status td_listing_read_models(const char *root, bool warn, td_arena *arena,
-                                 td_listing *out_listing, td_error *err) {
-  td_listing all;
-  TD_TRY(td_listing_read(root, arena, &all, err));
-  td_listing models = {TD_ARENA_NEW(arena, td_folder_item, all.count), 0};
-  if (!models.items) return td_out_of_memory(err, all.count * sizeof *all.items);
-  for (const td_folder_item *item = all.items; item < all.items + all.count; item++) {
-    const char *name = item->name, *dot = strrchr(name, '.');
-    if (!item->is_folder && (!dot || strcmp(dot, ".onnx") != 0)) continue;
-    if (!item->is_folder) name = td_arena_printf(arena, "%.*s", (int)(dot - name), name);
-    if (!name) return td_out_of_memory(err, strlen(item->name));
-    const td_folder_item *rival = item->is_folder ? NULL : td_listing_find(&all, name);
-    const char *flaw = !is_model_name(name) ? "a model's name is UTF-8, with no control character"
-                       : rival && rival->is_folder ? "a folder has its name"
-                                                   : NULL;
-    if (!flaw)
-      models.items[models.count++] = (td_folder_item){name, item->is_folder};
-    else if (warn)
-      td_log(TD_LOG_WARNING, "%s is not served: %s", td_quote(item->name).text, flaw);
-  }
-  qsort(models.items, models.count, sizeof *models.items, compare_items);
-  *out_listing = models;
-  return TD_OK;
-}
-
-int64_t td_folder_version(const td_folder_item *item) {
-  const char *name = item->name;
-  size_t digits = strspn(name, "0123456789");
-  if (!item->is_folder || name[digits] || digits > 18 || (*name == '0' && digits > 1)) return -1;
-  return strtoll(name, NULL, 10);
-}
-
 static bool ends_with(const char *name, const char *ending) {
   size_t length = strlen(name);
   return length >= strlen(ending) && !strcasecmp(name + length - strlen(ending), ending);
@@ -131,6 +99,52 @@ static const char *other_format(const char *name) {
   for (size_t i = 0; i < TD_COUNTOF(formats); i++)
     if (ends_with(name, formats[i].ending)) return formats[i].format;
   return NULL;
+}
+
+/* For a file in the repository itself that is no model. Most are of no interest. */
+static void warn_of_stray(const char *name) {
+  const char *flaw =
+      ends_with(name, ".onnx") ? "write .onnx in lower case"
+      : other_format(name)     ? "only ONNX models are served; export it to ONNX"
+      : ends_with(name, ".pbtxt")
+          ? "a config belongs in a model's folder, and --models names the folder above"
+          : NULL;
+  if (flaw) td_log(TD_LOG_WARNING, "%s is ignored: %s", td_quote(name).text, flaw);
+}
+
+td_status td_listing_read_models(const char *root, bool warn, td_arena *arena,
+                                 td_listing *out_listing, td_error *err) {
+  td_listing all;
+  TD_TRY(td_listing_read(root, arena, &all, err));
+  td_listing models = {TD_ARENA_NEW(arena, td_folder_item, all.count), 0};
+  if (!models.items) return td_out_of_memory(err, all.count * sizeof *all.items);
+  for (const td_folder_item *item = all.items; item < all.items + all.count; item++) {
+    const char *name = item->name, *dot = strrchr(name, '.');
+    if (!item->is_folder && (!dot || strcmp(dot, ".onnx") != 0)) {
+      if (warn) warn_of_stray(name);
+      continue;
+    }
+    if (!item->is_folder) name = td_arena_printf(arena, "%.*s", (int)(dot - name), name);
+    if (!name) return td_out_of_memory(err, strlen(item->name));
+    const td_folder_item *rival = item->is_folder ? NULL : td_listing_find(&all, name);
+    const char *flaw = !is_model_name(name) ? "a model's name is UTF-8, with no control character"
+                       : rival && rival->is_folder ? "a folder has its name"
+                                                   : NULL;
+    if (!flaw)
+      models.items[models.count++] = (td_folder_item){name, item->is_folder};
+    else if (warn)
+      td_log(TD_LOG_WARNING, "%s is not served: %s", td_quote(item->name).text, flaw);
+  }
+  qsort(models.items, models.count, sizeof *models.items, compare_items);
+  *out_listing = models;
+  return TD_OK;
+}
+
+int64_t td_folder_version(const td_folder_item *item) {
+  const char *name = item->name;
+  size_t digits = strspn(name, "0123456789");
+  if (!item->is_folder || name[digits] || digits > 18 || (*name == '0' && digits > 1)) return -1;
+  return strtoll(name, NULL, 10);
 }
 
 static td_status refuse_format(const char *name, td_error *err) {

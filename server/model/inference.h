@@ -38,7 +38,7 @@ struct td_inference {
    * block. It may release the inference. */
   void (*done)(td_inference *inference, td_status status, const td_error *err);
 
-  /* Set for done, on TD_OK: in the order of output_names, or else the model's. */
+  /* Set for done, on TD_OK: in the order of output_names, or else in the model's output_order. */
   const td_inference_output *outputs;
   size_t output_count;
 

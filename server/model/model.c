@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "server/engine/transfer.h"
-#include "server/model/batcher.h"
 #include "server/model/text_file.h"
 #include "server/model/variants.h"
 
@@ -110,6 +109,20 @@ static bool pay_for_arena(void *owner, size_t bytes) {
   return model->refusal == TD_OK;
 }
 
+static td_status copy_parameters(td_model *model, const td_model_config *config, td_error *err) {
+  size_t count = config->parameter_count;
+  td_model_parameter *all = TD_ARENA_NEW(&model->arena, td_model_parameter, count);
+  if (!all) return td_out_of_memory(err, count * sizeof *all);
+  for (size_t i = 0; i < count; i++) {
+    all[i].key = td_arena_printf(&model->arena, "%s", config->parameters[i].key);
+    all[i].value = td_arena_printf(&model->arena, "%s", config->parameters[i].value);
+    if (!all[i].key || !all[i].value) return td_out_of_memory(err, sizeof *all);
+  }
+  model->info.parameters = all;
+  model->info.parameter_count = count;
+  return TD_OK;
+}
+
 static td_status describe(td_model *model, const td_model_source *source,
                           const td_model_config *config, td_error *err) {
   const td_network_info *network = td_network_describe(model->network);
@@ -126,10 +139,13 @@ static td_status describe(td_model *model, const td_model_source *source,
                                 .outputs = model->outputs.ports,
                                 .input_count = model->inputs.count,
                                 .output_count = model->outputs.count,
+                                .input_order = model->inputs.order,
+                                .output_order = model->outputs.order,
                                 .weight_bytes = network->weight_bytes,
                                 .max_batch_size = config->max_batch_size,
                                 .batches = config->batches,
                                 .max_queue_delay_us = config->max_queue_delay_us};
+  TD_TRY(copy_parameters(model, config, err));
   model->decides_shapes = TD_ARENA_NEW(&model->arena, atomic_bool, model->inputs.count);
   if (model->info.name && model->info.filename && model->decides_shapes) return TD_OK;
   return td_out_of_memory(err, model->inputs.count);
@@ -150,8 +166,7 @@ static td_status fill(td_model *model, const td_model_source *source, const td_m
   TD_TRY(td_network_open(source->folder, source->file, &options, &network, err));
   model->network = network;
   TD_TRY(describe(model, source, config, err));
-  TD_TRY(place_weights(model, err));
-  return config->max_queue_delay_us ? td_batcher_start_timer(model->serving->batcher, err) : TD_OK;
+  return place_weights(model, err);
 }
 
 td_status td_model_load(td_serving *serving, const td_model_source *source,

@@ -4,19 +4,25 @@
 
 #include "kernels/base/text.h"
 #include "server/engine/engine.h"
+#include "server/model/config.h"
 #include "server/network/network.h"
+#include "server/observe/hook.h"
 
 typedef struct td_repository td_repository;
 
-/* Loads every model in folder, and logs how each fared. One that fails is no failure of this call.
- * The engine has its devices, and outlives the repository. */
+/* Lists the models in folder as loading. The engine has its devices, and outlives the repository.
+ */
 TD_MUST_USE td_status td_repository_open(const char *folder, td_engine *engine,
                                          td_repository **out_repository, td_error *err);
+
+/* Call it once, before any change. Loads those models on the repository's own thread, logs how each
+ * fared, and then fires loaded, unless the repository was stopped. */
+void td_repository_load_all(td_repository *repository, td_hook loaded);
 
 /* Whether it could be opened. */
 TD_MUST_USE td_status td_repository_check(const char *folder, td_error *err);
 
-/* Changes that have not begun are refused from now on. Takes NULL too. */
+/* No load or change begins from now on. Takes NULL too. */
 void td_repository_stop(td_repository *repository);
 
 /* Every inference and change must be done, and every reference released. Takes NULL too. */
@@ -27,8 +33,8 @@ typedef struct td_model td_model;
 
 #define TD_LATEST_VERSION (-1)
 
-/* Finds a version that is ready. An unknown model is TD_NOT_FOUND, and one that failed or is
- * unloaded is TD_UNAVAILABLE, with the reason. A NULL repository has no models, here and below. */
+/* Finds a version that is ready. An unknown model is TD_NOT_FOUND, and one that is not
+ * loaded is TD_UNAVAILABLE, with the reason. A NULL repository has no models, here and below. */
 TD_MUST_USE td_status td_repository_acquire(td_repository *repository, const char *name,
                                             int64_t version, td_model **out_model, td_error *err);
 
@@ -38,6 +44,7 @@ void td_model_release(td_model *model);
 /* An input or an output, as clients see it: after the config's reshape, and with the batch axis. */
 typedef struct {
   td_port port;
+  td_image_format format;
   const char *const *labels;
   size_t label_count;
   const char *label_filename; /* Or NULL. */
@@ -52,6 +59,10 @@ typedef struct {
   const char *filename;
   const td_model_port *inputs, *outputs;
   size_t input_count, output_count;
+  /* The ports as clients are shown them: first those that the config lists, in its order. */
+  const size_t *input_order, *output_order;
+  const td_model_parameter *parameters; /* The config's, apart from the precision. */
+  size_t parameter_count;
   size_t weight_bytes;
   int64_t max_batch_size; /* If above 0, the first axis of every port is a batch. */
   bool batches;           /* Requests are batched with one another. */
@@ -95,7 +106,7 @@ TD_MUST_USE td_status td_repository_list(td_repository *repository, td_arena *ar
                                          const td_model_entry **out_entries, size_t *out_count,
                                          td_error *err);
 
-/* False while a model that failed at start-up has been neither loaded nor unloaded. */
+/* False while the start loads, and until each model that failed then is loaded or unloaded. */
 bool td_repository_is_ready(td_repository *repository);
 
 /* The families of /metrics that are about models. */

@@ -159,10 +159,12 @@ static td_status check_batch_axes(const side *s, int64_t max_batch_size, td_port
 static td_status make_side(const side *s, const td_model_config *config, const char *folder,
                            td_arena *arena, td_ports *all, td_error *err) {
   size_t count = s->declared_count;
-  *all = (td_ports){TD_ARENA_NEW(arena, td_model_port, count),
-                    TD_ARENA_NEW(arena, td_port_link, count), 0};
+  *all =
+      (td_ports){TD_ARENA_NEW(arena, td_model_port, count),
+                 TD_ARENA_NEW(arena, td_port_link, count), TD_ARENA_NEW(arena, size_t, count), 0};
   const td_port_config **said = TD_ARENA_NEW(arena, const td_port_config *, count);
-  if (!all->ports || !all->links || !said) return td_out_of_memory(err, count * sizeof *all->ports);
+  if (!all->ports || !all->links || !all->order || !said)
+    return td_out_of_memory(err, count * sizeof *all->ports);
   for (size_t i = 0; i < count; i++) all->ports[i].port = s->declared[i];
   for (size_t i = 0; i < s->said_count; i++) {
     const td_port_config *one = &s->said[i];
@@ -174,13 +176,15 @@ static td_status make_side(const side *s, const td_model_config *config, const c
     if (said[at]) return td_pbtxt_fail(one, err, "%s is there twice", td_quote(one->name).text);
     said[at] = one;
   }
-  for (size_t i = 0; i < count; i++) {
+  for (size_t i = 0, unlisted = s->said_count; i < count; i++) {
     if (!said[i] && s->hides_the_rest) continue;
+    all->order[said[i] ? (size_t)(said[i] - s->said) : unlisted++] = all->count;
     td_model_port *port = &all->ports[all->count];
     td_port_link *link = &all->links[all->count++];
     port->port = s->declared[i];
     link->index = i;
     if (!said[i]) continue;
+    port->format = said[i]->format;
     if (said[i]->has_dtype && said[i]->dtype != port->port.dtype)
       return td_pbtxt_fail(said[i], err, "%s is TYPE_%s here, and TYPE_%s in the model",
                            td_quote(said[i]->name).text, td_dtypes[said[i]->dtype].protocol_name,
@@ -266,8 +270,8 @@ td_status td_ports_match_outputs(const td_model_info *model, const td_inference 
   const td_model_port *ports = model->outputs;
   size_t count = model->output_count, named = inference->output_name_count;
   for (size_t i = 0; i < (named ? named : count); i++) {
-    const char *name = named ? inference->output_names[i] : ports[i].port.name;
-    size_t port = named ? find_port(ports, count, name, i) : i;
+    const char *name = named ? inference->output_names[i] : "";
+    size_t port = named ? find_port(ports, count, name, i) : model->output_order[i];
     if (port == count)
       return refuse_name("output", ports, count, err, "there is no output %s", name);
     if (wanted[port])

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
   td_model_port *ports; /* In the network's order. All of its inputs are here. */
   td_port_link *links;
+  size_t *order; /* See td_model_info. */
   size_t count;
 } td_ports;
 

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "kernels/base/clock.h"
 #include "server/model/folder.h"
@@ -62,9 +64,35 @@ typedef struct {
   td_record *record;
 } loading;
 
+/* One that is misnamed, or lies in a version's folder. */
+static td_status warn_of_stray_config(loading *l, td_error *err) {
+  for (size_t i = 0; i < l->listing.count; i++) {
+    const td_folder_item *item = &l->listing.items[i];
+    const char *name = item->name;
+    if (td_folder_version(item) >= 0) {
+      const char *path = td_arena_printf(&l->scratch, "%s/%s/" TD_MODEL_CONFIG_FILE, l->home, name);
+      if (!path) return td_out_of_memory(err, strlen(l->home));
+      if (access(path, F_OK)) continue;
+      name = path + strlen(l->home) + 1;
+    } else if (strcasecmp(name, TD_MODEL_CONFIG_FILE) != 0 &&
+               strcasecmp(name, TD_MODEL_CONFIG_FILE ".txt") != 0 &&
+               td_edit_distance(name, TD_MODEL_CONFIG_FILE) > 1) {
+      continue;
+    }
+    td_log(TD_LOG_WARNING,
+           "model %s: %s is ignored; the config is " TD_MODEL_CONFIG_FILE
+           " in the model's own folder",
+           td_quote(l->name).text, td_quote(name).text);
+  }
+  return TD_OK;
+}
+
 static td_status read_config(loading *l, td_error *err) {
   l->has_config = td_listing_find(&l->listing, TD_MODEL_CONFIG_FILE);
-  if (!l->has_config) return td_model_config_parse("", &l->scratch, &l->config, err);
+  if (!l->has_config) {
+    TD_TRY(warn_of_stray_config(l, err));
+    return td_model_config_parse("", &l->scratch, &l->config, err);
+  }
   char *text;
   td_status status =
       td_text_file_read(l->home, TD_MODEL_CONFIG_FILE, MOST_CONFIG_BYTES, &l->scratch, &text, err);

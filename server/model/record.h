@@ -18,8 +18,9 @@ typedef struct {
   /* The first failure of the load, if there was one. */
   td_status status;
   td_error err;
-  bool is_empty;         /* The folder has nothing like a model. */
-  bool blocks_readiness; /* The repository's. */
+  bool is_empty; /* The folder has nothing like a model. */
+  /* The repository's. A record is due while the start has yet to load its model. */
+  bool blocks_readiness, is_due;
   td_arena arena;
 } td_record;
 

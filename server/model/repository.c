@@ -19,6 +19,8 @@ struct td_repository {
   td_workers *changer;
   atomic_int loads; /* That wait or run. */
   atomic_bool stopped;
+  td_task first_load;
+  td_hook loaded;
 
   pthread_mutex_t lock; /* Guards what follows. The changer may read without it. */
   td_record **records;  /* By name. */
@@ -78,6 +80,9 @@ static td_status refuse_unknown(const td_repository *repository, const char *nam
 
 static td_status pick(const td_record *record, int64_t number, td_model **out_model,
                       td_error *err) {
+  if (record->is_due)
+    return td_refuse(err, UNAVAILABLE, "the model %s is still loading",
+                     td_quote(record->name).text);
   *out_model = number == TD_LATEST_VERSION ? td_record_latest(record) : NULL;
   if (*out_model) return TD_OK;
   /* For the latest, the reason of the highest version that failed says most. */
@@ -120,8 +125,8 @@ static td_status list(const td_repository *repository, td_arena *arena,
   *out_count = count;
   for (size_t i = 0; i < repository->count; i++) {
     const td_record *record = repository->records[i];
-    bool loading = repository->loading && !strcmp(repository->loading, record->name) &&
-                   !td_record_latest(record);
+    bool is_next = repository->loading && !strcmp(repository->loading, record->name);
+    bool loading = record->is_due || (is_next && !td_record_latest(record));
     const char *name = td_arena_printf(arena, "%s", record->name);
     for (const td_version *at = record->versions; at < record->versions + record->count; at++) {
       td_model_state state = at->model ? TD_MODEL_READY
@@ -254,13 +259,45 @@ void td_repository_change(td_repository *repository, td_model_change *change) {
   }
 }
 
-static td_status load_at_start(td_repository *repository, const td_folder_item *item,
-                               td_error *err) {
+/* The record gives way to what comes of it. A model that has gone meanwhile counts as failed. */
+static void load_at_start(td_repository *repository, const char *name) {
   td_record *record;
-  td_status status =
-      td_record_load(&repository->serving, repository->root, item->name, &record, err);
-  if (status != TD_OK) return status == TD_NOT_FOUND ? TD_OK : status;
-  record->blocks_readiness = record->status != TD_OK && !record->is_empty;
+  td_error err;
+  td_status status = td_record_load(&repository->serving, repository->root, name, &record, &err);
+  if (status == TD_OK) {
+    record->blocks_readiness = record->status != TD_OK && !record->is_empty;
+    status = publish(repository, record, &err);
+  }
+  if (status == TD_OK) return;
+  td_log(TD_LOG_ERROR, "model %s is unavailable: %s", td_quote(name).text, err.text);
+  pthread_mutex_lock(&repository->lock);
+  find(repository, name)->is_due = false;
+  pthread_mutex_unlock(&repository->lock);
+}
+
+static void load_all(td_task *task) {
+  td_repository *repository = TD_CONTAINER_OF(task, td_repository, first_load);
+  for (size_t i = 0; i < repository->count && !repository->stopped; i++)
+    load_at_start(repository, repository->records[i]->name);
+  repository->loads--;
+  if (repository->stopped) return;
+  if (!td_repository_is_ready(repository))
+    td_log(TD_LOG_WARNING,
+           "the daemon is not ready until each model that failed is loaded or unloaded");
+  td_hook_fire(repository->loaded);
+}
+
+void td_repository_load_all(td_repository *repository, td_hook loaded) {
+  repository->loaded = loaded;
+  repository->loads++;
+  repository->first_load = (td_task){.run = load_all};
+  td_workers_post(repository->changer, NULL, &repository->first_load);
+}
+
+static td_status expect(td_repository *repository, const char *name, td_error *err) {
+  td_record *record;
+  TD_TRY(td_record_make_idle(name, NULL, "it could not be read at start-up", &record, err));
+  record->is_due = record->blocks_readiness = true;
   return publish(repository, record, err);
 }
 
@@ -277,14 +314,11 @@ static td_status fill(td_repository *repository, td_error *err) {
   td_listing found;
   td_status status = read_root(repository->root, true, &arena, &found, err);
   for (size_t i = 0; status == TD_OK && i < found.count; i++)
-    status = load_at_start(repository, &found.items[i], err);
+    status = expect(repository, found.items[i].name, err);
   td_arena_free(&arena);
   if (status == TD_OK && !repository->count)
     td_log(TD_LOG_WARNING, "%s has no models, such as NAME.onnx or NAME/model.onnx",
            repository->root);
-  if (status == TD_OK && !td_repository_is_ready(repository))
-    td_log(TD_LOG_WARNING,
-           "the daemon is not ready until each model that failed is loaded or unloaded");
   return status;
 }
 

@@ -93,7 +93,11 @@ def test_the_server_and_its_models_are_described(api, client):
     assert (config["max_batch_size"], config["input"][0]["data_type"]) == (8, "TYPE_FP32")
     assert list(map(int, config["output"][0]["dims"])) == [4]
     assert "dynamic_batching" in config
-    assert config["parameters"]["precision"] == {"string_value": "f32"}
+    assert config["parameters"] == {
+        "precision": {"string_value": "f32"},
+        "note": {"string_value": '{"for": "clients"}'},
+    }
+    assert config["input"][0]["format"] == "FORMAT_NCHW"
 
 
 def test_statistics_count_rows_and_requests(api, client):
@@ -151,11 +155,11 @@ def test_a_refusal_names_the_cause_and_the_client_goes_on(api, client):
 
 
 @pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
-def test_http_bodies_may_be_compressed(served, algorithm):
-    x = np.arange(100_000, dtype="f4")
-    options = {f"{way}_compression_algorithm": algorithm for way in ("request", "response")}
-    with connect(HTTP, served) as client:
-        y = client.infer("negate", inputs(HTTP, x), **options).as_numpy("y")
+def test_requests_may_be_compressed(api, client, algorithm):
+    x = np.random.default_rng(0).integers(0, 100, 100_000).astype("f4")
+    ways = ("request_", "response_") if api is HTTP else ("",)
+    options = {f"{way}compression_algorithm": algorithm for way in ways}
+    y = client.infer("negate", inputs(api, x), **options).as_numpy("y")
     np.testing.assert_array_equal(y, -x)
 
 
@@ -164,6 +168,9 @@ def test_limits_reach_the_client_and_idling_does_no_harm(api, root):
     with serve_models(root, *flags) as daemon, connect(api, daemon) as client:
         with pytest.raises(InferenceServerException, match=r"1 MiB \(--max-message\)"):
             client.infer("negate", inputs(api, np.zeros(4 << 20, "f4")))
+        option = {"request_" * (api is HTTP) + "compression_algorithm": "gzip"}
+        with pytest.raises(InferenceServerException, match="inflates to at least"):
+            client.infer("negate", inputs(api, np.zeros(4 << 20, "f4")), **option)
         for pause in (0, 1.2 * (api is HTTP)):
             time.sleep(pause)
             assert list(client.infer("negate", inputs(api, X)).as_numpy("y")) == list(-X)
@@ -197,20 +204,23 @@ def test_asyncio_clients(api, served):
     np.testing.assert_array_equal(asyncio.run(run()), [-X * i for i in range(20)])
 
 
-def test_a_stream_answers_in_order_and_outlasts_a_failure(served):
-    replies = queue.Queue()
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_stream_answers_in_order_and_outlasts_a_failure(served, compression):
+    replies, x = queue.Queue(), np.tile(X, 100)
     with connect(GRPC, served) as client:
-        client.start_stream(lambda result, error: replies.put(error or result))
+        client.start_stream(
+            lambda result, error: replies.put(error or result), compression_algorithm=compression
+        )
         for i in range(600):
             model = "nothing" if i == 7 else "negate"
-            client.async_stream_infer(model, inputs(GRPC, X * i), request_id=str(i))
+            client.async_stream_infer(model, inputs(GRPC, x * i), request_id=str(i))
         for i in range(600):
             reply = replies.get(timeout=60)
             if i == 7:
                 assert "nothing" in reply.message()
             else:
                 assert reply.get_response().id == str(i)
-                np.testing.assert_array_equal(reply.as_numpy("y"), -X * i)
+                np.testing.assert_array_equal(reply.as_numpy("y"), -x * i)
 
 
 @pytest.mark.skipif(not perf_analyzer.PROGRAM, reason="perf_analyzer is not installed")

@@ -204,6 +204,18 @@ def test_a_request_that_is_out_of_time_is_left_out(scene):
     assert scene.sizes("eager") == {1: 2}
 
 
+@pytest.mark.parametrize("model", ["eager", "unbatched"])
+def test_a_timeout_ends_the_wait_for_a_batch_or_the_device(scene, model):
+    first = scene.hold(model)
+    calls = [
+        scene.start(model, [[i]], parameters={"timeout": {"int64_param": microseconds}})
+        for i, microseconds in enumerate([HOUR, 60_000, 30_000])
+    ]
+    assert [refusal(call)[1] for call in calls[1:]] == ["DEADLINE"] * 2
+    scene.finish(first, calls[0])
+    assert scene.sizes(model) == {1: 2}
+
+
 def test_a_running_batch_stops_only_when_all_have_cancelled(scene):
     for quitters in (1, 2):
         first = scene.hold("eager")

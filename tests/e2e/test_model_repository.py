@@ -1,12 +1,10 @@
-"""What a folder of models becomes: layouts, versions, config.pbtxt, and changes while serving."""
+"""What a folder of models becomes: layouts, versions, config.pbtxt, and memory."""
 
-import shutil
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from harness.adders import X, added, adds
 from harness.daemon import TENSORD
 from harness.models import ModelClient, lookup_model, make_model, one_op_model, save_model
 from harness.models import serve_models as serve
@@ -17,13 +15,7 @@ from harness.tenants import SharedDaemon
 from harness.web import Metrics
 from onnx.helper import make_node
 
-X = np.arange(6, dtype="f4").reshape(2, 3)
 MIB = 1 << 20
-
-
-def adds(number, shape=("n", 3)):
-    ports = {"x": ("f4", shape)}, {"y": ("f4", shape)}
-    return make_model([make_node("Add", ["x", "w"], ["y"])], *ports, {"w": np.float32(number)})
 
 
 def two_outputs():
@@ -42,10 +34,6 @@ def reshapes():
     inputs = {"x": ("f4", ("n",)), "shape": ("i8", (2,))}
     node = make_node("Reshape", ["x", "shape"], ["y"])
     return make_model([node], inputs, {"y": ("f4", ("a", "b"))})
-
-
-def added(client, name, **fields):
-    return (client.infer(name, {"x": X}, **fields)["y"] - X).mean()
 
 
 def ports_of(described):
@@ -89,6 +77,13 @@ def served(tmp_path_factory):
     save_model(root, "rounds", halves(), config=HALF)
     save_model(root, "pair", two_outputs())
     save_model(root, "half", two_outputs(), config='output { name: "difference" dims: [-1, 3] }')
+    order = 'input { name: "b" } output [{ name: "difference" }, { name: "sum" }]'
+    save_model(root, "ordered", two_outputs(), config=order)
+    strays = save_model(root, "strays", adds(1))
+    for path in (strays / "config.pbtxt.txt", strays / "1/config.pbtxt"):
+        path.touch()
+    for name in ("config.pbtxt", "resnet.pt", "LOUD.ONNX", "README.md"):
+        (root / name).touch()
     save_model(root, "reshapes", reshapes())
     save_model(root, "reshaped", adds(1, ("n", "m", 2, 3)), config=RESHAPE)
     save_model(root, "tuned", adds(1), config="model_warmup [{}] instance_group { count: 2 }")
@@ -113,6 +108,7 @@ def test_each_layout_is_served(served):
     names = ["bare", "in a folder \u00e9", "renamed", "lone"]
     assert [added(served[1], name) for name in names] == [5, 6, 7, 8]
     assert "'bare.onnx' is not served: a folder has its name" in served[0].log()
+    assert Metrics(served[0]).values_of("model") >= set(names)
     served[1].load("lone")
     assert failure(added, served[1], ".hidden")[0] == "NOT_FOUND"
 
@@ -157,6 +153,23 @@ def test_the_log_names_what_is_ignored(served):
         "'tuned': these settings are ignored: model_warmup, instance_group.count" in served[0].log()
     )
     assert added(served[1], "tuned") == 1
+
+
+def test_the_log_names_files_that_were_meant_to_count(served):
+    log = served[0].log()
+    for name in ("config.pbtxt.txt", "1/config.pbtxt", "config.pbtxt", "resnet.pt", "LOUD.ONNX"):
+        assert log.count(f"'{name}' is ignored") == 1
+    assert "README" not in log
+
+
+def test_ports_are_in_the_configs_order(served):
+    client = served[1]
+    metadata = client.ask("ModelMetadata", name="ordered")
+    config = client.ask("ModelConfig", name="ordered").config
+    for inputs, outputs in ((metadata.inputs, metadata.outputs), (config.input, config.output)):
+        assert [port.name for port in (*inputs, *outputs)] == ["b", "a", "difference", "sum"]
+    got = client.infer("ordered", {"a": X * 3, "b": X})
+    assert list(got) == ["difference", "sum"] and (got["sum"] == X * 4).all()
 
 
 def test_precision_changes_the_arithmetic_and_not_the_types(served):
@@ -232,66 +245,6 @@ def test_plans_are_bounded_and_go_with_their_model(tmp_path):
         assert Metrics(daemon)("tensord_model_plans") < 150
         client.unload("m")
         wait_until(lambda: Metrics(daemon)("tensord_model_plans") == 0)
-
-
-def test_readiness_waits_for_what_failed_at_the_start(tmp_path):
-    for name in ("a", "b"):
-        save_model(tmp_path, name, b"\xff")
-    (tmp_path / "notes").mkdir()
-    with serve(tmp_path) as daemon, ModelClient(daemon.address) as client:
-        client.unload("a")
-        assert "cannot load the model 'b'" in failure(client.load, "b")[2]
-        assert not client.ask("ServerReady").ready
-        save_model(tmp_path, "b", adds(2))
-        client.load("b")
-        assert client.ask("ServerReady").ready and added(client, "b") == 2
-        assert failure(client.load, "a") and client.ask("ServerReady").ready
-
-
-def test_models_come_and_go(tmp_path):
-    root = tmp_path / "models"
-    root.mkdir()
-    save_model(tmp_path, "outside", adds(1))
-    with serve(root) as daemon, ModelClient(daemon.address) as client:
-        for name in ("m", "../outside", str(tmp_path / "outside"), ".", ""):
-            assert failure(client.load, name)[0] == "NOT_FOUND"
-        folder = save_model(root, "m", adds(1))
-        assert client.index()["m", ""].reason == "it has not been loaded"
-        client.load("m")
-        save_model(root, "m", b"\xff", version=2)
-        assert failure(client.load, "m") and added(client, "m") == 1
-        shutil.rmtree(folder)
-        assert failure(client.load, "m")[0] == "NOT_FOUND" and added(client, "m") == 1
-        client.unload("m")
-        assert failure(added, client, "m")[::2] == (
-            "UNAVAILABLE",
-            "the model 'm' is unavailable: unloaded",
-        )
-        assert not client.index()
-
-
-def test_no_request_fails_during_reloads(tmp_path):
-    config, stop = "max_batch_size: 8 dynamic_batching {}", threading.Event()
-    save_model(tmp_path, "m", adds(1), config=config)
-    with serve(tmp_path) as daemon, ModelClient(daemon.address) as client:
-
-        def call():
-            seen = [1]
-            while not stop.is_set():
-                seen.append(added(client, "m"))
-            return [*seen, added(client, "m")]
-
-        with ThreadPoolExecutor(4) as pool:
-            callers = [pool.submit(call) for _ in range(4)]
-            try:
-                for version in range(2, 21):
-                    save_model(tmp_path, "m", adds(version), version)
-                    client.load("m")
-                    assert added(client, "m") == version
-            finally:
-                stop.set()
-        for seen in (caller.result() for caller in callers):
-            assert seen == sorted(seen) and seen[-1] == 20
 
 
 def memory_used(client):

@@ -10,7 +10,10 @@ from harness.web import get
 SCORES = """
 max_batch_size: 8
 output { name: "y" data_type: TYPE_FP32 dims: 4 label_filename: "labels.txt" }
+input { name: "x" format: FORMAT_NCHW }
 dynamic_batching {}
+parameters { key: "note" value { string_value: "replaced" } }
+parameters { key: "note" value { string_value: '{"for": "clients"}' } }
 """
 
 

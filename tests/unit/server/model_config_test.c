@@ -70,6 +70,7 @@ static void a_refusal_has_the_line_and_the_cause(void **state) {
       {"input { dims: 1 }", "the input has no name"},
       {"input { dims: [1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1] }", "over 16 axes"},
       {"input { data_type: TYPE_STRING }", "strings are not supported"},
+      {"input { format: NCHW }", "format takes FORMAT_NONE"},
       {"input { allow_ragged_batch: true }", "allow_ragged_batch is not supported"},
       {"output { label_filename: 'a/../../b' }", "leads out of the model's folder"},
       {"default_model_filename: '/a.onnx'", "leads out of the model's folder"},
