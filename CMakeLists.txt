@@ -27,8 +27,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla $<$<BOOL:${TD_WERROR}>:-Werror>
 # loops with comparisons vectorise, and change no value.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
 if(TD_SANITIZE)
-  add_compile_options(-g -fsanitize=${TD_SANITIZE} -fno-sanitize-recover=all
+  # Optimising instrumented code takes six times as long, so only the busy folders ask for it.
+  add_compile_options(-O0 -g1 -fsanitize=${TD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  set(TD_OPTIMISE_BUSY -O1)
   add_link_options(-fsanitize=${TD_SANITIZE})
 endif()
 

@@ -7,6 +7,9 @@
 #   lint      clang-format, clang-tidy, ruff, mypy and shellcheck
 #   sanitize  the tests again under ASan and UBSan, and a short run of each fuzzer
 #   races     the daemon under ThreadSanitizer, with mixed load
+#
+# With no stage it runs them all, in under 20 minutes on two cores. To fit, the analyzer follows
+# fewer paths, and ASan sees a sample of the conformance cases and the Python tests of GUARD_TESTS.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source deploy/packages.sh
@@ -16,6 +19,13 @@ jobs=$(nproc)
 tools=$PWD/build/tools
 export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin:$tools/prometheus/usr/bin
 cmake_flags=(-DTD_TESTS=ON -DTD_WERROR=ON --log-level=NOTICE)
+
+# Those that send bad input, end things early or make them fail.
+GUARD_TESTS=(
+  tests/fault/test_sweep.py tests/models/test_loading.py
+  tests/e2e/test_{daemon_{bad_input,calls,programs,stream},resident{,_shared},c_resident}.py
+  tests/e2e/test_{http,inference_requests,model_{batching,repository},cli_files,durable}.py
+)
 
 install_tools() {
   # The linters are pinned, since each version formats and warns a little differently.
@@ -56,14 +66,15 @@ build() {
     { grep -vE '^\[ *[0-9]+[%/]' || true; }
 }
 
+# run_tests FOLDER PYTHON_TESTS...
 run_tests() {
   ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error
-  TENSORD_BUILD=$1 pytest -q -n "$jobs" --dist loadfile tests
+  TENSORD_BUILD=$1 pytest -q -n "$jobs" --dist loadfile "${@:2}"
 }
 
 stage_test() {
-  build build
-  run_tests build
+  ((whole)) || build build
+  run_tests build tests
   deploy/quickstart.sh >build/quickstart.log 2>&1 || { cat build/quickstart.log && false; }
 }
 
@@ -75,43 +86,57 @@ stage_lint() {
   ruff check .
   ruff format --check .
   mypy --strict client/python/src client/cli/fuzz/script_prelude.py
-  [[ ${lint_log:-} ]] || build build
-  sources -name '*.c' | xargs -0 -n 4 -P "$jobs" clang-tidy-14 -p build --quiet 2>&1 |
+  local depth=()
+  ((whole)) || build build
+  ((!whole)) || depth=(--extra-arg-before={-Xclang,-analyzer-config,-Xclang,max-nodes=8000})
+  sources -name '*.c' | xargs -0 -n 4 -P "$jobs" clang-tidy-14 -p build --quiet "${depth[@]}" 2>&1 |
     { grep -v ' generated\.$' || true; }
 }
 
-stage_sanitize() {
-  build build/sanitize -DCMAKE_C_COMPILER=clang -DTD_SANITIZE=address,undefined
-  run_tests build/sanitize
+build_sanitize() {
+  local sample=
+  ((!whole)) || sample=--sample=1000
+  build build/sanitize -DCMAKE_C_COMPILER=clang -DTD_SANITIZE=address,undefined \
+    -DTD_CONFORM_FLAGS=$sample
 }
+
+stage_sanitize() {
+  if ((whole)); then
+    await build_sanitize
+    run_tests build/sanitize "${GUARD_TESTS[@]}"
+  else
+    build_sanitize
+    run_tests build/sanitize tests
+  fi
+}
+
+build_races() { target=races build build/races -DCMAKE_C_COMPILER=clang -DTD_SANITIZE=thread; }
 
 # Only the daemon is built with the sanitizer. Its clients are those of the optimised build.
 stage_races() {
-  build build
-  target=races build build/races -DCMAKE_C_COMPILER=clang -DTD_SANITIZE=thread
+  if ((whole)); then await build_races; else build build; build_races; fi
   TENSORD_BUILD=build python tests/fault/soak.py --daemon build/races/testbin/tensord_annotated \
     --minutes 0.3 --rounds 2 --share 0
 }
 
-# Many tests wait out timeouts, so a whole run lints meanwhile, at the lowest priority.
-lint_meanwhile() {
-  build build
-  lint_log=build/lint.log
+# Many tests wait out timeouts, so a whole run does other work meanwhile, at the lowest priority.
+declare -A background
+meanwhile() {
   set -m # It gets a process group of its own, which can be ended as one.
   (
     renice -n 19 -p $BASHPID >/dev/null
-    stage_lint
-  ) >"$lint_log" 2>&1 </dev/null &
-  linting=$!
+    "$1"
+  ) >"build/$1.log" 2>&1 </dev/null &
+  background[$1]=$!
   set +m
-  trap 'kill -- -$linting 2>/dev/null || true' EXIT
+  trap 'kill -- "${background[@]/#/-}" 2>/dev/null || true' EXIT
 }
 
-await_lint() {
+await() {
   local status=0
-  wait "$linting" || status=$?
-  trap - EXIT
-  cat "$lint_log"
+  wait "${background[$1]}" || status=$?
+  unset "background[$1]"
+  cat "build/$1.log"
   return $status
 }
 
@@ -121,9 +146,12 @@ for stage; do
   declare -F "stage_$stage" >/dev/null || { echo "usage: tests/run.sh [test|lint|sanitize|races]..." >&2 && exit 2; }
 done
 install_tools
-((!whole)) || lint_meanwhile
+if ((whole)); then
+  build build
+  for work in build_sanitize build_races stage_lint; do meanwhile $work; done
+fi
 for stage; do
   echo "== $stage (at ${SECONDS}s)"
-  if ((whole)) && [[ $stage == lint ]]; then await_lint; else "stage_$stage"; fi
+  if ((whole)) && [[ $stage == lint ]]; then await stage_lint; else "stage_$stage"; fi
 done
 echo "== all passed in ${SECONDS}s"

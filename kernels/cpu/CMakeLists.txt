@@ -4,6 +4,7 @@ add_library(td_cpu STATIC cpu.c isa.c map.c pool.c reduce.c resources.c routines
   routines/attention.c routines/move.c routines/pooling.c routines/product.c routines/product_cut.c
   routines/rows.c routines/scan.c routines/sort.c routines/window.c routines/winograd.c)
 target_link_libraries(td_cpu PUBLIC td_backend PRIVATE PkgConfig::SLEEF)
+target_compile_options(td_cpu PRIVATE ${TD_OPTIMISE_BUSY})
 
 set(optimise -O3)
 if(TD_SANITIZE)
@@ -23,7 +24,9 @@ function(td_add_isa name)
 endfunction()
 
 td_add_isa(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# Wider loops would show ThreadSanitizer nothing more.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT TD_SANITIZE MATCHES thread)
+  set_source_files_properties(isa.c PROPERTIES COMPILE_DEFINITIONS TD_X86_LEVELS)
   td_add_isa(avx2 -mavx2 -mfma -mf16c)
   td_add_isa(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
              -mprefer-vector-width=512)

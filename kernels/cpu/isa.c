@@ -23,7 +23,7 @@
 DEFINE_ISA(baseline)
 static bool always(void) { return true; }
 
-#ifdef __x86_64__
+#ifdef TD_X86_LEVELS
 #include <cpuid.h>
 
 DEFINE_ISA(avx2)
@@ -50,7 +50,7 @@ static const struct {
   void (*fill)(td_loops *);
 } levels[] = {
     {"baseline", always, fill_baseline},
-#ifdef __x86_64__
+#ifdef TD_X86_LEVELS
     {"avx2", has_avx2, fill_avx2},
     {"avx512", has_avx512, fill_avx512},
 #endif
