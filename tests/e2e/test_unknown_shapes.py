@@ -21,7 +21,8 @@ SPARSE = np.arange(400_000) % 1000 == 0
 def address(tmp_path_factory):
     listen = f"unix:{tmp_path_factory.mktemp('shapes')}/s"
     env = {"TENSORD_CUDA_MODULE": str(STANDIN)} if STANDIN.exists() else {}
-    with Daemon("--listen", listen, "--max-message", "2MiB", env=env, timeout=300) as daemon:
+    flags = ("--listen", listen, "--max-message", "2MiB", "--memory", "64MiB")
+    with Daemon(*flags, env=env, timeout=300) as daemon:
         yield daemon.address
 
 
@@ -107,6 +108,17 @@ def test_only_the_true_size_must_fit_in_a_message(user):
     _, reason, message = failure(user.ask, "Run", **request)
     assert reason == "TOO_LARGE" and "i64[1,399600]" in message
     assert user.state() == before
+
+
+def test_a_result_with_no_room_for_its_copy_leaves_nothing(user):
+    def request(truth):
+        nodes = node("broadcast_to", 0, shape=[5_000_000]), node("nonzero", 1)
+        return program([np.array(truth)], *nodes, outputs=[keep(0, 1), keep(2, 2)], device="cpu")
+
+    before = user.state()
+    assert failure(user.ask, "Run", **request(True))[:2] == ("RESOURCE_EXHAUSTED", "OUT_OF_MEMORY")
+    assert user.state() == before
+    assert user.ask("Run", **request(False)).outputs[1].shape == [1, 0]
 
 
 def test_a_dry_run_and_the_registry_give_the_bound(td, user):
