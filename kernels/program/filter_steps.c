@@ -52,12 +52,40 @@ static td_array mark_changes(td_stage *stage, td_array x) {
   return mask;
 }
 
+/* Both are dense vectors. */
+static void sort_into(td_stage *stage, td_array result, td_array x, bool gives_positions) {
+  td_array_insert_axis(&x, 0, 1);
+  td_array_insert_axis(&result, 0, 1);
+  x.strides[0] = result.strides[0] = x.type.shape.extents[1];
+  td_stage_add(stage, &(td_routine){TD_ROUTINE_SORT, .operands = {x}, .result = result,
+                                    .sort.gives_positions = gives_positions});
+}
+
+/* By the imaginary parts, and then by the real ones, which leaves equals in that order. */
+static void sort_complex(td_stage *stage, td_array sorted, td_array x) {
+  const td_shape *shape = &sorted.type.shape;
+  td_array keys = td_stage_borrow(stage, td_part_dtype(x.type.dtype), shape);
+  td_array order = td_stage_borrow(stage, TD_I64, shape);
+  td_array by_part[] = {sorted, td_stage_borrow(stage, x.type.dtype, shape)};
+  for (int part = 1; part >= 0; x = by_part[part--]) {
+    td_stage_copy(stage, &keys,
+                  &(td_array){true, x.slot, keys.type, 2 * x.offset + part, .strides = {2}});
+    sort_into(stage, order, keys, true);
+    x.strides[0] = 0;
+    td_stage_add(stage,
+                 &(td_routine){TD_ROUTINE_GATHER, .operands = {x, order}, .result = by_part[part],
+                               .indexed = {.extent = shape->extents[0], .stride = 1}});
+  }
+}
+
 void td_plan_unique(td_stage *stage) {
-  const td_shape *flat = &stage->result.type.shape, row = {2, {1, flat->extents[0]}};
-  td_array x = td_stage_input(stage, 0), sorted = td_stage_borrow(stage, stage->dtype, &row);
+  const td_shape *flat = &stage->result.type.shape;
+  td_array x = td_stage_input(stage, 0), sorted = td_stage_borrow(stage, stage->dtype, flat);
   td_stage_dense(stage, &x);
-  td_array_redraw(&x, &row);
-  td_stage_add(stage, &(td_routine){TD_ROUTINE_SORT, .operands = {x}, .result = sorted});
-  td_array_redraw(&sorted, flat);
+  td_array_redraw(&x, flat);
+  if (td_is_complex(stage->dtype))
+    sort_complex(stage, sorted, x);
+  else
+    sort_into(stage, sorted, x, false);
   filter_rows(stage, mark_changes(stage, sorted), sorted);
 }

@@ -79,8 +79,9 @@ static uint32_t choose_group(const td_graph *graph, const td_place *places, uint
   td_fused_value *value = &fusion->values[node->first_output];
   if (node->op->kind == TD_OP_ROUTINE) {
     fusion->nodes[index].is_root = true;
-    /* An operand may be filled or cast, and then copied or pasted. */
-    fusion->routine_step_count += 2 * node->read_count + 1;
+    /* An operand may be filled or cast, and then copied or pasted. The longest of the others,
+     * unique_values of complex numbers, takes ten steps. */
+    fusion->routine_step_count += 2 * node->read_count + 2;
     fusion->scalar_count += TD_MAX_NODE_SCALARS;
     return index;
   }

@@ -203,7 +203,7 @@ def test_every_other_op_refuses(td, registry):
     for op in ("add", "sub", "mul", "div"):
         takes |= {f"{op}_scalar", f"scalar_{op}"}
     takes |= {"sum", "mean", "prod", "any", "all", "cumulative_sum", "cumulative_prod"}
-    takes |= {"nonzero", "compress"}
+    takes |= {"nonzero", "compress", "unique_values"}
     moves = {name for name, op in registry.items() if op.category in ("view", "indexing")}
     for name, op in registry.items():
         listed = {each.dtype for each in op.dtypes} & {"c64", "c128"}

@@ -87,6 +87,19 @@ def test_the_first_zero_stands_for_both_and_each_nan_for_itself(td):
         check(td, [[0, 2, 4, 5, 6]], "nonzero", x)
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_numbers_go_by_their_real_parts_first(td, dtype):
+    nan = np.nan
+    parts = [(1, 2), (1, nan), (-0.0, 0), (nan, 0), (1, -2), (0, -0.0), (1, 2), (1, nan), (-1, 5)]
+    z = np.array([complex(*each) for each in parts], dtype)
+    assert td.call("unique_values", z).tobytes() == z[[8, 2, 4, 0, 1, 7, 3]].tobytes()
+    assert td.call("nonzero", z).tolist() == [[0, 1, 3, 4, 6, 7, 8]]
+    many = (samples.generator(dtype).integers(-40, 40, (5000, 2)) @ [1, 1j]).astype(dtype)
+    lazy = td.put(many)
+    for got, x in [(lazy, many), (lazy[7:], many[7:]), (lazy[::-3], many[::-3])]:
+        assert np.array_equal(td.call("unique_values", got), np.unique(x))
+
+
 @pytest.mark.validation
 @pytest.mark.parametrize(
     ("op", "inputs", "words"),

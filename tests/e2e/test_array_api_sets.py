@@ -11,6 +11,7 @@ FLOATS = np.array([np.nan, 0, -0.0, 1.5, -np.inf, 2], "f4")
 SAMPLES = {
     "floats": RNG.choice(FLOATS, (4, 1, 9)),
     "many": RNG.integers(-500, 500, 6000, "i2"),
+    "complex": RNG.integers(-2, 2, (3, 20, 2)) @ [1, 1j],
     "bools": RNG.random((3, 3)) < 0.5,
     "same": np.zeros(3, "u8"),
     "rank 0": np.array(2.5),

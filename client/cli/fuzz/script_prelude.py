@@ -591,7 +591,10 @@ def search(inputs: list[Array], attrs: Attrs) -> Any:
 
 def unique_values(x: Array) -> Array:
     flat = x.ravel()
-    return flat[np.unique(flat.astype(working(x.dtype)), return_index=True, equal_nan=False)[1]]
+    numbers = flat.astype(working(x.dtype))
+    firsts = np.unique(numbers, return_index=True, equal_nan=False)[1]
+    firsts.sort()  # NumPy has its own order for complex numbers that hold a NaN.
+    return flat[firsts[np.lexsort((numbers.imag[firsts], numbers.real[firsts]))]]
 
 
 ROUNDING: dict[str, Callable[[list[Array], Attrs], Any]] = {
