@@ -298,7 +298,9 @@ tensord_value tensord_request_add_complex(tensord_request *request, double real,
   Tensord__V1__Scalar *scalar = new_message(request, &tensord__v1__scalar__descriptor);
   Tensord__V1__Complex *value = new_message(request, &tensord__v1__complex__descriptor);
   if (!scalar || !value) return 0;
+  value->real_part_case = TENSORD__V1__COMPLEX__REAL_PART_REAL;
   value->real = real;
+  value->imag_part_case = TENSORD__V1__COMPLEX__IMAG_PART_IMAG;
   value->imag = imag;
   scalar->value_case = TENSORD__V1__SCALAR__VALUE_COMPLEX_VALUE;
   scalar->complex_value = value;

@@ -49,6 +49,11 @@ def test_literals_and_json_read_each_other(ctl):
     assert ctl("eval", "a * (1 + 2j) ** 2 - -1j / 2", "a=c64:1j") == "c64 []\n(-4-2.5j)\n"
 
 
+def test_a_weak_scalar_keeps_the_signs_of_its_zeros(ctl):
+    for number in ("-0+1j", "1-0j"):
+        assert ctl.json("run", "reshape", number, "shape=1")["values"] == [number]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
