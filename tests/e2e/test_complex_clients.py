@@ -46,6 +46,8 @@ def test_literals_and_json_read_each_other(ctl):
     assert got == {"dtype": "c128", "shape": [5], "values": values}
     assert ctl.json("run", "reshape", str(values).replace("'", '"'), "shape=5") == got
     assert ctl("run", "mul", "f32:[1,2]", "-2j") == "c64 [2]\n[0.-2.j 0.-4.j]\n"
+    assert ctl.json("run", "sqrt", "-4-0j")["values"] == ["0-2j"]
+    assert ctl.json("run", "negative", "-0+1j")["values"] == ["0-1j"]
     assert ctl("eval", "a * (1 + 2j) ** 2 - -1j / 2", "a=c64:1j") == "c64 []\n(-4-2.5j)\n"
 
 
@@ -106,6 +108,7 @@ def test_they_stay_resident_and_durable(tmp_path):
     with Daemon(*flags) as daemon, tensord.connect(daemon.address) as td:
         for name, z in kept.items():
             td.put(z, name, durable=True)
+        assert td.call("sqrt", complex(-4, -0.0)) == -2j
         assert complex((td.put(Z) * 2j).sum()) == (Z * 2j).sum()
     with Daemon(*flags) as daemon, tensord.connect(daemon.address) as td:
         for name, z in kept.items():

@@ -50,13 +50,15 @@ static void begin(uint64_t seed, unsigned short out_state[3]) {
 
 static td_status fill(const td_type *type, const td_tensor_spec *spec, const taste *wanted,
                       unsigned short state[3], void **out_data, td_error *err) {
-  td_dtype part = td_part_dtype(type->dtype);
-  size_t size = td_dtype_size(part), bytes = td_type_bytes(type);
+  size_t size = td_dtype_size(type->dtype), bytes = td_type_bytes(type);
   char *data = *out_data = malloc(bytes + 1);
   if (!data) return td_out_of_memory(err, bytes);
   for (size_t offset = 0; offset < bytes; offset += size) {
     td_scalar value = td_scalar_float(draw(spec, wanted, state));
-    memcpy(data + offset, td_scalar_cast(value, part).bytes, size);
+    bool is_one = wanted->ones > 0 && !spec->has_range && fabs(value.f) == 1;
+    if (td_is_complex(type->dtype) && !is_one)
+      value = td_scalar_complex(value.f, draw(spec, wanted, state));
+    memcpy(data + offset, td_scalar_cast(value, type->dtype).bytes, size);
   }
   return TD_OK;
 }

@@ -186,7 +186,9 @@ static void a_new_elementwise_row_is_drawn(void **state) {
     assert_ok(td_op_resolve(&blend, inputs, 3, node->attrs, node->attr_count, &signature, &err));
     td_case_free(&c);
   }
-  for (int k = 0; k < 3; k++) assert_int_equal(sorts[k], (2u << TD_DTYPE_COUNT) - 1);
+  /* The row has not asked for complex numbers. */
+  uint32_t real_sorts = (2u << TD_DTYPE_COUNT) - 1 - (1u << TD_C64) - (1u << TD_C128);
+  for (int k = 0; k < 3; k++) assert_int_equal(sorts[k], real_sorts);
   td_drawer_destroy(drawer);
 }
 
@@ -205,7 +207,7 @@ static void an_op_of_an_unknown_shape_rule_is_skipped_and_named(void **state) {
   drawer = new_drawer(options);
   td_coverage *coverage = cover(drawer, 0, 300);
   char *table = table_of(coverage);
-  assert_mentions(table, "Covered 12 of 12 pairs");
+  assert_mentions(table, "Covered 14 of 14 pairs");
   assert_mentions(table, "Skipped blend");
   json_t *json = td_coverage_json(coverage);
   assert_string_equal(json_string_value(json_array_get(json_object_get(json, "skipped_ops"), 0)),
@@ -257,7 +259,7 @@ static void a_seed_means_the_same_everywhere(void **state) {
   td_drawer *drawer = new_drawer((td_draw_options){6, 1200, 20, ops, TD_COUNTOF(ops)});
   uint64_t alone = digest(drawer, 7, 999), total = 0;
   for (uint64_t i = 0; i < 1000; i++) total += digest(drawer, 7, i);
-  assert_int_equal(total, 0x8193687130a45291);
+  assert_int_equal(total, 0x1e42ef7a6474b475);
   assert_int_equal(digest(drawer, 7, 999), alone);
   assert_int_not_equal(digest(drawer, 8, 999), alone);
   assert_int_not_equal(digest(drawer, 8, 998), alone);

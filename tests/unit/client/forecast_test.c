@@ -67,7 +67,11 @@ static void end(trial *t) {
 static void assert_spoiling_is_found(trial *t, double share) {
   td_dtype dtype = t->made.result.dtype;
   char *last = t->result + td_type_bytes(&t->made.result) - td_dtype_size(dtype);
-  if (td_is_float(dtype)) {
+  if (td_is_complex(dtype)) { /* The imaginary part alone, by a share of the modulus. */
+    td_scalar z = td_scalar_read(dtype, last);
+    z.imag += share * fmax(hypot(z.f, z.imag), 1e-30);
+    memcpy(last, td_scalar_cast(z, dtype).bytes, td_dtype_size(dtype));
+  } else if (td_is_float(dtype)) {
     double x = td_scalar_read(dtype, last).f;
     x = isfinite(x) && x != 0 ? x * (1 + share) : 1;
     memcpy(last, td_scalar_cast(td_scalar_float(x), dtype).bytes, td_dtype_size(dtype));

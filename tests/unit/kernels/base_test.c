@@ -29,11 +29,14 @@ static void casts_round_once(void **state) {
       {"negative to unsigned", td_scalar_float(-3), TD_U32, 0},
       {"NaN to an integer", td_scalar_float(NAN), TD_I32, 0},
       {"NaN to bool", td_scalar_float(NAN), TD_BOOL, 1},
+      {"an imaginary number to bool", td_scalar_complex(0, 1e-300), TD_BOOL, 1},
+      {"both parts round", td_scalar_complex(1 + 0x1p-30, -1e300), TD_C64, 0xff8000003f800000},
       {"256 to bool", td_scalar_int(256), TD_BOOL, 1},
   };
   for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
     td_element got = td_scalar_cast(cases[i].from, cases[i].to);
-    if (memcmp(&got, &cases[i].bits, sizeof got) != 0) fail_msg("%s", cases[i].name);
+    const uint64_t want[TD_ELEMENT_WORDS] = {cases[i].bits};
+    if (memcmp(&got, want, sizeof got) != 0) fail_msg("%s", cases[i].name);
   }
 }
 
