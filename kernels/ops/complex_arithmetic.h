@@ -45,7 +45,8 @@ TD_INLINE double td_flipped_c128(double x) {
   TD_INLINE Z td_not_equal_##s(Z a, Z b) { return td_truth_##s((a.re != b.re) | (a.im != b.im)); } \
   TD_INLINE Z td_logical_not_##s(Z a) { return td_truth_##s((a.re == 0) & (a.im == 0)); }          \
   TD_INLINE Z td_has_infinity_##s(Z a) {                                                           \
-    return td_truth_##s((fabs##f(a.re) == (F)TD_INFINITY) | (fabs##f(a.im) == (F)TD_INFINITY));    \
+    F x = fabs##f(a.re), y = fabs##f(a.im), infinity = (F)TD_INFINITY;                             \
+    return td_truth_##s((x == infinity) | (y == infinity));                                        \
   }                                                                                                \
   TD_INLINE Z td_where_##s(Z a, Z b, Z c) {                                                        \
     return td_make_##s(a.re != 0 ? b.re : c.re, a.re != 0 ? b.im : c.im);                          \
@@ -63,8 +64,8 @@ TD_INLINE double td_larger_part(td_c128 z) {
 
 /* The modulus, where the squares are in range. An infinite part outweighs a NaN. */
 TD_INLINE double td_plain_modulus(td_c128 z) {
-  double root = sqrt(z.re * z.re + z.im * z.im);
-  return ((fabs(z.re) == TD_INFINITY) | (fabs(z.im) == TD_INFINITY)) ? TD_INFINITY : root;
+  double x = fabs(z.re), y = fabs(z.im), root = sqrt(x * x + y * y), infinity = TD_INFINITY;
+  return ((x == infinity) | (y == infinity)) ? infinity : root;
 }
 
 TD_INLINE double td_modulus(td_c128 z) {
