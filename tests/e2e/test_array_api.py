@@ -144,7 +144,7 @@ FUNCTIONS = {
         "n.copy(), n.flatten(), n.T.ravel(), n[:1].squeeze(0), n.swapaxes(0, 1), n.itemsize",
         "m.clip(-1, 1), m.round(1), m.std(0, ddof=1), m.var(), m.cumsum(), m.cumprod(1)",
         "m.dot(v), m.argsort(), m.trace(), m.take(k), k.nonzero(), xp.sort(v).searchsorted(0)",
-        "z.real, z.imag, z.conj(), z.mT, complex(z[0, 0]), round(v[2]), round(v[3], 2)",
+        "z.real, z.imag, z.conj(), z.mT, complex(z[0, 0]), round(v[2]), float(round(v[3], 2))",
         "np.clip(m, 0, 1), np.round(m), np.std(m), np.cumsum(m), np.argsort(m), np.squeeze(m)",
     ],
 }
