@@ -157,6 +157,13 @@ def test_functions_give_what_numpys_do(group):
         assert_like(eval(text, ours), eval(text, {"np": np, "xp": np, **HOSTS}), text)
 
 
+def test_floor_division_with_an_infinity_is_as_the_standard_prefers():
+    x = xp.asarray([np.inf, -np.inf, 7, -7], xp.float16)
+    assert str(x // -2) == str(xp.floor_divide(x, xp.full_like(x, -2))) == "[-inf  inf  -4.   3.]"
+    assert (str(x // np.inf), str(7 // x)) == ("[nan nan  0. -0.]", "[ 0. -0.  1. -1.]")
+    assert (x // 2).dtype == xp.float16 and str(xp.arange(-1, 1) // np.inf) == "[-0.  0.]"
+
+
 MISTAKES = [
     ("m + k[:3]", ValueError, "do not broadcast"),
     ("xp.sum(m, axis=2)", IndexError, "axis 2 is out of range"),

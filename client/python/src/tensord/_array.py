@@ -232,6 +232,8 @@ class Array(Holder):
                 counted = [self._builder.apply("cast", (x,), {"dtype": "f32"}) for x in inputs]
                 return self._combine(op, [Array(self._builder, each) for each in counted]) > 0
             op = _ON_BOOL.get(op, op)
+        if op == "floor_div":
+            return _methods.floor_divide(self, inputs)
         return self._combine(op, inputs)
 
     def _combine(self, op: str, inputs: Sequence[object]) -> "Array":

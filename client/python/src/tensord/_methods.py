@@ -1,6 +1,8 @@
 """An array's other methods that give a new array. Their parameters are NumPy's, in its order."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +76,23 @@ def round(x: "Array", /, decimals: int = 0, out: None = None) -> "Array":
         return (x * scale)._op("round") / scale
     scaled = (x.astype(np.float64) if is_whole else x) / scale
     return (scaled._op("round") * scale).astype(x.dtype, copy=False)
+
+
+def floor_divide(x: "Array", operands: Sequence[Any]) -> "Array":
+    """``//``, of which x is an operand. The standard prefers ``/`` wherever one is infinite."""
+    a, b = (each if _arguments.is_weak(each) else x._beside(each) for each in operands)
+    floored = x._apply("floor_div", a, b)
+    if floored.dtype.kind in "iu":
+        return floored
+    unbounded = [x._apply("isinf", each) for each in (a, b) if _may_be_infinite(each)]
+    if not unbounded:
+        return floored
+    either = functools.reduce(operator.or_, unbounded)
+    return x._apply("where", either, x._apply("true_div", a, b), floored)
+
+
+def _may_be_infinite(x: Any) -> bool:
+    return math.isinf(x) if _arguments.is_weak(x) else x.dtype.kind not in "biu"
 
 
 def contract(a: "Array", b: "Array", a_axes: Sequence[int], b_axes: Sequence[int]) -> "Array":
