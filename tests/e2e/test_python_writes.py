@@ -174,6 +174,13 @@ def test_a_mask_or_an_index_array_costs_no_round_trip_to_assign(monkeypatch):
     assert np.array_equal(x, wanted) and calls.take() == ["Run"]
 
 
+def test_reading_each_element_of_a_small_array_is_one_round_trip(monkeypatch):
+    x, y, calls = xp.asarray(GRID) + 1, xp.arange(100.0) * 2, Calls(monkeypatch)
+    assert [float(x[index]) for index in np.ndindex(x.shape)] == [*range(1, 25)]
+    assert [int(each) for each in y] == [*range(0, 200, 2)]
+    assert calls.take() == ["Run", "Run"]
+
+
 def test_a_loop_of_assignments_runs_in_programs_of_bounded_size(td, monkeypatch):
     x, calls = xp.zeros(10_000), Calls(monkeypatch)
     for i in range(3000):

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ._deadline import Deadline
 from ._error import Error, invalid
+from ._graph import Making, Node, Value
 
 if TYPE_CHECKING:
     from ._array import Array
 
+_TINY_BYTES = 16 * 1024
 _HOST = (1, 0)  # DLPack's kDLCPU, and its only device.
 
 
@@ -56,7 +59,26 @@ def tolist(x: "Array", /) -> Any:
 def _only(x: "Array", refusal: type[Exception]) -> Any:
     if x.size != 1:
         raise invalid(f"an array of shape {x.shape} is not one number; reduce it first", refusal)
-    return x.numpy().item()
+    source = _tiny_source(x._value)
+    if source is None:
+        return x.numpy().item()
+    evaluation = x._builder.evaluation(None, None, Deadline(None))
+    return evaluation.read([x._value, source])[0].item()
+
+
+def _tiny_source(element: Value) -> Value | None:
+    """The lazy array that an element was picked from, if it may as well come along.
+
+    Its other elements then cost no round trip, in a loop such as ``float(x[i])``.
+    """
+    value = element
+    while isinstance(node := value.state, Node):
+        if value is not element and value.is_owned():
+            return value if value.nbytes <= _TINY_BYTES else None
+        if node.recipe.making is not Making.VIEW or not isinstance(node.inputs[0], Value):
+            break
+        value = node.inputs[0]
+    return None
 
 
 def item(x: "Array", /) -> Any:
