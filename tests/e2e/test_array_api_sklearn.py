@@ -40,6 +40,7 @@ USES = [
     "metrics.mean_absolute_error(y, guess)",
     "metrics.accuracy_score(labels, chosen)",
     "metrics.f1_score(labels, chosen, average='macro')",
+    "naive_bayes.GaussianNB().fit(X[:, :4], labels).predict_proba(X[:, :4])",
     "model_selection.train_test_split(X, random_state=0)[1]",
 ]
 
@@ -49,7 +50,7 @@ def modules(daemon):
     with pytest.MonkeyPatch.context() as patch, tensord.connect(daemon.address) as client:
         patch.setenv("SCIPY_ARRAY_API", "1")  # SciPy reads it as it is imported.
         previous = xp.set_client(client)
-        names = ("metrics", "model_selection", "preprocessing")
+        names = ("metrics", "model_selection", "naive_bayes", "preprocessing")
         with importlib.import_module("sklearn").config_context(array_api_dispatch=True):
             yield {name: importlib.import_module(f"sklearn.{name}") for name in names}
         xp.set_client(previous)
