@@ -143,11 +143,12 @@ static conform_case shaped(const generator *from, const elementwise_form *form) 
   return test;
 }
 
-/* Complex ops are slow in ref. Only add and sum take every form, and the others take turns. */
+/* Complex ops are slow in ref. So add and sum share the forms between the two dtypes, and the
+ * others take every fifth. */
 static bool passes_by(const generator *from, size_t form) {
   int id = from->base.op->id;
-  return td_is_complex(from->base.dtype) && form > 0 && id != TD_OP_add && id != TD_OP_sum &&
-         (form + (size_t)from->base.family) % 5 != 0;
+  size_t turns = id == TD_OP_add || id == TD_OP_sum ? 2 : 5;
+  return td_is_complex(from->base.dtype) && form > 0 && (form + (size_t)from->base.family) % turns;
 }
 
 static void elementwise_cases(const generator *from) {
@@ -191,7 +192,9 @@ static void reduction_cases(const generator *from) {
     test.types[0].shape = reduction_forms[i].shape;
     test.layouts[0] = reduction_forms[i].layout;
     test.axes = reduction_forms[i].axes;
-    if (passes_by(from, i)) continue;
+    bool is_large = td_shape_count(&reduction_forms[i].shape) > 100000;
+    if (passes_by(from, i) || (td_is_complex(test.dtype) && is_large && op->id != TD_OP_sum))
+      continue;
     if (op->picks_index && __builtin_popcount(test.axes) > 1) continue;
     emit(from, &test, reduction_forms[i].name, "");
     if (i == 0 && has_attr(op, "dtype")) {

@@ -55,7 +55,7 @@ def test_python_takes_any_layout_and_gives_lists_the_models_dtype():
         ([{"ids": [1.5]}], {}, "input 'ids': the model takes i32, which cannot hold 1.5"),
         ([{"ids": [2**31]}], {}, "cannot hold 2147483648"),
         ([{"ids": ["a"]}], {}, "input 'ids': text"),
-        ([{"x": np.ones(1, complex)}], {}, "input 'x': .*complex"),
+        ([{"x": np.ones(1, complex)}], {}, "input 'x': dtype complex128"),
         ([{1: 2}], {}, "an input's name: expected a string"),
         ([{"x": 1}], {"x": 2}, "given twice"),
         ([], {"outputs": []}, "outputs is empty"),

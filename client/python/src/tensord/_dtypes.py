@@ -33,6 +33,8 @@ _BY_DATATYPE = {datatype.upper(): _BY_NAME[name] for name, datatype in _DATATYPE
 
 def datatype_of(dtype: np.dtype[Any]) -> str:
     """The inference protocol's name for a dtype, such as "FP32"."""
+    if dtype.kind == "c":
+        raise invalid(f"dtype {dtype} is not supported, since models take no complex numbers")
     return _DATATYPES[name_of(dtype)].upper()
 
 
