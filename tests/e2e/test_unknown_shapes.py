@@ -110,6 +110,14 @@ def test_only_the_true_size_must_fit_in_a_message(user):
     assert user.state() == before
 
 
+@pytest.mark.parametrize("op", ["unique_values", "sort"])
+def test_the_largest_bound_is_refused_for_its_memory(user, device, op):
+    nodes = node("broadcast_to", 0, shape=[2**63 - 1]), node(op, 1)
+    request = program([np.array(1, "u1")], *nodes, outputs=[keep(2, 1)], device=device)
+    assert failure(user.ask, "Run", **request)[0] == "RESOURCE_EXHAUSTED"
+    assert user.ask("Run", **request, dry_run=True).peak_bytes == 2**64 - 1
+
+
 def test_a_result_with_no_room_for_its_copy_leaves_nothing(user):
     def request(truth):
         nodes = node("broadcast_to", 0, shape=[5_000_000]), node("nonzero", 1)

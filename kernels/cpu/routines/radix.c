@@ -34,7 +34,8 @@ static int64_t most_passes(const td_routine *routine) {
 }
 
 static size_t after(size_t start, int64_t count, size_t size) {
-  return td_add_saturating(start, td_bytes_of(td_round_up(count, TD_CACHE_LINE), (int64_t)size));
+  return td_add_saturating(
+      start, td_bytes_of(td_ceil_div(count, TD_CACHE_LINE), TD_CACHE_LINE * (int64_t)size));
 }
 
 /* The result serves as the second of two buffers, for the elements or else for their positions. */

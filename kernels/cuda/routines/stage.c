@@ -431,12 +431,12 @@ static void sort(const td_routine *routine, int64_t number, td_cuda_stage *stage
                         .gives_positions = routine->sort.gives_positions,
                         .wide_positions = width > UINT32_MAX};
   int64_t position_size = !p->gives_positions ? 0 : p->wide_positions ? 8 : 4;
-  int64_t room = td_ceil_div(count, 16) * 16, each = position_size + td_dtype_size(stage->dtype);
+  int64_t packs = td_ceil_div(count, 16), each = position_size + td_dtype_size(stage->dtype);
   for (int i = 0; i < 2; i++) {
-    p->positions_at[i] = (number + i + 1) % 2 ? bytes_of(room, each) : 0;
-    p->values_at[i] = p->positions_at[i] + bytes_of(room, position_size);
+    p->positions_at[i] = (number + i + 1) % 2 ? bytes_of(packs, 16 * each) : 0;
+    p->values_at[i] = p->positions_at[i] + bytes_of(packs, 16 * position_size);
   }
-  stage->scratch_bytes = bytes_of(room, each * TD_MIN(stage->stage_count - 1, 2));
+  stage->scratch_bytes = bytes_of(packs, 16 * each * TD_MIN(stage->stage_count - 1, 2));
   set_threads(stage, count, 64);
 }
 
