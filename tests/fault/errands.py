@@ -143,6 +143,24 @@ def program_on_residents(visit):
     assert failure(member.get, 1)[1] == "UNKNOWN_TENSOR"
 
 
+@errand("Run", gpu=True)
+def unknown_shapes(visit):
+    """Each result is copied to a buffer of its true size after the run."""
+    mask = SMALL % 5 == 0
+    nodes = node("compress", 0, 1), node("nonzero", 1)
+    reply = visit.run([SMALL, mask], *nodes, outputs=[keep(2, 1), 3])
+    same(visit.member.get(1), SMALL[mask])
+    same(array_of(reply.outputs[1]), np.array(mask.nonzero()))
+
+
+@errand("Call")
+def unknown_shape_as_numbers(visit):
+    """It sorts in a workspace, and the list is made after the run."""
+    inputs = [tensor(MEDIUM % 2000)]
+    reply = visit.ask("Call", op="unique_values", inputs=inputs, as_values=True, device="cpu")
+    assert list(reply.outputs[0].int_values) == list(range(2000))
+
+
 @errand("Stream", gpu=True)
 def stream(visit):
     inputs = [SMALL, MEDIUM if visit.device == "cpu" else SMALL + 1]
