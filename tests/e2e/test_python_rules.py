@@ -169,12 +169,14 @@ def stray_input(rng, x):
 
 
 def test_uses_of_every_routine_that_stray_from_a_sound_one(td):
-    rng = random.Random(5)
+    rng, trials = random.Random(5), 400 if os.environ.get("TENSORD_SLOW_TESTS") else 80
     for op in filter(is_routine, td.ops()):
         shapes, sound = SOUND[op.shape_rule]
         names = [each.name for each in op.inputs] * (3 if op.inputs[0].variadic else 1)
         least, outcomes = sum(not each.optional for each in op.inputs), []
-        for _ in range(400 if os.environ.get("TENSORD_SLOW_TESTS") else 80):
+        for trial in range(1000):
+            if trial >= trials and min(outcomes.count(True), outcomes.count(False)) >= 5:
+                break
             inputs = [
                 np.zeros(shape, "i4" if name == "indices" else "f4")
                 for shape, name in zip(shapes, names, strict=False)
