@@ -29,6 +29,8 @@ EXPRESSIONS = (
     *("xp.zeros(4)", "xp.vecdot(x, y)", "x.mT", "x.ravel()"),
     # Their bounds are new each time, so nothing that was remembered helps.
     *("rows[(i := next(count)) : i + 2]", "rows[next(count)]", "rows[next(count)] + 1"),
+    *("z[1, 2] = 5", "z[1] = row", "z[1:3] = 0", "z[mask] = 0", "z[1] += 1"),
+    *("xp.asarray(host)", "xp.array(host)", "xp.asarray([1.0, 2.0])"),
     *("xp.exp(x)", "xp.add(x, y)", "xp.maximum(x, 0)", "xp.where(mask, x, y)", "xp.matmul(x, y)"),
     *("xp.sum(x, axis=1)", "xp.argmin(x, axis=1)", "xp.std(x, axis=0)", "xp.concat((x, y))"),
     *("xp.reshape(x, (2, 8))", "xp.permute_dims(x, (1, 0))", "xp.astype(x, xp.float64)"),
@@ -40,6 +42,7 @@ def names_in(namespace):
     x, y = namespace.asarray(host), namespace.asarray(host + 1)
     rows = namespace.zeros((4 * RUNS * CALLS, 4))
     names = {"x": x, "y": y, "mask": x < y, "rows": rows, "host": host, "scalar": host[0, 1]}
+    names |= {"z": x.copy(), "row": y[0].copy()}
     return {"xp": namespace, "count": itertools.count(), **names}
 
 

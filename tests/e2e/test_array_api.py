@@ -124,6 +124,8 @@ FUNCTIONS = {
     "searching": [
         *each_of("argmax argmin count_nonzero sort nonzero unique_counts", "n % 5"),
         *each_of("argmax argmin count_nonzero", "m, axis=0, keepdims=True"),
+        "xp.unique(k), xp.unique(xp.tile(odd, 2)), xp.unique(z), xp.unique(v[:0])",
+        "xp.unique(n % 5, True, True, True), xp.unique(xp.tile(odd, 2), return_counts=True)",
         "xp.argsort(k, stable=True), xp.sort(odd), xp.sort(m, None), xp.argsort(m, axis=0)",
         "xp.searchsorted(xp.sort(v), m), xp.searchsorted(k, 2, 'right', xp.argsort(k))",
         "xp.where(m > 0, m, 0), xp.where(k, 1, 2.5), xp.where(k > 0, True, False), xp.where(m > 0)",
@@ -155,6 +157,27 @@ def test_functions_give_what_numpys_do(group):
     ours = {"np": np, "xp": xp, **arrays()}
     for text in FUNCTIONS[group]:
         assert_like(eval(text, ours), eval(text, {"np": np, "xp": np, **HOSTS}), text)
+
+
+def test_a_range_of_floats_has_numpys_bits():
+    for ends in [(1, 2, 0.1), (0, 1, 0.1), (100, -3, -0.7), (1e308, 1.5e308, 1e308)]:
+        assert xp.arange(*ends).tolist() == np.arange(*ends).tolist()
+
+
+def test_arrays_in_a_list_are_not_fetched(monkeypatch):
+    texts = [
+        "m[:2, :2] + [v[0], v[1]], [v[:2], [1, v[3]]] @ m[:2], (k > 0)[:2] + [v[0] > 0, False]",
+        "m[[k[1], k[2]]], m[:, (k[0], 1)], v + range(4)",
+        "xp.where(k[:2], [v[0], 1], [2, v[1]]), xp.take(v, [k[0]]), xp.clip(v[:1], [v[1]], 1)",
+        "xp.shape([v, v]), xp.zeros_like([v, v]), xp.maximum([v], [-v]), xp.split(v, 2)",
+    ]
+    ours, calls = {"xp": xp, **{name: x * 1 for name, x in arrays().items()}}, Calls(monkeypatch)
+    results = [eval(text, ours) for text in texts]
+    lazy = [ours["v"][0], 1]
+    xp.random.normal(lazy, lazy), xp.random.choice(lazy, p=lazy), xp.result_type(lazy)
+    assert calls.take() == []
+    for got, text in zip(results, texts, strict=True):
+        assert_like(got, eval(text, {"xp": np, **HOSTS}), text)
 
 
 def test_floor_division_with_an_infinity_is_as_the_standard_prefers():

@@ -38,6 +38,22 @@ def test_the_draws_are_the_streams_of_the_seed_in_turn(td, rng):
             np.testing.assert_array_equal(got.numpy(), want, strict=True)
 
 
+def test_the_modules_functions_are_those_of_one_generator(rng):
+    xp.random.seed(7)
+    for text in [
+        *("random(3)", "uniform(1, 5, 3)", "standard_normal(3)", "normal(1, 5, 3)"),
+        *("permutation(9)", "choice(4, 3, False, [1, 2, 3, 4])"),
+    ]:
+        got, wanted = (eval(f"it.{text}", {"it": each}) for each in (xp.random, rng))
+        assert got.tolist() == wanted.tolist(), text
+    x = xp.arange(20).reshape(10, 2)
+    wanted = [[0, 1], *rng.permutation(x[1:]).tolist()]
+    xp.random.shuffle(x[1:])
+    assert x.tolist() == wanted != sorted(wanted)
+    with pytest.raises(TypeError, match="not a list"):
+        rng.shuffle([1, 2])
+
+
 def test_seeds_copies_and_threads(rng):
     assert xp.random.default_rng(rng) is rng
     assert float(xp.random.default_rng().random()) != float(xp.random.default_rng().random())

@@ -221,6 +221,30 @@ def test_a_sum_over_batches_lets_go_of_them(td):
     assert float(total) == 50 * MIB
 
 
+@pytest.mark.parametrize(
+    "digest",
+    [lambda x: x.max(), lambda x: x[7], lambda x: x[: MIB // 32] * 1],
+    ids=["a reduction", "an element", "a large part"],
+)
+def test_a_list_of_results_lets_go_of_their_batches(td, digest):
+    faulty = (1 // td.put(np.zeros(MIB, np.int8))).sum()
+    # The batches are more than the daemon can hold.
+    results = [digest(td.put(np.full(MIB, step, np.float32))) for step in range(50)]
+    assert [each.max() for each in td.get(*results)] == [*range(50)]
+    failure(faulty.numpy, "zero")
+
+
+def test_a_loops_losses_are_computed_with_its_steps(td, calls):
+    data, w, losses = td.put(LARGE), td.put(0.0), []
+    for _ in range(400):
+        error = (data - w).mean()
+        losses.append(abs(error))
+        w = w + error / 2
+    calls.take()
+    assert [float(each) for each in losses[:3]] == [LARGE.mean() / 2**step for step in range(3)]
+    assert calls.take() == []
+
+
 def test_a_loop_is_never_cut_at_a_large_broadcast(td):
     column = td.put(np.zeros((128, 1)))
     for _ in range(400):

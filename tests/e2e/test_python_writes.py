@@ -23,6 +23,8 @@ def td(daemon):
 
 SCRIPTS = [
     "x[0][1] = 5",
+    "x[-1] = x[0, 0]; y = x[0].copy(); y[1] = x[:1, 2]; y[-1, 2] = x[1, -3, 0]; y[0] = y[1]",
+    "y = x[:1].copy(); y[0] = 7; y[0] += 1; z = x[:, :0].copy(); z[1] = 1; one = x[-1, -3, 2]",
     "row = x[0]; row += 1",
     "row = x[1]; x *= 2",
     "y = x; y -= 1; z = +x; z[0] = 0; w = x.copy(); x[1] = 9",
@@ -73,6 +75,8 @@ MISTAKES = [
     ("x[[0, 1], [0, 1, 2]]", IndexError, "do not match"),
     ("x[x[0] > 0]", IndexError, r"mask of shape \[3,4\]"),
     ("x[x]", IndexError, "integers or bool"),
+    ("x[0, 3, 0] = 1", IndexError, "index 3 is out of bounds for axis 1"),
+    ("x[0, 0, 0] = [1, 2]", ValueError, "does not broadcast"),
     ("x[0] = [1, 2]", ValueError, "does not broadcast"),
     ("x[x > 20] = [1, 2]", ValueError, "does not broadcast"),
     ("x[0] = 1j", TypeError, "complex"),

@@ -21,7 +21,7 @@ from . import (
     _transfer,
     _views,
 )
-from ._builder import Builder, Holder
+from ._builder import Builder, Holder, first_array
 from ._deadline import Deadline
 from ._error import invalid
 from ._graph import Value
@@ -51,12 +51,13 @@ _ON_BOOL = {"add": "maximum", "mul": "minimum"}
 def _is_bool(value: object) -> bool:
     if isinstance(value, (int, float, complex)):
         return isinstance(value, bool)
-    dtype = value.dtype if isinstance(value, Array) else _arguments.as_array(value).dtype
-    return dtype.kind == "b"
+    inner = first_array(value)
+    array = _arguments.as_array(value) if inner is None else inner._beside(value)
+    return array.dtype.kind == "b"
 
 
 def _is_operand(value: object) -> bool:
-    return isinstance(value, (Array, int, float, complex, list, tuple)) or hasattr(
+    return isinstance(value, (Array, int, float, complex, list, tuple, range)) or hasattr(
         value, "__array__"
     )
 
@@ -384,12 +385,3 @@ class View(Array):
 def from_host(builder: Builder, host: NDArray[Any]) -> Array:
     """An array with a copy of the elements, which are uploaded now unless they are few."""
     return Array(builder, _placement.copy_of(builder, host))
-
-
-def first_array(x: object) -> Array | None:
-    """x if it is an array, or else the first in its nested lists, which NumPy would fetch."""
-    if not isinstance(x, (list, tuple)):
-        return x if isinstance(x, Array) else None
-    if not any(issubclass(kind, (Array, list, tuple)) for kind in set(map(type, x))):
-        return None
-    return next((found for each in x if (found := first_array(each)) is not None), None)

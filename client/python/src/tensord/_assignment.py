@@ -21,6 +21,17 @@ _LOCKS = [threading.RLock() for _ in range(61)]
 
 def assign(x: "Array", key: Any, value: Any, /) -> None:
     """Changes the elements that a key picks. The value is cast and broadcast as in NumPy."""
+    is_own_view = getattr(getattr(value, "_link", None), "base", None) is x
+    if (
+        x._link is None
+        and not is_own_view
+        and (place := _keys.leading(key, x._value.shape))
+        and x.size
+    ):
+        count, position = place
+        if count and count in (1, x.ndim):
+            _assign_one(x, position, x.shape[count:], x._beside(value, x.dtype))
+            return
     parsed, base = _keys.parse(key, x.shape), _writable_base(x)
     updates, layout = x._beside(value, x.dtype), _views.layout_of(x)
     x._builder.value_of(updates)
@@ -33,6 +44,16 @@ def assign(x: "Array", key: Any, value: Any, /) -> None:
             choice = Choice(sliced(x, parsed.picks), parsed)
             layout = layout.picked(parsed.picks).permuted(choice.order)
             _store(base, layout, _with_chosen(choice, updates))
+
+
+def _assign_one(base: "Array", position: int, shape: Shape, updates: "Array") -> None:
+    """A loop's index is new at each step, so one element or row of a base has a short way."""
+    updates = updates if updates.shape == shape else _fitted(updates, shape)
+    with _LOCKS[id(base) % len(_LOCKS)]:
+        changed = base._builder.apply(
+            "scatter", (base, position, updates), {"axis": 0} if shape else {}
+        )
+        base._rebind(changed)
 
 
 def replace(x: "Array", new: "Array") -> None:

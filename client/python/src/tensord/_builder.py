@@ -5,31 +5,23 @@ import copy
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from . import _arguments, _call, _graph, _replies, _schema, _transfer, _wire
-from ._deadline import Deadline
+from ._backlog import Backlog
+from ._deadline import NO_DEADLINE, Deadline
 from ._error import Error, invalid
 from ._evaluation import Evaluation
-from ._graph import (
-    LOOK_AT_BYTES,
-    LOOK_AT_NODES,
-    SMALL_BYTES,
-    Absent,
-    Node,
-    Operand,
-    Recipe,
-    Value,
-    derive,
-)
+from ._graph import LOOK_AT_NODES, SMALL_BYTES, Absent, Node, Operand, Recipe, Value, derive
 from ._recall import PLAIN_ATTRIBUTES, attribute_key, store
 from ._replies import Op
 from ._session import Handle, Session
 from ._signature import Signature
 
-_NO_DEADLINE = Deadline(None)
+if TYPE_CHECKING:
+    from ._array import Array
 
 _LONGEST_KEY, _LONGEST_HEAD_BYTES = 32, 1024
 
@@ -42,6 +34,15 @@ class Holder:
     _value: Value
 
 
+def first_array(x: object) -> "Array | None":
+    """x if it is an array, or else the first in its nested lists, which NumPy would fetch."""
+    if not isinstance(x, (list, tuple)):
+        return cast("Array", x) if isinstance(x, Holder) else None
+    if not any(issubclass(kind, (Holder, list, tuple)) for kind in set(map(type, x))):
+        return None
+    return next((found for each in x if (found := first_array(each)) is not None), None)
+
+
 class Builder:
     """What a client shares with its arrays. When the last of them goes, so does the session."""
 
@@ -51,6 +52,7 @@ class Builder:
         self._signatures: dict[str, Signature] = {}
         self._recipes: dict[Hashable, Recipe] = {}
         self.moves: dict[Hashable, Any] = {}  # For views and constants, which go around `apply`.
+        self._backlog = Backlog()
         self._origin: Builder | None = None
         self._siblings: weakref.WeakValueDictionary[str, Builder] = weakref.WeakValueDictionary()
 
@@ -66,7 +68,7 @@ class Builder:
         sibling = self._siblings.get(device)
         if sibling is None:
             sibling = copy.copy(origin)
-            sibling._origin, sibling.device = origin, str(device)
+            sibling._origin, sibling.device, sibling._backlog = origin, str(device), Backlog()
             self._siblings[device] = sibling
         return sibling
 
@@ -137,7 +139,7 @@ class Builder:
         if value is None:
             value = self._check_and_apply(op, inputs, attrs)
             self._remember(key, value, len(inputs))
-        if value.nodes > LOOK_AT_NODES or value.held > LOOK_AT_BYTES:
+        if value.nodes > LOOK_AT_NODES or value.held > SMALL_BYTES:
             return self._bounded(value)
         return value
 
@@ -145,7 +147,7 @@ class Builder:
         """Applies ops of one input in turn. They were checked for a value of the source's form."""
         for recipe in recipes:
             source = derive(recipe, (source,))
-        if source.nodes > LOOK_AT_NODES or source.held > LOOK_AT_BYTES:
+        if source.nodes > LOOK_AT_NODES or source.held > SMALL_BYTES:
             return self._bounded(source)
         return source
 
@@ -163,23 +165,27 @@ class Builder:
                 store(self._recipes, key, node.recipe)
 
     def _bounded(self, value: Value) -> Value:
+        if heavy := self._backlog.take_if_heavy():
+            self.evaluation(None, None, NO_DEADLINE).cut([], heavy)
         if _graph.is_overgrown(value):
-            self.evaluation(None, None, _NO_DEADLINE).keep([value])
+            self.evaluation(None, None, NO_DEADLINE).cut([value], self._backlog.take_tiny())
+        elif value.held > SMALL_BYTES:
+            self._backlog.note(value)
         return value
 
     def _check_and_apply(
         self, op: str, inputs: Sequence[object], attrs: Mapping[str, object]
     ) -> Value:
-        value, borrowed = self.borrow(op, inputs, attrs, _NO_DEADLINE)
+        value, borrowed = self.borrow(op, inputs, attrs, NO_DEADLINE)
         for leaf in borrowed:
             assert isinstance(leaf.state, np.ndarray)
             if leaf.nbytes <= SMALL_BYTES:
                 leaf.settle(leaf.state.copy())
             else:
                 device = _likely_device(value)
-                leaf.settle(_transfer.put(self.session, leaf.state, None, device, _NO_DEADLINE))
+                leaf.settle(_transfer.put(self.session, leaf.state, None, device, NO_DEADLINE))
         if value.awaits_shape():
-            self.evaluation(None, None, _NO_DEADLINE).keep([value])
+            self.evaluation(None, None, NO_DEADLINE).keep([value])
         return value
 
     def borrow(
@@ -211,8 +217,8 @@ class Builder:
 
     def _operand(self, given: Any, index: int, borrowed: dict[int, Value]) -> Operand:
         try:
-            if isinstance(given, Holder):
-                return self.value_of(given)
+            if (inner := first_array(given)) is not None:
+                return self.value_of(inner._beside(given))
             if given is Absent.INPUT:
                 return Absent.INPUT
             if _arguments.is_weak(given):

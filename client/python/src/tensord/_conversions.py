@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._deadline import Deadline
+from ._deadline import NO_DEADLINE
 from ._error import Error, invalid
 from ._graph import Making, Node, Value
 
@@ -62,7 +62,7 @@ def _only(x: "Array", refusal: type[Exception]) -> Any:
     source = _tiny_source(x._value)
     if source is None:
         return x.numpy().item()
-    evaluation = x._builder.evaluation(None, None, Deadline(None))
+    evaluation = x._builder.evaluation(None, None, NO_DEADLINE)
     return evaluation.read([x._value, source])[0].item()
 
 

@@ -33,6 +33,9 @@ def _seconds(timeout: object) -> float | None:
     return None if seconds > _LONGEST_TIMEOUT_SECONDS else max(seconds, 0.0)
 
 
+NO_DEADLINE = Deadline(None)
+
+
 def time_left(timeout: float | None) -> float | None:
     """grpcio would send a call whose time is up, and it might then take effect."""
     seconds = _seconds(timeout)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _aio, _arguments, _call, _checkpoints, _graph, _program, _transfer, _wire
+from ._backlog import TINY_BYTES
 from ._deadline import Deadline
 from ._error import Error, invalid
 from ._graph import SMALL_BYTES, Node, Value
@@ -51,19 +52,30 @@ class Evaluation:
 
     def keep(self, values: Sequence[Value]) -> None:
         """Makes the values resident."""
-        self._compute(values, Goal.KEEP)
+        self._compute(dict.fromkeys(values, Goal.KEEP))
         for value in values:
             self._upload(value)
 
+    def cut(self, needed: Sequence[Value], aside: Sequence[Value]) -> None:
+        """Makes some values resident, and computes those of a backlog with them if it can.
+
+        A fault in the latter is left for the line that reads them.
+        """
+        if aside:
+            goals = {each: Goal.READ if each.nbytes <= TINY_BYTES else Goal.KEEP for each in aside}
+            with contextlib.suppress(Error):
+                self._compute(goals | dict.fromkeys(needed, Goal.KEEP))
+        self.keep(needed)
+
     def read(self, values: Sequence[Value], goal: Goal = Goal.READ) -> list[NDArray[Any]]:
         """Gives each value as a new array."""
-        self._compute(values, goal)
+        self._compute(dict.fromkeys(values, goal))
         return [self._fetch(value) for value in values]
 
     async def read_async(self, values: Sequence[Value], goal: Goal) -> list[NDArray[Any]]:
         """The same for a task. Only a transfer, or a failure to be mended, takes a thread."""
         if not await self._compute_async(values, goal):
-            await _aio.in_thread(lambda: self._compute(values, goal))
+            await _aio.in_thread(lambda: self._compute(dict.fromkeys(values, goal)))
         if all(value in self._arrived or not isinstance(value.state, Handle) for value in values):
             return [self._fetch(value) for value in values]
         return await _aio.in_thread(lambda: [self._fetch(value) for value in values])
@@ -99,14 +111,14 @@ class Evaluation:
             device = None if self._device == "auto" else self._device
             value.settle(_transfer.put(self._session, state, None, device, self._deadline))
 
-    def _compute(self, values: Sequence[Value], goal: Goal) -> None:
-        order, leaves = _graph.walk(values)
+    def _compute(self, wanted: _Goals) -> None:
+        order, leaves = _graph.walk(list(wanted))
         if not order:
             return
         self._session.open(self._deadline)
         for leaf in self._too_large_to_carry(leaves):
             self._upload(leaf)
-        programs = self._programs(order, leaves, dict.fromkeys(values, goal))
+        programs = self._programs(order, leaves, wanted)
         del order, leaves
         for steps, goals in programs:
             try:

@@ -27,6 +27,13 @@ _DEEPEST = 4096
 _SERIAL_NUMBERS = itertools.count()
 
 
+class _Tally:
+    stored_bytes = 0  # Of all values that have become resident. It only says when to look.
+
+
+tally = _Tally()
+
+
 class Form:
     """A dtype with a shape. Equal ones are mostly one object, which makes it a cheap key."""
 
@@ -97,6 +104,7 @@ class Value:
     """
 
     __slots__ = (
+        "__weakref__",
         "depth",
         "dtype",
         "form",
@@ -147,6 +155,8 @@ class Value:
         """Makes it a leaf, which lets go of all that was behind it."""
         self.state = state
         self.depth, self.nodes, self.held, self.widest = 0, 0, self.form.nbytes, self.form.size
+        if type(state) is Handle:
+            tally.stored_bytes += self.held
 
     def count_as_stored(self) -> None:
         """Says that it stands for an array of its own size, however little it is made from."""
@@ -247,9 +257,14 @@ def is_overgrown(value: Value) -> bool:
     if value.is_spread() and value.depth < _DEEPEST:
         return False
     order, leaves = walk([value])
-    orphans = [leaf.nbytes for leaf in leaves if not leaf.is_owned()]
     if value.nodes > LOOK_AT_NODES and len(order) > _CUT_AT_NODES:
         return True
     value.nodes, value.held = len(order), sum(leaf.nbytes for leaf in leaves)
     value.depth = min(value.depth, len(order))
-    return len(orphans) >= _CUT_AT_ORPHANS and sum(orphans) > _CUT_AT_BYTES
+    return orphaned_bytes(leaves) > 0
+
+
+def orphaned_bytes(leaves: Sequence[Value]) -> int:
+    """The size of those that no array stands for, or 0 if they are too few or small to matter."""
+    sizes = [leaf.nbytes for leaf in leaves if not leaf.is_owned()]
+    return sum(sizes) if len(sizes) >= _CUT_AT_ORPHANS and sum(sizes) > _CUT_AT_BYTES else 0

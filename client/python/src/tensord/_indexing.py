@@ -23,9 +23,18 @@ _SLICE: bytes = _schema.Node(op="slice").SerializeToString()
 
 def get(x: "Array", key: Any, /) -> "Array":
     """The elements that a key picks. With no index array they are a view, as in NumPy."""
+    if x._link is None and type(state := x._value.state) is np.ndarray:
+        place = _keys.leading(key, state.shape)
+        if place is not None and place[0] == state.ndim:
+            return _element(x, state.flat[place[1]])
     plain = _recall.index_key(key)
     is_rows = plain is not None and x._link is None and (type(key) is slice or type(key) is int)
     return _views.recall(x, plain, _get_rows if is_rows else _get, key)
+
+
+def _element(x: "Array", scalar: object) -> "Array":
+    """One of x's elements that is on the client, so that reading it asks nothing."""
+    return x._holding(Value(x._value.dtype, (), np.array(scalar)))
 
 
 def _get_rows(x: "Array", key: int | slice) -> "Array":
@@ -80,8 +89,7 @@ def sliced(x: "Array", picks: Sequence[range | int | None]) -> "Array":
     """The result of basic indexing, which is x itself if that changes nothing."""
     state = x._value.state
     if isinstance(state, np.ndarray) and picks and all(type(pick) is int for pick in picks):
-        element = np.array(state[tuple(picks)])
-        return x._holding(Value(x.dtype, (), element))  # It is here, so reading it asks nothing.
+        return _element(x, state[tuple(picks)])
     value = x._value
     axes, alongs, extents = [], [], list(value.shape)
     for axis, pick in enumerate([pick for pick in picks if pick is not None]):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _arguments
-from ._builder import Holder
+from ._builder import Holder, first_array
 from ._error import Error, invalid
 from ._shape_rules import Shape, show
 
@@ -75,10 +75,26 @@ def parse(key: object, shape: Shape) -> Key:
     return parsed
 
 
+def leading(key: object, shape: Shape) -> tuple[int, int] | None:
+    """For a key of Python integers that are in range: how many, and their row-major position."""
+    items = key if type(key) is tuple else (key,)
+    if len(items) > len(shape):
+        return None
+    position = 0
+    for axis, item in enumerate(items):
+        extent = shape[axis]
+        if type(item) is not int or not -extent <= item < extent:
+            return None
+        position = position * extent + item % extent
+    return len(items), position
+
+
 def _item(item: Any) -> Any:
     """An int, a slice, None, the ellipsis, or an array of integers or of bool."""
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return item
+    if isinstance(item, (list, tuple)) and (inner := first_array(item)) is not None:
+        item = inner._beside(item)
     array: Any = item
     if isinstance(item, (bool, list, tuple, range)) or hasattr(item, "__array__"):
         if not isinstance(item, Holder):

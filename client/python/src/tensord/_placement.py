@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dtypes, _graph, _transfer
+from . import _graph, _transfer
 from ._builder import Builder
-from ._deadline import Deadline
+from ._deadline import NO_DEADLINE, Deadline
 from ._error import invalid
 from ._graph import SMALL_BYTES, Node, Value
 from ._session import Handle
@@ -44,7 +44,7 @@ def builder_on(device: object, otherwise: Builder) -> Builder:
 
 def copy_of(builder: Builder, host: NDArray[Any]) -> Value:
     """A value that no longer depends on the caller's array."""
-    dtype, deadline = _dtypes.from_name(_dtypes.name_of(host.dtype)), Deadline(None)
+    dtype, deadline = _graph.form_of(host.dtype, host.shape).dtype, NO_DEADLINE
     builder.learn_ops(deadline)
     if host.nbytes <= SMALL_BYTES:
         return Value(dtype, host.shape, np.array(host, dtype, order="C"))

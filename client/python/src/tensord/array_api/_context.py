@@ -4,10 +4,13 @@ A function follows its ``device``, then its array arguments, and only then the d
 """
 
 import threading
+from typing import Any
+
+from numpy.typing import NDArray
 
 from .. import _arguments, _placement
-from .._array import Array, first_array, from_host
-from .._builder import Builder
+from .._array import Array, from_host
+from .._builder import Builder, first_array
 from .._client import Client, connect
 
 _lock = threading.Lock()
@@ -17,6 +20,8 @@ _client: Client | None = None
 def get_client() -> Client:
     """The client on which new arrays are made. Unless one was set, it is ``tensord.connect()``."""
     global _client
+    if (client := _client) is not None:
+        return client
     with _lock:
         if _client is None:
             _client = connect()
@@ -49,8 +54,8 @@ def builder_for(*arguments: object, device: str | None = None) -> Builder:
     if isinstance(device, _placement.Place):
         return device.builder
     for each in arguments:
-        if isinstance(each, Array):
-            builder = each._builder
+        if (inner := each if isinstance(each, Array) else first_array(each)) is not None:
+            builder = inner._builder
             break
     else:
         builder = get_client()._builder
@@ -70,3 +75,9 @@ def array(x: object, /, *beside: object) -> Array:
     if (inner := first_array(x)) is not None:
         return inner._beside(x)
     return from_host(builder_for(*beside), _arguments.as_array(x))
+
+
+def described(x: object, /) -> Array | NDArray[Any]:
+    """Something with the dtype and shape of x. No element is fetched or uploaded for it."""
+    inner = first_array(x)
+    return _arguments.as_array(x) if inner is None else inner._beside(x)

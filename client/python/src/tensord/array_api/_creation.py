@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _arguments, _dtypes, _recall, _views
-from .._array import Array, first_array, from_host
+from .._array import Array, from_host
+from .._builder import first_array
 from .._error import invalid
 from .._graph import Node, derive
 from .._placement import Place
@@ -115,7 +116,7 @@ def full_like(
     device: str | None = None,
 ) -> Array:
     """`full` with the shape of x, and by default its dtype and device."""
-    like = x if isinstance(x, Array) else _arguments.as_array(x)
+    like = _context.described(x)
     place = Place(_context.builder_for(x, device=device))
     return full(like.shape, fill_value, _parsed(dtype, like.dtype), device=place)
 
@@ -165,7 +166,9 @@ def arange(
         stride = (stride + 2**63) % 2**64 - 2**63  # The elements wrap, so it may too.
         result = _context.op("arange", first, stride, count=count, dtype=wanted, device=device)
     else:
-        result = _context.op("arange", float(first), float(stride), count=count, device=device)
+        # NumPy steps by the distance between its first two elements, as they have been rounded.
+        first, stride = float(first), float(first + stride) - first if count > 1 else 0.0
+        result = _context.op("arange", first, stride, count=count, device=device)
     return _made(result.astype(wanted, copy=False))
 
 

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _arguments, _dtypes, _type_rules
+from .. import _dtypes, _type_rules
 from .._array import Array
 from .._error import invalid
 from . import _context
@@ -75,7 +75,7 @@ def _dtype_of(x: Any) -> DType:
     if isinstance(x, Array):
         return x.dtype
     is_name = isinstance(x, (np.dtype, type, str))
-    return _dtypes.parse_as_numpy(x if is_name else _arguments.as_array(x).dtype)
+    return _dtypes.parse_as_numpy(x if is_name else _context.described(x).dtype)
 
 
 def astype(

@@ -66,7 +66,7 @@ def identity(n: int, dtype: DTypeLike | None = None) -> Array:
 
 def shape(x: ArrayLike, /) -> tuple[int, ...]:
     """The extent of each axis."""
-    return np.shape(x)
+    return _context.described(x).shape
 
 
 def ndim(x: ArrayLike, /) -> int:

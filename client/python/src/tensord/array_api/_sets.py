@@ -3,21 +3,24 @@
 Each takes one round trip to learn those, and its results stay on the daemon.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._array import Array
-from .._deadline import Deadline
+from .._deadline import NO_DEADLINE
 from .._error import invalid
 from .._shape_rules import distinct_axes, show
 from ._context import array, op
 
-__all__ = ["nonzero", "repeat", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+__all__ = [
+    "nonzero", "repeat", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+]  # fmt: skip
 
 _LARGEST_COUNT = 2**62
 
@@ -77,9 +80,30 @@ def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
 
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """All of `unique_inverse` and `unique_counts`, and where each value first occurs in x."""
-    x = array(x)
+    return _unique_all(array(x), equal_nan=False)
+
+
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> Any:
+    """NumPy's name: the values of `unique_all`, with its other parts if asked. NaN comes once."""
+    x, wanted = array(x), (True, return_index, return_inverse, return_counts)
+    if x.dtype.kind == "c":  # A NaN in either part then sorts to the end.
+        x = op("where", op("isnan", x), math.nan, x)
+    if any(wanted[1:]) or x.dtype.kind == "c":
+        parts = tuple(itertools.compress(_unique_all(x, equal_nan=True), wanted))
+        return parts if len(parts) > 1 else parts[0]
+    ordered = op("sort", _flat(x))
+    return op("compress", ordered, _firsts(ordered, equal_nan=True))
+
+
+def _unique_all(x: Array, equal_nan: bool) -> UniqueAllResult:
     order = _order(flat := _flat(x))
-    firsts = _firsts(ordered := op("take", flat, order))
+    firsts = _firsts(ordered := op("take", flat, order), equal_nan)
     inverse = _inverse(order, firsts, x.shape)
     uses = [("compress", ordered, firsts), ("compress", order, firsts), ("nonzero", firsts)]
     values, indices, starts = _together(uses, inverse)
@@ -130,7 +154,7 @@ def _check_count(count: int) -> None:
 def _total(counts: Array) -> int:
     """The sum in floats shows whether that in integers has wrapped."""
     sums = op("min", counts), op("sum", counts), op("sum", counts, dtype="f64")
-    evaluation = counts._builder.evaluation(None, None, Deadline(None))
+    evaluation = counts._builder.evaluation(None, None, NO_DEADLINE)
     least, total, rough = (each.item() for each in evaluation.read([x._value for x in sums]))
     _check_count(least)
     if rough > _LARGEST_COUNT:
@@ -150,9 +174,12 @@ def _order(flat: Array) -> Array:
     return op("take", order, op("argsort", op("take", op("real", flat), order)))
 
 
-def _firsts(ordered: Array) -> Array:
+def _firsts(ordered: Array, equal_nan: bool = False) -> Array:
     """True where a run of equal elements begins."""
-    changes = op("not_equal", op("slice", ordered, start=1), op("slice", ordered, stop=-1))
+    earlier = op("slice", ordered, stop=-1)
+    changes = op("slice", ordered, start=1) != earlier
+    if equal_nan:
+        changes = changes & (earlier == earlier)
     return op("pad", changes, True, before=min(ordered.size, 1))
 
 
@@ -170,7 +197,7 @@ def _lengths(starts: Array, end: int) -> Array:
 
 def _together(uses: Sequence[tuple[object, ...]], *others: Array) -> list[Array]:
     """Computes ops of arrays in one program, and other arrays that share their work."""
-    source, deadline = uses[0][1], Deadline(None)
+    source, deadline = uses[0][1], NO_DEADLINE
     assert isinstance(source, Array)
     builder = source._builder
     values = [builder.borrow(str(name), inputs, {}, deadline)[0] for name, *inputs in uses]

@@ -18,9 +18,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from .._array import Array
-from ._context import array, op
+from ._context import array, described, op
 
-__all__ = ["Generator", "default_rng", "rand", "randint", "randn", "seed"]
+__all__ = [
+    "Generator", "choice", "default_rng", "normal", "permutation", "rand", "randint", "randn",
+    "random", "seed", "shuffle", "standard_normal", "uniform",
+]  # fmt: skip
 
 _Size = SupportsIndex | Iterable[SupportsIndex] | None
 _LAST_WORD = 2**64 - 1
@@ -29,7 +32,7 @@ _lock = threading.Lock()  # Not a generator's own, so that one can be copied and
 
 def _shape(size: _Size, **parameters: Any) -> tuple[int, ...]:
     """The shape of a draw, to which its parameters must broadcast."""
-    shapes = {name: np.shape(each) for name, each in parameters.items()}
+    shapes = {name: described(each).shape for name, each in parameters.items()}
     if size is None:
         return np.broadcast_shapes(*shapes.values())
     shape = tuple(map(operator.index, size if np.iterable(size) else [size]))
@@ -50,8 +53,9 @@ def _like(parameter: Any, values: Array) -> Any:
 
 def _check_weights(p: Any, count: int, least_positive: int) -> None:
     """The values are looked at only if they are at hand."""
-    if np.shape(p) != (count,):
-        raise ValueError(f"p must have shape ({count},), got {np.shape(p)}")
+    p = described(p)
+    if p.shape != (count,):
+        raise ValueError(f"p must have shape ({count},), got {p.shape}")
     if isinstance(p, Array):
         return
     weights = np.asarray(p, np.float64)
@@ -104,7 +108,7 @@ class Generator:
         self, loc: Any = 0.0, scale: Any = 1.0, size: _Size = None, *, dtype: Any = None
     ) -> Array:
         """``loc + scale * standard_normal(size)``."""
-        if not isinstance(scale, Array) and np.any(np.less(scale, 0)):
+        if not isinstance(described(scale), Array) and np.any(np.less(scale, 0)):
             raise ValueError("scale must not be negative")
         values = self.standard_normal(_shape(size, loc=loc, scale=scale), dtype)
         return op("add", op("mul", values, _like(scale, values)), _like(loc, values))
@@ -138,6 +142,12 @@ class Generator:
         population, count = self._population(x, axis)
         order = op("argsort", self._keys(count))
         return order if population is None else op("take", population, order, axis=axis)
+
+    def shuffle(self, x: Array, axis: int = 0) -> None:
+        """Shuffles a tensord array in place along an axis."""
+        if not isinstance(x, Array):
+            raise TypeError(f"only a tensord array can be shuffled, not a {type(x).__name__}")
+        x[...] = self.permutation(x, axis)
 
     def choice(
         self, a: Any, size: _Size = None, replace: bool = True, p: Any = None, axis: int = 0
@@ -184,7 +194,7 @@ class Generator:
             if given < 0:
                 raise ValueError(f"expected an array or an integer from 0 up, got {given}")
             return None, int(given)
-        shape = np.shape(given)
+        shape = described(given).shape
         if not -len(shape) <= axis < len(shape):
             raise ValueError(f"axis {axis} is out of range for shape {shape}")
         return array(given), shape[axis]
@@ -202,7 +212,7 @@ _shared = Generator()
 
 
 def seed(seed: SupportsIndex | None = None) -> None:
-    """Starts `rand`, `randn` and `randint` again, as the draws of ``default_rng(seed)``."""
+    """Starts the module's own functions again, as the draws of ``default_rng(seed)``."""
     global _shared
     _shared = Generator(seed)
 
@@ -222,3 +232,38 @@ def randint(
 ) -> Array:
     """Integers from low up to but not including high, or from 0 up to low."""
     return _shared.integers(low, high, size, dtype)
+
+
+def random(size: _Size = None) -> Array:
+    """See `Generator.random`."""
+    return _shared.random(size)
+
+
+def uniform(low: Any = 0.0, high: Any = 1.0, size: _Size = None) -> Array:
+    """See `Generator.uniform`."""
+    return _shared.uniform(low, high, size)
+
+
+def standard_normal(size: _Size = None) -> Array:
+    """See `Generator.standard_normal`."""
+    return _shared.standard_normal(size)
+
+
+def normal(loc: Any = 0.0, scale: Any = 1.0, size: _Size = None) -> Array:
+    """See `Generator.normal`."""
+    return _shared.normal(loc, scale, size)
+
+
+def permutation(x: Any) -> Array:
+    """See `Generator.permutation`."""
+    return _shared.permutation(x)
+
+
+def shuffle(x: Array) -> None:
+    """See `Generator.shuffle`."""
+    _shared.shuffle(x)
+
+
+def choice(a: Any, size: _Size = None, replace: bool = True, p: Any = None) -> Array:
+    """See `Generator.choice`."""
+    return _shared.choice(a, size, replace, p)
