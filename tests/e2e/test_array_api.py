@@ -1,9 +1,11 @@
 """The array API namespace gives what NumPy's functions of the same names do."""
 
 import doctest
+import math
 import pickle
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -75,6 +77,7 @@ FUNCTIONS = {
     "dtypes": [
         "xp.astype(m, xp.int16), xp.astype(z, xp.complex64), xp.astype(v, xp.float16)",
         "xp.result_type(k, xp.int8), xp.result_type(odd, 1.0), xp.result_type(odd, 1j, True)",
+        "m.astype('int'), k.astype('float'), xp.zeros(1, '<i8'), xp.ones(1, 'f'), k.astype('c16')",
         "xp.can_cast(k, xp.int16), xp.can_cast(xp.float64, xp.float32)",
         "[xp.isdtype(a.dtype, ('integral', xp.float32)) for a in (n, m, odd, z)]",
         "float(xp.finfo(xp.complex64).eps), xp.finfo(xp.float16).bits, xp.iinfo(k.dtype).max",
@@ -162,6 +165,16 @@ def test_functions_give_what_numpys_do(group):
 def test_a_range_of_floats_has_numpys_bits():
     for ends in [(1, 2, 0.1), (0, 1, 0.1), (100, -3, -0.7), (1e308, 1.5e308, 1e308)]:
         assert xp.arange(*ends).tolist() == np.arange(*ends).tolist()
+
+
+def test_an_element_serves_python_as_numpys_scalar_does():
+    k = xp.asarray(HOSTS["k"])
+    assert Counter(k * 1) == {3: 1, 0: 1, 2: 2} and math.trunc(k.mean()) == 1
+    assert type([7] * k.max()) is list and ([7] * k.max(), k[2] * (1, 2)) == ([7] * 3, (1, 2) * 2)
+    assert (k[:1] * [7]).tolist() == (xp.asarray(3) * [7]).tolist() == [21]
+    for unhashable in (k, xp.zeros(())):
+        with pytest.raises(TypeError, match="unhashable"):
+            hash(unhashable)
 
 
 def test_arrays_in_a_list_are_not_fetched(monkeypatch):

@@ -25,6 +25,8 @@ SCRIPTS = [
     "x[0][1] = 5",
     "x[-1] = x[0, 0]; y = x[0].copy(); y[1] = x[:1, 2]; y[-1, 2] = x[1, -3, 0]; y[0] = y[1]",
     "y = x[:1].copy(); y[0] = 7; y[0] += 1; z = x[:, :0].copy(); z[1] = 1; one = x[-1, -3, 2]",
+    "s = xp.array([6, 4]); y = x.reshape(s); z = x.reshape(s[0, ...], -1); s[:] = 4, 6; x += 1",
+    "s = xp.array([2, 4]); y = xp.broadcast_to(x[0, 0], s); s[0] = 3; x += 1",
     "row = x[0]; row += 1",
     "row = x[1]; x *= 2",
     "y = x; y -= 1; z = +x; z[0] = 0; w = x.copy(); x[1] = 9",

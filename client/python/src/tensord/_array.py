@@ -62,9 +62,15 @@ def _is_operand(value: object) -> bool:
     )
 
 
+def _declines(x: "Array", op: str, other: object) -> bool:
+    """``[0] * n`` is left to Python, which repeats the list as it does for NumPy's integers."""
+    is_count = op == "mul" and _views.is_scalar(x) and x.dtype.kind in "iu"
+    return not _is_operand(other) or (is_count and isinstance(other, (list, tuple)))
+
+
 def _binary(op: str, reflected: bool = False) -> Callable[["Array", object], "Array"]:
     def method(self: "Array", other: object) -> "Array":
-        if not _is_operand(other):
+        if not isinstance(other, (Array, int, float)) and _declines(self, op, other):
             return NotImplemented  # type: ignore[no-any-return]
         return self._operate(op, (other, self) if reflected else (self, other))
 
@@ -264,7 +270,7 @@ class Array(Holder):
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __eq__ = _binary("equal")  # type: ignore[assignment]
     __ne__ = _binary("not_equal")  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = _conversions.to_hash
 
     def __divmod__(self, other: object) -> tuple["Array", "Array"]:
         return self // other, self % other
@@ -355,7 +361,7 @@ class Array(Holder):
     __index__, __round__ = _conversions.to_index, _conversions.to_rounded
     __dlpack__, __dlpack_device__ = _conversions.to_dlpack, _conversions.dlpack_device
     __repr__, __str__ = _conversions.to_repr, _conversions.to_str
-    __format__ = _conversions.to_format
+    __format__, __trunc__ = _conversions.to_format, _conversions.to_int
 
     def __copy__(self) -> "Array":
         return self.copy()

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from ._deadline import NO_DEADLINE
 from ._error import Error, invalid
 from ._graph import Making, Node, Value
+from ._views import is_scalar
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -111,6 +112,13 @@ def to_index(x: "Array", /) -> int:
     if x.shape or x.dtype.kind not in "iu":
         raise invalid("only an integer array of rank 0 is an index", TypeError)
     return int(x)
+
+
+def to_hash(x: "Array", /) -> int:
+    """Reads one that stands for a scalar of NumPy's, so that it can be a key as those can."""
+    if not is_scalar(x):
+        raise invalid("unhashable type: 'tensord.Array'; use its .item() or .tolist()", TypeError)
+    return hash(x.item())
 
 
 def to_rounded(x: "Array", ndigits: int | None = None, /) -> Any:

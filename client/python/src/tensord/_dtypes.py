@@ -1,5 +1,6 @@
 """NumPy's dtypes and their names in the protocol."""
 
+import contextlib
 from typing import Any
 
 import ml_dtypes
@@ -23,7 +24,6 @@ _BY_ANY_NAME = {
     **{dtype.name: dtype for dtype in _NAMES},
     **{f"fp{8 * dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind == "f"},
 }
-_BY_CODE = {f"{dtype.kind}{dtype.itemsize}": dtype for dtype in _NAMES if dtype.kind in "iufc"}
 _DATATYPES = {
     name: name.replace("f", "fp") if name[0] == "f" else dtype.name.replace("bfloat", "bf")
     for name, dtype in _BY_NAME.items()
@@ -87,7 +87,10 @@ def parse_as_numpy(value: Any) -> np.dtype[Any]:
             f"dtype {value!r} is {np.dtype(value)} to NumPy and {_BY_NAME[value]} to tensord;"
             " write one of those names"
         )
-    return _BY_CODE[value] if value in _BY_CODE else parse(value)
+    if value.lower() not in _BY_ANY_NAME:
+        with contextlib.suppress(TypeError, ValueError, SyntaxError):
+            value = np.dtype(value)
+    return parse(value)
 
 
 def is_same_kind(source: np.dtype[Any], target: np.dtype[Any]) -> bool:

@@ -23,11 +23,11 @@ _SLICE: bytes = _schema.Node(op="slice").SerializeToString()
 
 def get(x: "Array", key: Any, /) -> "Array":
     """The elements that a key picks. With no index array they are a view, as in NumPy."""
-    if x._link is None and type(state := x._value.state) is np.ndarray:
-        place = _keys.leading(key, state.shape)
-        if place is not None and place[0] == state.ndim:
-            return _element(x, state.flat[place[1]])
     plain = _recall.index_key(key)
+    if plain is not None and plain == key and x._link is None:  # It has no slice.
+        state, count = x._value.state, 1 if type(key) is int else len(key)
+        if type(state) is np.ndarray and state.ndim == count and _keys.leading(key, state.shape):
+            return _element(x, state[key])
     is_rows = plain is not None and x._link is None and (type(key) is slice or type(key) is int)
     return _views.recall(x, plain, _get_rows if is_rows else _get, key)
 

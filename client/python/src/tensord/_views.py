@@ -172,9 +172,14 @@ def reshape(x: "Array", /, *shape: int | Sequence[int], order: str = "C") -> "Ar
 
 
 def _reshape(x: "Array", shape: tuple[Any, ...]) -> "Array":
-    wanted = shape[0] if len(shape) == 1 else shape
-    wanted = tuple(wanted) if isinstance(wanted, list) else wanted  # The step outlives the call.
+    wanted = _frozen(shape[0] if len(shape) == 1 else shape)
     return view(x, lambda x: x._op("reshape", shape=wanted), Layout.reshaped)
+
+
+def _frozen(shape: object) -> object:
+    """A step outlives its call, so it must hold no list or array that the caller may change."""
+    shape = _arguments.as_python(shape)
+    return tuple(map(_arguments.as_python, shape)) if isinstance(shape, (list, tuple)) else shape
 
 
 def ravel(x: "Array", /, order: str = "C") -> "Array":
@@ -248,7 +253,7 @@ def diagonal(x: "Array", /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
 
 def broadcast_to(x: "Array", shape: int | Sequence[int]) -> "Array":
     """x repeated to a shape, as a view that cannot be written."""
-    wanted = tuple(shape) if isinstance(shape, list) else shape
+    wanted = _frozen(shape)
 
     def place(old: Layout, shape: Shape) -> Layout:
         kept = [0 if n == 1 else stride for n, stride in zip(old.shape, old.strides, strict=True)]
