@@ -1,9 +1,11 @@
 """The array API namespace gives what NumPy's functions of the same names do."""
 
 import doctest
+import math
 import pickle
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -75,6 +77,7 @@ FUNCTIONS = {
     "dtypes": [
         "xp.astype(m, xp.int16), xp.astype(z, xp.complex64), xp.astype(v, xp.float16)",
         "xp.result_type(k, xp.int8), xp.result_type(odd, 1.0), xp.result_type(odd, 1j, True)",
+        "m.astype('int'), k.astype('float'), xp.zeros(1, '<i8'), xp.ones(1, 'f'), k.astype('c16')",
         "xp.can_cast(k, xp.int16), xp.can_cast(xp.float64, xp.float32)",
         "[xp.isdtype(a.dtype, ('integral', xp.float32)) for a in (n, m, odd, z)]",
         "float(xp.finfo(xp.complex64).eps), xp.finfo(xp.float16).bits, xp.iinfo(k.dtype).max",
@@ -124,6 +127,8 @@ FUNCTIONS = {
     "searching": [
         *each_of("argmax argmin count_nonzero sort nonzero unique_counts", "n % 5"),
         *each_of("argmax argmin count_nonzero", "m, axis=0, keepdims=True"),
+        "xp.unique(k), xp.unique(xp.tile(odd, 2)), xp.unique(z), xp.unique(v[:0])",
+        "xp.unique(n % 5, True, True, True), xp.unique(xp.tile(odd, 2), return_counts=True)",
         "xp.argsort(k, stable=True), xp.sort(odd), xp.sort(m, None), xp.argsort(m, axis=0)",
         "xp.searchsorted(xp.sort(v), m), xp.searchsorted(k, 2, 'right', xp.argsort(k))",
         "xp.where(m > 0, m, 0), xp.where(k, 1, 2.5), xp.where(k > 0, True, False), xp.where(m > 0)",
@@ -155,6 +160,37 @@ def test_functions_give_what_numpys_do(group):
     ours = {"np": np, "xp": xp, **arrays()}
     for text in FUNCTIONS[group]:
         assert_like(eval(text, ours), eval(text, {"np": np, "xp": np, **HOSTS}), text)
+
+
+def test_a_range_of_floats_has_numpys_bits():
+    for ends in [(1, 2, 0.1), (0, 1, 0.1), (100, -3, -0.7), (1e308, 1.5e308, 1e308)]:
+        assert xp.arange(*ends).tolist() == np.arange(*ends).tolist()
+
+
+def test_an_element_serves_python_as_numpys_scalar_does():
+    k = xp.asarray(HOSTS["k"])
+    assert Counter(k * 1) == {3: 1, 0: 1, 2: 2} and math.trunc(k.mean()) == 1
+    assert type([7] * k.max()) is list and ([7] * k.max(), k[2] * (1, 2)) == ([7] * 3, (1, 2) * 2)
+    assert (k[:1] * [7]).tolist() == (xp.asarray(3) * [7]).tolist() == [21]
+    for unhashable in (k, xp.zeros(())):
+        with pytest.raises(TypeError, match="unhashable"):
+            hash(unhashable)
+
+
+def test_arrays_in_a_list_are_not_fetched(monkeypatch):
+    texts = [
+        "m[:2, :2] + [v[0], v[1]], [v[:2], [1, v[3]]] @ m[:2], (k > 0)[:2] + [v[0] > 0, False]",
+        "m[[k[1], k[2]]], m[:, (k[0], 1)], v + range(4)",
+        "xp.where(k[:2], [v[0], 1], [2, v[1]]), xp.take(v, [k[0]]), xp.clip(v[:1], [v[1]], 1)",
+        "xp.shape([v, v]), xp.zeros_like([v, v]), xp.maximum([v], [-v]), xp.split(v, 2)",
+    ]
+    ours, calls = {"xp": xp, **{name: x * 1 for name, x in arrays().items()}}, Calls(monkeypatch)
+    results = [eval(text, ours) for text in texts]
+    lazy = [ours["v"][0], 1]
+    xp.random.normal(lazy, lazy), xp.random.choice(lazy, p=lazy), xp.result_type(lazy)
+    assert calls.take() == []
+    for got, text in zip(results, texts, strict=True):
+        assert_like(got, eval(text, {"xp": np, **HOSTS}), text)
 
 
 def test_floor_division_with_an_infinity_is_as_the_standard_prefers():

@@ -21,7 +21,7 @@ from . import (
     _transfer,
     _views,
 )
-from ._builder import Builder, Holder
+from ._builder import Builder, Holder, first_array
 from ._deadline import Deadline
 from ._error import invalid
 from ._graph import Value
@@ -51,19 +51,26 @@ _ON_BOOL = {"add": "maximum", "mul": "minimum"}
 def _is_bool(value: object) -> bool:
     if isinstance(value, (int, float, complex)):
         return isinstance(value, bool)
-    dtype = value.dtype if isinstance(value, Array) else _arguments.as_array(value).dtype
-    return dtype.kind == "b"
+    inner = first_array(value)
+    array = _arguments.as_array(value) if inner is None else inner._beside(value)
+    return array.dtype.kind == "b"
 
 
 def _is_operand(value: object) -> bool:
-    return isinstance(value, (Array, int, float, complex, list, tuple)) or hasattr(
+    return isinstance(value, (Array, int, float, complex, list, tuple, range)) or hasattr(
         value, "__array__"
     )
 
 
+def _declines(x: "Array", op: str, other: object) -> bool:
+    """``[0] * n`` is left to Python, which repeats the list as it does for NumPy's integers."""
+    is_count = op == "mul" and _views.is_scalar(x) and x.dtype.kind in "iu"
+    return not _is_operand(other) or (is_count and isinstance(other, (list, tuple)))
+
+
 def _binary(op: str, reflected: bool = False) -> Callable[["Array", object], "Array"]:
     def method(self: "Array", other: object) -> "Array":
-        if not _is_operand(other):
+        if not isinstance(other, (Array, int, float)) and _declines(self, op, other):
             return NotImplemented  # type: ignore[no-any-return]
         return self._operate(op, (other, self) if reflected else (self, other))
 
@@ -263,7 +270,7 @@ class Array(Holder):
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __eq__ = _binary("equal")  # type: ignore[assignment]
     __ne__ = _binary("not_equal")  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = _conversions.to_hash
 
     def __divmod__(self, other: object) -> tuple["Array", "Array"]:
         return self // other, self % other
@@ -354,7 +361,7 @@ class Array(Holder):
     __index__, __round__ = _conversions.to_index, _conversions.to_rounded
     __dlpack__, __dlpack_device__ = _conversions.to_dlpack, _conversions.dlpack_device
     __repr__, __str__ = _conversions.to_repr, _conversions.to_str
-    __format__ = _conversions.to_format
+    __format__, __trunc__ = _conversions.to_format, _conversions.to_int
 
     def __copy__(self) -> "Array":
         return self.copy()
@@ -384,12 +391,3 @@ class View(Array):
 def from_host(builder: Builder, host: NDArray[Any]) -> Array:
     """An array with a copy of the elements, which are uploaded now unless they are few."""
     return Array(builder, _placement.copy_of(builder, host))
-
-
-def first_array(x: object) -> Array | None:
-    """x if it is an array, or else the first in its nested lists, which NumPy would fetch."""
-    if not isinstance(x, (list, tuple)):
-        return x if isinstance(x, Array) else None
-    if not any(issubclass(kind, (Array, list, tuple)) for kind in set(map(type, x))):
-        return None
-    return next((found for each in x if (found := first_array(each)) is not None), None)
