@@ -76,6 +76,7 @@ FUNCTIONS = {
     ],
     "dtypes": [
         "xp.astype(m, xp.int16), xp.astype(z, xp.complex64), xp.astype(v, xp.float16)",
+        "v * xp.float32(0.1), k + xp.int8(3), [m.dtype == xp.float64, k.dtype == xp.bool]",
         "xp.result_type(k, xp.int8), xp.result_type(odd, 1.0), xp.result_type(odd, 1j, True)",
         "m.astype('int'), k.astype('float'), xp.zeros(1, '<i8'), xp.ones(1, 'f'), k.astype('c16')",
         "xp.can_cast(k, xp.int16), xp.can_cast(xp.float64, xp.float32)",

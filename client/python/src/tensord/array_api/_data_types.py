@@ -20,16 +20,18 @@ __all__ = [
 ]  # fmt: skip
 
 DType = np.dtype[Any]
-Kind = DType | str
+Kind = DType | type[np.generic] | str
 
-bool = np.dtype(np.bool_)
-int8, int16, int32, int64 = _SIGNED = tuple(np.dtype(f"i{size}") for size in (1, 2, 4, 8))
-uint8, uint16, uint32, uint64 = _UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
-float16, float32, float64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
-bfloat16 = np.dtype(ml_dtypes.bfloat16)
-complex64, complex128 = np.dtype(np.complex64), np.dtype(np.complex128)
+# As in NumPy, these make scalars too, and compare equal to an array's dtype.
+bool = np.bool_
+int8, int16, int32, int64 = _SIGNED = np.int8, np.int16, np.int32, np.int64
+uint8, uint16, uint32, uint64 = _UNSIGNED = np.uint8, np.uint16, np.uint32, np.uint64
+float16, float32, float64, bfloat16 = np.float16, np.float32, np.float64, ml_dtypes.bfloat16
+complex64, complex128 = np.complex64, np.complex128
 
-STANDARD = (bool, *_SIGNED, *_UNSIGNED, float32, float64, complex64, complex128)
+STANDARD: tuple[DType, ...] = tuple(
+    map(np.dtype, (bool, *_SIGNED, *_UNSIGNED, float32, float64, complex64, complex128))
+)
 
 # NumPy's codes for each kind, to which bf16 is a "V".
 _KINDS = {
@@ -128,7 +130,7 @@ def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
         raise invalid("result_type: needs an array or a dtype")
     kinds = [_weak_kind(each) or _dtype_of(each) for each in arrays_and_dtypes]
     if all(isinstance(kind, str) and kind == "bool" for kind in kinds):
-        return bool
+        return np.dtype(bool)
     return _type_rules.promote(tuple(kinds))
 
 
