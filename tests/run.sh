@@ -9,7 +9,8 @@
 #   races     the daemon under ThreadSanitizer, with mixed load
 #
 # With no stage it runs them all, in under 20 minutes on two cores. To fit, the analyzer follows
-# fewer paths, and ASan sees a sample of the conformance cases and the Python tests of GUARD_TESTS.
+# fewer paths, and ASan sees a part: a sample of the conformance cases, the C tests that are not in
+# SLOW_UNDER_ASAN, and the Python tests in GUARD_TESTS.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source deploy/packages.sh
@@ -26,6 +27,7 @@ GUARD_TESTS=(
   tests/e2e/test_{daemon_{bad_input,calls,programs,stream},resident{,_shared},c_resident}.py
   tests/e2e/test_{http,inference_requests,model_{batching,repository},cli_files,durable}.py
 )
+SLOW_UNDER_ASAN='^(test_cuda_(nvrtc|kernels|routines)|draw_test|forecast_test)$'
 
 install_tools() {
   # The linters are pinned, since each version formats and warns a little differently.
@@ -66,9 +68,9 @@ build() {
     { grep -vE '^\[ *[0-9]+[%/]' || true; }
 }
 
-# run_tests FOLDER PYTHON_TESTS...
+# Runs a folder's C tests, but for those that $except matches, and then the named Python tests.
 run_tests() {
-  ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error
+  ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error -E "${except:-^$}"
   TENSORD_BUILD=$1 pytest -q -n "$jobs" --dist loadfile "${@:2}"
 }
 
@@ -103,7 +105,7 @@ build_sanitize() {
 stage_sanitize() {
   if ((whole)); then
     await build_sanitize
-    run_tests build/sanitize "${GUARD_TESTS[@]}"
+    except=$SLOW_UNDER_ASAN run_tests build/sanitize "${GUARD_TESTS[@]}"
   else
     build_sanitize
     run_tests build/sanitize tests

@@ -75,7 +75,8 @@ static td_status take(const td_use *use, td_signature *signature, td_error *err)
     return check_picks(use, td_shape_count(x), signature, err);
   }
   TD_TRY(set_axis(use, 0, signature, err));
-  int axis = signature->settings.axis, rank = x->rank - 1 + indices->rank;
+  int8_t axis = signature->settings.axis;
+  int rank = x->rank - 1 + indices->rank;
   if (rank > TD_MAX_RANK)
     return td_fail(err, TD_INVALID_ARGUMENT, "rank %d is over the limit of %d", rank, TD_MAX_RANK);
   shape->rank = axis;
@@ -118,7 +119,7 @@ static td_status scatter_along_axis(const td_use *use, td_signature *signature, 
 static td_status concat(const td_use *use, td_signature *signature, td_error *err) {
   TD_TRY(set_axis(use, 0, signature, err));
   const td_shape *first = &use->operands[0]->type.shape;
-  int axis = signature->settings.axis;
+  int8_t axis = signature->settings.axis;
   for (int i = 1; i < use->operand_count; i++) {
     const td_shape *part = &use->operands[i]->type.shape;
     bool fits = part->rank == first->rank;

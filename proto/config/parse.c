@@ -118,8 +118,8 @@ static td_status charge_text(reader *r, const char *text) {
 
 /* Adds a child after last, which is NULL for the first. */
 static td_status append(reader *r, td_config *parent, const char *key, td_config **last) {
-  int depth = 0;
-  for (const td_config *above = parent; above; above = above->parent) depth++;
+  int depth = 1;
+  for (const td_config *above = parent->parent; above; above = above->parent) depth++;
   if (depth > TD_CONFIG_MAX_DEPTH)
     return fail_on_line(r, event_line(r), "values are nested more than %d deep",
                         TD_CONFIG_MAX_DEPTH);
@@ -143,6 +143,7 @@ static td_status copy_value(reader *r, const td_config *from, td_config *to);
 
 static td_status append_copy(reader *r, const td_config *child, td_config *to, td_config **last) {
   TD_TRY(append(r, to, child->key, last));
+  TD_ASSERT(*last);
   (*last)->line = child->line;
   return copy_value(r, child, *last);
 }

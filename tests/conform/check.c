@@ -132,6 +132,7 @@ static bool compare(const outcome *got, const outcome *want, tolerance within, c
     return false;
   }
   if (got->status != TD_OK) return true;
+  TD_ASSERT(got->result);
   td_dtype dtype = want->signature.result.dtype;
   for (size_t at = 0, size = td_dtype_size(dtype); at < want->result->bytes; at += size) {
     const char *x = (char *)got->result->data + at, *y = (char *)want->result->data + at;

@@ -22,8 +22,8 @@ static td_dtype as_complex(td_dtype a_float) { return a_float == TD_F64 ? TD_C12
 
 static td_dtype join(td_dtype a, td_dtype b) {
   if (a == NONE) return td_is_float(b) ? b : NONE; /* A float wins, wherever it comes. */
-  if (!td_is_float(a)) return td_is_float(b) ? b : integers[a][b];
-  if (!td_is_float(b) || a == b) return a;
+  if (a <= TD_U64) return b <= TD_U64 ? integers[a][b] : b;
+  if (b <= TD_U64 || a == b) return a;
   return a == TD_F64 || b == TD_F64 ? TD_F64 : TD_F32;
 }
 

@@ -125,6 +125,7 @@ static bool used_in(const term *terms, size_t count, int label) {
 static void sum_unused(td_builder *b, term *t, const term *partner, const term *later,
                        size_t count) {
   td_axis_set axes = 0;
+  TD_ASSERT(t->rank >= 0 && t->rank <= TD_MAX_RANK);
   for (int i = t->rank - 1; i >= 0; i--)
     if (place_in(partner, t->labels[i]) < 0 && !used_in(later, count, t->labels[i])) {
       axes |= 1u << i;
