@@ -79,7 +79,7 @@ static td_status take(const td_use *use, td_signature *signature, td_error *err)
   int rank = x->rank - 1 + indices->rank;
   if (rank > TD_MAX_RANK)
     return td_fail(err, TD_INVALID_ARGUMENT, "rank %d is over the limit of %d", rank, TD_MAX_RANK);
-  shape->rank = axis;
+  shape->rank = (uint8_t)axis;
   for (int i = 0; i < indices->rank; i++) shape->extents[shape->rank++] = indices->extents[i];
   for (int i = axis + 1; i < x->rank; i++) shape->extents[shape->rank++] = x->extents[i];
   return check_picks(use, x->extents[axis], signature, err);
