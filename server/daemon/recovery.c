@@ -34,10 +34,12 @@ static bool earns_restart(td_fault_history *faults, int gpu) {
   return true;
 }
 
-static void restart(uv_timer_t *timer) {
+static void replace_process(uv_timer_t *timer) {
   td_daemon *d = timer->loop->data;
-  /* The ready line comes first, since the next process prints none. */
-  if (d->drain_began_at || !d->announced) return;
+  if (d->drain_began_at) {
+    td_daemon_hold_signals(false);
+    return;
+  }
   td_handover handover = {.http = d->options->http,
                           .faults = d->faults,
                           .config_text = d->options->config_text,
@@ -46,9 +48,18 @@ static void restart(uv_timer_t *timer) {
                           .tenant_count = d->latest->tenant_count,
                           .tls = d->tls};
   memcpy(handover.listen, d->options->listen, sizeof handover.listen);
-  td_daemon_hold_signals(true);
   d->outcome = td_handover_exec(d->handover_fd, &handover, d->argv, &d->failure);
   uv_stop(&d->loop);
+}
+
+/* A signal that is held waits for the next process. One that has been caught is only in the loop's
+ * pipe, and would be lost, so the loop turns once more. */
+static void restart(uv_timer_t *timer) {
+  td_daemon *d = timer->loop->data;
+  /* The ready line comes first, since the next process prints none. */
+  if (d->drain_began_at || !d->announced) return;
+  td_daemon_hold_signals(true);
+  uv_timer_start(timer, replace_process, 1, 0);
 }
 
 static void review_faults(uv_async_t *async) {

@@ -132,6 +132,19 @@ def test_sigterm_is_not_lost_in_a_restart(puppet, delay):
         assert daemon.stop() == 0
 
 
+def test_sigterm_is_not_lost_when_the_restart_is_overdue(puppet):
+    """A daemon that wakes late has the signal and the timer to attend to at once."""
+    with Daemon(env=puppet.env) as daemon, Client(daemon.address) as client:
+        puppet.order("fault-once")
+        client.start(ON_FIRST).exception()
+        wait_until(lambda: "restarting" in daemon.log(), "the decision")
+        daemon.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.4)
+        daemon.process.send_signal(signal.SIGTERM)
+        daemon.process.send_signal(signal.SIGCONT)
+        assert daemon.process.wait(30) == 0
+
+
 def test_clients_still_need_their_certificates(puppet, tmp_path, identity, no_ambient_proxy):
     cert, key = make_certificate(tmp_path, "client")
     flags = ("--listen", f"unix:{tmp_path}/s", "--listen", "127.0.0.1:0", "--tls-client-ca", cert)
