@@ -44,6 +44,7 @@ add_subdirectory(kernels)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(deploy)
 
 if(TD_TESTS)
   enable_testing()

@@ -20,6 +20,6 @@ td_add_proto(td_inference_proto ${CMAKE_CURRENT_SOURCE_DIR} inference/v2/inferen
 add_subdirectory(wire)
 add_subdirectory(json)
 
-install(DIRECTORY inference tensord DESTINATION ${CMAKE_INSTALL_DATADIR}/tensord/proto)
+install(DIRECTORY inference tensord DESTINATION ${CMAKE_INSTALL_DATADIR}/tensord/proto COMPONENT dev)
 add_subdirectory(formats)
 add_subdirectory(config)

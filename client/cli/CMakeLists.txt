@@ -32,7 +32,7 @@ target_link_libraries(tensorctl PRIVATE td_cli)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(tensorctl PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}"
                                            BUILD_RPATH_USE_ORIGIN ON)
-install(TARGETS tensorctl)
+install(TARGETS tensorctl COMPONENT cli)
 
 # The reports use terminal.c, and cmd_bench.c uses them.
 target_link_libraries(td_cli PUBLIC td_bench_report)

@@ -194,7 +194,9 @@ void td_print_help(const td_command *command) {
            *command->arguments ? " " : "", command->summary, command->details);
     print_flags("Flags", command->flags);
   } else {
-    printf("Usage: tensorctl [FLAGS] COMMAND ...\n\nCommands:\n");
+    printf(
+        "Usage: tensorctl [FLAGS] COMMAND ...\n\n"
+        "Use and watch a tensord daemon.\n\nCommands:\n");
     for (size_t i = 0; i < TD_COUNTOF(commands); i++)
       printf("  %-8s %s\n", commands[i]->name, commands[i]->summary);
   }

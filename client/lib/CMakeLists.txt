@@ -19,14 +19,16 @@ target_link_options(libtensord PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete
   LINKER:--as-needed)
 
-install(TARGETS libtensord EXPORT tensord)
-install(FILES ../include/tensord.h TYPE INCLUDE)
+install(TARGETS libtensord EXPORT tensord LIBRARY COMPONENT library NAMELINK_COMPONENT dev)
+install(FILES ../include/tensord.h TYPE INCLUDE COMPONENT dev)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tensord)
-install(EXPORT tensord NAMESPACE tensord:: FILE tensord-config.cmake DESTINATION ${package_dir})
+install(EXPORT tensord NAMESPACE tensord:: FILE tensord-config.cmake DESTINATION ${package_dir}
+        COMPONENT dev)
 write_basic_package_version_file(tensord-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensord-config-version.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensord-config-version.cmake DESTINATION ${package_dir}
+        COMPONENT dev)
 
 # The paths are relative to the file, so that `cmake --install --prefix` and moving both work.
 file(RELATIVE_PATH TD_PKGCONFIG_TO_PREFIX ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
@@ -34,4 +36,5 @@ file(RELATIVE_PATH TD_RELATIVE_LIBDIR ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FU
 file(RELATIVE_PATH TD_RELATIVE_INCLUDEDIR ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 string(REGEX REPLACE "/$" "" TD_PKGCONFIG_TO_PREFIX ${TD_PKGCONFIG_TO_PREFIX})
 configure_file(tensord.pc.in tensord.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensord.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensord.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+        COMPONENT dev)

@@ -5,4 +5,4 @@ target_link_libraries(td_daemon PUBLIC td_api td_inference td_config PRIVATE Pkg
 
 add_executable(tensord main.c)
 target_link_libraries(tensord PRIVATE td_daemon)
-install(TARGETS tensord)
+install(TARGETS tensord COMPONENT server)
