@@ -38,6 +38,17 @@ static void check_drained(uv_timer_t *timer) {
     uv_stop(&d->loop);
 }
 
+static void drain(td_daemon *d, const char *cause) {
+  d->drain_began_at = td_now_ns(); /* The timeout counts from here. */
+  td_rpc_server_drain(d->server);
+  td_http_server_drain(d->http);
+  td_health_stop_serving(&d->health);
+  td_log(TD_LOG_INFO, "%s: draining, with %d calls in flight", cause, calls_in_flight(d));
+  uv_timer_start(&d->drain_timer, check_drained, DRAIN_POLL_MS, DRAIN_POLL_MS);
+}
+
+static void end_delay(uv_timer_t *timer) { drain(timer->loop->data, "the delay is over"); }
+
 static void handle_signal(uv_signal_t *handle, int number) {
   td_daemon *d = handle->loop->data;
   if (number == SIGHUP) {
@@ -48,13 +59,17 @@ static void handle_signal(uv_signal_t *handle, int number) {
     uv_stop(&d->loop);
     return;
   }
+  const char *name = number == SIGINT ? "SIGINT" : "SIGTERM";
+  /* No balancer sends work to a daemon that is not ready. */
+  if (!d->options->drain_delay_ns || !td_health_is_serving(&d->health)) {
+    drain(d, name);
+    return;
+  }
   d->drain_began_at = td_now_ns();
-  td_rpc_server_drain(d->server);
-  td_http_server_drain(d->http);
   td_health_stop_serving(&d->health);
-  td_log(TD_LOG_INFO, "%s: draining, with %d calls in flight",
-         number == SIGINT ? "SIGINT" : "SIGTERM", calls_in_flight(d));
-  uv_timer_start(&d->drain_timer, check_drained, DRAIN_POLL_MS, DRAIN_POLL_MS);
+  td_log(TD_LOG_INFO, "%s: no longer ready, and serving for %g s more", name,
+         (double)d->options->drain_delay_ns / 1e9);
+  uv_timer_start(&d->drain_timer, end_delay, (uint64_t)d->options->drain_delay_ns / 1000000, 0);
 }
 
 static void announce(td_daemon *d) {

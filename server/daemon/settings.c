@@ -129,6 +129,8 @@ const td_setting td_setting_rows[] = {
      .kind = TD_SETTING_PATH},
     {"client-timeout", "TIME", "How long a call waits for a stalled client.", set_duration,
      AT(client_timeout_ns), .default_text = "60s", .least = 1},
+    {"drain-delay", "TIME", "How long it serves on after SIGTERM, as not ready.", set_duration,
+     AT(drain_delay_ns), .default_text = "0s"},
     {"drain-timeout", "TIME", "How long SIGTERM waits for calls in flight.", set_duration,
      AT(drain_timeout_ns), .default_text = "25s"},
     {"log-level", "LEVEL", "error, warning, info or debug.", set_log_level, AT(log_level),

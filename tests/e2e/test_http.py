@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensord
 from harness.daemon import Daemon
 from harness.mock import make_certificate
 from harness.puppet import Puppet
@@ -182,6 +183,14 @@ def test_a_drain_is_live_but_not_ready(tmp_path):
         puppet.lift("hold")
         held.result()
         assert daemon.process.wait(30) == 0
+
+
+def test_a_drain_delay_is_not_ready_but_serves():
+    with Daemon("--device", "cpu", "--http", "127.0.0.1:0", "--drain-delay", "1h") as daemon:
+        daemon.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: get(daemon, READY).code == 503, "the delay")
+        with tensord.connect(daemon.address, retry=False) as td:
+            assert float(td.put(np.ones(3)).sum()) == 3
 
 
 def test_the_port_outlasts_a_gpu_fault(tmp_path):
