@@ -9,7 +9,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND levels avx2 avx512)
 endif()
 set(TD_CONFORM_FLAGS "" CACHE STRING "More flags for the CPU's conformance tests, such as --sample=9")
+list(TRANSFORM levels PREPEND --isa= OUTPUT_VARIABLE level_flags)
+add_test(NAME conform_cpu COMMAND conform --backend cpu ${level_flags} ${TD_CONFORM_FLAGS})
+
+# The test above passes over a level that the processor lacks. These show it as skipped.
 foreach(isa ${levels})
-  add_test(NAME conform_${isa} COMMAND conform --backend cpu --isa ${isa} ${TD_CONFORM_FLAGS})
-  set_tests_properties(conform_${isa} PROPERTIES SKIP_RETURN_CODE 77)
+  add_test(NAME conform_has_${isa} COMMAND conform --backend cpu --isa ${isa} --sample 10)
+  set_tests_properties(conform_has_${isa} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()

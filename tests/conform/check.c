@@ -173,29 +173,43 @@ static bool judge(const conform_case *test, td_buffer *const *data, const outcom
   return status == TD_OK;
 }
 
-bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err) {
-  if (test->op->kind == TD_OP_ROUTINE || test->op->form == TD_FORM_CREATION)
-    return conform_check_routine(test, backend, err);
-  td_buffer *data[TD_MAX_OP_INPUTS] = {0};
-  bool laid_out = false;
-  for (size_t i = 0; i < test->input_count; i++) {
-    data[i] = conform_buffer(td_type_bytes(&test->types[i]));
-    conform_fill(test, i, data[i]->data);
-    laid_out |= test->layouts[i] != LAYOUT_DENSE && test->layouts[i] != LAYOUT_WEAK;
-  }
-  outcome want = {0}, got = {0}, dense = {0};
+/* want is ref's run, which the first backend that needs it makes. */
+static bool check_backend(const conform_case *test, td_buffer *const *data, td_backend *backend,
+                          td_backend *ref, outcome *want, td_error *err) {
+  outcome got = {0}, dense = {0};
   run(test, data, false, backend, &got);
   bool judged = needs_judge(test, &got);
-  if (!judged) run(test, data, true, ref, &want);
-  tolerance within = judged ? (tolerance){1, 0} : tolerance_of(test, &want);
-  bool passed = judged ? judge(test, data, &got, err) : compare(&got, &want, within, "ref", err);
+  if (!judged && want->status == TD_OK && !want->result) run(test, data, true, ref, want);
+  tolerance within = judged ? (tolerance){1, 0} : tolerance_of(test, want);
+  bool passed = judged ? judge(test, data, &got, err) : compare(&got, want, within, "ref", err);
 
   /* Even where there is a tolerance, the layout must not change a bit. */
+  bool laid_out = false;
+  for (size_t i = 0; i < test->input_count; i++)
+    laid_out |= test->layouts[i] != LAYOUT_DENSE && test->layouts[i] != LAYOUT_WEAK;
   if (passed && laid_out && (within.ulps > 0 || within.absolute > 0)) {
     run(test, data, true, backend, &dense);
     passed = compare(&got, &dense, (tolerance){0, 0}, "the dense layout", err);
   }
-  td_buffer *buffers[] = {want.result, got.result, dense.result, data[0], data[1], data[2]};
-  for (size_t i = 0; i < TD_COUNTOF(buffers); i++) td_buffer_release(buffers[i]);
+  td_buffer_release(got.result);
+  td_buffer_release(dense.result);
   return passed;
+}
+
+td_backend *conform_check(const conform_case *test, td_backend *const *backends, td_backend *ref,
+                          td_error *err) {
+  if (test->op->kind == TD_OP_ROUTINE || test->op->form == TD_FORM_CREATION) {
+    while (*backends && conform_check_routine(test, *backends, err)) backends++;
+    return *backends;
+  }
+  td_buffer *data[TD_MAX_OP_INPUTS] = {0};
+  for (size_t i = 0; i < test->input_count; i++) {
+    data[i] = conform_buffer(td_type_bytes(&test->types[i]));
+    conform_fill(test, i, data[i]->data);
+  }
+  outcome want = {0};
+  while (*backends && check_backend(test, data, *backends, ref, &want, err)) backends++;
+  td_buffer_release(want.result);
+  for (size_t i = 0; i < test->input_count; i++) td_buffer_release(data[i]);
+  return *backends;
 }

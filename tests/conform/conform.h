@@ -69,8 +69,10 @@ td_buffer *conform_lay_out(const td_type *type, const void *elements, layout how
  * equals any other. With both 0, zeros must have the same sign. */
 bool conform_agree(td_dtype dtype, const void *got, const void *want, double ulps, double absolute);
 
-/* Runs one case. Returns false with the first difference in err. */
-bool conform_check(const conform_case *test, td_backend *backend, td_backend *ref, td_error *err);
+/* Runs one case on each of backends, which ends with NULL. They share ref's result, since that
+ * takes most of the time. Returns NULL, or the first that differs, with the difference in err. */
+td_backend *conform_check(const conform_case *test, td_backend *const *backends, td_backend *ref,
+                          td_error *err);
 bool conform_check_routine(const conform_case *test, td_backend *backend, td_error *err);
 
 #endif
