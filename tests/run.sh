@@ -19,6 +19,9 @@ source tests/gpu/toolkit.sh
 jobs=$(nproc)
 tools=$PWD/build/tools
 export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin:$tools/prometheus/usr/bin
+# Python compiles only the modules that are used, and each of them once.
+export PYTHONPYCACHEPREFIX=$tools/pycache
+unset PYTHONDONTWRITEBYTECODE
 cmake_flags=(-DTD_TESTS=ON -DTD_WERROR=ON --log-level=NOTICE)
 
 # Those that send bad input, end things early or make them fail.
@@ -33,8 +36,9 @@ install_tools() {
   # The linters are pinned, since each version formats and warns a little differently.
   install_packages "${BUILD_PACKAGES[@]}" libcmocka-dev clang libclang-rt-dev clang-format-14 \
     clang-tidy-14 shellcheck python3-venv git ca-certificates curl openssl xz-utils libb64-0d
-  [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
-  pip install -q -r tests/requirements.txt ./client/python
+  # The system's Python comes first. One built from source, as by pyenv, takes nearly twice as long.
+  [[ -x $tools/venv/bin/pip ]] || PATH=/usr/bin:$PATH python3 -m venv "$tools/venv"
+  pip install -q --no-compile -r tests/requirements.txt ./client/python
   tests/harness/perf_analyzer.sh "$tools/venv"
   cmake_flags+=(-DTD_CUDA_ROOT="$(find_cuda)")
 
