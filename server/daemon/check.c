@@ -160,6 +160,6 @@ td_status td_check_start(const td_options *options, td_error *err) {
   TD_TRY(td_check_exposure(options, &exposed, err));
   for (int i = 0; i < td_address_count(options); i++) TD_TRY(check_address(options, i, err));
   if (options->state_dir) TD_TRY(check_state_dir(options->state_dir, err));
-  if (options->models) TD_TRY(td_repository_check(options->models, err));
+  if (options->models) TD_TRY(td_repository_check(options->models, options->model_name, err));
   return td_device_choice_check(&options->devices, err);
 }

@@ -148,7 +148,8 @@ static td_status open_models(td_daemon *d, td_error *err) {
     td_health_start_serving(&d->health);
     return TD_OK;
   }
-  TD_TRY(td_repository_open(d->options->models, d->engine, &d->compute.repository, err));
+  TD_TRY(td_repository_open(d->options->models, d->options->model_name, d->engine,
+                            &d->compute.repository, err));
   td_repository_load_all(d->compute.repository, (td_hook){wake, &d->models_loaded});
   return TD_OK;
 }

@@ -69,6 +69,8 @@ static td_status read_all(const td_file_text *config_text, td_options *options, 
   for (size_t i = 0; i < td_setting_count; i++)
     if (!options->marks[i] && td_setting_rows[i].default_text)
       TD_TRY(apply(&td_setting_rows[i], td_setting_rows[i].default_text, options, err));
+  if (options->model_name && !options->models)
+    return td_fail(err, TD_INVALID_ARGUMENT, "--model-name needs --models");
   return TD_OK;
 }
 

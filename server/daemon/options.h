@@ -29,7 +29,7 @@ typedef struct {
   size_t max_message;
   int max_queued;
   int64_t client_timeout_ns, drain_delay_ns, drain_timeout_ns;
-  const char *max_isa, *kernel_cache, *state_dir, *models, *config;
+  const char *max_isa, *kernel_cache, *state_dir, *models, *model_name, *config;
   td_log_level log_level;
   td_log_format log_format;
   bool insecure, check_config, help, version;

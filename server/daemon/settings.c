@@ -101,6 +101,8 @@ const td_setting td_setting_rows[] = {
      .kind = TD_SETTING_ADDRESS},
     {"models", "DIR", "Serves the ONNX models in this folder. Default: none.", set_text, AT(models),
      .kind = TD_SETTING_PATH},
+    {"model-name", "NAME", "The model's name, if --models is one model's own folder.", set_text,
+     .offset = AT(model_name)},
     {"tls-cert", "FILE", "The certificate, in PEM. Turns TLS on for every TCP address.", set_text,
      AT(tls_cert), .kind = TD_SETTING_PATH, .reloads = true},
     {"tls-key", "FILE", "Its private key, in PEM.", set_text, AT(tls_key), .kind = TD_SETTING_PATH,

@@ -112,15 +112,60 @@ static void warn_of_stray(const char *name) {
   if (flaw) td_log(TD_LOG_WARNING, "%s is ignored: %s", td_quote(name).text, flaw);
 }
 
-td_status td_listing_read_models(const char *root, bool warn, td_arena *arena,
+static bool is_onnx_file(const td_folder_item *item) {
+  const char *dot = strrchr(item->name, '.');
+  return !item->is_folder && dot && !strcmp(dot, ".onnx");
+}
+
+const char *td_listing_only_onnx(const td_listing *listing) {
+  const char *found = NULL;
+  for (size_t i = 0; i < listing->count; i++) {
+    if (!is_onnx_file(&listing->items[i])) continue;
+    if (found) return NULL;
+    found = listing->items[i].name;
+  }
+  return found;
+}
+
+static bool is_repository(const td_listing *listing) {
+  if (td_listing_find(listing, "model.onnx") || td_listing_find(listing, TD_MODEL_CONFIG_FILE))
+    return false;
+  size_t folders = 0, files = 0;
+  for (size_t i = 0; i < listing->count; i++) {
+    if (td_folder_version(&listing->items[i]) >= 0) return false;
+    folders += listing->items[i].is_folder;
+    files += is_onnx_file(&listing->items[i]);
+  }
+  return folders || files > 1;
+}
+
+td_status td_model_root_settle(td_model_root *root, td_arena *arena, td_error *err) {
+  const char *name = root->sole_model;
+  if (name && (!is_model_name(name) || strchr(name, '/')))
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "%s cannot be a model's name, which is UTF-8 with no / or control character",
+                   td_quote(name).text);
+  td_listing all;
+  TD_TRY(td_listing_read(root->path, arena, &all, err));
+  if (is_repository(&all)) root->sole_model = NULL;
+  return TD_OK;
+}
+
+td_status td_listing_read_models(const td_model_root *root, bool warn, td_arena *arena,
                                  td_listing *out_listing, td_error *err) {
   td_listing all;
-  TD_TRY(td_listing_read(root, arena, &all, err));
+  if (root->sole_model) {
+    *out_listing = (td_listing){TD_ARENA_NEW(arena, td_folder_item, 1), 1};
+    if (!out_listing->items) return td_out_of_memory(err, sizeof *all.items);
+    *out_listing->items = (td_folder_item){root->sole_model, true};
+    return TD_OK;
+  }
+  TD_TRY(td_listing_read(root->path, arena, &all, err));
   td_listing models = {TD_ARENA_NEW(arena, td_folder_item, all.count), 0};
   if (!models.items) return td_out_of_memory(err, all.count * sizeof *all.items);
   for (const td_folder_item *item = all.items; item < all.items + all.count; item++) {
     const char *name = item->name, *dot = strrchr(name, '.');
-    if (!item->is_folder && (!dot || strcmp(dot, ".onnx") != 0)) {
+    if (!item->is_folder && !is_onnx_file(item)) {
       if (warn) warn_of_stray(name);
       continue;
     }

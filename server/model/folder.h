@@ -19,9 +19,21 @@ typedef struct {
 TD_MUST_USE td_status td_listing_read(const char *path, td_arena *arena, td_listing *out_listing,
                                       td_error *err);
 
+/* The folder of --models. */
+typedef struct {
+  const char *path;
+  const char *sole_model; /* The name of the model whose own folder it is, or NULL. */
+} td_model_root;
+
+/* Keeps sole_model, which may be NULL, unless the folder is laid out as a repository. */
+TD_MUST_USE td_status td_model_root_settle(td_model_root *root, td_arena *arena, td_error *err);
+
+/* The name of its only FILE.onnx, or NULL if it has none or several. */
+const char *td_listing_only_onnx(const td_listing *listing);
+
 /* Lists the repository, with an item for each name of a model: NAME for the folder NAME, and for
  * the file NAME.onnx. With warn, the log names what is passed over. */
-TD_MUST_USE td_status td_listing_read_models(const char *root, bool warn, td_arena *arena,
+TD_MUST_USE td_status td_listing_read_models(const td_model_root *root, bool warn, td_arena *arena,
                                              td_listing *out_listing, td_error *err);
 
 /* NULL if it has none of that name. */

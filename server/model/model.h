@@ -11,16 +11,18 @@
 typedef struct td_repository td_repository;
 
 /* Lists the models in folder as loading. The engine has its devices, and outlives the repository.
- */
-TD_MUST_USE td_status td_repository_open(const char *folder, td_engine *engine,
-                                         td_repository **out_repository, td_error *err);
+ * With a model_name, the folder may be that one model's own. */
+TD_MUST_USE td_status td_repository_open(const char *folder, const char *model_name,
+                                         td_engine *engine, td_repository **out_repository,
+                                         td_error *err);
 
 /* Call it once, before any change. Loads those models on the repository's own thread, logs how each
  * fared, and then fires loaded, unless the repository was stopped. */
 void td_repository_load_all(td_repository *repository, td_hook loaded);
 
 /* Whether it could be opened. */
-TD_MUST_USE td_status td_repository_check(const char *folder, td_error *err);
+TD_MUST_USE td_status td_repository_check(const char *folder, const char *model_name,
+                                          td_error *err);
 
 /* No load or change begins from now on. Takes NULL too. */
 void td_repository_stop(td_repository *repository);

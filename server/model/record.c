@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "kernels/base/clock.h"
-#include "server/model/folder.h"
 #include "server/model/text_file.h"
 #include "server/observe/log.h"
 
@@ -202,13 +201,14 @@ static void warn_of_the_unused(const loading *l) {
            td_quote(config->filename).text);
 }
 
-static td_status load(loading *l, const char *root, td_error *err) {
-  l->home = td_arena_printf(&l->scratch, "%s/%s", root, l->name);
-  if (!l->home) return td_out_of_memory(err, strlen(root));
+static td_status load(loading *l, const td_model_root *root, td_error *err) {
+  l->home =
+      root->sole_model ? root->path : td_arena_printf(&l->scratch, "%s/%s", root->path, l->name);
+  if (!l->home) return td_out_of_memory(err, strlen(root->path));
   td_error failure;
   td_status status = td_listing_read(l->home, &l->scratch, &l->listing, &failure);
-  if (status == TD_NOT_FOUND) {
-    TD_TRY(read_lone_file(l, root, err));
+  if (status == TD_NOT_FOUND && !root->sole_model) {
+    TD_TRY(read_lone_file(l, root->path, err));
     status = TD_OK;
   } else if (status == TD_OK) {
     status = read_config(l, &failure);
@@ -226,6 +226,8 @@ static td_status load(loading *l, const char *root, td_error *err) {
     td_log(TD_LOG_ERROR, "model %s is unavailable: %s", td_quote(l->name).text, failure.text);
     return TD_OK;
   }
+  const char *only = td_listing_only_onnx(&l->listing);
+  if (root->sole_model && only && !l->has_versions && !l->has_config) l->config.filename = only;
   warn_of_the_unused(l);
   for (size_t i = 0; i < l->record->count; i++)
     if (is_chosen(l, i))
@@ -235,7 +237,7 @@ static td_status load(loading *l, const char *root, td_error *err) {
   return TD_OK;
 }
 
-td_status td_record_load(td_serving *serving, const char *root, const char *name,
+td_status td_record_load(td_serving *serving, const td_model_root *root, const char *name,
                          td_record **out_record, td_error *err) {
   loading l = {serving, .name = name};
   td_arena_init(&l.scratch, NULL, 0, SIZE_MAX);

@@ -2,7 +2,7 @@
 #ifndef TD_MODEL_RECORD_H
 #define TD_MODEL_RECORD_H
 
-#include "server/model/internal.h"
+#include "server/model/folder.h"
 
 typedef struct {
   int64_t number;  /* TD_LATEST_VERSION in the one entry of a model that has no versions. */
@@ -24,10 +24,10 @@ typedef struct {
   td_arena arena;
 } td_record;
 
-/* Loads the versions that the config chooses from root/name, and logs how each fared. A model that
+/* Loads the versions that the config chooses from its folder, and logs how each fared. A model that
  * fails still gives a record. With neither that folder nor NAME.onnx it is TD_NOT_FOUND. */
-TD_MUST_USE td_status td_record_load(td_serving *serving, const char *root, const char *name,
-                                     td_record **out_record, td_error *err);
+TD_MUST_USE td_status td_record_load(td_serving *serving, const td_model_root *root,
+                                     const char *name, td_record **out_record, td_error *err);
 
 /* One with nothing loaded, and with the versions of like unless that is NULL. reason must last. */
 TD_MUST_USE td_status td_record_make_idle(const char *name, const td_record *like,

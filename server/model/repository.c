@@ -14,7 +14,7 @@
 enum { MOST_VARIANTS = 1024, MOST_COMPILED_VARIANTS = 256 };
 
 struct td_repository {
-  const char *root;
+  td_model_root root;
   td_serving serving;
   td_workers *changer;
   atomic_int loads; /* That wait or run. */
@@ -167,8 +167,8 @@ static td_status publish_idle(td_repository *repository, const char *name, const
   return publish(repository, record, err);
 }
 
-static td_status read_root(const char *root, bool warn, td_arena *arena, td_listing *out_listing,
-                           td_error *err) {
+static td_status read_root(const td_model_root *root, bool warn, td_arena *arena,
+                           td_listing *out_listing, td_error *err) {
   td_arena_init(arena, NULL, 0, SIZE_MAX);
   return td_listing_read_models(root, warn, arena, out_listing, err);
 }
@@ -177,7 +177,7 @@ static td_status read_root(const char *root, bool warn, td_arena *arena, td_list
 static td_status refresh(td_repository *repository, td_error *err) {
   td_arena arena;
   td_listing found;
-  td_status status = read_root(repository->root, false, &arena, &found, err);
+  td_status status = read_root(&repository->root, false, &arena, &found, err);
   for (size_t i = 0; status == TD_OK && i < found.count; i++) {
     const char *name = found.items[i].name;
     if (!find(repository, name))
@@ -202,7 +202,7 @@ static void set_loading(td_repository *repository, const char *name) {
 
 static td_status load(td_repository *repository, const char *name, td_error *err) {
   td_record *record;
-  TD_TRY(td_record_load(&repository->serving, repository->root, name, &record, err));
+  TD_TRY(td_record_load(&repository->serving, &repository->root, name, &record, err));
   const td_record *old = find(repository, name);
   td_status status = record->status;
   if (status == TD_OK) return publish(repository, record, err);
@@ -263,7 +263,7 @@ void td_repository_change(td_repository *repository, td_model_change *change) {
 static void load_at_start(td_repository *repository, const char *name) {
   td_record *record;
   td_error err;
-  td_status status = td_record_load(&repository->serving, repository->root, name, &record, &err);
+  td_status status = td_record_load(&repository->serving, &repository->root, name, &record, &err);
   if (status == TD_OK) {
     record->blocks_readiness = record->status != TD_OK && !record->is_empty;
     status = publish(repository, record, &err);
@@ -312,30 +312,42 @@ static td_status fill(td_repository *repository, td_error *err) {
 
   td_arena arena;
   td_listing found;
-  td_status status = read_root(repository->root, true, &arena, &found, err);
+  td_status status = read_root(&repository->root, true, &arena, &found, err);
   for (size_t i = 0; status == TD_OK && i < found.count; i++)
     status = expect(repository, found.items[i].name, err);
   td_arena_free(&arena);
   if (status == TD_OK && !repository->count)
     td_log(TD_LOG_WARNING, "%s has no models, such as NAME.onnx or NAME/model.onnx",
-           repository->root);
+           repository->root.path);
   return status;
 }
 
-td_status td_repository_check(const char *folder, td_error *err) {
+static td_status settle(td_model_root *root, td_error *err) {
   td_arena arena;
-  td_listing found;
-  td_status status = read_root(folder, false, &arena, &found, err);
+  td_arena_init(&arena, NULL, 0, SIZE_MAX);
+  td_status status = td_model_root_settle(root, &arena, err);
   td_arena_free(&arena);
-  if (status != TD_OK) td_error_prefix(err, "--models %s", folder);
+  if (status != TD_OK) td_error_prefix(err, "--models %s", root->path);
   return status;
 }
 
-td_status td_repository_open(const char *folder, td_engine *engine, td_repository **out_repository,
-                             td_error *err) {
-  td_repository *repository = calloc(1, sizeof *repository + strlen(folder) + 1);
+td_status td_repository_check(const char *folder, const char *model_name, td_error *err) {
+  return settle(&(td_model_root){folder, model_name}, err);
+}
+
+td_status td_repository_open(const char *folder, const char *model_name, td_engine *engine,
+                             td_repository **out_repository, td_error *err) {
+  td_model_root root = {folder, model_name};
+  TD_TRY(settle(&root, err));
+  if (model_name && !root.sole_model)
+    td_log(TD_LOG_INFO, "%s is a repository, so its models keep their own names", folder);
+  size_t size = strlen(folder) + 1, name_size = root.sole_model ? strlen(root.sole_model) + 1 : 0;
+  td_repository *repository = calloc(1, sizeof *repository + size + name_size);
   if (!repository) return td_out_of_memory(err, sizeof *repository);
-  repository->root = memcpy(repository + 1, folder, strlen(folder) + 1);
+  char *copies = (char *)(repository + 1);
+  repository->root.path = memcpy(copies, folder, size);
+  if (root.sole_model)
+    repository->root.sole_model = memcpy(copies + size, root.sole_model, name_size);
   pthread_mutex_init(&repository->lock, NULL);
   td_serving *serving = &repository->serving;
   serving->engine = engine;
