@@ -52,13 +52,16 @@ static void end_delay(uv_timer_t *timer) { drain(timer->loop->data, "the delay i
 static void handle_signal(uv_signal_t *handle, int number) {
   td_daemon *d = handle->loop->data;
   if (number == SIGHUP) {
+    td_notify_reload(d, false);
     td_daemon_reload(d);
+    td_notify_reload(d, true);
     return;
   }
   if (d->drain_began_at) {
     uv_stop(&d->loop);
     return;
   }
+  td_notify_stopping(d);
   const char *name = number == SIGINT ? "SIGINT" : "SIGTERM";
   /* No balancer sends work to a daemon that is not ready. */
   if (!d->options->drain_delay_ns || !td_health_is_serving(&d->health)) {
@@ -77,6 +80,7 @@ static void announce(td_daemon *d) {
   const td_options *options = d->options;
   td_log(TD_LOG_INFO, "tensord " TD_VERSION " serves%s, with %s of host memory for tensors",
          d->restarted ? " again" : "", td_format_size(options->memory).text);
+  td_notify_ready(d);
   if (d->restarted) return; /* Nobody need be reading stdout any more. */
   fputs("ready grpc=", stdout);
   for (int i = 0; i < options->listen_count; i++)
@@ -97,6 +101,7 @@ static td_status watch_events(td_daemon *d, td_error *err) {
   uv_timer_init(&d->loop, &d->drain_timer);
   int failure = td_upkeep_init(d);
   if (!failure) failure = td_recovery_init(d);
+  if (!failure) failure = td_notify_init(d);
   if (!failure) failure = uv_async_init(&d->loop, &d->models_loaded, finish_starting);
   for (size_t i = 0; !failure && i < TD_COUNTOF(signals); i++) {
     failure = uv_signal_init(&d->loop, &d->signals[i]);
@@ -114,6 +119,7 @@ static td_status open_listeners(td_daemon *d, int network_threads, td_error *err
                                 .insecure = d->exposed,
                                 .tls = d->tls,
                                 .client_timeout_ns = options->client_timeout_ns,
+                                .pulse_ms = td_notify_pulse_ms(d),
                                 .freed = {td_upkeep_note_freed, d}};
   TD_TRY(td_rpc_server_create(&rpc_options, &d->server, err));
   for (int i = 0; i < options->listen_count; i++)
@@ -256,6 +262,7 @@ static void stop(td_daemon *d) {
   td_tls_release(d->tls);
   td_options_free(&d->reloaded);
   if (d->handover_fd >= 0) close(d->handover_fd);
+  td_notify_close(d);
 
   /* Closing the handles restores the default action, and one more signal would change the exit
    * status. */

@@ -104,6 +104,6 @@ void td_options_print_help(FILE *out) {
       "  tensord\n"
       "  tensord --device cpu --threads 8 --memory 16G\n"
       "  tensord --config /etc/tensord/tensord.yaml --check-config\n"
-      "  tensord --listen 127.0.0.1:0 --listen unix:/run/tensord/grpc.sock\n",
+      "  tensord --listen 127.0.0.1:0 --listen unix:/run/tensord/tensord.sock\n",
       out);
 }

@@ -48,6 +48,7 @@ static void replace_process(uv_timer_t *timer) {
                           .tenant_count = d->latest->tenant_count,
                           .tls = d->tls};
   memcpy(handover.listen, d->options->listen, sizeof handover.listen);
+  td_notify_restarting(d);
   d->outcome = td_handover_exec(d->handover_fd, &handover, d->argv, &d->failure);
   uv_stop(&d->loop);
 }

@@ -13,6 +13,14 @@
 #include "server/inference/service.h"
 
 typedef struct {
+  const char *socket_name; /* NULL if nobody listens, and then fd is not open. */
+  int fd;
+  bool failing;
+  int64_t watchdog_us; /* 0 with no watchdog. */
+  uv_timer_t timer;
+} td_notifier;
+
+typedef struct {
   td_options *options;      /* As at the start. */
   const td_options *latest; /* Those or reloaded: the tenants and the log level in force. */
   td_options reloaded;
@@ -41,6 +49,7 @@ typedef struct {
   size_t peaks[TD_MAX_MEMORIES]; /* Since the last trim, */
   int busy_periods;              /* as this is. */
   int64_t drain_began_at;        /* 0 until a signal comes. */
+  td_notifier notifier;
 
   uv_async_t gpu_faulted;
   uv_timer_t restart_timer;
@@ -54,9 +63,19 @@ typedef struct {
 /* Blocks the signals that the daemon handles, or lets them in. Held ones outlast a restart. */
 void td_daemon_hold_signals(bool hold);
 
-/* These two set up their handles on the loop, and return libuv's code. */
+/* These set up their handles on the loop, and return libuv's code. */
 int td_upkeep_init(td_daemon *d);
 int td_recovery_init(td_daemon *d);
+int td_notify_init(td_daemon *d);
+
+/* These tell systemd, if it started the daemon. Its watchdog is fed from the first of them on. */
+void td_notify_ready(td_daemon *d);
+void td_notify_reload(td_daemon *d, bool is_over);
+void td_notify_restarting(td_daemon *d);
+void td_notify_stopping(td_daemon *d);
+void td_notify_close(td_daemon *d);
+/* For td_rpc_options. */
+int64_t td_notify_pulse_ms(const td_daemon *d);
 
 /* A hook for any thread. Its context is the daemon. */
 void td_upkeep_note_freed(void *context);

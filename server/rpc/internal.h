@@ -18,6 +18,7 @@ typedef struct {
   grpc_completion_queue *queue;
   pthread_t id;
   bool started;
+  atomic_bool has_pulse;
   td_event *yielded; /* A list that only this thread uses. */
   td_roster roster;
 } td_network_thread;

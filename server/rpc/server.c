@@ -81,13 +81,17 @@ static void call_arrived(td_event *event, bool ok) {
   }
 }
 
-/* Returns false if there was no event by the deadline, or will be none again. */
-static bool handle_event(td_network_thread *thread, gpr_timespec deadline) {
+static grpc_completion_type await_event(td_network_thread *thread, gpr_timespec deadline) {
   grpc_event next = grpc_completion_queue_next(thread->queue, deadline, NULL);
-  if (next.type != GRPC_OP_COMPLETE) return false;
+  atomic_store_explicit(&thread->has_pulse, true, memory_order_relaxed);
   td_event *event = next.tag;
-  event->handle(event, next.success);
-  return true;
+  if (next.type == GRPC_OP_COMPLETE) event->handle(event, next.success);
+  return next.type;
+}
+
+/* Returns false if no event was there. */
+static bool handle_event(td_network_thread *thread) {
+  return await_event(thread, gpr_inf_past(GPR_CLOCK_MONOTONIC)) == GRPC_OP_COMPLETE;
 }
 
 /* gRPC polls when it finds the queue empty, except the first time after an event, and then sees to
@@ -95,7 +99,7 @@ static bool handle_event(td_network_thread *thread, gpr_timespec deadline) {
 static void resume_yielded(td_network_thread *thread) {
   enum { MOST_TRIES = 256, QUIET_TRIES = 4 };
   for (int i = 0, quiet = 0; i < MOST_TRIES && quiet < QUIET_TRIES; i++)
-    quiet = handle_event(thread, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ? 0 : quiet + 1;
+    quiet = handle_event(thread) ? 0 : quiet + 1;
   td_event *event = thread->yielded;
   thread->yielded = NULL;
   for (td_event *next; event; event = next) {
@@ -104,11 +108,27 @@ static void resume_yielded(td_network_thread *thread) {
   }
 }
 
+static gpr_timespec next_pulse(const td_rpc_server *server) {
+  int64_t ms = server->options.pulse_ms;
+  return ms ? gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(ms, GPR_TIMESPAN))
+            : gpr_inf_future(GPR_CLOCK_MONOTONIC);
+}
+
 static void *serve(void *argument) {
   td_network_thread *thread = argument;
-  while (handle_event(thread, gpr_inf_future(GPR_CLOCK_MONOTONIC)))
+  gpr_timespec due = next_pulse(thread->server);
+  for (grpc_completion_type got; (got = await_event(thread, due)) != GRPC_QUEUE_SHUTDOWN;) {
+    if (got == GRPC_QUEUE_TIMEOUT) due = next_pulse(thread->server);
     while (thread->yielded) resume_yielded(thread);
+  }
   return NULL;
+}
+
+bool td_rpc_server_has_pulse(td_rpc_server *server) {
+  bool all = true;
+  for (int i = 0; i < server->options.threads; i++)
+    all &= atomic_exchange(&server->threads[i].has_pulse, false);
+  return all;
 }
 
 /* A build of gRPC with assertions, as Debian's is, searches all that is posted for each event. So
@@ -176,9 +196,7 @@ void td_rpc_server_stop(td_rpc_server *server) {
   while (server->unsettled) {
     /* After a start that failed, some queues have no thread. */
     for (int i = 0; i < server->options.threads; i++)
-      while (!server->threads[i].started &&
-             handle_event(&server->threads[i], gpr_inf_past(GPR_CLOCK_MONOTONIC)))
-        continue;
+      while (!server->threads[i].started && handle_event(&server->threads[i])) continue;
     nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
   }
   td_watchdog_stop(server);

@@ -17,6 +17,7 @@ typedef struct {
   td_hook freed;       /* The transport has freed a large request. */
   td_tls *tls; /* For every TCP listener, or NULL. The server takes a reference of its own. */
   int64_t client_timeout_ns; /* How long a client may keep the daemon waiting; 0 for ever. */
+  int64_t pulse_ms; /* How often an idle network thread wakes, to show that it can; 0 for never. */
 } td_rpc_options;
 
 TD_MUST_USE td_status td_rpc_server_create(const td_rpc_options *options,
@@ -35,6 +36,9 @@ TD_MUST_USE td_status td_rpc_server_start(td_rpc_server *server, td_directory *d
 
 /* New connections get these, which td_tls_check_successor() has passed. Open ones go on. */
 void td_rpc_server_set_tls(td_rpc_server *server, td_tls *tls);
+
+/* Whether every network thread has come back from gRPC since the last time that this was asked. */
+bool td_rpc_server_has_pulse(td_rpc_server *server);
 
 /* From now on new calls get DRAINING, except those of passive methods. */
 void td_rpc_server_drain(td_rpc_server *server);

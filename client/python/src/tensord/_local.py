@@ -66,6 +66,8 @@ class _Daemon:
                     stdout=subprocess.PIPE,
                     stderr=log,
                     start_new_session=True,
+                    # In a systemd service, it would speak for the application.
+                    env={k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"},
                 )
         except BaseException:
             shutil.rmtree(self._folder, ignore_errors=True)
