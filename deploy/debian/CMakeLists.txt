@@ -54,7 +54,7 @@ set(CPACK_DEBIAN_LIBRARY_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_BINARY_DIR}/shlib
 
 td_add_package(dev libtensord-dev "development files for the tensord daemon
 The C headers, the pkg-config and CMake files of libtensord, and the
-.proto files of the daemon's protocols."
+definitions of the daemon's protocols."
   SECTION libdevel DEPENDS "libtensord0 ${same}")
 
 if(TARGET tensord_cuda)

@@ -30,17 +30,13 @@ done
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$output" "$stage"/{bin,libexec,lib/tensord,python/tensord,tests/{bench,conform,harness}}
-cp "$build"/bin/{tensord,tensorctl} "$build"/testbin/{conform,fusion,test_{gpu,cuda}_{kernels,routines}} \
-  "$stage/libexec"
+programs=("$build"/bin/{tensord,tensorctl} "$build"/testbin/{conform,fusion,test_{gpu,cuda}_{kernels,routines}})
+cp "${programs[@]}" "$stage/libexec"
 cp "$build"/lib/tensord/libtensord_cuda{,_standin}.so "$stage/lib/tensord"
 cp "$build/lib/libgpu_runner.so" "$stage/lib"
 
-# The host has its own C and C++ runtimes, which must match each other, and its own CUDA.
-hosts='^(lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cuda|cudart|nvrtc)\.so|ld-linux)'
-needed=$(ldd "$stage"/libexec/* "$stage"/lib/tensord/* "$build/bin/tensorctl")
-while read -r name path; do
-  [[ $name =~ $hosts ]] || cp -L "$path" "$stage/lib/$name"
-done < <(sed -nE 's/^\s*(\S+) => (.*) \(0x.*/\1 \2/p' <<<"$needed" | sort -u)
+source "$root/deploy/libraries.sh"
+needed_libraries "${programs[@]}" "$stage"/lib/tensord/* | xargs -d '\n' cp -L -t "$stage/lib"
 
 # The libraries are for these programs alone: they would shadow those of the host's Python.
 for program in "$stage"/libexec/*; do
