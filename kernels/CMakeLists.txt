@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(ops)
+add_subdirectory(plugin)
 add_subdirectory(program)
 add_subdirectory(backend)
 add_subdirectory(ref)

@@ -5,7 +5,7 @@ add_subdirectory(bench/report)
 # Everything but main(), so that tests can link it.
 add_library(td_cli STATIC
   attributes.c cmd_eval.c cmd_ls.c cmd_ops.c cmd_resident.c cmd_run.c cmd_status.c command.c connect.c
-  float_digits.c input.c interrupt.c job.c literal.c print_json.c print_numpy.c progress.c result.c
+  float_digits.c input.c interrupt.c job.c literal.c plugins.c print_json.c print_numpy.c progress.c result.c
   sink.c terminal.c transfer.c
   bench/alarm.c bench/auditor.c bench/cmd_bench.c bench/diagnosis.c bench/effort.c bench/flags.c
   bench/generator.c bench/histogram.c bench/live.c bench/recorder.c bench/schedule.c bench/search.c
@@ -21,7 +21,7 @@ target_sources(td_cli PRIVATE
 target_sources(td_cli PRIVATE
   bench/model_call.c bench/model_inputs.c
   models/cmd_infer.c models/cmd_models.c models/outputs.c models/ports.c)
-target_link_libraries(td_cli PUBLIC td_config)
+target_link_libraries(td_cli PUBLIC td_config td_plugin)
 pkg_check_modules(CLI_CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 target_sources(td_cli PRIVATE
   keys/certificate.c keys/cmd_cert.c keys/cmd_token.c keys/names.c keys/new_files.c)

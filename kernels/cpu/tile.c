@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/ops/plugin.h"
+
 enum {
   PREFETCH_FROM_ELEMENTS = 1 << 18, /* Fewer are in the cache already. */
   PREFETCH_TILES_AHEAD = 3,
@@ -80,7 +82,8 @@ void td_tile_program_init(td_tile_program *program, const td_group *group, const
     td_tile_step *step = &program->steps[i];
     *step = (td_tile_step){.place = (uint32_t)((size_t)registers[i] * register_bytes)};
     if (instr->code == TD_INSTR_CAST) step->cast = loops->cast[group->instrs[instr->args[0]].dtype];
-    if (instr->code == TD_INSTR_APPLY) step->apply = loops->apply[instr->op->id][instr->dtype];
+    if (instr->code == TD_INSTR_APPLY && !td_as_plugin(instr->op))
+      step->apply = loops->apply[instr->op->id][instr->dtype];
   }
   share_prefetches(program);
   for (int i = 0; i < group->load_count; i++)
@@ -108,6 +111,15 @@ void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindi
   }
 }
 
+/* Out of line, so that the built-in ops' path stays short. */
+__attribute__((noinline)) static void apply_plugin(const td_tile *tile, const td_instr *instr,
+                                                   void *out, size_t count) {
+  const void *operands[TD_MAX_ARITY] = {0};
+  for (int k = 0; k < instr->op->arity; k++) operands[k] = tile->values[instr->args[k]];
+  const td_plugin_op *row = (const td_plugin_op *)instr->op;
+  row->loops[instr->dtype](out, operands, count);
+}
+
 static inline void compute(td_tile *tile, const td_instr *instr, int i, size_t count) {
   const td_tile_step *step = &tile->program->steps[i];
   const uint8_t *args = instr->args;
@@ -116,6 +128,8 @@ static inline void compute(td_tile *tile, const td_instr *instr, int i, size_t c
   values[i] = out;
   if (instr->code == TD_INSTR_CAST)
     step->cast(instr->dtype, out, values[args[0]], count);
+  else if (__builtin_expect(!step->apply, 0))
+    apply_plugin(tile, instr, out, count);
   else if (step->apply(out, values[args[0]], values[args[1]], values[args[2]], count) &&
            !tile->fault)
     tile->fault = instr;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "kernels/base/convert.h"
-#include "kernels/ops/registry.h"
+#include "kernels/ops/plugin.h"
 
 extern const char td_cuda_complex_source[];
 
@@ -38,9 +38,32 @@ static bool may_be_coarse(const td_group *group, int number) {
          end->code == TD_INSTR_CAST && (end->dtype == TD_F16 || end->dtype == TD_BF16);
 }
 
+static void emit_arguments(const td_instr *instr, td_text *text) {
+  for (int i = 0; i < instr->op->arity; i++)
+    td_text_printf(text, "%sv%d", i ? ", " : "", instr->args[i]);
+  td_text_printf(text, ");\n");
+}
+
+/* In a function of its own, so that the expression sees none of the kernel's variables. */
+static void emit_plugin(const td_instr *instr, const td_plugin_op *row, td_text *text) {
+  TD_ASSERT(row->cuda[instr->dtype]);
+  const char *type = c_type(instr->dtype);
+  td_text_printf(text, " = [](");
+  for (int i = 0; i < row->op.arity; i++)
+    td_text_printf(text, "%sconst %s %c", i ? ", " : "", type, 'a' + i);
+  td_text_printf(text, ") { typedef %s T; return (T)(\n%s\n    ); }(", type,
+                 row->cuda[instr->dtype]);
+  emit_arguments(instr, text);
+}
+
 static void emit_apply(const td_group *group, int number, td_text *text) {
   const td_instr *instr = &group->instrs[number];
   const td_op *op = instr->op;
+  const td_plugin_op *row = td_as_plugin(op);
+  if (row) {
+    emit_plugin(instr, row, text);
+    return;
+  }
   bool coarse = may_be_coarse(group, number);
   if (coarse || op->form == TD_FORM_MATH || td_is_complex(instr->dtype)) {
     if (td_is_complex(instr->dtype))
@@ -49,9 +72,7 @@ static void emit_apply(const td_group *group, int number, td_text *text) {
       td_text_printf(text, " = td_coarse_%s(", op->name);
     else
       td_text_printf(text, " = %s%s(", op->math, instr->dtype == TD_F32 ? "f" : "");
-    for (int i = 0; i < op->arity; i++)
-      td_text_printf(text, "%sv%d", i ? ", " : "", instr->args[i]);
-    td_text_printf(text, ");\n");
+    emit_arguments(instr, text);
     return;
   }
   td_text_printf(text, ";\n    { ");

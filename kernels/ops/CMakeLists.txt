@@ -1,7 +1,7 @@
 add_library(td_ops STATIC attrs.c contract.c creation_rules.c
   index_rules.c network_rules.c promote.c registry.c
   resolve.c shape_rules.c type_rules.c view_rules.c)
-target_sources(td_ops PRIVATE filter_rules.c)
+target_sources(td_ops PRIVATE filter_rules.c plugin.c)
 target_link_libraries(td_ops PUBLIC td_base m)
 
 add_executable(op_reference reference.c)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/base/text.h"
+#include "kernels/ops/plugin.h"
 #include "kernels/ops/rules.h"
 
 static const td_input_spec one_input[] = {{.name = "x", .description = "Any tensor."}, {0}};
@@ -215,12 +216,14 @@ static const char *spelling(const td_op *op, int which) {
 static const char *nearest_name(const char *name) {
   const char *nearest = NULL, *candidate;
   int least = 0;
-  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
-    for (int i = 0; (candidate = spelling(op, i)); i++) {
+  for (int id = 0; id < td_op_count(); id++) {
+    for (int i = 0; (candidate = spelling(td_op_at(id), i)); i++) {
       /* A longer form of a name, such as "multiply", is nearer to it than its length says. */
       bool extends = !strncmp(name, candidate, strlen(candidate));
       int distance = td_edit_distance(name, candidate);
       if (extends) distance = TD_MIN(distance, 2);
+      /* So is a plugin's name without its namespace. */
+      if (id >= TD_OP_COUNT && !strcmp(name, strchr(candidate, '.') + 1)) distance = 0;
       if (nearest && distance >= least) continue;
       nearest = candidate;
       least = distance;
@@ -237,6 +240,11 @@ td_status td_op_find(const char *name, const td_op **out_op, td_error *err) {
       *out_op = op;
       return TD_OK;
     }
+  }
+  for (int id = TD_OP_COUNT; id < td_op_count(); id++) {
+    if (strcmp(td_op_at(id)->name, name) != 0) continue;
+    *out_op = td_op_at(id);
+    return TD_OK;
   }
   if (!name[0]) return td_refuse(err, UNKNOWN_OP, "no op was named");
   return td_refuse(err, UNKNOWN_OP, "unknown op %s; the nearest is '%s'", td_quote(name).text,

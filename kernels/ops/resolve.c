@@ -232,11 +232,12 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
   size_t attr_count = 0;
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
     if (spec->required || (creates && spec->type == TD_ATTR_DTYPE))
-      attrs[attr_count++] = (td_attr){spec->name,
-                                      spec->type == TD_ATTR_DTYPE     ? TD_VALUE_STRING
-                                      : spec->type == TD_ATTR_INTEGER ? TD_VALUE_SCALAR
-                                                                      : TD_VALUE_LIST,
-                                      td_scalar_int(0), .string = td_dtype_name(dtype)};
+      attrs[attr_count++] = (td_attr){
+          spec->name,
+          spec->type == TD_ATTR_DTYPE                                     ? TD_VALUE_STRING
+          : spec->type == TD_ATTR_INTEGER || spec->type == TD_ATTR_NUMBER ? TD_VALUE_SCALAR
+                                                                          : TD_VALUE_LIST,
+          td_scalar_int(0), .string = td_dtype_name(dtype)};
 
   if (td_op_resolve(op, inputs, input_count, attrs, attr_count, &signature, &err) != TD_OK)
     return false;

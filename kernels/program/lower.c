@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "kernels/base/convert.h"
-#include "kernels/ops/registry.h"
+#include "kernels/ops/plugin.h"
 #include "kernels/program/creation.h"
 #include "kernels/program/simplify.h"
 
@@ -71,6 +71,10 @@ static uint8_t apply(const lowering *at, const td_op *op, const uint8_t *args) {
 static uint8_t lower_elementwise(const lowering *at, const td_op *op) {
   uint8_t args[TD_MAX_OP_INPUTS] = {0};
   for (size_t i = 0; i < at->node->input_count; i++) args[i] = operand(at, i);
+  for (int i = (int)at->node->input_count; td_as_plugin(op) && i < op->arity; i++)
+    args[i] = td_group_scalar(
+        at->builder, at->signature->compute_dtype,
+        (td_scalar_source){TD_SCALAR_ATTR, .index = (uint32_t)(i - at->node->input_count)});
   /* Its step is the one thing that the working dtype cannot stand in for. */
   td_dtype dtype = at->signature->result.dtype;
   if (op->id == TD_OP_nextafter && dtype != td_working_dtype(dtype))

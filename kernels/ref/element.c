@@ -1,7 +1,7 @@
 #include "kernels/ref/element.h"
 
 #include "kernels/ops/arithmetic.h"
-#include "kernels/ops/registry.h"
+#include "kernels/ops/plugin.h"
 #include "kernels/ref/complex.h"
 
 typedef bool expression_fn(const td_element *args, td_element *out_result);
@@ -50,6 +50,11 @@ td_element td_ref_round(td_dtype dtype, long double value) {
 bool td_ref_apply(const td_op *op, td_dtype dtype, const td_element *args, td_element *out_result) {
   if (td_is_complex(dtype)) {
     *out_result = td_ref_apply_complex(op, dtype, args);
+    return false;
+  }
+  const td_plugin_op *row = td_as_plugin(op);
+  if (row) {
+    row->loops[dtype](out_result, (const void *const[]){&args[0], &args[1], &args[2]}, 1);
     return false;
   }
   if (op->form == TD_FORM_EXPRESSION)

@@ -1,5 +1,5 @@
 /* Compute.ListOps */
-#include "kernels/ops/registry.h"
+#include "kernels/ops/plugin.h"
 #include "kernels/ops/resolve.h"
 #include "server/api/compute.h"
 #include "server/api/message.h"
@@ -77,12 +77,14 @@ static bool describe(const td_op *op, td_arena *arena, Tensord__V1__Op *out) {
 static td_status build_reply(const char *name, td_arena *arena, Tensord__V1__ListOpsReply *reply,
                              td_error *err) {
   const td_op *first = td_ops;
-  size_t count = *name ? 1 : TD_OP_COUNT;
+  int count = *name ? 1 : td_op_count();
   if (*name) TD_TRY(td_op_find(name, &first, err));
-  reply->ops = td_new_messages(arena, &tensord__v1__op__descriptor, count);
+  reply->ops = td_new_messages(arena, &tensord__v1__op__descriptor, (size_t)count);
   bool fits = reply->ops;
-  for (size_t i = 0; fits && i < count; i++)
-    if (!first[i].internal) fits = describe(&first[i], arena, reply->ops[reply->n_ops++]);
+  for (int i = 0; fits && i < count; i++) {
+    const td_op *op = td_op_at(first->id + i);
+    if (!op->internal) fits = describe(op, arena, reply->ops[reply->n_ops++]);
+  }
   return fits ? TD_OK : td_out_of_memory(err, arena->taken);
 }
 

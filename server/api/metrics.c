@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/base/clock.h"
+#include "kernels/ops/plugin.h"
 #include "server/observe/exposition.h"
 #include "server/observe/log.h"
 
@@ -161,6 +162,15 @@ static void write_device_limits(const scope *s) {
       td_expose_sample(s->out, name, TD_LABELS("device", d->name), (double)d->memory_limit);
 }
 
+static void write_plugins(td_text *out) {
+  const char *name = "tensord_plugin_op_info";
+  if (td_op_count() > TD_OP_COUNT) td_expose_family(out, name, "1 for each op that a plugin adds.");
+  for (int id = TD_OP_COUNT; id < td_op_count(); id++) {
+    const td_plugin_op *row = td_as_plugin(td_op_at(id));
+    td_expose_sample(out, name, TD_LABELS("op", row->op.name, "version", row->version), 1);
+  }
+}
+
 static void write_plans(td_text *out, td_plan_cache_use use) {
   td_expose_one(out, "tensord_plan_cache_hits_total", "Programs whose plan was cached.",
                 (double)use.hits);
@@ -196,6 +206,7 @@ void td_write_metrics(td_compute *compute, bool serving, td_tenant *viewer, td_t
   td_expose_sample(out, "tensord_build_info", TD_LABELS("version", TD_VERSION), 1);
   td_expose_one(out, "tensord_serving", "0 while the daemon loads its models, drains or recovers.",
                 serving);
+  write_plugins(out);
   write_device_health(&s);
   add_host(&s, viewer);
   write_device_limits(&s);

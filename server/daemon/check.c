@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/daemon/plugins.h"
 #include "server/durable/folder.h"
 #include "server/http/library.h"
 #include "server/http/tls.h"
@@ -153,6 +154,7 @@ static td_status check_http(const td_tls *tls, td_error *err) {
 td_status td_check_start(const td_options *options, td_error *err) {
   td_tls *tls;
   bool exposed;
+  TD_TRY(td_load_plugins(options, &(td_plugin_files){0}, err));
   TD_TRY(td_options_load_tls(options, &tls, err));
   td_status status = options->serves_http ? check_http(tls, err) : TD_OK;
   td_tls_release(tls);

@@ -227,6 +227,7 @@ static td_status start(td_daemon *d, td_error *err) {
   signal(SIGXFSZ, SIG_IGN); /* A limit on the size of files fails one put. */
 
   TD_TRY(watch_events(d, err));
+  TD_TRY(td_load_plugins(options, &d->plugins, err));
   if (!d->restarted) TD_TRY(td_options_load_tls(options, &d->tls, err));
   TD_TRY(td_check_exposure(options, &d->exposed, err));
   /* Listeners come first, because checking GPUs takes a while and a taken port need not wait. */
@@ -283,6 +284,7 @@ static void resume(td_daemon *d, const td_handover *handover) {
   td_log_set_level(options->log_level);
   d->tls = handover->tls;
   d->faults = handover->faults;
+  d->plugins = handover->plugins;
   d->restarted = true;
 }
 

@@ -62,6 +62,7 @@ td_status td_handover_exec(int fd, const td_handover *handover, char *const *arg
 #ifdef CLOSE_RANGE_CLOEXEC
   close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
 #endif
+  for (int i = 0; i < handover->plugins.count; i++) fcntl(handover->plugins.fds[i], F_SETFD, 0);
   if (!fcntl(fd, F_SETFD, 0)) execve("/proc/self/exe", argv, variables);
   td_status status = fail("execute /proc/self/exe", err);
   free(variables);

@@ -4,7 +4,7 @@
 #ifndef TD_DAEMON_HANDOVER_H
 #define TD_DAEMON_HANDOVER_H
 
-#include "server/daemon/options.h"
+#include "server/daemon/plugins.h"
 #include "server/rpc/tls.h"
 
 /* A GPU causes at most this many restarts within the window. */
@@ -18,6 +18,7 @@ typedef struct {
   td_address listen[TD_MAX_LISTENERS], http; /* With the ports that were picked. */
   td_fault_history faults;
   td_file_text config_text; /* As at the first start. */
+  td_plugin_files plugins;
 
   /* As of the last reload. */
   td_log_level log_level;

@@ -9,7 +9,7 @@
 #include "server/engine/open.h"
 #include "server/observe/log.h"
 
-enum { TD_MAX_LISTENERS = 16, TD_MAX_SETTINGS = 48 };
+enum { TD_MAX_LISTENERS = 16, TD_MAX_PLUGINS = 32, TD_MAX_SETTINGS = 48 };
 
 typedef struct {
   const char *bytes; /* A NUL follows them. */
@@ -30,6 +30,8 @@ typedef struct {
   int max_queued;
   int64_t client_timeout_ns, drain_delay_ns, drain_timeout_ns;
   const char *max_isa, *kernel_cache, *state_dir, *models, *model_name, *config;
+  const char *plugins[TD_MAX_PLUGINS]; /* Paths. */
+  int plugin_count;
   td_log_level log_level;
   td_log_format log_format;
   bool insecure, check_config, help, version;

@@ -43,6 +43,7 @@ static void replace_process(uv_timer_t *timer) {
   td_handover handover = {.http = d->options->http,
                           .faults = d->faults,
                           .config_text = d->options->config_text,
+                          .plugins = d->plugins,
                           .log_level = d->latest->log_level,
                           .tenants = d->latest->tenants,
                           .tenant_count = d->latest->tenant_count,

@@ -88,6 +88,13 @@ static td_status add_listener(const td_setting *row, const char *text, void *mem
   return td_address_parse(text, &options->listen[options->listen_count++], err);
 }
 
+static td_status add_plugin(const td_setting *row, const char *text, void *member, td_error *err) {
+  td_options *options = TD_CONTAINER_OF(member, td_options, plugins);
+  if (options->plugin_count == TD_MAX_PLUGINS)
+    return td_fail(err, TD_INVALID_ARGUMENT, "the limit is %d plugins", TD_MAX_PLUGINS);
+  return set_text(row, text, &options->plugins[options->plugin_count++], err);
+}
+
 #define AT(member) offsetof(td_options, member)
 
 const td_setting td_setting_rows[] = {
@@ -103,6 +110,8 @@ const td_setting td_setting_rows[] = {
      .kind = TD_SETTING_PATH},
     {"model-name", "NAME", "The model's name, if --models is one model's own folder.", set_text,
      .offset = AT(model_name)},
+    {"plugin", "FILE", "Adds the ops of this shared library. Default: none.", add_plugin,
+     AT(plugins), .repeats = true, .kind = TD_SETTING_PATH},
     {"tls-cert", "FILE", "The certificate, in PEM. Turns TLS on for every TCP address.", set_text,
      AT(tls_cert), .kind = TD_SETTING_PATH, .reloads = true},
     {"tls-key", "FILE", "Its private key, in PEM.", set_text, AT(tls_key), .kind = TD_SETTING_PATH,

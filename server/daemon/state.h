@@ -25,6 +25,7 @@ typedef struct {
   const td_options *latest; /* Those or reloaded: the tenants and the log level in force. */
   td_options reloaded;
   td_tls *tls;
+  td_plugin_files plugins;
   bool exposed; /* From td_check_exposure(). */
   td_status outcome;
   td_error failure;

@@ -86,7 +86,11 @@ static td_status open_gpus(td_engine *engine, const td_device_choice *choice,
                                  : td_refuse(err, NO_DEVICE, "the last GPU is cuda:%d", count - 1);
     if (status == TD_OK) {
       status = td_self_check(gpu, cpu, td_engine_host_pool(engine), err);
+      /* A restart has the plugins that passed at the first start. */
+      bool checks_plugins = status == TD_OK && strict && !opened;
+      if (checks_plugins) status = td_check_plugins_compile(gpu, err);
       if (status != TD_OK) gpu->vtable->destroy(gpu);
+      if (checks_plugins && status == TD_INVALID_ARGUMENT) return status;
     }
     opened += status == TD_OK;
     TD_TRY(status == TD_OK ? add(engine, gpu, err)

@@ -1,6 +1,7 @@
 /* Picks the device of a job. */
 #include <string.h>
 
+#include "kernels/ops/plugin.h"
 #include "server/engine/internal.h"
 
 static bool is_gpu_name(const char *name) {
@@ -62,13 +63,42 @@ static void weigh_inputs(const td_job *job, size_t *out_pull) {
   }
 }
 
+/* The first use of a plugin's op in a dtype for which it has no CUDA expression, or NULL. */
+static const td_instr *find_cpu_only(const td_plan *plan) {
+  if (td_op_count() == TD_OP_COUNT) return NULL;
+  for (const td_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+    for (int i = 0; step->kind == TD_STEP_GROUP && i < step->group.instr_count; i++) {
+      const td_instr *instr = &step->group.instrs[i];
+      const td_plugin_op *row = instr->code == TD_INSTR_APPLY ? td_as_plugin(instr->op) : NULL;
+      if (row && !row->cuda[instr->dtype]) return instr;
+    }
+  return NULL;
+}
+
+static td_status refuse_gpu(const td_job *job, const td_instr *instr, td_error *err) {
+  td_status status =
+      td_refuse(err, UNIMPLEMENTED,
+                "%s: its plugin has no CUDA expression for %s, so it runs only on the CPU%s",
+                instr->op->name, td_dtype_name(instr->dtype),
+                td_device_of(job->engine, TD_HOST_MEMORY) ? "; ask for the device cpu or auto"
+                                                          : ", which this daemon does not serve");
+  if (job->plan->node_count > 1) td_error_prefix(err, "node %u", instr->node);
+  return status;
+}
+
 td_status td_place(td_job *job, td_error *err) {
   td_engine *engine = job->engine;
   size_t pull[TD_MAX_MEMORIES];
   weigh_inputs(job, pull);
+  const td_instr *cpu_only = find_cpu_only(job->plan);
+  bool passed_gpu = false;
   for (size_t i = 0; i < engine->device_count; i++) {
     td_device *device = &engine->devices[i];
     if (!td_device_answers_to(device, job->device_name) || device->unusable) continue;
+    if (cpu_only && device->memory != TD_HOST_MEMORY) {
+      passed_gpu = true;
+      continue;
+    }
     td_cost cost = td_cost_on(job, device, job->plan->input_count);
     if (job->device && !beats_choice(job, pull, device, cost)) continue;
     job->device = device;
@@ -76,7 +106,9 @@ td_status td_place(td_job *job, td_error *err) {
     job->placed_on = device->name;
     job->placed_in = device->memory;
   }
-  return job->device ? TD_OK : td_refuse_device(engine, job->device_name, err);
+  if (job->device) return TD_OK;
+  return passed_gpu ? refuse_gpu(job, cpu_only, err)
+                    : td_refuse_device(engine, job->device_name, err);
 }
 
 td_status td_refuse_device(td_engine *engine, const char *name, td_error *err) {

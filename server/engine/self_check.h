@@ -9,4 +9,8 @@
 TD_MUST_USE td_status td_self_check(td_backend *suspect, td_backend *judge, td_host_pool *pool,
                                     td_error *err);
 
+/* Compiles each CUDA expression of the plugins, and runs none. TD_INVALID_ARGUMENT blames the
+ * plugin that the error names, and any other failure the GPU. */
+TD_MUST_USE td_status td_check_plugins_compile(td_backend *gpu, td_error *err);
+
 #endif

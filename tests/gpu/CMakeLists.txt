@@ -13,7 +13,7 @@ add_library(td_cuda_fixture STATIC fixture.c)
 target_link_libraries(td_cuda_fixture PUBLIC td_cuda_samples PkgConfig::CMOCKA)
 
 td_add_test(test_cuda_exp td_base)
-td_add_test(test_cuda_nvrtc td_cuda_samples td_cuda_libraries)
+td_add_test(test_cuda_nvrtc td_cuda_samples td_cuda_libraries td_plugin td_example_plugin)
 td_add_test(test_cuda_kernels td_cuda_samples td_standin)
 foreach(name cache failures networks streams)
   td_add_test(test_cuda_${name} td_cuda_fixture td_standin)

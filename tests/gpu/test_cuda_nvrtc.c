@@ -7,6 +7,7 @@
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/emit.h"
 #include "kernels/ops/complex_functions.h"
+#include "kernels/plugin/load.h"
 #include "tests/gpu/samples.h"
 #include "tests/gpu/testing.h"
 
@@ -287,6 +288,30 @@ static void failures_name_the_cause(void **state) {
                  "no_such_type");
 }
 
+static void a_plugins_expression_compiles(void **state) {
+  (void)state;
+  const td_op *huber;
+  EXPECT_OK(td_plugin_add(tensord_plugin_describe(TENSORD_PLUGIN_INTERFACE), "example", &err));
+  EXPECT_OK(td_op_find("example.huber", &huber, &err));
+  batch all = {0};
+  for (td_dtype dtype = TD_F32; dtype <= TD_F64; dtype++) {
+    const sample_layout *layout = dtype == TD_F32 ? elementwise_layouts : reduction_layouts;
+    sample_begin(&made, layout);
+    uint8_t args[TD_MAX_ARITY];
+    for (int i = 0; i < TD_MAX_ARITY; i++) args[i] = sample_load(&made, layout, dtype);
+    uint8_t value = td_group_apply(&made.builder, huber, args);
+    if (layout->reduced_axes) value = td_group_reduce(&made.builder, &td_ops[TD_OP_sum], value);
+    sample_store(&made, value);
+    sample_finish(&made);
+    add(&all, sample_thresholds(false));
+  }
+  assert_null(strstr(all.source.data, "huber"));
+  char *ptx = compile(&all, "plugin");
+  assert_true(strstr(ptx, "abs.f32") && strstr(ptx, "abs.f64"));
+  assert_null(strstr(ptx, "\tcall"));
+  free(ptx);
+}
+
 int main(int argc, char **argv) {
   keep_folder = argc > 1 ? argv[1] : NULL;
   const struct CMUnitTest tests[] = {
@@ -296,6 +321,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_routine_compiles),
       cmocka_unit_test(the_filter_compiles),
       cmocka_unit_test(large_data_moves_in_vectors),
+      cmocka_unit_test(a_plugins_expression_compiles),
       cmocka_unit_test(failures_name_the_cause),
   };
   if (argc > 2) cmocka_set_test_filter(argv[2]);

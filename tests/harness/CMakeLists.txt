@@ -8,3 +8,7 @@ set_target_properties(puppet_gpu PROPERTIES
 
 add_executable(network_tool network_tool.c network.c)
 target_link_libraries(network_tool PRIVATE td_network)
+
+# For tests that add its ops without loading a file.
+add_library(td_example_plugin OBJECT ${PROJECT_SOURCE_DIR}/deploy/plugin/example.c)
+target_include_directories(td_example_plugin PRIVATE ${PROJECT_SOURCE_DIR}/kernels/include)

@@ -10,6 +10,7 @@
 #include "client/cli/connect.h"
 #include "client/cli/literal.h"
 #include "client/cli/models/ports.h"
+#include "client/cli/plugins.h"
 #include "kernels/base/text.h"
 
 enum {
@@ -37,6 +38,7 @@ enum {
   THRESHOLD,
   MAX_ERRORS,
   NO_CHECK,
+  PLUGIN,
   SHARED_MEMORY,
   HTML,
   CSV,
@@ -76,6 +78,7 @@ const td_flag td_bench_flags[] = {
                    .help = "Exit with 1 unless it holds: 'p99<5ms', 'rps>=1k'. Repeatable"},
     [MAX_ERRORS] = {"--max-errors", "N", .help = "Exit with 1 past this many errors (0)"},
     [NO_CHECK] = {"--no-check", .help = "Do not check the replies"},
+    [PLUGIN] = TD_PLUGIN_FLAG,
     [SHARED_MEMORY] = {"--shared-memory", .help = "On a Unix socket, send large tensors that way"},
     [HTML] = {"--html", "FILE", .help = "Write a page with plots"},
     [CSV] = {"--csv", "FILE", .help = "Write a row for each run, entry, tenant and stage"},
@@ -318,6 +321,7 @@ static td_status read_load(const td_command_line *line, td_scenario *scenario, t
 td_status td_bench_read_line(const td_command_line *line, td_attributes *attributes,
                              td_scenario *scenario, td_report_files *out_files, td_error *err) {
   char *const *flags = line->flags;
+  TD_TRY(td_load_plugin_flag(flags[PLUGIN], err));
   TD_TRY(read_entries(line, attributes, scenario, err));
   TD_TRY(read_requests(line, scenario, err));
   bool was_open = is_open_loop(scenario);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "client/cli/bench/scenario.h"
-#include "kernels/ops/registry.h"
+#include "kernels/ops/plugin.h"
 
 static const td_range anything = {-INFINITY, INFINITY, true},
                       nothing = {INFINITY, -INFINITY, false};
@@ -216,6 +216,7 @@ static bool rises_with(const step *s, const value *v) {
  */
 static bool defeats_corners(const step *s, const value *v) {
   const td_type *type = &v->operand.type;
+  if (td_as_plugin(s->expected.op) && v->ranges) return true; /* It may turn anywhere. */
   if (s->expected.op->kind == TD_OP_ROUTINE && v->ranges && !rises_with(s, v)) return true;
   if (s->expected.op->combine == &td_ops[TD_OP_mul] && has_corner(s->expected.op, v, TURN))
     return true;

@@ -205,8 +205,20 @@ static td_status parse_group(td_parser *p, td_piece *out) {
   return TD_OK;
 }
 
+/* Makes one token of NAMESPACE.NAME in a call, unless it looks like a method or like NumPy. */
+static void take_namespace(td_parser *p) {
+  const char *dot = p->text + p->token.place.end;
+  size_t length = *dot == '.' ? td_name_length(dot + 1) : 0;
+  if (!length || td_token_is(p, "np") || td_token_is(p, "numpy") ||
+      find_binding(p, p->bindings, p->binding_count) < p->binding_count)
+    return;
+  p->token.place.end += 1 + length;
+  if (*after_token(p) != '(') p->token.place.end -= 1 + length;
+}
+
 static td_status parse_atom(td_parser *p, td_piece *out) {
   if (td_token_is(p, "(")) return parse_group(p, out);
+  if (p->token.kind == TD_TOKEN_NAME) take_namespace(p);
   if (p->token.kind == TD_TOKEN_NAME)
     return *after_token(p) == '(' ? parse_call(p, out) : parse_name(p, out);
   if (p->token.kind != TD_TOKEN_NUMBER) return td_unexpected(p, "a value");

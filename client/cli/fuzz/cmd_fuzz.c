@@ -7,8 +7,10 @@
 #include "client/cli/connect.h"
 #include "client/cli/fuzz/campaign.h"
 #include "client/cli/fuzz/folder.h"
+#include "client/cli/plugins.h"
 #include "client/cli/terminal.h"
 #include "kernels/base/clock.h"
+#include "kernels/ops/plugin.h"
 
 /* Those before DEVICE are about drawing, and so do not go with --replay. */
 enum {
@@ -23,6 +25,7 @@ enum {
   JOBS,
   KEEP_GOING,
   DEVICE,
+  PLUGIN,
   SAVE,
   NO_SHRINK,
   REPLAY,
@@ -42,6 +45,7 @@ static const td_flag flags[] = {
     [KEEP_GOING] = {"--keep-going", .help = "Go on after a failure, and save one of each kind"},
     [DEVICE] = {"--device", "DEVICE,...", .help = "cpu, cuda or cuda:N (all that the daemon has)",
                 .accumulates = true},
+    [PLUGIN] = TD_PLUGIN_FLAG,
     [SAVE] = {"--save", "FOLDER", .help = "Where failures go (fuzz-failures)"},
     [NO_SHRINK] = {"--no-shrink", .help = "Save a failing program as it was drawn"},
     [REPLAY] = {"--replay", "FILE", .help = "Run a saved case. With --save, shrink it again"},
@@ -53,7 +57,7 @@ enum { DEFAULT_COUNT = 10000, DEFAULT_JOBS = 4, DEFAULT_TIMEOUT_S = 60, SECOND_N
 
 typedef struct {
   td_draw_options drawing;
-  const td_op *ops[TD_OP_COUNT];
+  const td_op *ops[TD_MAX_ALL_OPS];
   double timeout;
   td_case saved;
   tensord_client *client;
@@ -82,15 +86,15 @@ static void catch_signals(void) {
 }
 
 static td_status parse_ops(char *names, fuzzer *f, td_error *err) {
-  bool chosen[TD_OP_COUNT] = {false};
+  bool chosen[TD_MAX_ALL_OPS] = {false};
   for (const char *name; (name = strsep(&names, ","));) {
     const td_op *op;
     TD_TRY(td_op_find(name, &op, err));
     chosen[op->id] = true;
   }
   f->drawing.ops = f->ops;
-  for (int id = 0; id < TD_OP_COUNT; id++)
-    if (chosen[id]) f->ops[f->drawing.op_count++] = &td_ops[id];
+  for (int id = 0; id < td_op_count(); id++)
+    if (chosen[id]) f->ops[f->drawing.op_count++] = td_op_at(id);
   return TD_OK;
 }
 
@@ -125,6 +129,7 @@ static td_status parse_campaign(const td_command_line *line, td_campaign *out, t
 }
 
 static td_status parse(const td_command_line *line, fuzzer *f, td_error *err) {
+  TD_TRY(td_load_plugin_flag(line->flags[PLUGIN], err));
   int64_t timeout_ns = (int64_t)DEFAULT_TIMEOUT_S * SECOND_NS;
   TD_TRY(td_flag_duration(line, TIMEOUT, false, &timeout_ns, err));
   f->timeout = (double)timeout_ns / SECOND_NS;
@@ -196,6 +201,25 @@ static void announce(const td_campaign *campaign) {
   fflush(stdout);
 }
 
+/* Lest a clean run be taken to speak for them. */
+static void mention_unknown_plugins(const fuzzer *f) {
+  tensord_info *reply = NULL;
+  tensord_call_options options = {.size = sizeof options, .timeout = f->timeout};
+  tensord_error_free(tensord_list_ops(f->client, NULL, &options, &reply));
+  const tensord_info *listed;
+  for (size_t i = 0; reply && (listed = tensord_info_child(reply, "ops", i)); i++) {
+    const char *name = tensord_info_string(listed, "name", 0);
+    const td_op *op;
+    td_error err;
+    if (strcmp(tensord_info_string(listed, "category", 0), "plugin") != 0 ||
+        td_op_find(name, &op, &err) == TD_OK)
+      continue;
+    fprintf(stderr, "tensorctl: the daemon's op %s is drawn only with its --plugin\n",
+            td_quote(name).text);
+  }
+  tensord_info_free(reply);
+}
+
 static const char *plural(uint64_t count) { return count == 1 ? "" : "s"; }
 
 static void summarize(const fuzzer *f) {
@@ -254,6 +278,7 @@ static td_status fuzz(const td_command_line *line, fuzzer *f, td_error *err) {
   campaign->drawer = f->drawer;
   campaign->coverage = td_coverage_create(f->drawer);
   if (!campaign->coverage) return td_out_of_memory(err, sizeof *campaign);
+  if (!line->flags[OPS]) mention_unknown_plugins(f);
   if (!td_wants_json(line)) announce(campaign);
   return td_campaign_run(campaign, err);
 }

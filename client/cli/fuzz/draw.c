@@ -6,6 +6,7 @@
 #include "client/cli/fuzz/flaws.h"
 #include "client/cli/fuzz/shapes.h"
 #include "client/cli/fuzz/typings.h"
+#include "kernels/ops/plugin.h"
 
 enum {
   OP_TRIES = 12,    /* Ops to try for one value, before it becomes an input. */
@@ -78,14 +79,14 @@ static td_status add_entry(td_drawer *drawer, const td_op *op, td_error *err) {
 td_status td_drawer_create(const td_draw_options *options, td_drawer **out_drawer, td_error *err) {
   *out_drawer = NULL;
   TD_TRY(check_options(options, err));
-  size_t count = options->ops ? options->op_count : TD_OP_COUNT;
+  size_t count = options->ops ? options->op_count : (size_t)td_op_count();
   size_t bytes = sizeof(td_drawer) + count * sizeof(entry);
   td_drawer *drawer = calloc(1, bytes);
   if (!drawer) return td_out_of_memory(err, bytes);
   drawer->options = *options;
   td_status status = TD_OK;
   for (size_t i = 0; i < count && status == TD_OK; i++)
-    status = add_entry(drawer, options->ops ? options->ops[i] : &td_ops[i], err);
+    status = add_entry(drawer, options->ops ? options->ops[i] : td_op_at((int)i), err);
   if (status == TD_OK && !drawer->gives)
     status = td_fail(err, TD_INVALID_ARGUMENT, "none of the ops can be drawn");
   if (status == TD_OK)

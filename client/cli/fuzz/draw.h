@@ -12,7 +12,7 @@ typedef struct {
   int depth;            /* The most ops between an input and the result, from 1. */
   int64_t max_elements; /* Of any one value, from 1. */
   int invalid_percent;  /* The share of programs that are made invalid. */
-  /* The ops to draw, or NULL for all the public rows of td_ops. */
+  /* The ops to draw, or NULL for all the public rows, plugins' too. */
   const td_op *const *ops;
   size_t op_count;
 } td_draw_options;

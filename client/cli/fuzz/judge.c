@@ -6,6 +6,7 @@
 #include "client/cli/fuzz/listing.h"
 #include "client/cli/fuzz/model.h"
 #include "kernels/base/text.h"
+#include "kernels/ops/plugin.h"
 #include "kernels/program/validate.h"
 #include "kernels/ref/expect.h"
 
@@ -40,6 +41,20 @@ static td_error describe(const td_answer *answer) {
   return text;
 }
 
+/* Whether the device is a GPU, and a plugin's op in the program has no expression for it. */
+static bool needs_cpu(trial *t) {
+  td_graph graph;
+  td_error err;
+  if (!strcmp(t->target->device, "cpu") ||
+      td_program_validate(t->program, &t->arena, &graph, &err) != TD_OK)
+    return false;
+  for (size_t i = 0; i < t->program->node_count; i++) {
+    const td_plugin_op *row = td_as_plugin(graph.nodes[i].op);
+    if (row && !row->cuda[graph.nodes[i].signature.compute_dtype]) return true;
+  }
+  return false;
+}
+
 /* Rules on the outcomes of a call that say nothing about the program's arithmetic. */
 static td_status screen(trial *t, td_status status, const td_answer *answer, const td_error *err) {
   tensord_code code = tensord_error_code(answer->error);
@@ -50,7 +65,7 @@ static td_status screen(trial *t, td_status status, const td_answer *answer, con
   else if (code == TENSORD_UNAVAILABLE || code == TENSORD_DEADLINE_EXCEEDED ||
            code == TENSORD_CANCELLED)
     RULE(t, NO_ANSWER, "%s", describe(answer).text);
-  else if (code == TENSORD_RESOURCE_EXHAUSTED)
+  else if (code == TENSORD_RESOURCE_EXHAUSTED || (code == TENSORD_UNIMPLEMENTED && needs_cpu(t)))
     RULE(t, SKIPPED, "%s", describe(answer).text);
   return TD_OK;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/cli/fuzz/literals.h"
-#include "kernels/ops/registry.h"
+#include "kernels/ops/plugin.h"
 
 extern const char td_script_prelude[];
 
@@ -84,7 +84,8 @@ static void write_node(FILE *out, const td_node *node) {
 /* Each spelling of an op that the program uses, once. */
 static void write_rows(FILE *out, const td_program *program) {
   fputs("ROWS = {\n", out);
-  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
+  for (int id = 0; id < td_op_count(); id++) {
+    const td_op *op = td_op_at(id);
     const char *name = op->internal ? NULL : op->name;
     for (int alias = 0; name; name = op->aliases ? op->aliases[alias++] : NULL) {
       size_t i = 0;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ extern const char standin_builtins[];
 struct _nvrtcProgram {
   td_text source;
   td_cubin library;
+  char log[2048];
 };
 
 static const int architectures[] = {75, 80, 86, 89, 90, 100, 120};
@@ -70,8 +72,27 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
   return NVRTC_SUCCESS;
 }
 
-/* The compiler's messages go to our stderr, and the source of a failure stays for a look. */
-static td_cubin build(const td_text *source) {
+/* Gives false if it did not compile, with the compiler's first messages in the program's log. */
+static bool run_compiler(nvrtcProgram prog, const char *input, const char *output) {
+  const char *const command[] = {"c++", FLAGS, input, "-o", output, "-l:libm.so.6", NULL};
+  int messages = memfd_create("messages", MFD_CLOEXEC), status;
+  posix_spawn_file_actions_t actions;
+  pid_t child;
+  STANDIN_REQUIRE(
+      messages >= 0 && !posix_spawn_file_actions_init(&actions) &&
+          !posix_spawn_file_actions_adddup2(&actions, messages, STDERR_FILENO) &&
+          !posix_spawnp(&child, command[0], &actions, NULL, (char *const *)command, environ),
+      "cannot run c++");
+  posix_spawn_file_actions_destroy(&actions);
+  while (waitpid(child, &status, 0) < 0) STANDIN_REQUIRE(errno == EINTR, "lost the compiler");
+  STANDIN_REQUIRE(pread(messages, prog->log, sizeof prog->log - 1, 0) >= 0, "lost its messages");
+  close(messages);
+  return status == 0;
+}
+
+/* The source of a failure stays for a look. */
+static bool build(nvrtcProgram prog) {
+  const td_text *source = &prog->source;
   char input[PATH_MAX], output[PATH_MAX + 8];
   snprintf(input, sizeof input, "%s/XXXXXX.cpp", standin_cache_folder());
   int file = mkstemps(input, 4);
@@ -79,14 +100,7 @@ static td_cubin build(const td_text *source) {
                   "cannot write %s", input);
   close(file);
   snprintf(output, sizeof output, "%s.so", input);
-  const char *const command[] = {"c++", FLAGS, input, "-o", output, "-l:libm.so.6", NULL};
-  pid_t child;
-  int status;
-  STANDIN_REQUIRE(
-      posix_spawnp(&child, command[0], NULL, NULL, (char *const *)command, environ) == 0,
-      "cannot run c++");
-  while (waitpid(child, &status, 0) < 0) STANDIN_REQUIRE(errno == EINTR, "lost the compiler");
-  STANDIN_REQUIRE(status == 0, "%s did not compile", input);
+  if (!run_compiler(prog, input, output)) return false;
 
   struct stat info;
   FILE *built = fopen(output, "rbe");
@@ -96,14 +110,18 @@ static td_cubin build(const td_text *source) {
   fclose(built);
   unlink(input);
   unlink(output);
-  return library;
+  prog->library = library;
+  return true;
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options) {
   STANDIN_REQUIRE(numOptions && strncmp(options[0], "-arch=sm_", 9) == 0, "that gives no cubin");
   standin.compilations++;
   if (standin.while_compiling) standin.while_compiling();
-  if (standin_count_down(&standin.fail_at_call)) return NVRTC_ERROR_COMPILATION;
+  if (standin_count_down(&standin.fail_at_call)) {
+    snprintf(prog->log, sizeof prog->log, "the test asked\nfor this failure");
+    return NVRTC_ERROR_COMPILATION;
+  }
 
   static const char *const flags[] = {FLAGS};
   td_digest key = {0};
@@ -118,7 +136,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
   td_disk_cache_init(&cache, standin_cache_folder(), TD_GIB);
   if (key.bytes[0]) cache.unchecked = 0;
   if (!td_disk_cache_read(&cache, &key, &prog->library)) {
-    prog->library = build(&prog->source);
+    if (!build(prog)) return NVRTC_ERROR_COMPILATION;
     td_disk_cache_write(&cache, &key, &prog->library);
   }
   return NVRTC_SUCCESS;
@@ -135,17 +153,13 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin) {
   return NVRTC_SUCCESS;
 }
 
-static const char compile_log[] = "the test asked\nfor this failure";
-
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram prog, size_t *logSizeRet) {
-  (void)prog;
-  *logSizeRet = sizeof compile_log;
+  *logSizeRet = strlen(prog->log) + 1;
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram prog, char *log) {
-  (void)prog;
-  memcpy(log, compile_log, sizeof compile_log);
+  memcpy(log, prog->log, strlen(prog->log) + 1);
   return NVRTC_SUCCESS;
 }
 

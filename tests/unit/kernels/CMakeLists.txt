@@ -14,3 +14,4 @@ endif()
 add_test(NAME op_reference_is_current
   COMMAND sh -c "$<TARGET_FILE:op_reference> | diff ${PROJECT_SOURCE_DIR}/docs/ops.md -")
 td_add_test(fair_test td_fair)
+td_add_test(plugin_test td_plugin)

@@ -36,6 +36,8 @@ class Signature:
         self._op = op
         self._attrs = {attr.name: attr for attr in op.attrs}
         self._takes_complex = any(each.dtype == "c64" for each in op.dtypes)
+        # A plugin's op may compute in fewer dtypes than its rule gives.
+        self._only = [each.result_dtype for each in op.dtypes] if op.category == "plugin" else None
         self._least_inputs = sum(not each.optional for each in op.inputs)
         self._variadic = any(each.variadic for each in op.inputs)
         self._routine = _routine_rules.RULES.get(op.shape_rule)
@@ -164,6 +166,9 @@ class Signature:
                 integers.append(each)
 
         dtype, bounds = _type_rules.apply(self._op.type_rule, tuple(names), attrs.get("dtype"))
+        if self._only is not None and (name := _dtypes.name_of(dtype)) not in self._only:
+            only = ", ".join(dict.fromkeys(self._only))
+            raise invalid(f"the result would be {name}, and it computes only in {only}", TypeError)
         shape = _shape_rules.RULES[self._op.shape_rule](shapes, attrs)
         if 0 in shapes[0]:
             self._check_not_empty(shapes[0], attrs, dtype)
