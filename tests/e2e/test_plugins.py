@@ -269,11 +269,11 @@ def test_on_a_gpu(both, tmp_path):
 
         small = td.put(np.uint8([1, 2]), device="cuda:0")
         lazy = td.op("probe.affine", small, times=2)
-        assert lazy.plan().device == "cpu"
-        error = refusal(td.get, lazy, device="cuda")
+        assert lazy.plan(device="auto").device == "cpu"
+        error = refusal(td.get, lazy)
         assert error.code == "UNIMPLEMENTED"
         assert "probe.affine: its plugin has no CUDA expression for u8" in error.message
-        assert td.get(lazy).tolist() == [5, 7]
+        assert td.get(lazy, device="auto").tolist() == [5, 7]
 
         ops = ("--ops", "example.gcd", "--count", 5, "--invalid", 0)
         report = Tensorctl(daemon.address, tmp_path).json(*FUZZ, *both, *ops)
