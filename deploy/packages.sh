@@ -5,7 +5,7 @@
 # shellcheck disable=SC2034
 BUILD_PACKAGES=(
   build-essential cmake pkg-config
-  libgrpc-dev grpc-proto libprotobuf-c-dev protobuf-c-compiler protobuf-compiler
+  libgrpc-dev libprotobuf-c-dev protobuf-c-compiler protobuf-compiler
   libuv1-dev libsleef-dev libjansson-dev libzip-dev libssl-dev libyaml-dev
   libmicrohttpd-dev libncurses-dev zlib1g-dev
 )
