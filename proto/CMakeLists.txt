@@ -1,5 +1,6 @@
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 find_program(PROTOC protoc REQUIRED)
+include(find_grpc.cmake)
 
 # Builds the library TARGET from FILE, a .proto path under ROOT. Its header is FILE with .pb-c.h in
 # place of .proto.

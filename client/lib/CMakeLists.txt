@@ -1,4 +1,3 @@
-pkg_check_modules(CLIENT_GRPC REQUIRED IMPORTED_TARGET grpc gpr)
 pkg_check_modules(LIBCRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 # The daemon's target has the plain name.
@@ -6,7 +5,7 @@ add_library(libtensord SHARED
   call.c channel.c client.c credentials.c duplex.c effect.c error.c exchange.c failure.c get.c
   inference.c info.c invocation.c list.c message.c options.c pipe.c pool.c put.c region.c reply.c
   request.c retry.c session.c sharing.c stream.c thread.c watchdog.c)
-target_link_libraries(libtensord PRIVATE td_wire td_proto td_inference_proto PkgConfig::CLIENT_GRPC
+target_link_libraries(libtensord PRIVATE td_wire td_proto td_inference_proto td_grpc
                                          PkgConfig::JANSSON PkgConfig::LIBCRYPTO)
 target_include_directories(libtensord INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
