@@ -18,7 +18,7 @@ source tests/gpu/toolkit.sh
 
 jobs=$(nproc)
 tools=$PWD/build/tools
-export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin:$tools/prometheus/usr/bin
+export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin:$tools/helm/bin:$tools/prometheus/usr/bin
 # Python compiles only the modules that are used, and each of them once.
 export PYTHONPYCACHEPREFIX=$tools/pycache
 unset PYTHONDONTWRITEBYTECODE
@@ -42,9 +42,12 @@ install_tools() {
   tests/harness/perf_analyzer.sh "$tools/venv"
   cmake_flags+=(-DTD_CUDA_ROOT="$(find_cuda)")
 
-  # grpcurl is not in Debian. Without it, the tests that use it say that they were skipped.
+  # grpcurl and Helm are not in Debian. Without them, their tests say that they were skipped.
   if ! command -v grpcurl >/dev/null && command -v micromamba >/dev/null; then
     micromamba create -qy -p "$tools/grpcurl" -c conda-forge grpcurl
+  fi
+  if ! command -v helm >/dev/null && command -v micromamba >/dev/null; then
+    micromamba create -qy -p "$tools/helm" -c conda-forge kubernetes-helm
   fi
   command -v promtool >/dev/null || ! command -v apt-get >/dev/null || unpack_prometheus
 }
