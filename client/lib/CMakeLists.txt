@@ -25,7 +25,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tensord)
 install(EXPORT tensord NAMESPACE tensord:: FILE tensord-config.cmake DESTINATION ${package_dir}
         COMPONENT dev)
-write_basic_package_version_file(tensord-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(tensord-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensord-config-version.cmake DESTINATION ${package_dir}
         COMPONENT dev)
 

@@ -77,6 +77,10 @@ TD_MUST_USE td_status td_config_keys(const td_config *node, const char *const *k
 TD_MUST_USE td_status td_config_fields(const td_config *node, const char *const *keys,
                                        const td_config **out_values, td_error *err);
 
+/* Refuses a file whose optional key `format` is later than latest. Call it before the keys are
+ * checked, since a later format may have others. */
+TD_MUST_USE td_status td_config_format(const td_config *root, int latest, td_error *err);
+
 /* Wants a list of 1 to most items. */
 TD_MUST_USE td_status td_config_list(const td_config *node, size_t most, td_error *err);
 

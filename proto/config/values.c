@@ -114,6 +114,15 @@ td_status td_config_fields(const td_config *node, const char *const *keys,
   return TD_OK;
 }
 
+td_status td_config_format(const td_config *root, int latest, td_error *err) {
+  const td_config *node = td_config_get(root, "format");
+  int64_t format = 1;
+  TD_TRY(td_config_count(node, 1, INT32_MAX, &format, err));
+  if (format <= latest) return TD_OK;
+  return td_config_fail(node, err, "format %d is from a later release, and this one reads up to %d",
+                        (int)format, latest);
+}
+
 td_status td_config_list(const td_config *node, size_t most, td_error *err) {
   TD_TRY(td_config_expect(node, TD_CONFIG_LIST, err));
   if (!node || (node->count && node->count <= most)) return TD_OK;

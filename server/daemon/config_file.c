@@ -7,13 +7,15 @@
 
 #define TLS_PREFIX "tls_"
 
+enum { LATEST_FORMAT = 1 };
+
 /* The keys that one map may have, and the setting of each. */
 typedef struct {
   td_setting_key spellings[TD_MAX_SETTINGS];
   const td_setting *rows[TD_MAX_SETTINGS];
   size_t row_count;
-  const char *keys[TD_MAX_SETTINGS + 3];
-  const td_config *values[TD_MAX_SETTINGS + 2];
+  const char *keys[TD_MAX_SETTINGS + 4];
+  const td_config *values[TD_MAX_SETTINGS + 3];
 } section;
 
 static void list_keys(const char *prefix, section *out) {
@@ -96,11 +98,13 @@ td_status td_config_file_apply(td_options *options, td_error *err) {
   const td_config *root;
   TD_TRY(td_config_parse(options->config, options->config_text.bytes, options->config_text.length,
                          &options->arena, &root, err));
+  TD_TRY(td_config_format(root, LATEST_FORMAT, err));
   section top;
   list_keys("", &top);
   size_t tls = top.row_count, tenants = tls + 1;
   top.keys[tls] = "tls";
   top.keys[tenants] = "tenants";
+  top.keys[tenants + 1] = "format";
   TD_TRY(td_config_fields(root, top.keys, top.values, err));
   TD_TRY(lift_tls(top.values[tls], &top, err));
   for (size_t i = 0; i < top.row_count; i++)

@@ -185,7 +185,9 @@ static td_status read_root(td_scenario *scenario, const td_config *root, td_erro
       "name",        "mix",     "tenants",  "dtype",         "shape",  "range",      "data",
       "output",      "device",  "timeout",  "shared_memory", "check",  "seed",       "rate",
       "concurrency", "arrival", "duration", "requests",      "warmup", "max_errors", "connections",
-      "stages",      "sweep",   "search",   "thresholds",    NULL};
+      "stages",      "sweep",   "search",   "thresholds",    "format", NULL};
+  enum { LATEST_FORMAT = 1 };
+  TD_TRY(td_config_format(root, LATEST_FORMAT, err));
   TD_TRY(td_config_keys(root, keys, err));
   const char *slash = strrchr(root->file, '/');
   scenario->path = root->file;

@@ -54,3 +54,7 @@ __all__ = [
     "connect",
     "local",
 ]
+
+# Pickles and help() then name each of these by its public path, so the private modules may change.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

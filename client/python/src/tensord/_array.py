@@ -106,7 +106,6 @@ class Array(Holder):
     """
 
     __slots__ = ()
-    __module__ = "tensord"
     _link: _views.Link | None = None
 
     def __init__(self, builder: Builder, value: Value) -> None:

@@ -30,7 +30,6 @@ class Error(Exception):
         reason: A stable name for the cause, finer than the code, such as ``"QUEUE_FULL"``.
     """
 
-    __module__ = "tensord"  # The name that tracebacks and pickles use.
     _fate = Fate.FINAL
 
     def __init__(self, message: str, code: str = "UNKNOWN", reason: str | None = None) -> None:
