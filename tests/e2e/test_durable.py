@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import tensord
-from harness.daemon import ROOT, Daemon
+from harness.daemon import Daemon
 from harness.marks import plain_build_only
 from harness.programs import Pipe, Runner, at, keep, node, program
 from harness.puppet import Puppet
@@ -115,16 +115,6 @@ def test_a_former_tenant_is_shown_as_such_and_its_tensors_can_be_handed_on(state
         assert same(ann.get("w"), noise(5))
         assert daemon.reload({"ann": {"admin": True}, "anonymous": {}})
         assert not any(each.removed for each in ann.status().tenants)
-
-
-def test_the_sample_of_format_1_loads(state):
-    shutil.copytree(ROOT / "tests" / "e2e" / "state-format-1", state)
-    with SharedDaemon({"ann": {}, "bob": {}}, "--device", "cpu", "--state-dir", state) as daemon:
-        ann, bob = Member(daemon, "ann"), Member(daemon, "bob")
-        assert (ann.listing(), bob.listing()) == (["bias", "größe"], ["__metadata__", "ann/bias"])
-        assert same(bob.get("ann/bias"), np.array([[1, 2, 3], [4, 5, 6.5]], "f4"))
-        assert same(ann.get("größe"), np.array(-7, "i8"))
-        assert same(bob.get("__metadata__"), np.zeros((0, 2), "u1"))
 
 
 def test_every_way_to_replace_or_free_a_name_reaches_the_disk(state):

@@ -15,9 +15,9 @@ TENSORCTL = BUILD / "bin" / "tensorctl"
 class Daemon:
     """A server process that has printed its ready line. Leaving the context stops it."""
 
-    def __init__(self, *flags, env=None, program=TENSORD, timeout=60):
-        if "--listen" not in flags:
-            flags = ("--listen", "127.0.0.1:0", *flags)
+    def __init__(self, *flags, env=None, program=TENSORD, timeout=60, listen="127.0.0.1:0"):
+        if listen and "--listen" not in flags:
+            flags = ("--listen", listen, *flags)
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115 - lives as long as the process
         command = program if isinstance(program, list) else [program]
         self.process = subprocess.Popen(
