@@ -24,20 +24,24 @@ typedef struct {
   char file[];
 } whole_row;
 
-/* Copies an item of an array of structs that begin with their size. Interface 1 has had only one
- * size of each; when one grows, a shorter item must be taken too, and filled up with zeros. */
-static td_status read_item(const void *array, size_t index, void *out, size_t known,
+/* The size of a struct as it was first released, when this member was its last. */
+#define FIRST_SIZE(item, last) (offsetof(__typeof__(item), last) + sizeof((item).last))
+
+/* Copies an item of an array of structs that begin with their size. One from an earlier header may
+ * be as short as least, and is filled up with zeros. */
+static td_status read_item(const void *array, size_t index, void *out, size_t least, size_t known,
                            td_error *err) {
   if (!array) return REFUSE("its array is NULL");
   size_t size = *(const size_t *)array;
-  if (size < known || size > MOST_STRUCT_BYTES || size % sizeof size)
+  if (size < least || size > MOST_STRUCT_BYTES || size % sizeof size)
     return REFUSE("its size is %zu; set that member to the struct's sizeof", size);
   const char *item = (const char *)array + index * size;
   if (memcmp(item, &size, sizeof size) != 0)
     return REFUSE("its size is not that of the first in its array; set it, and check the count");
   for (size_t i = known; i < size; i++)
     if (item[i]) return REFUSE("it sets a member that needs a later tensord than " TD_VERSION);
-  memcpy(out, item, known);
+  memset(out, 0, known);
+  memcpy(out, item, TD_MIN(size, known));
   return TD_OK;
 }
 
@@ -50,7 +54,7 @@ static td_status check_flags(uint64_t flags, uint64_t known, td_error *err) {
 static td_status read_attr(const tensord_plugin_op *op, size_t index, whole_row *out,
                            td_error *err) {
   tensord_plugin_attr attr;
-  TD_TRY(read_item(op->attrs, index, &attr, sizeof attr, err));
+  TD_TRY(read_item(op->attrs, index, &attr, FIRST_SIZE(attr, default_value), sizeof attr, err));
   TD_TRY(td_check_attr_name(attr.name, err));
   TD_TRY(td_check_prose("description", attr.description, err));
   TD_TRY(check_flags(attr.flags, TENSORD_PLUGIN_REQUIRED, err));
@@ -75,7 +79,7 @@ static td_status read_loop(const tensord_plugin_op *op, size_t index, whole_row 
                            td_error *err) {
   tensord_plugin_loop loop;
   td_dtype dtype;
-  TD_TRY(read_item(op->loops, index, &loop, sizeof loop, err));
+  TD_TRY(read_item(op->loops, index, &loop, FIRST_SIZE(loop, cuda), sizeof loop, err));
   if (!loop.dtype) return REFUSE("it has no dtype");
   TD_TRY(td_dtype_parse(loop.dtype, &dtype, err));
   const char *name = td_dtype_name(dtype);
@@ -169,12 +173,12 @@ td_status td_plugin_add(const tensord_plugin *plugin, const char *file, td_error
                   " of the plugin interface, and tensord " TD_VERSION " has version %d",
                   plugin->interface_version, TENSORD_PLUGIN_INTERFACE);
   tensord_plugin known;
-  TD_TRY(read_item(plugin, 0, &known, sizeof known, err));
+  TD_TRY(read_item(plugin, 0, &known, FIRST_SIZE(known, op_count), sizeof known, err));
   if (known.version) TD_TRY(td_check_prose("version", known.version, err));
   if (!known.op_count) return REFUSE("it has no ops");
   for (size_t i = 0; i < known.op_count; i++) {
     tensord_plugin_op op = {0};
-    td_status status = read_item(known.ops, i, &op, sizeof op, err);
+    td_status status = read_item(known.ops, i, &op, FIRST_SIZE(op, accuracy), sizeof op, err);
     if (status == TD_OK) status = add_op(&op, file, known.version, err);
     if (status == TD_OK) continue;
     if (op.name)
