@@ -16,6 +16,7 @@ kernel_cache: /var/cache/tensord/kernels
 #threads: 8
 #memory: 16GiB
 #log_format: json
+#plugin: [/usr/local/lib/acme.so]
 
 # An address that other hosts can reach needs both of these; see sharing.md. `tensorctl cert` makes
 # the files, and `tensorctl token` prints a tenant's lines.

@@ -66,6 +66,13 @@ static void share_prefetches(td_tile_program *program) {
   }
 }
 
+/* Stands for a plugin's loop, which has another signature. That is then called from the branch that
+ * faults take, so the built-in ops pay for no test. */
+static int decline(void *out, const void *a, const void *b, const void *c, size_t count) {
+  (void)out, (void)a, (void)b, (void)c, (void)count;
+  return 1;
+}
+
 void td_tile_program_init(td_tile_program *program, const td_group *group, const td_loops *loops,
                           const int *order, size_t length, td_walk *walks) {
   length = TD_MIN(length, (size_t)td_shape_count(&group->shape));
@@ -82,8 +89,8 @@ void td_tile_program_init(td_tile_program *program, const td_group *group, const
     td_tile_step *step = &program->steps[i];
     *step = (td_tile_step){.place = (uint32_t)((size_t)registers[i] * register_bytes)};
     if (instr->code == TD_INSTR_CAST) step->cast = loops->cast[group->instrs[instr->args[0]].dtype];
-    if (instr->code == TD_INSTR_APPLY && !td_as_plugin(instr->op))
-      step->apply = loops->apply[instr->op->id][instr->dtype];
+    if (instr->code == TD_INSTR_APPLY)
+      step->apply = td_as_plugin(instr->op) ? decline : loops->apply[instr->op->id][instr->dtype];
   }
   share_prefetches(program);
   for (int i = 0; i < group->load_count; i++)
@@ -111,12 +118,16 @@ void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindi
   }
 }
 
-/* Out of line, so that the built-in ops' path stays short. */
-__attribute__((noinline)) static void apply_plugin(const td_tile *tile, const td_instr *instr,
-                                                   void *out, size_t count) {
+/* A loop has returned nonzero. */
+__attribute__((noinline)) static void take_over(td_tile *tile, const td_instr *instr, void *out,
+                                                size_t count) {
+  const td_plugin_op *row = td_as_plugin(instr->op);
+  if (!row) {
+    if (!tile->fault) tile->fault = instr;
+    return;
+  }
   const void *operands[TD_MAX_ARITY] = {0};
-  for (int k = 0; k < instr->op->arity; k++) operands[k] = tile->values[instr->args[k]];
-  const td_plugin_op *row = (const td_plugin_op *)instr->op;
+  for (int k = 0; k < row->op.arity; k++) operands[k] = tile->values[instr->args[k]];
   row->loops[instr->dtype](out, operands, count);
 }
 
@@ -128,11 +139,8 @@ static inline void compute(td_tile *tile, const td_instr *instr, int i, size_t c
   values[i] = out;
   if (instr->code == TD_INSTR_CAST)
     step->cast(instr->dtype, out, values[args[0]], count);
-  else if (__builtin_expect(!step->apply, 0))
-    apply_plugin(tile, instr, out, count);
-  else if (step->apply(out, values[args[0]], values[args[1]], values[args[2]], count) &&
-           !tile->fault)
-    tile->fault = instr;
+  else if (step->apply(out, values[args[0]], values[args[1]], values[args[2]], count))
+    take_over(tile, instr, out, count);
 }
 
 void td_tile_compute(td_tile *tile, int i, size_t count) {

@@ -164,7 +164,7 @@ static void write_device_limits(const scope *s) {
 
 static void write_plugins(td_text *out) {
   const char *name = "tensord_plugin_op_info";
-  if (td_op_count() > TD_OP_COUNT) td_expose_family(out, name, "1 for each op that a plugin adds.");
+  td_expose_family(out, name, "1 for each op that a plugin adds.");
   for (int id = TD_OP_COUNT; id < td_op_count(); id++) {
     const td_plugin_op *row = td_as_plugin(td_op_at(id));
     td_expose_sample(out, name, TD_LABELS("op", row->op.name, "version", row->version), 1);
