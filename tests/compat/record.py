@@ -2,7 +2,7 @@
 
     python tests/compat/record.py
 
-Nothing is added while something that is recorded no longer works.
+Nothing is added while something that is recorded no longer works. docs/compatibility.md has more.
 """
 
 import argparse

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import tensord
+import yaml
 from compat import list_c, list_programs, list_protocol, list_python
 from compat.facts import Facts, includes
 from compat.scripts import read_steps
@@ -63,6 +64,11 @@ def output(stage: Stage) -> Facts:
     return list_programs.json_facts(stage.outputs + failures) | {"tensord ready line": ready}
 
 
+def helm(_: Stage) -> Facts:
+    values = yaml.safe_load((ROOT / "deploy" / "helm" / "tensord" / "values.yaml").read_text())
+    return list_programs.json_facts([("values", values)])
+
+
 def digest(path: Path) -> str:
     """A script has one for each step, so that it may gain more."""
     if path.name not in SCRIPTS:
@@ -80,5 +86,5 @@ def files(_: Stage) -> Facts:
 # Each takes a stage on which the latest release's scripts have been played.
 AREAS: dict[str, Callable[[Stage], Facts]] = {
     each.__name__: each
-    for each in (protocol, ops, metrics, c, plugin, python, settings, output, files)
+    for each in (protocol, ops, metrics, c, plugin, python, settings, output, helm, files)
 }
