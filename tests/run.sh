@@ -19,6 +19,7 @@ source tests/gpu/toolkit.sh
 jobs=$(nproc)
 tools=$PWD/build/tools
 export PATH=$tools/venv/bin:$PATH:$tools/grpcurl/bin:$tools/helm/bin:$tools/prometheus/usr/bin
+PATH+=:$tools/haproxy/usr/sbin
 # Python compiles only the modules that are used, and each of them once.
 export PYTHONPYCACHEPREFIX=$tools/pycache
 unset PYTHONDONTWRITEBYTECODE
@@ -49,21 +50,26 @@ install_tools() {
   if ! command -v helm >/dev/null && command -v micromamba >/dev/null; then
     micromamba create -qy -p "$tools/helm" -c conda-forge kubernetes-helm
   fi
-  command -v promtool >/dev/null || ! command -v apt-get >/dev/null || unpack_prometheus
+  command -v apt-get >/dev/null || return 0
+  command -v promtool >/dev/null || unpack prometheus promtool # Later releases package it apart.
+  command -v haproxy >/dev/null || unpack haproxy
 }
 
-# Installing Debian's package would start a system service, so it is only unpacked.
-unpack_prometheus() (
-  mkdir -p "$tools/prometheus"
-  cd "$tools/prometheus"
-  local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)")
-  if ! "${apt[@]}" download prometheus 2>/dev/null; then
+# Installing these packages would start a system service, so they are only unpacked. Those after the
+# first may not exist. The libraries that the first needs are installed.
+unpack() (
+  mkdir -p "$tools/$1"
+  cd "$tools/$1"
+  local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)") libraries
+  if ! "${apt[@]}" download "$1" 2>/dev/null; then
     mkdir -p lists/partial
     apt+=(-o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD")
     "${apt[@]}" update
-    "${apt[@]}" download prometheus
+    "${apt[@]}" download "$1"
   fi
-  "${apt[@]}" download promtool 2>/dev/null || true # Later releases package it apart.
+  mapfile -t libraries < <(dpkg-deb -f "$1"_*.deb Depends | grep -oP '(^|, )\Klib(?!js)[^ ,]+')
+  install_packages "${libraries[@]}"
+  for package in "${@:2}"; do "${apt[@]}" download "$package" 2>/dev/null || true; done
   for package in ./*.deb; do dpkg -x "$package" .; done
   rm -rf ./*.deb ./*.bin lists
 )
