@@ -52,6 +52,7 @@ typedef struct {
   /* Runs on the channel's thread, once gRPC has let go of the request's borrowed pieces. */
   void (*done)(void *context, const td_outcome *outcome);
   void *context;
+  bool stateless; /* It goes without the session's header, so that a proxy may send it anywhere. */
 } td_exchange_spec;
 
 TD_MUST_USE td_status td_channel_open(const td_channel_settings *settings, td_channel **out_channel,

@@ -52,9 +52,32 @@ td_effect td_effect_of(td_method method, const ProtobufCMessage *message) {
   return effect;
 }
 
+static bool all_inline(Tensord__V1__Operand *const *inputs, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (inputs[i]->value_case == TENSORD__V1__OPERAND__VALUE_RESIDENT ||
+        (inputs[i]->value_case == TENSORD__V1__OPERAND__VALUE_TENSOR && inputs[i]->tensor->shared))
+      return false;
+  return true;
+}
+
+bool td_is_stateless(td_method method, const ProtobufCMessage *message) {
+  if (method == TD_METHOD_CALL) {
+    const call_request *call = (const call_request *)message;
+    return !call->keep && !call->into && all_inline(call->inputs, call->n_inputs);
+  }
+  if (method != TD_METHOD_RUN) return method == TD_METHOD_INFER;
+  const run_request *run = (const run_request *)message;
+  for (size_t i = 0; i < run->n_outputs; i++)
+    if (run->outputs[i]->keep || run->outputs[i]->into) return false;
+  return !run->n_free && all_inline(run->inputs, run->n_inputs);
+}
+
 /* Handles are given out in rising order, so one mark stands for all that may have been used. */
+static _Atomic uint64_t mark;
+
+uint64_t td_highest_handle(void) { return mark; }
+
 bool td_claim_handles(td_method method, const ProtobufCMessage *message) {
-  static _Atomic uint64_t mark;
   uint64_t lowest = UINT64_MAX, highest = 0;
   for (size_t i = 0; i < result_count(method, message); i++) {
     const ref *as = kept(method, message, i);

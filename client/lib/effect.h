@@ -20,6 +20,12 @@ td_effect td_effect_of(td_method method, const ProtobufCMessage *message);
  * under any of the handles that it keeps. */
 bool td_claim_handles(td_method method, const ProtobufCMessage *message);
 
+/* The highest that has been claimed, or 0. */
+uint64_t td_highest_handle(void);
+
+/* Whether it computes from the message alone and leaves nothing, so that any replica would do. */
+bool td_is_stateless(td_method method, const ProtobufCMessage *message);
+
 /* Whether it retires handles, which a second time would then not find. */
 bool td_retires_handles(td_method method, const ProtobufCMessage *message);
 

@@ -89,8 +89,10 @@ grpc_op td_exchange_headers_op(td_exchange *exchange, size_t request_bytes) {
   const td_channel *channel = exchange->channel;
   grpc_metadata *out = exchange->headers;
   size_t count = 0;
-  out[count].key = grpc_slice_from_static_string("tensord-session");
-  out[count++].value = channel->session;
+  if (!exchange->spec.stateless) {
+    out[count].key = grpc_slice_from_static_string("tensord-session");
+    out[count++].value = channel->session;
+  }
   if (!GRPC_SLICE_IS_EMPTY(channel->authorization)) {
     out[count].key = grpc_slice_from_static_string("authorization");
     out[count++].value = channel->authorization;

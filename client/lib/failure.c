@@ -77,6 +77,13 @@ static td_fate explain_unavailable(td_channel *channel, const char *details, td_
   return channel->reached ? TD_FATE_LOST : TD_FATE_FINAL;
 }
 
+/* A proxy whose daemon dies during a reply ends the stream with no status, or resets it. */
+static bool was_cut_off(grpc_status_code code, const char *details) {
+  return (code == GRPC_STATUS_UNKNOWN || code == GRPC_STATUS_INTERNAL ||
+          code == GRPC_STATUS_CANCELLED) &&
+         (begins(details, "Stream removed") || has(details, "RST_STREAM"));
+}
+
 static td_fate explain_refusal(const td_exchange *exchange, const char *details, td_error *out) {
   const td_channel *channel = exchange->channel;
   const char *cure = "";
@@ -100,6 +107,8 @@ td_outcome td_exchange_failure(const td_exchange *exchange, td_error *text) {
   td_copy_slice_text(details, sizeof details, exchange->details);
   const char *address = exchange->channel->address.text;
   grpc_status_code code = exchange->code;
+  if (!exchange->reason[0] && !exchange->cancelled && was_cut_off(code, details))
+    code = GRPC_STATUS_UNAVAILABLE;
   td_fate fate = TD_FATE_FINAL;
   if (exchange->reason[0])
     fate = explain_refusal(exchange, details, text);

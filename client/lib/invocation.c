@@ -57,6 +57,7 @@ static void clean_up(tensord_pending *call, bool succeeded) {
 }
 
 static void finish(tensord_pending *call, tensord_reply *reply, tensord_error *error) {
+  error = td_session_explain(&call->client->session, error);
   clean_up(call, !error);
   call->callback(call->context, reply, error);
   tensord_pending_free(call);
@@ -78,8 +79,8 @@ static void arrived(void *context, const td_outcome *outcome) {
 
 /* With no encoding it is a pause. */
 static td_status start_exchange(tensord_pending *call, const td_wire_encoding *encoding,
-                                int64_t deadline, td_error *err) {
-  const td_exchange_spec spec = {call->awaited, deadline, arrived, call};
+                                int64_t deadline, bool stateless, td_error *err) {
+  const td_exchange_spec spec = {call->awaited, deadline, arrived, call, stateless};
   td_channel *channel = call->client->channel;
   pthread_mutex_lock(&call->lock);
   if (call->exchange) td_exchange_release(call->exchange);
@@ -102,7 +103,9 @@ static tensord_error *send_message(tensord_pending *call, td_method method,
   td_error err;
   td_wire_encoding encoding;
   td_status status = td_wire_encode(message, &arena, &encoding, &err);
-  if (status == TD_OK) status = start_exchange(call, &encoding, call->what.deadline, &err);
+  if (status == TD_OK)
+    status = start_exchange(call, &encoding, call->what.deadline, td_is_stateless(method, message),
+                            &err);
   td_arena_free(&arena);
   return td_client_error(status, &err);
 }
@@ -142,7 +145,7 @@ static tensord_error *retry(tensord_pending *call, tensord_error *error) {
   if (error) return error;
   call->next = after_pause;
   td_error err;
-  return td_client_error(start_exchange(call, NULL, time, &err), &err);
+  return td_client_error(start_exchange(call, NULL, time, false, &err), &err);
 }
 
 static tensord_error *after_receipt(tensord_pending *call, tensord_reply *reply,
@@ -331,12 +334,28 @@ tensord_error *td_invoke(tensord_client *client, const td_invocation *what,
   return error ? error : wait.error;
 }
 
+/* Opening would replace a lost session in silence. */
+static tensord_error *notice_loss(tensord_client *client, int64_t deadline) {
+  Tensord__V1__RenewSessionRequest request = TENSORD__V1__RENEW_SESSION_REQUEST__INIT;
+  const td_invocation what = {
+      .method = TD_METHOD_RENEW_SESSION, .message = &request.base, .deadline = deadline};
+  tensord_reply *reply;
+  tensord_error *error = td_invoke(client, &what, &reply);
+  tensord_reply_free(reply);
+  if (!td_error_is(error, TD_REASON_SESSION_EXPIRED)) return error;
+  tensord_error_free(error);
+  return NULL;
+}
+
 tensord_error *td_open_session(tensord_client *client, int64_t deadline) {
+  tensord_error *error =
+      client->session.open && td_highest_handle() ? notice_loss(client, deadline) : NULL;
+  if (error) return error;
   const td_invocation what = {.method = TD_METHOD_OPEN_SESSION,
                               .message = td_session_opening(&client->session),
                               .deadline = deadline};
   tensord_reply *reply;
-  tensord_error *error = td_invoke(client, &what, &reply);
+  error = td_invoke(client, &what, &reply);
   if (!error) error = td_session_opened(&client->session, reply);
   tensord_reply_free(reply);
   return error;

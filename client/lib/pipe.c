@@ -20,7 +20,7 @@ tensord_error *td_pipe_open(td_pipe *pipe, tensord_client *client, td_method met
   *pipe = (td_pipe){.client = client, .method = method};
   sem_init(&pipe->news, 0, 0);
   td_error err;
-  const td_exchange_spec spec = {method, deadline, done, pipe};
+  const td_exchange_spec spec = {method, deadline, done, .context = pipe};
   return td_client_error(td_duplex_start(client->channel, &spec, arrived, &pipe->exchange, &err),
                          &err);
 }
@@ -61,7 +61,7 @@ tensord_error *td_pipe_close(td_pipe *pipe, tensord_error *error) {
   td_exchange_release(pipe->exchange);
   sem_destroy(&pipe->news);
   td_session_expired(&pipe->client->session, pipe->error);
-  if (!error) return pipe->error;
+  if (!error) return td_session_explain(&pipe->client->session, pipe->error);
   tensord_error_free(pipe->error);
   return error;
 }

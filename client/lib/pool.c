@@ -115,7 +115,7 @@ static bool enrol(td_block *block, uint64_t *out_region) {
   td_pool *pool = block->pool;
   td_status status = td_region_register(&block->region, &pool->registry, out_region);
   if (status == TD_NOT_FOUND)
-    pool->session->open = false;
+    td_session_lost(pool->session);
   else if (status != TD_OK)
     pool->retry_at = td_now_ns() + BACKOFF_NS;
   return status == TD_OK;

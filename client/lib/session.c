@@ -1,10 +1,13 @@
 #include "client/lib/session.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
+#include "client/lib/effect.h"
 #include "client/lib/error.h"
 #include "client/lib/reply.h"
 #include "kernels/base/clock.h"
@@ -30,17 +33,21 @@ td_status td_session_pick_id(char out_id[TD_SESSION_DIGITS + 1], td_error *err) 
 
 static void send_empty(td_session *session, td_method method, int64_t timeout_ns,
                        void (*done)(void *context, const td_outcome *outcome)) {
-  const td_exchange_spec spec = {method, td_now_ns() + timeout_ns, done, session};
+  const td_exchange_spec spec = {method, td_now_ns() + timeout_ns, done, .context = session};
   td_error err;
   if (td_exchange_start(session->channel, &spec, &(td_wire_encoding){0}, NULL, &err) != TD_OK)
     done(session, &(td_outcome){TD_UNAVAILABLE, NULL, "", err.text, TD_FATE_FINAL});
+}
+
+void td_session_lost(td_session *session) {
+  if (atomic_exchange(&session->open, false)) session->lost_through = td_highest_handle();
 }
 
 static void renewed(void *context, const td_outcome *outcome) {
   td_session *session = context;
   td_received_free(outcome->received);
   if (outcome->code == TD_NOT_FOUND)
-    session->open = false;
+    td_session_lost(session);
   else if (outcome->code != TD_OK) /* The link may be back before the lease runs out. */
     td_timer_set(&session->renewal, session->lease_ns / 20);
 }
@@ -80,8 +87,24 @@ tensord_error *td_session_opened(td_session *session, const tensord_reply *reply
 
 bool td_session_expired(td_session *session, const tensord_error *error) {
   bool expired = td_error_is(error, TD_REASON_SESSION_EXPIRED);
-  if (expired) session->open = false;
+  if (expired) td_session_lost(session);
   return expired;
+}
+
+tensord_error *td_session_explain(const td_session *session, tensord_error *error) {
+  static const char missing[] = "the session has no handle "; /* Only the text says which. */
+  if (!td_error_is(error, TD_REASON_UNKNOWN_TENSOR)) return error;
+  const char *found = strstr(tensord_error_message(error), missing);
+  uint64_t handle = found ? strtoull(found + strlen(missing), NULL, 10) : 0;
+  if (!handle || handle > session->lost_through) return error;
+  tensord_error_free(error);
+  td_error text;
+  td_error_set(&text, 0,
+               "handle %" PRIu64
+               " is from before the session was lost: its lease ran out, it was evicted, or its "
+               "daemon stopped. Store the tensor again",
+               handle);
+  return td_client_error_new(TD_NOT_FOUND, td_reason_name(TD_REASON_SESSION_EXPIRED), text.text);
 }
 
 static void closed(void *context, const td_outcome *outcome) {

@@ -91,7 +91,7 @@ static void arrived(void *context, td_received *received) {
   if (!error && take_oldest(stream, &((Tensord__V1__StreamReply *)reply->message)->id, &request)) {
     error = td_reply_unwrap(&reply);
     td_session_expired(&stream->client->session, error);
-    answer(stream, &request, reply, error);
+    answer(stream, &request, reply, td_session_explain(&stream->client->session, error));
     return;
   }
   tensord_reply_free(reply);
@@ -128,7 +128,8 @@ static tensord_error *start(tensord_stream *stream, const tensord_call_options *
   tensord_error *error =
       status == TD_OK ? td_client_enter(stream->client) : td_client_error(status, &err);
   if (error) return error;
-  const td_exchange_spec spec = {TD_METHOD_STREAM, td_deadline_of(&stream->options), done, stream};
+  const td_exchange_spec spec = {TD_METHOD_STREAM, td_deadline_of(&stream->options), done,
+                                 .context = stream};
   /* A later request could not wait for the session without holding up those behind it. */
   error = td_open_session(stream->client, spec.deadline);
   if (!error)

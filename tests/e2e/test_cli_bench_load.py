@@ -278,9 +278,10 @@ def test_a_large_wrong_reply_ends_a_sweep():
 
 
 def test_each_connection_carries_calls():
-    with Mock() as mock:
+    peers = set()
+    with Mock(lambda message, context: peers.add(context.peer()) or echo(message, context)) as mock:
         bench(mock, "relu --no-check --connections 3 --rate 1000 --requests 6")
-    assert len({call.headers["tensord-session"] for call in mock.received}) == 3
+    assert len(peers) == 3
 
 
 def test_ctrl_c_ends_a_sweep_with_what_it_has(daemon):

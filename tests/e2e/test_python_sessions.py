@@ -73,14 +73,16 @@ def link_to(address):
             server.shutdown()
 
 
-def test_every_call_names_the_session_and_each_client_has_its_own():
+def test_each_client_names_its_own_session_but_not_on_a_stateless_call():
     with Mock() as mock:
         for _ in range(2):
             with tensord.connect(mock.address) as td:
                 td.call("echo", [1])
                 td.status()
-    ids = [each.headers["tensord-session"] for each in mock.received]
-    assert ids[0] == ids[1] != ids[2] == ids[3] and len(bytes.fromhex(ids[0])) == 16
+                td.status()
+    ids = [each.headers.get("tensord-session") for each in mock.received]
+    assert ids[0] is ids[3] is None
+    assert ids[1] == ids[2] != ids[4] == ids[5] and len(bytes.fromhex(ids[1])) == 16
 
 
 @pytest.mark.parametrize("lease", [0, -1, np.nan, "10m", True])

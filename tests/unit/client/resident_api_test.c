@@ -228,7 +228,9 @@ static void after_a_restart_old_handles_fail_and_new_ones_work(void **state) {
   succeed(put_pieces(clients[2], new_handle(), BYTES, SIZE_MAX));
   for (int i = 0; i < 3; i++) {
     put_integer(clients[i], new_handle(), 3);
-    expect_reason(tensord_describe(clients[i], old, &plain, &info), "UNKNOWN_TENSOR");
+    expect_reason(tensord_describe(clients[i], old, &plain, &info), "SESSION_EXPIRED");
+    expect_reason(tensord_get(clients[i], old, fetched, 8, &plain, NULL), "SESSION_EXPIRED");
+    expect_reason(tensord_describe(clients[i], new_handle(), &plain, &info), "UNKNOWN_TENSOR");
     tensord_close(clients[i]);
   }
 }

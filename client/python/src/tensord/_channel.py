@@ -41,6 +41,9 @@ _MODEL_METHODS = (
     *("ModelInfer", "ModelMetadata", "ModelConfig", "ModelStatistics"),
     *("RepositoryIndex", "RepositoryModelLoad", "RepositoryModelUnload"),
 )
+# The package sends only inline tensors with these. They go without the session's header, so that a
+# proxy may give them to any replica.
+_STATELESS = ("Call", "ModelInfer")
 _PATHS = {
     **{name: _SERVICE + name for name in _METHODS},
     **{name: _MODEL_SERVICE + name for name in _MODEL_METHODS},
@@ -71,10 +74,8 @@ class Channel:
     def __init__(self, address: str, given: Credentials, insecure: bool, retry: bool) -> None:
         target = parse_address(address)
         self.address = address
-        self._metadata = (
-            *_credentials.authorization(given.token),
-            ("tensord-session", secrets.token_hex(16)),
-        )
+        self._authorization = tuple(_credentials.authorization(given.token))
+        self._metadata = (*self._authorization, ("tensord-session", secrets.token_hex(16)))
         self._process = os.getpid()
         tls = not insecure and (given.ca is not None or not target.local)
         self._peer = Peer(address, tls, given)
@@ -167,7 +168,7 @@ class Channel:
         self, method: str, message: bytes, timeout: float | None, wait_for_link: bool = False
     ) -> bytes:
         """Makes one call. grpcio cancels it if an exception, such as Ctrl-C's, ends the wait."""
-        metadata = self._metadata_for(message)
+        metadata = self._metadata_for(method, message)
         may_stick = len(message) > _STREAM_ABOVE_BYTES and timeout is not None
         if may_stick or _aio.this_thread.errand:
             reply = self._upload(method, iter((message,)), timeout, metadata)
@@ -179,7 +180,7 @@ class Channel:
     async def send_async(self, method: str, message: bytes, timeout: float | None) -> bytes:
         """Makes one call, which ends with the task."""
         seconds, start = time_left(timeout), self._methods[method].future
-        call = self._attempt(lambda: start(message, seconds, self._metadata_for(message)))
+        call = self._attempt(lambda: start(message, seconds, self._metadata_for(method, message)))
         try:
             await _aio.ended(call, seconds)
             reply = self._translating(call.result)
@@ -188,10 +189,11 @@ class Channel:
         self._peer.reached = True
         return reply
 
-    def _metadata_for(self, message: bytes) -> _Metadata:
+    def _metadata_for(self, method: str, message: bytes) -> _Metadata:
+        metadata = self._authorization if method in _STATELESS else self._metadata
         if len(message) > ANNOUNCE_ABOVE_BYTES:
-            return (*self._metadata, ("tensord-bytes", str(len(message))))
-        return self._metadata
+            return (*metadata, ("tensord-bytes", str(len(message))))
+        return metadata
 
     def _upload(
         self, method: str, messages: Iterator[bytes], timeout: float | None, metadata: _Metadata

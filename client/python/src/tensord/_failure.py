@@ -15,6 +15,8 @@ _UNSENT = ("failed to connect to all addresses", "DNS resolution failed", "error
 _LASTING = ("DEVICE_FAULT", "MODEL_UNAVAILABLE")
 # A proxy answers so for a daemon that may never have been there.
 _FROM_A_PROXY = re.compile("header with status|upstream")
+# A proxy whose daemon dies during a reply ends the stream with no status, or resets it.
+_CUT_OFF = re.compile("^Stream removed|RST_STREAM")
 _HUNG_UP = re.compile(
     "socket closed|reset by peer|connection reset|broken pipe|end of tcp stream|alert"
     "|handshake (read|write) failed"
@@ -40,6 +42,8 @@ class Peer:
     def explain(self, code: str, reason: str | None, details: str) -> Error:
         """With no reason, the failure comes from gRPC or from something that is not the daemon."""
         fate = Fate.FINAL
+        if not reason and code in ("UNKNOWN", "INTERNAL", "CANCELLED") and _CUT_OFF.search(details):
+            code = "UNAVAILABLE"
         if reason:
             self.reached = True
             message = details + (self._token_cure() if code == "UNAUTHENTICATED" else "")
