@@ -4,7 +4,7 @@
 # What the daemon, tensorctl and libtensord need to build. CUDA is optional, and never installed.
 # shellcheck disable=SC2034
 BUILD_PACKAGES=(
-  build-essential cmake pkg-config
+  build-essential cmake file pkg-config
   libgrpc-dev libprotobuf-c-dev protobuf-c-compiler protobuf-compiler
   libuv1-dev libsleef-dev libjansson-dev libzip-dev libssl-dev libyaml-dev
   libmicrohttpd-dev libncurses-dev zlib1g-dev

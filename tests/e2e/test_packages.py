@@ -1,5 +1,6 @@
 """What the Debian packages and the tarball hold. tests/install/fresh_root.sh installs them."""
 
+import functools
 import gzip
 import os
 import re
@@ -109,6 +110,7 @@ def test_systemd_accepts_the_unit_and_finds_it_confined(packed, tmp_path):
     assert " OK" in run("systemd-analyze", "security", "--offline=yes", "--threshold=25", unit)
 
 
+@functools.cache
 def helps(program):
     """{command: its --help}, where "" is the program's own."""
     overview = run(BUILD / "bin" / program, "--help")
@@ -137,7 +139,7 @@ COMPLETERS = {
 
 
 @pytest.mark.parametrize("program", ["tensord", "tensorctl"])
-def test_the_page_and_the_completions_have_every_flag(packed, program):
+def test_the_page_and_zsh_have_every_flag(packed, program):
     share, pages = packed / program / "usr/share", helps(program)
     (page,) = share.glob(f"man/*/{program}.*.gz")
     tags = re.findall(r"(?m)^\.TP\n(.*)", gzip.decompress(page.read_bytes()).decode())
@@ -146,11 +148,17 @@ def test_the_page_and_the_completions_have_every_flag(packed, program):
     assert set(re.findall(r"--[\w-]+", " ".join(tags).replace("\\-", "-"))) == every
     zsh = (share / "zsh/vendor-completions" / f"_{program}").read_text()
     assert set(re.findall(r"(?m)^ +'\*?(--[\w-]+)=?\[", zsh)) == every
-    for shell in COMPLETERS.values():
-        for command, text in pages.items():
-            assert set(run(*shell, share, f"{program} {command} --").split()) == flags_in(text)
-        if program == "tensorctl":
-            assert set(run(*shell, share, "tensorctl --addr x m").split()) == {"models", "move"}
+
+
+@pytest.mark.parametrize("shell", COMPLETERS)
+def test_a_shell_offers_the_commands_and_the_flags_of_each(packed, shell):
+    def offers(line):
+        return set(run(*COMPLETERS[shell], packed / line.split()[0] / "usr/share", line).split())
+
+    for program in ("tensord", "tensorctl"):
+        for command, text in helps(program).items():
+            assert offers(f"{program} {command} --") == flags_in(text)
+    assert offers("tensorctl --addr x mo") == {"models", "move"}
 
 
 @pytest.mark.slow
