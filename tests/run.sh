@@ -36,7 +36,7 @@ SLOW_UNDER_ASAN='^(test_cuda_(nvrtc|kernels|routines)|draw_test|forecast_test)$'
 install_tools() {
   # The linters are pinned, since each version formats and warns a little differently.
   install_packages "${BUILD_PACKAGES[@]}" libcmocka-dev clang libclang-rt-dev clang-format-14 \
-    clang-tidy-14 shellcheck python3-venv git ca-certificates curl openssl xz-utils libb64-0d
+    clang-tidy-14 shellcheck python3-venv git ca-certificates curl openssl xz-utils libb64-0d fish patchelf
   # The system's Python comes first. One built from source, as by pyenv, takes nearly twice as long.
   [[ -x $tools/venv/bin/pip ]] || PATH=/usr/bin:$PATH python3 -m venv "$tools/venv"
   pip install -q --no-compile -r tests/requirements.txt ./client/python
