@@ -91,7 +91,7 @@ fi
 
 install systemd
 echo "== service (at ${SECONDS}s)"
-enter --private-network --boot systemd.run='"bash /kit/steps.sh service >/service.log 2>&1"' >"$work/boot.log" || true
+enter --private-network --boot systemd.run='"bash /kit/steps.sh service"' || true
 cat "$work/root/service.log"
 grep -qx 'the service passed' "$work/root/service.log"
 echo "== all passed in ${SECONDS}s"

@@ -110,7 +110,7 @@ is() { [[ $(show "$1") == "$2" ]]; }
 has_kept() { same "$(tensorctl get kept)" $'i64 [2]\n[1 2]'; }
 
 service_serves() {
-  systemd-analyze verify tensord.service
+  systemd-analyze verify --man=no tensord.service
   systemd-analyze security tensord.service | tail -n 1
   same "$(systemctl is-enabled tensord)" enabled
   sed -i 's/#- unix:/- unix:/' $config
@@ -189,6 +189,7 @@ service_comes_and_goes() {
 }
 
 service() {
+  exec &>/service.log
   trap 'journalctl -u tensord -n 30 --no-pager' EXIT
   service_serves
   service_reloads
