@@ -71,6 +71,10 @@ runtime and NVRTC of CUDA ${major}."
     SECTION science DEPENDS "tensord ${same}"
     RECOMMENDS "cuda-cudart-${release}, cuda-nvrtc-${release}"
     SUGGESTS "libcublas-${release}, libcudnn9-cuda-${major}")
+  foreach(script postinst postrm)
+    configure_file(cuda/reload-units cuda/${script} COPYONLY)
+    list(APPEND CPACK_DEBIAN_CUDA_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_BINARY_DIR}/cuda/${script})
+  endforeach()
 endif()
 
 include(CPack)

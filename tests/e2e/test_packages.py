@@ -177,4 +177,9 @@ def test_the_tarball_takes_only_the_runtimes_from_the_host(tmp_path):
             loaded = set(re.findall(r" (/.*\.so[.\d]*)\n", maps.read()))
     outside = {os.path.basename(p).split(".")[0] for p in loaded if not p.startswith(str(top))}
     assert {n for n in outside if n[:3] != "ld-"} <= {"libc", "libm", "libstdc++", "libgcc_s"}
+    (tmp_path / "a.c").write_text("#include <tensord.h>\nint main() { return !tensord_version(); }")
+    (library,) = top.rglob("libtensord.so")
+    paths = (f"-I{top}/include", f"-Wl,-rpath,{library.parent}")
+    run("cc", tmp_path / "a.c", *paths, library, "-o", tmp_path / "a")
+    assert re.search(f"libgrpc.* => {re.escape(str(top))}", run("ldd", tmp_path / "a"))
     assert list(top.glob("share/doc/tensord/licences/libgrpc*"))

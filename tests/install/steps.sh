@@ -98,6 +98,9 @@ c_programs() {
   cmake -S /kit/example -B out >/dev/null
   cmake --build out >/dev/null
   same "$(out/example)" "8 10"
+  cmake -S /usr/share/tensord/plugin -B plugin >/dev/null
+  cmake --build plugin >/dev/null
+  tensord --plugin plugin/*.so --check-config
 }
 
 cuda_without_cuda() {
@@ -117,6 +120,8 @@ service_serves() {
   systemctl start tensord
   same "$(show StatusText)/$(stat -c %U "/proc/$(show MainPID)")" "Serving on cpu/tensord"
   same "$(show DevicePolicy)/$(show DeviceAllow)/$(show PrivateDevices)" auto//no
+  same "$(grep -cE '^(Seccomp:.2|NoNewPrivs:.1|CapBnd:.0+)$' "/proc/$(show MainPID)/status")" 3
+  [[ $(findmnt -N "$(show MainPID)" -no VFS-OPTIONS -T /etc) == ro,* ]]
   use_tensorctl tensorctl --no-retry
   use_http
   tensorctl put kept '[1,2]' --durable >/dev/null
@@ -177,6 +182,7 @@ service_comes_and_goes() {
   systemctl enable -q --now tensord
 
   dpkg --purge tensord-cuda &>/dev/null
+  same "$(show ExecStartPre)" ""
   dpkg --remove tensord >/dev/null
   [[ -f $config && $(show ActiveState) == inactive ]]
   [[ $(dpkg --purge tensord) == *'/var/lib/tensord is kept'* ]]
