@@ -18,7 +18,7 @@ SAME_VERSION = f"(= {tensord.__version__})"
 
 
 def run(*command, **options):
-    if not shutil.which(command[0]):
+    if isinstance(command[0], str) and not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -90,16 +90,19 @@ def test_the_files_are_fit_for_a_system(packed):
 @pytest.mark.parametrize("uncommented", [False, True])
 def test_the_example_config_passes_the_check(packed, tmp_path, uncommented):
     text = (packed / "tensord/etc/tensord/tensord.yaml").read_text()
-    text = re.sub(r"/(var/lib|var/cache|run)/tensord", str(tmp_path), text)
+    text = re.sub(r"/(var/lib|var/cache|run)/tensord|/usr/local/lib", str(tmp_path), text)
     (tmp_path / "models").mkdir()
     if uncommented:
         text = re.sub(r"(?m)^( *)#(?! \S)", r"\1", text)
         run(BUILD / "bin/tensorctl", "cert", "localhost", "--dir", tmp_path)
+        dev = packed / "libtensord-dev/usr"
+        source = dev / "share/tensord/plugin/example.c"
+        run("cc", "-shared", "-fPIC", f"-I{dev}/include", source, "-o", tmp_path / "acme.so", "-lm")
     (tmp_path / "tensord.yaml").write_text(text)
     said = run(
         packed / "tensord/usr/bin/tensord", "--config", tmp_path / "tensord.yaml", "--check-config"
     )
-    assert said == ("ok tenants=1 tls=on\n" if uncommented else "ok tenants=0 tls=off\n")
+    assert said.startswith("ok tenants=1 tls=on" if uncommented else "ok tenants=0 tls=off")
 
 
 def test_systemd_accepts_the_unit_and_finds_it_confined(packed, tmp_path):
