@@ -204,7 +204,7 @@ static void warn_of_the_unused(const loading *l) {
 static td_status load(loading *l, const td_model_root *root, td_error *err) {
   l->home =
       root->sole_model ? root->path : td_arena_printf(&l->scratch, "%s/%s", root->path, l->name);
-  if (!l->home) return td_out_of_memory(err, strlen(root->path));
+  if (!l->home) return td_out_of_memory(err, strlen(l->name));
   td_error failure;
   td_status status = td_listing_read(l->home, &l->scratch, &l->listing, &failure);
   if (status == TD_NOT_FOUND && !root->sole_model) {
