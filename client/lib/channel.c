@@ -74,7 +74,9 @@ static grpc_channel *dial(const td_channel_settings *settings, td_watchdog *watc
       INTEGER_ARG(GRPC_ARG_ENABLE_HTTP_PROXY, !td_address_is_loopback(&settings->address)),
       /* Of gRPC's optional work on each call, only the deadline is wanted. */
       INTEGER_ARG(GRPC_ARG_MINIMAL_STACK, 1),
+#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS
       INTEGER_ARG(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),
+#endif
       INTEGER_ARG(GRPC_ARG_ENABLE_RETRIES, 0),
       INTEGER_ARG(GRPC_ARG_ENABLE_CHANNELZ, 0),
       INTEGER_ARG(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),

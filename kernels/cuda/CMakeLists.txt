@@ -54,5 +54,4 @@ function(td_add_cuda_module name runtime)
 endfunction()
 
 td_add_cuda_module(tensord_cuda td_cuda_libraries)
-set_target_properties(tensord_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS tensord_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensord COMPONENT cuda)

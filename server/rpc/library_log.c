@@ -1,6 +1,7 @@
 #include "server/rpc/library_log.h"
 
 #include <grpc/support/log.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "server/observe/log.h"
@@ -20,5 +21,11 @@ static void forward(gpr_log_func_args *line) {
 
 void td_capture_grpc_log(void) { gpr_set_log_function(forward); }
 #else
+/* Unless told otherwise, it writes a line for each failed handshake. This runs before any thread.
+ */
+__attribute__((constructor)) static void keep_to_errors(void) {
+  setenv("GRPC_VERBOSITY", "ERROR", 0);
+}
+
 void td_capture_grpc_log(void) {}
 #endif

@@ -13,13 +13,21 @@ static const struct {
      * message after it has arrived, which call.c does too, and with a reason. */
     {GRPC_ARG_MINIMAL_STACK, 1},
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1},
+#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS /* Without it, gRPC always checks. */
     {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1},
+#endif
     {GRPC_ARG_ENABLE_CHANNELZ, 0},
     /* gRPC would inflate a small message past every limit, so td_rpc_inflate() does that. */
     {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
     /* Otherwise two daemons share a port in silence. */
     {GRPC_ARG_ALLOW_REUSEPORT, 0},
     {GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024},
+#ifdef GRPC_ARG_SERVER_MAX_PENDING_REQUESTS
+    /* By default it cancels calls at random, and with no reason, once 1,000 of a burst wait for a
+     * network thread. The quota in intake.h still bounds their memory. */
+    {GRPC_ARG_SERVER_MAX_PENDING_REQUESTS, 1 << 16},
+    {GRPC_ARG_SERVER_MAX_PENDING_REQUESTS_HARD_LIMIT, 1 << 16},
+#endif
     /* By default a client that pings more often than every five minutes is cut off. */
     {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000},
     {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},

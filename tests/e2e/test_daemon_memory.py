@@ -154,6 +154,8 @@ def test_a_huge_undeclared_message_is_cut_off():
         before = process_mib(pid)
         assert refusal(client.start(bytes(512 * MIB)))[0] == "RESOURCE_EXHAUSTED"
         assert process_mib(pid, "VmHWM") - before < 256 + 16 + 48
+        # A newer gRPC may then refuse new streams for some seconds.
+        wait_until(lambda: not client.start(request("relu", ones(64))).exception(), "a call")
 
 
 @plain_build_only
