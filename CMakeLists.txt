@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tensord VERSION 0.1.0 DESCRIPTION "A tensor compute daemon" LANGUAGES C)
 
 option(TD_TESTS "Build the tests and benchmarks" OFF)
+option(TD_KERNELS_ONLY "Build only kernels/, which needs no library but SLEEF" OFF)
 option(TD_WERROR "Treat warnings as errors" OFF)
 set(TD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -16,9 +17,9 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-
 # What is installed still finds a gRPC or a CUDA that is not among the system's libraries.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -43,10 +44,12 @@ include_directories(SYSTEM ${TD_GENERATED})
 
 # A folder may use only the folders above it.
 add_subdirectory(kernels)
-add_subdirectory(proto)
-add_subdirectory(server)
-add_subdirectory(client)
-add_subdirectory(deploy)
+if(NOT TD_KERNELS_ONLY)
+  add_subdirectory(proto)
+  add_subdirectory(server)
+  add_subdirectory(client)
+  add_subdirectory(deploy)
+endif()
 
 if(TD_TESTS)
   enable_testing()

@@ -77,9 +77,9 @@ td_status td_cpu_check_isa(const char *name, td_error *err) {
 }
 
 td_status td_loops_select(const char *max_isa, td_loops *out_loops, td_error *err) {
-  int level;
-  TD_TRY(find_level(max_isa, &level, err));
-  while (level > 0 && !levels[level].supported()) level--;
+  int highest, level = TD_COUNTOF(levels) - 1;
+  TD_TRY(find_level(max_isa, &highest, err));
+  while (level > 0 && (level > highest || !levels[level].supported())) level--;
   memset(out_loops, 0, sizeof *out_loops);
   out_loops->isa = levels[level].name;
   levels[level].fill(out_loops);

@@ -183,7 +183,7 @@ void td_watchdog_note_read(td_rpc *rpc) {
   if (rpc->method->may_idle)
     atomic_store_explicit(&vigil->received_before, td_connections_received(vigil->link),
                           memory_order_release);
-  atomic_store_explicit(&vigil->reading, true, memory_order_relaxed);
+  atomic_store_explicit(&vigil->reading, true, memory_order_release);
 }
 
 void td_watchdog_remove(td_rpc *rpc) {

@@ -7,7 +7,7 @@ else()
   add_test(NAME fusion_cpu COMMAND fusion cpu 1 2000)
 endif()
 
-if(TARGET td_cuda AND NOT TD_SANITIZE)
+if(TARGET td_cuda AND NOT TD_SANITIZE AND NOT TD_KERNELS_ONLY)
   add_test(NAME cuda_fusion COMMAND fusion cuda 1 4)
   set_tests_properties(cuda_fusion PROPERTIES
                        ENVIRONMENT TENSORD_CUDA_MODULE=$<TARGET_FILE:tensord_cuda_standin>)

@@ -6,8 +6,10 @@ target_link_libraries(puppet_gpu PRIVATE td_ref)
 set_target_properties(puppet_gpu PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
-add_executable(network_tool network_tool.c network.c)
-target_link_libraries(network_tool PRIVATE td_network)
+if(NOT TD_KERNELS_ONLY)
+  add_executable(network_tool network_tool.c network.c)
+  target_link_libraries(network_tool PRIVATE td_network)
+endif()
 
 # For tests that add its ops without loading a file.
 add_library(td_example_plugin OBJECT ${PROJECT_SOURCE_DIR}/deploy/plugin/example.c)

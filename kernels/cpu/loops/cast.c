@@ -4,6 +4,8 @@
 
 #ifdef __F16C__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 /* Converts the whole vectors that have an instruction of their own, and returns how many elements
@@ -30,6 +32,15 @@ TD_INLINE size_t cast_in_hardware(td_dtype to, void *out, td_dtype from, const v
     __m256 floats = _mm256_loadu_ps((const float *)in + i);
     _mm_storeu_si128((void *)((uint16_t *)out + i),
                      _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+  }
+#elif defined(__aarch64__)
+  for (; from == TD_F16 && to == TD_F32 && i + 4 <= count; i += 4) {
+    float16x4_t halves = vreinterpret_f16_u16(vld1_u16((const uint16_t *)in + i));
+    vst1q_f32((float *)out + i, vcvt_f32_f16(halves));
+  }
+  for (; from == TD_F32 && to == TD_F16 && i + 4 <= count; i += 4) {
+    float16x4_t halves = vcvt_f16_f32(vld1q_f32((const float *)in + i));
+    vst1_u16((uint16_t *)out + i, vreinterpret_u16_f16(halves));
   }
 #endif
   (void)to, (void)out, (void)from, (void)in, (void)count;

@@ -12,6 +12,7 @@ if(TD_SANITIZE)
 endif()
 
 add_test(NAME op_reference_is_current
-  COMMAND sh -c "$<TARGET_FILE:op_reference> | diff ${PROJECT_SOURCE_DIR}/docs/ops.md -")
+  COMMAND sh -c "\"$@\" | diff ${PROJECT_SOURCE_DIR}/docs/ops.md -" sh
+          ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:op_reference>)
 td_add_test(fair_test td_fair)
 td_add_test(plugin_test td_plugin)
