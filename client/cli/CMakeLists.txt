@@ -9,6 +9,7 @@ add_library(td_cli STATIC
   sink.c terminal.c transfer.c
   bench/alarm.c bench/auditor.c bench/cmd_bench.c bench/diagnosis.c bench/effort.c bench/flags.c
   bench/generator.c bench/histogram.c bench/live.c bench/recorder.c bench/schedule.c bench/search.c
+  bench/silence.c
   bench/series.c bench/timeline.c bench/verdicts.c)
 target_link_libraries(td_cli PUBLIC libtensord td_formats td_wire td_ref td_backend td_program td_ops
                                     td_expr PkgConfig::JANSSON Threads::Threads)

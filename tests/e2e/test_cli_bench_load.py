@@ -121,7 +121,13 @@ def test_calls_cut_off_are_no_errors_but_miss_a_threshold():
 
 
 @pytest.mark.parametrize(
-    "load", ["--sweep concurrency=1,2", "--search-p99 1min --rate 100 --concurrency 1"]
+    "load",
+    [
+        "--duration 500ms --sweep concurrency=1,2",
+        "--duration 500ms --search-p99 1min --rate 100 --concurrency 1",
+        pytest.param("--requests 10", marks=pytest.mark.slow),
+        pytest.param("--requests 10 --rate 100 --concurrency 2", marks=pytest.mark.slow),
+    ],
 )
 def test_a_daemon_that_hangs_fails_and_ends_the_benchmark(load):
     stall = Stall()
@@ -131,7 +137,7 @@ def test_a_daemon_that_hangs_fails_and_ends_the_benchmark(load):
 
     with Mock(answer) as mock:
         ctl = Tensorctl(mock.address)
-        words = f"bench relu --no-check --duration 500ms --warmup 0 --json {load}"
+        words = f"bench relu --no-check --warmup 0 --json {load}"
         out, err = ctl.finish(ctl.start(*words.split()), status=1)
     (run,) = json.loads(out)["runs"]
     assert "hung" in notes(run) and not run["passed"] and run["errors"] == 0

@@ -4,12 +4,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "client/cli/bench/silence.h"
+
 enum {
   NOTICEABLE_NS = 1000000, /* Less is how any sleeping thread wakes up. */
   STALL_NS = 100000000,
   LEAST_JUDGED_NS = 200000000, /* The kernel's account of a shorter time is too coarse. */
   SAMPLES_FOR_P99 = 100,
-  HANG_FACTOR = 4, /* Times the slowest success. Overload makes waits grow only step by step. */
 };
 
 static const double SATURATED = 0.9;
@@ -115,7 +116,7 @@ static void note_open_loop(const td_evidence *evidence, td_run_results *run) {
 
 void td_diagnose(const td_evidence *evidence, td_run_results *run) {
   const td_figures *total = &run->total;
-  run->hung = evidence->unanswered_ns > HANG_FACTOR * evidence->slowest_ns;
+  run->hung = evidence->unanswered_ns > TD_HANG_FACTOR * evidence->slowest_ns;
   if (run->hung)
     note(run, "hung",
          "The daemon stopped answering: a call had no reply after %s, and the slowest success "

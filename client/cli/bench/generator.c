@@ -9,6 +9,7 @@
 #include "client/cli/bench/auditor.h"
 #include "client/cli/bench/diagnosis.h"
 #include "client/cli/bench/live.h"
+#include "client/cli/bench/silence.h"
 #include "client/cli/bench/verdicts.h"
 #include "kernels/base/clock.h"
 
@@ -44,6 +45,7 @@ struct td_generator {
   int64_t held_until_ns; /* The cap is to blame for the wait of all that were due by then. */
   uint64_t held;
   int64_t ring_below; /* The leader sleeps until fewer calls than this are in flight. */
+  td_silence silence;
   bool any_success, gave_up, stopped;
   int64_t stopped_ns;
   slot *free;
@@ -90,7 +92,7 @@ static slot *take_slot(td_generator *g) {
   s->in_flight = true;
   size_t connection = is_closed(g) ? (size_t)(s - g->slots) : g->started;
   s->call.shot = td_mix_pick(g->mix, g->started++, connection);
-  g->in_flight++;
+  if (!g->in_flight++) g->silence = (td_silence){.since_ns = read_time(g)};
   g->peak_in_flight = TD_MAX(g->peak_in_flight, g->in_flight);
   return s;
 }
@@ -179,6 +181,7 @@ static void on_reply(void *context, tensord_reply *reply, tensord_error *error) 
   }
 
   pthread_mutex_lock(&g->lock);
+  g->silence = (td_silence){.since_ns = now};
   bool counts = !g->stopped && (!is_closed(g) || now <= g->schedule.end_ns);
   if (counts && error) {
     td_recorder_add_error(&g->recorder, &s->call, error);
@@ -200,7 +203,20 @@ static void on_reply(void *context, tensord_reply *reply, tensord_error *error) 
 /* The rest is for the leader, the thread that calls td_generator_run(). It holds the lock except
  * while it sleeps or sends. */
 
+/* Whether its only end is its number of requests. */
+static bool is_counted(const td_generator *g) {
+  const td_load *load = &g->scenario->load;
+  return load->requests && !load->duration_ns && !load->stage_count;
+}
+
+/* Stops a run that a hung daemon would otherwise keep waiting for ever. */
 static void sleep_until(td_generator *g, int64_t time_ns) {
+  if (g->in_flight && !g->stopped && is_counted(g) && !g->scenario->timeout_ns) {
+    int64_t now = read_time(g);
+    int64_t look_ns = td_silence_review(&g->silence, now, g->any_success, g->slowest_ns);
+    if (g->silence.hung) stop(g, now);
+    time_ns = TD_MIN(time_ns, look_ns);
+  }
   pthread_mutex_unlock(&g->lock);
   td_alarm_sleep(g->origin_ns + time_ns);
   pthread_mutex_lock(&g->lock);
@@ -238,12 +254,7 @@ static void lead_closed_loop(td_generator *g) {
   }
 }
 
-/* A run whose only end is its number of requests waits for them all. */
-static int64_t grace_of(const td_generator *g) {
-  const td_load *load = &g->scenario->load;
-  if (load->requests && !load->duration_ns && !load->stage_count) return TD_ENDLESS_NS;
-  return GRACE_NS;
-}
+static int64_t grace_of(const td_generator *g) { return is_counted(g) ? TD_ENDLESS_NS : GRACE_NS; }
 
 static void lead_open_loop(td_generator *g) {
   const td_arrivals *arrivals = &g->arrivals;
@@ -309,6 +320,10 @@ static td_status measure(td_generator *g, td_evidence *evidence, td_run_results 
   bool complete = !is_closed(g) && arrivals->ended && !g->in_flight && !td_alarm_interrupted();
   run->interrupted = td_alarm_interrupted();
   stop(g, read_time(g));
+  if (g->silence.hung) {
+    evidence->unanswered_ns = g->stopped_ns - g->silence.since_ns;
+    evidence->slowest_ns = g->slowest_ns;
+  }
   if (!complete) end_ns = TD_MAX(TD_MIN(end_ns, g->stopped_ns), 0);
 
   if (!is_closed(g) && end_ns > 0) {
@@ -328,6 +343,7 @@ static td_status measure(td_generator *g, td_evidence *evidence, td_run_results 
 /* Calls that the end cut off get a while more, which tells a pause from a hang. Returns whether
  * all have ended. */
 static bool await_cut_off(td_generator *g, td_evidence *evidence) {
+  if (evidence->unanswered_ns) return false;
   if (td_generator_settle(g)) return true;
   if (td_alarm_interrupted()) return false;
   pthread_mutex_lock(&g->lock);

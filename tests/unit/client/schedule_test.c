@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "client/cli/bench/search.h"
+#include "client/cli/bench/silence.h"
 #include "tests/harness/check.h"
 
 #define SECOND TD_NS_PER_S
@@ -94,11 +95,33 @@ static void the_search_ends_just_under_the_limit(void **state) {
   }
 }
 
+static void a_silence_is_a_hang_only_when_it_is_long(void **state) {
+  (void)state;
+  static const struct {
+    const char *name;
+    bool any_success;
+    int slowest, first_look, hung_at; /* In seconds. */
+  } cases[] = {
+      {"quick calls", true, 0, 0, 11},
+      {"slow calls", true, 30, 0, 121},
+      {"no success yet", false, 0, 0, 61},
+      {"the benchmark itself was stopped", true, 0, 500, 501},
+  };
+  for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
+    td_silence silence = {0};
+    int64_t now = cases[i].first_look * SECOND, slowest_ns = cases[i].slowest * SECOND;
+    while (!silence.hung) now = td_silence_review(&silence, now, cases[i].any_success, slowest_ns);
+    if (now != cases[i].hung_at * SECOND)
+      fail_msg("%s: after %g s", cases[i].name, (double)now / 1e9);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_constant_rate_does_not_drift),
                                      cmocka_unit_test(every_stage_gets_the_requests_under_its_line),
                                      cmocka_unit_test(poisson_gaps_are_exponential),
                                      cmocka_unit_test(a_number_of_requests_ends_the_arrivals),
+                                     cmocka_unit_test(a_silence_is_a_hang_only_when_it_is_long),
                                      cmocka_unit_test(the_search_ends_just_under_the_limit)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
