@@ -3,10 +3,12 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -28,7 +30,8 @@ typedef union {
 
 typedef struct {
   _Alignas(64) _Atomic uint64_t sent, received;
-  atomic_bool full; /* The last write found no room. */
+  atomic_bool full;            /* The last write found no room. */
+  _Atomic uint64_t unix_inode; /* Of the latest client here, if it is a Unix socket's. */
 
   struct record {
     uint64_t inode; /* 0 for none. */
@@ -114,7 +117,7 @@ static int port_of(const socket_address *address) {
 
 static bool is_ours(int listener) {
   socket_address own = {.local = {0}};
-  if (getsockname(listener, &own.any, &(socklen_t){sizeof own})) return false;
+  if (syscall(SYS_getsockname, listener, &own.any, &(socklen_t){sizeof own})) return false;
   for (const td_address *at = table.listeners; at < table.listeners + table.listener_count; at++)
     if (at->is_unix ? !strncmp(at->path, own.local.sun_path, sizeof own.local.sun_path)
                     : at->port == port_of(&own))
@@ -125,6 +128,34 @@ static bool is_ours(int listener) {
 static uint64_t inode_of(int fd) {
   struct stat info;
   return syscall(SYS_fstat, fd, &info) || !S_ISSOCK(info.st_mode) ? 0 : info.st_ino;
+}
+
+/* The clients of a Unix socket have no address, and gRPC tells calls' connections apart by nothing
+ * else. So they are given one. Older versions of gRPC ask for it with getsockname(). */
+#define UNIX_CLIENT "/tensord-link/"
+
+static int get_name(long call, int fd, struct sockaddr *address, socklen_t *length) {
+  uint64_t inode = (unsigned)fd < TD_MAX_DESCRIPTORS ? connections[fd].unix_inode : 0;
+  if (!inode || *length < sizeof(struct sockaddr_un) || inode != inode_of(fd))
+    return (int)syscall(call, fd, address, length);
+  struct sockaddr_un name = {.sun_family = AF_UNIX};
+  snprintf(name.sun_path, sizeof name.sun_path, UNIX_CLIENT "%d/%" PRIu64, fd, inode);
+  memcpy(address, &name, sizeof name);
+  *length = sizeof name;
+  return 0;
+}
+
+__attribute__((visibility("default"))) int td_getsockname(int fd, struct sockaddr *address,
+                                                          socklen_t *length) __asm__("getsockname");
+__attribute__((visibility("default"))) int td_getpeername(int fd, struct sockaddr *address,
+                                                          socklen_t *length) __asm__("getpeername");
+
+int td_getsockname(int fd, struct sockaddr *address, socklen_t *length) {
+  return get_name(SYS_getsockname, fd, address, length);
+}
+
+int td_getpeername(int fd, struct sockaddr *address, socklen_t *length) {
+  return get_name(SYS_getpeername, fd, address, length);
 }
 
 /* As gRPC writes it. */
@@ -150,10 +181,11 @@ static void probe_when_idle(int fd) {
 void td_connections_accepted(int listener, int fd) {
   pthread_mutex_lock(&lock);
   socket_address peer = {.local = {0}};
-  if (is_ours(listener) && !getpeername(fd, &peer.any, &(socklen_t){sizeof peer})) {
+  if (is_ours(listener) && !syscall(SYS_getpeername, fd, &peer.any, &(socklen_t){sizeof peer})) {
     struct record *record = &connections[fd].record;
     *record = (struct record){.inode = inode_of(fd), .port = port_of(&peer)};
     connections[fd].full = false;
+    connections[fd].unix_inode = record->port ? 0 : record->inode;
     table.fd_end = TD_MAX(table.fd_end, fd + 1);
     table.latest_on_port[record->port] = (uint16_t)fd;
     if (record->port) write_host(&peer, record->host);
@@ -183,8 +215,15 @@ static bool comes_from(int fd, const char *host, size_t host_length, long port) 
          !memcmp(record->host, host, host_length) && is_open(fd);
 }
 
-/* It is "ipv4:127.0.0.1:5000", "ipv6:[::1]:5000" or "ipv6:%5B::1%5D:5000". */
+/* Over TCP it is "ipv4:127.0.0.1:5000", "ipv6:[::1]:5000" or "ipv6:%5B::1%5D:5000". */
 td_link td_connections_find(const char *peer) {
+  static const char unix_client[] = "unix:" UNIX_CLIENT;
+  if (!strncmp(peer, unix_client, strlen(unix_client))) {
+    char *end;
+    unsigned long fd = strtoul(peer + strlen(unix_client), &end, 10);
+    bool valid = fd < TD_MAX_DESCRIPTORS && *end == '/';
+    return valid ? (td_link){(int)fd, strtoull(end + 1, NULL, 10)} : (td_link){0};
+  }
   if (strncmp(peer, "ipv4:", 5) != 0 && strncmp(peer, "ipv6:", 5) != 0) return (td_link){0};
   bool is_v4 = peer[3] == '4';
   const char *host = peer + 5;

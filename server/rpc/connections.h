@@ -1,6 +1,7 @@
 /* What gRPC does not tell about its connections: how many bytes each has moved, and whether its
- * client has stopped reading. To count them, connections.c stands in for libc's sendmsg() and
- * recvmsg() in the whole process. Any thread may call, but only the watchdog measures and reviews.
+ * client has stopped reading. To count them, connections.c stands in for libc's sendmsg(),
+ * recvmsg(), getsockname() and getpeername() in the whole process. Any thread may call, but only
+ * the watchdog measures and reviews.
  */
 #ifndef TD_RPC_CONNECTIONS_H
 #define TD_RPC_CONNECTIONS_H
@@ -30,7 +31,7 @@ bool td_connections_add_listener(const td_address *address);
 void td_connections_accepted(int listener, int fd);
 void td_connections_turned_away(void);
 
-/* From the name that gRPC gives a call's peer. The clients of a Unix socket have none. */
+/* From the name that gRPC gives a call's peer. */
 td_link td_connections_find(const char *peer);
 
 /* A count that grows by what the client sends. Any thread may call, and it takes no lock. */

@@ -182,6 +182,7 @@ def test_slow_but_steady_and_idle_clients_live_on(daemon):
     at_once(
         (uploads_slowly, tcp, 1),
         (uploads_slowly, tcp, 16),
+        (uploads_slowly, unix, 1),
         (downloads_slowly, tcp),
         (puts_and_gets_in_steps, tcp, "a"),
         (puts_and_gets_in_steps, unix, "b"),
@@ -202,10 +203,12 @@ class BreakingRelay(Relay):
         super()._pass_on(data, sink, direction)
 
 
-def test_half_a_message_on_a_stream_times_out_and_a_whole_one_does_not():
+@pytest.mark.parametrize("address", ["127.0.0.1:0", "unix:{}/s"])
+def test_half_a_message_on_a_stream_times_out_and_a_whole_one_does_not(tmp_path, address):
+    listen = ("--listen", address.format(tmp_path))
     large = program([noise(8 * MIB)], node("max", 0))
     with (
-        Daemon("--device", "cpu", "--client-timeout", "500ms") as daemon,
+        Daemon("--device", "cpu", "--client-timeout", "500ms", *listen) as daemon,
         BreakingRelay(daemon.address) as relay,
         Runner(relay.address) as broken,
         Runner(daemon.address) as sound,
