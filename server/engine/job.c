@@ -1,8 +1,7 @@
+#include "kernels/backend/hop.h"
 #include "kernels/base/clock.h"
 #include "server/engine/internal.h"
 
-/* About what it costs to wake another thread and to hear back from it. */
-enum { THREAD_HOP_NS = 40000 };
 /* A job that was measured to take this long is not tiny, whatever its estimate says. It is also the
  * most that a tenant may run on network threads, while others compete, before it takes a turn. */
 enum { MOST_INLINE_NS = 1000000 };
@@ -294,7 +293,7 @@ static td_status admit(td_job *job, td_error *err) {
   td_account *account = td_job_account(job);
   td_workers *workers = stagers(job);
   if (workers && workers == job->engine->compilers) TD_TRY(td_compiler_join(job, err));
-  bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= THREAD_HOP_NS &&
+  bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= TD_THREAD_HOP_NS &&
               td_cached_plan_measured(job->cached, device->in_cache) < MOST_INLINE_NS;
 
   pthread_mutex_lock(&device->lock);

@@ -20,8 +20,7 @@ import numpy as np
 import tensord
 import torch
 from gpu import copy_bandwidth, seconds_each
-
-from kernels import time_ms
+from measure import time_ms
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness.daemon import Daemon

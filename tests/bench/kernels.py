@@ -1,179 +1,248 @@
 """Times tensord's CPU kernels beside NumPy and PyTorch, in one process, and prints Markdown.
 
-All three work on the same arrays, which NumPy puts on huge pages, and write to a kept output.
-tensord's time includes validating and planning. Each of its results is checked against PyTorch's.
+All three work on the same arrays, which NumPy puts on huge pages, and write to a kept output. They
+take turns, and a figure is the median of a library's fastest round. Each peer's result is checked
+against tensord's.
 """
 
 import argparse
 import ctypes
+import functools
+import math
 import os
+import re
 import statistics
 import sys
 import time
-from collections import defaultdict
+import timeit
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
+import threadpoolctl
 import torch
-from kernel_rows import ROWS
+from kernel_rows import FAMILIES, SIZES, Row
+from measure import print_head, print_row, record_point, record_target
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from harness.daemon import BUILD
+from kernel_runner.program import DTYPES, Runner, aligned
 
-DTYPES = {
-    "bool": np.bool_,
-    "u8": np.uint8,
-    "i32": np.int32,
-    "i64": np.int64,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-}
+MEAN_TARGET, ROW_TARGET, BANDWIDTH_TARGET = 1.5, 0.9, 0.85
+LARGEST = list(SIZES)[-1]
+LIBRARIES = {"np": np, "torch": torch, "nn": torch._C._nn, "F": torch.nn.functional}
 
 
-class Tensor(ctypes.Structure):
-    """bench_tensor in kernel_runner/runner.c."""
+@dataclass
+class Result:
+    seconds: dict[str, float]  # By library.
+    share: float | None  # Of the memory's bandwidth.
 
-    _fields_ = (
-        ("dtype", ctypes.c_char_p),
-        ("number", ctypes.c_double),
-        ("data", ctypes.c_void_p),
-        ("rank", ctypes.c_int64),
-        ("extents", ctypes.c_int64 * 16),
-        ("strides", ctypes.c_int64 * 16),
-    )
+    @property
+    def ratio(self) -> float:
+        ours, *peers = self.seconds.values()
+        return min(peers) / ours
 
 
-def to_c(values):
-    def one(x):
-        if isinstance(x, str):
-            return Tensor(dtype=x.encode())
-        if not isinstance(x, np.ndarray):
-            return Tensor(number=x)
-        strides = tuple(stride // x.itemsize for stride in x.strides)
-        return Tensor(x.dtype.name.encode(), 0, x.ctypes.data, x.ndim, x.shape, strides)
+@functools.lru_cache(maxsize=12)
+def make_input(spec: str, n: int, seed: int) -> np.ndarray:
+    dtype, shape, marks, bound = re.fullmatch(r"(\w+)\[(.*)\]([^<]*)<?(.*)", spec).groups()
+    sizes, random = {"n": n, "s": math.isqrt(n)}, np.random.default_rng(seed)
+    x = aligned(eval(f"[{shape}]", sizes), DTYPES[dtype])
+    if bound:
+        x[...] = random.integers(0, eval(bound, sizes), x.shape)
+    elif x.dtype.kind in "iu":
+        x[...] = random.integers(1, min(np.iinfo(x.dtype).max, 10**6), x.shape)
+    elif x.dtype.kind == "b":
+        x[...] = "0" not in marks and random.integers(0, 2, x.shape, np.bool_)
+    else:
+        parts = x.view(x.real.dtype)
+        values = random.standard_normal(parts.shape, np.float32) + 1e-9
+        parts[...] = abs(values) if "+" in marks else np.sign(values) if "1" in marks else values
+    if "^" in marks:
+        x.sort()
+    return x.T if "T" in marks else x
 
-    return (Tensor * len(values))(*map(one, values)), ctypes.c_size_t(len(values))
 
-
-def to_torch(x):
-    if not isinstance(x, np.ndarray):
-        return x
-    if x.dtype == ml_dtypes.bfloat16:
+def to_torch(x: np.ndarray) -> torch.Tensor:
+    if x.dtype == DTYPES["bf16"]:
         return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(x)
 
 
-def aligned(shape, dtype):
-    """An array that begins on a cache line, as the daemon's buffers and PyTorch's own do."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+def sample(x: np.ndarray | torch.Tensor, count: int) -> np.ndarray:
+    """Some thousands of the first count elements."""
+    part = x.reshape(-1)[: count : 1 + count // 9973]
+    if isinstance(part, torch.Tensor):
+        part = (part.float() if part.dtype == torch.bfloat16 else part).numpy()
+    return part.astype(np.complex128)
 
 
-def make_input(spec, op, random):
-    if not isinstance(spec, tuple):
-        return spec
-    x = aligned(spec[1], DTYPES[spec[0]])
-    if x.dtype.kind in "iu":
-        x[...] = random.integers(1, min(np.iinfo(x.dtype).max, 10**6), x.shape)
-    elif x.dtype.kind == "b":
-        # With a true element, any() could stop early.
-        x[...] = op != "any" and random.integers(0, 2, x.shape, np.bool_)
-    else:
-        values = random.standard_normal(x.shape, np.float32)
-        values = np.abs(values) if "+" in spec else values
-        x[...] = np.copysign(1, values) if op == "prod" else values + 1e-9
-    return x.T if "T" in spec else x
+def check(row: Row, runner: Runner, out: np.ndarray, statement: str, scope: dict) -> None:
+    """Finds a row whose libraries do different work. The conformance suite judges the last bits."""
+    out[...] = 0
+    exec(statement, scope)
+    theirs = scope.pop("new", out)
+    count = math.prod(theirs.shape)
+    wanted = sample(theirs, count)
+    out[...] = 0
+    if runner.run():
+        raise RuntimeError(runner.error())
+    got, room = sample(out, count), 3e-2 if out.itemsize == 2 else 2e-3
+    if not row.repeatable:
+        got, wanted, room = got.std(), wanted.std(), 4 / math.sqrt(got.size)
+    atol = room * np.median(abs(wanted)) + (room if out.itemsize == 2 else 0)
+    np.testing.assert_allclose(got, wanted, rtol=room, atol=atol, err_msg=statement)
 
 
-def result_like(row, inputs):
-    if row.family == "cast":
-        return aligned(inputs[0].shape, DTYPES[row.attrs["dtype"]])
-    if row.family == "reductions":
-        sample = np.asarray(getattr(np, row.op)(inputs[0], **row.attrs))
-        return aligned(sample.shape, sample.dtype)
-    dtype = inputs[1 if row.op == "where" else 0].dtype
-    return aligned(inputs[0].shape, {"true_div": np.float64, "less": np.bool_}.get(row.op, dtype))
+def timer(statement: str, scope: dict, clock: Callable[[], float]) -> Callable[[int], float]:
+    """The names become local variables, which are the quickest to read and may be assigned."""
+    setup = "; ".join(f"{name} = scope[{name!r}]" for name in scope if name != "__builtins__")
+    return timeit.Timer(statement, setup, clock, globals={"scope": scope}).timeit
 
 
-def time_ms(work, seconds):
-    time.sleep(0.02)  # Lets the previous library's threads stop spinning.
-    work()
-    times, end = [], time.perf_counter() + seconds
-    while not times or time.perf_counter() < end:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
+def race(timers: dict[str, Callable[[int], float]], options: argparse.Namespace) -> dict:
+    best = dict.fromkeys(timers, math.inf)
+    for _ in range(options.rounds):
+        for name, run in timers.items():
+            rivals = [seconds for other, seconds in best.items() if other != "tensord"]
+            if name != "tensord" and math.inf > best[name] > 3 * min(rivals):
+                continue  # It is not the faster peer.
+            time.sleep(options.pause)
+            once = min(run(1) for _ in range(1 if best[name] < math.inf else 2))
+            batch = math.ceil(5e-4 / once)
+            times = [run(batch) / batch for _ in range(round(options.seconds / once / batch))]
+            best[name] = min(best[name], statistics.median(times or [once]))
+    return best
 
 
-def measure(row, library, rounds, seconds):
-    random = np.random.default_rng(1)
-    inputs = [make_input(spec, row.op, random) for spec in row.inputs]
-    out = result_like(row, inputs)
-    names = (ctypes.c_char_p * len(row.attrs))(*(name.encode() for name in row.attrs))
-    arguments = (row.op.encode(), *to_c(inputs), names, *to_c(list(row.attrs.values())))
-    tensors = [to_torch(x) for x in (*inputs, out)]
+def measure_bandwidth(threads: int, clock: Callable[[], float]) -> dict[str, float]:
+    """The bytes a second that the C library's memcpy moves and its memchr reads, on all threads."""
+    libc, size = ctypes.CDLL(None), 1 << 28
+    source, target = np.ones((2, size), np.uint8)
+    part = ctypes.c_size_t(size // threads)
 
-    def ours():
-        if library.bench_run(*arguments, ctypes.c_void_p(out.ctypes.data)):
-            raise RuntimeError(library.bench_error().decode())
+    def at(array: np.ndarray, i: int) -> ctypes.c_void_p:
+        return ctypes.c_void_p(array.ctypes.data + i * part.value)
 
-    works = {"tensord": ours, "torch": lambda: row.torch(*tensors)}
-    if row.numpy:
-        works["numpy"] = lambda: row.numpy(*inputs, out)
+    works = {
+        "copy": (2 * size, lambda i: libc.memcpy(at(target, i), at(source, i), part)),
+        "read": (size, lambda i: libc.memchr(at(source, i), 0, part)),
+    }
+    with ThreadPoolExecutor(threads) as pool:
 
-    ours()
-    got = out.astype(np.float64)
-    works["torch"]()
-    loose = out.itemsize == 2 or row.family == "reductions"
-    np.testing.assert_allclose(
-        got, out.astype(np.float64), rtol=2e-2 if loose else 1e-5, atol=2e-2 if loose else 1e-5
-    )
+        def fastest(work: Callable[[int], object]) -> float:
+            return min(
+                timeit.repeat(
+                    lambda: list(pool.map(work, range(threads))), timer=clock, number=1, repeat=25
+                )
+            )
 
-    times = defaultdict(list)
-    for _ in range(rounds):
-        for name, work in works.items():
-            times[name].append(time_ms(work, seconds))
-    return {name: statistics.median(values) for name, values in times.items()}
+        return {name: moved / fastest(work) for name, (moved, work) in works.items()}
 
 
-def main():
+def measure(row: Row, n: int, runner: Runner, options: argparse.Namespace) -> Result:
+    specs = filter(None, row.inputs.split("; "))
+    arrays = {"abc"[i]: make_input(spec, n, i) for i, spec in enumerate(specs)}
+    sizes = {"n": n, "s": math.isqrt(n)}
+    out = runner.build(row.ours, arrays, sizes)
+    moved = sum(x.nbytes for x in (out, *arrays.values()))
+    arrays["out"] = out
+    if "tmp" in f"{row.numpy} {row.torch}":
+        arrays["tmp"] = aligned(arrays["a"].shape, arrays["a"].dtype)
+    scopes = {
+        "NumPy": (row.numpy, arrays | {"rng": np.random.Generator(np.random.SFC64(1))}),
+        "PyTorch": (row.torch, {name: to_torch(x) for name, x in arrays.items()}),
+    }
+    timers = {"tensord": timer("run()", {"run": runner.run}, options.clock)}
+    for name, (statement, scope) in scopes.items():
+        if statement:
+            check(row, runner, out, statement, scope | sizes | LIBRARIES)
+            timers[name] = timer(statement, scope | sizes | LIBRARIES, options.clock)
+    seconds = race(timers, options)
+    ceiling = options.bandwidth["read" if 100 * out.nbytes < moved else "copy"]
+    judged = row.waits_for_memory and n == SIZES[LARGEST]
+    return Result(seconds, moved / seconds["tensord"] / ceiling if judged else None)
+
+
+def print_results(label: str, results: dict[str, Result], sizes: list[str]) -> None:
+    def ratio(result: Result | None) -> str:
+        text = f"{result.ratio:.2f}" if result else ""
+        return f"**{text}**" if result and result.ratio < ROW_TARGET else text
+
+    last = list(results.values())[-1]
+    times = (last.seconds.get(name) for name in ("tensord", "NumPy", "PyTorch"))
+    cells = [label, *(ratio(results.get(size)) for size in sizes)]
+    cells += [
+        f"{each * 1e3:.3g}" if each and each < 1 else f"{each * 1e3:.0f}" if each else ""
+        for each in times
+    ]
+    print_row([*cells, f"{last.share:.0%}" if last.share else ""])
+
+
+def print_summary(families: dict[str, list[dict[str, Result]]], sizes: list[str]) -> None:
+    everything = [results for rows in families.values() for results in rows]
+    print()
+    print_head("Family", "Rows", *sizes, "All sizes", "Worst")
+    for name, rows in (families | {"all": everything}).items():
+        by_size = [[each[size].ratio for each in rows if size in each] for size in sizes]
+        ratios = [ratio for each in by_size for ratio in each]
+        means = [f"{statistics.geometric_mean(r):.2f}" if r else "" for r in (*by_size, ratios)]
+        print_row([name, str(len(rows)), *means, f"{min(ratios):.2f}"])
+
+    mean, lost = statistics.geometric_mean(ratios), sum(ratio < ROW_TARGET for ratio in ratios)
+    record_target("kernel mean", f"{mean:.2f}x", mean >= MEAN_TARGET)
+    text = f"{lost} of {len(ratios)} are under; the worst is {min(ratios):.2f}x"
+    record_target("kernel rows", text, lost == 0)
+    if shares := [each.share for rows in everything for each in rows.values() if each.share]:
+        reached = sum(share >= BANDWIDTH_TARGET for share in shares)
+        text = f"{reached} of {len(shares)} reach it; the median is {statistics.median(shares):.0%}"
+        record_target("bandwidth", f"{text}, the worst {min(shares):.0%}", reached == len(shares))
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="rows whose family or label contains this")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.1, help="for each library and round")
+    parser.add_argument("--only", default="", help="rows whose family or label has this pattern")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.02, help="for each library and round")
+    parser.add_argument("--pause", type=float, default=0.01, help="for spinning threads to stop")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--busy", action="store_true", help="loops alone, by processor time")
     options = parser.parse_args()
+    options.clock = time.process_time if options.busy else time.perf_counter
+    if options.busy:
+        options.threads, options.pause = 1, 0
+    return options
 
-    library = ctypes.CDLL(str(BUILD / "lib" / "libkernel_runner.so"))
-    library.bench_open.restype = library.bench_error.restype = ctypes.c_char_p
-    description = library.bench_open(options.threads)
-    if not description:
-        sys.exit(library.bench_error().decode())
+
+def main() -> None:
+    options = parse_options()
+    runner = Runner(options.threads, never_hop=options.busy)
     torch.set_num_threads(options.threads)
-    print(
-        f"tensord ({description.decode()}), NumPy {np.__version__}, PyTorch {torch.__version__}\n"
-    )
-    print("| Work, 16 Mi elements | tensord (ms) | NumPy | PyTorch | Against the faster |")
-    print("|---|---:|---:|---:|---:|")
-    ratios = defaultdict(list)
-    for row in ROWS:
-        if options.only not in f"{row.family} {row.label}":
-            continue
-        ms = measure(row, library, options.rounds, options.seconds)
-        ratio = min(ms["torch"], ms.get("numpy", np.inf)) / ms["tensord"]
-        ratios[row.family].append(ratio)
-        cells = [f"{ms[name]:.2f}" if name in ms else "" for name in ("tensord", "numpy", "torch")]
-        print(f"| {row.label} | {' | '.join(cells)} | {ratio:.2f}x |", flush=True)
-
-    print("\n| Family | Rows | Geometric mean | Worst row |\n|---|---:|---:|---:|")
-    for family, values in ratios.items():
-        mean = statistics.geometric_mean(values)
-        print(f"| {family} | {len(values)} | {mean:.2f}x | {min(values):.2f}x |")
+    threadpoolctl.threadpool_limits(options.threads, "blas")
+    torch.set_grad_enabled(False)
+    options.bandwidth = measure_bandwidth(options.threads, options.clock)
+    copy, read = (f"{rate / 1e9:.1f} GB/s" for rate in options.bandwidth.values())
+    print(f"tensord ({runner.description}), NumPy {np.__version__}, PyTorch {torch.__version__}.")
+    print(f"Memory copies at {copy}, read plus written, and reads at {read}.\n")
+    times = f"tensord, {options.sizes[-1]} (ms)", "NumPy", "PyTorch"
+    print_head("Work", *options.sizes, *times, "Of bandwidth")
+    families: dict[str, list[dict[str, Result]]] = {}
+    for family, rows in FAMILIES.items():
+        for row in rows:
+            sizes = [size for size in options.sizes if SIZES[size] >= row.least]
+            if not sizes or not re.search(options.only, f"{family} {row.label}"):
+                continue
+            results = {size: measure(row, SIZES[size], runner, options) for size in sizes}
+            families.setdefault(family, []).append(results)
+            print_results(row.label, results, options.sizes)
+            for size, result in results.items():
+                record_point("kernels", family, size, result.ratio)
+    if not families:
+        sys.exit(f"no row matches {options.only!r}")
+    print_summary(families, options.sizes)
 
 
 if __name__ == "__main__":

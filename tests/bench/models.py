@@ -11,13 +11,13 @@ import argparse
 import os
 import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from measure import print_head, print_row, record_point, record_target, time_ms
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness.models import ModelClient, serve_models
@@ -28,7 +28,8 @@ SIZES = {
     "resnet18": [(1,), (8,)],
     "distilgpt2": [(1, 32), (1, 128)],
 }
-TARGETS = {("minilm", (8, 128)): 0.9}
+TARGETED = ("minilm", "resnet18")  # These should be at least level.
+PAUSE = 0.2  # For ONNX Runtime's threads to stop spinning.
 
 
 def make_inputs(
@@ -46,19 +47,8 @@ def make_inputs(
     return {port.name: make(port.name, port.shape) for port in session.get_inputs()}
 
 
-def time_ms(work: Callable[[], object], seconds: float) -> float:
-    time.sleep(0.2)  # Lets ONNX Runtime's threads stop spinning.
-    work()
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while not times or time.perf_counter() < end:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
-
-
-def print_rows(client: ModelClient, name: str, options: argparse.Namespace) -> None:
+def race(client: ModelClient, name: str, options: argparse.Namespace) -> Iterator[float]:
+    """Prints a row for each size, and gives its ratio."""
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads
     path = options.folder / name / "1" / "model.onnx"
@@ -69,14 +59,17 @@ def print_rows(client: ModelClient, name: str, options: argparse.Namespace) -> N
         (got,), (want,) = works[0]().values(), works[1]()
         np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-3)
 
-        rounds = [[time_ms(work, options.seconds) for work in works] for _ in range(options.rounds)]
+        rounds = [
+            [time_ms(work, options.seconds, PAUSE) for work in works] for _ in range(options.rounds)
+        ]
         ratios = sorted(peer / ours for ours, peer in rounds)
-        ratio, target = statistics.median(ratios), TARGETS.get((name, size))
+        ratio = statistics.median(ratios)
         cells = [name, " x ".join(map(str, size))]
         cells += [f"{statistics.median(each):.2f}" for each in zip(*rounds, strict=True)]
         cells += [f"{ratio:.2f}x", f"{ratios[0]:.2f} to {ratios[-1]:.2f}"]
-        cells += [f"{target}x, {'met' if ratio >= target else '**missed**'}" if target else ""]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print_row(cells)
+        record_point("models", f"{name}, {cells[1]}", "ONNX Runtime in process", ratio)
+        yield ratio
 
 
 def main() -> None:
@@ -89,15 +82,18 @@ def main() -> None:
     options = parser.parse_args()
 
     print(f"{options.threads} threads, ONNX Runtime {onnxruntime.__version__}\n")
-    print("| Model | Size | tensord, served (ms) | ONNX Runtime | Ratio | Rounds | Target |")
-    print("|---|---|---:|---:|---:|---:|---|")
+    print_head("Model", "Size", "tensord, served (ms)", "ONNX Runtime", "Ratio", "Rounds", texts=2)
+    ratios = {}
     with (
         serve_models(options.folder, "--threads", options.threads) as daemon,
         ModelClient(daemon.address) as client,
     ):
         for name in options.models:
             client.load(name)
-            print_rows(client, name, options)
+            ratios[name] = sorted(race(client, name, options))
+    if judged := {name: ratios[name] for name in TARGETED if name in ratios}:
+        text = ", ".join(f"{name} {r[0]:.2f}x to {r[-1]:.2f}x" for name, r in judged.items())
+        record_target("cpu models", text, all(r[0] >= 1 for r in judged.values()))
 
 
 if __name__ == "__main__":

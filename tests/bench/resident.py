@@ -11,8 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measure import compare, print_row
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from bench.transport import compare, print_row
 from harness.daemon import BUILD, Daemon
 from harness.stock import process_mib
 

@@ -3,7 +3,7 @@
 Triton is the server in nvidia-pytriton. That has only the Python backend, so the models run there
 in ONNX Runtime's Python package; NVIDIA's container has a native backend, which is not measured.
 
-    python3 -m venv build/triton && build/triton/bin/pip install nvidia-pytriton onnxruntime
+run.sh makes its venv.
 
 Where several requests are in flight, a short trial picks each server's best setup. Their rounds are
 interleaved, and each figure is the median of its rounds. Their answers are compared once
@@ -21,13 +21,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
+from measure import compare, print_row
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness import perf_analyzer
 from harness.daemon import BUILD
 from harness.models import DATATYPES, ModelClient, one_op_model, save_model, serve_models
 from serving_peer.server import serve_with_triton
-from transport import compare, cpu_ms, print_row
+from transport import cpu_ms
 
 # inputs is one row of a batch. A load is the batch of a request, and the requests in flight.
 Work = namedtuple("Work", "name model inputs output loads target seconds")
@@ -150,7 +151,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--triton", type=Path, default=BUILD / "triton", help="its venv")
+    parser.add_argument("--triton", type=Path, default=BUILD / "bench" / "triton", help="its venv")
     parser.add_argument("--minilm", type=Path, help="model.onnx of Xenova/all-MiniLM-L6-v2")
     parser.add_argument("--only", default="", help="models whose label contains this")
     parser.add_argument("--rounds", type=int, default=3)

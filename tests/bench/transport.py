@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from measure import print_head, print_row, record_point, record_target
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness.daemon import BUILD, TENSORCTL, Daemon
@@ -21,13 +22,15 @@ from harness.stock import Client, process_mib
 
 PYTHON_SERVER = Path(__file__).parent / "transport_peers" / "python_server.py"
 NO_WORK, PROTOBUF, RAW = "gRPC core, no work", "Python, protobuf", "Python, raw bytes"
-# A label, the elements of each operand, the calls in flight, and the least ratio to each peer.
+# A label, the elements of each operand, and the calls in flight.
 ROWS = [
-    ("16 elements, 1 in flight", 16, 1, {}),
-    ("16 elements, 64 in flight", 16, 64, {NO_WORK: 0.75, PROTOBUF: 10, RAW: 10}),
-    ("1 MiB operands, 4 in flight", 1 << 18, 4, {NO_WORK: 0.6, RAW: 3}),
-    ("16 MiB operands, 1 in flight", 1 << 22, 1, {NO_WORK: 0.6, RAW: 3}),
+    ("16 elements, 1 in flight", 16, 1),
+    ("16 elements, 64 in flight", 16, 64),
+    ("1 MiB operands, 4 in flight", 1 << 18, 4),
+    ("16 MiB operands, 1 in flight", 1 << 22, 1),
 ]
+# The least share of the speed of the server that does no work.
+TARGETS = {"small calls": 0.85, "large calls": 0.75}
 
 
 def start_servers(stack, elements):
@@ -75,15 +78,6 @@ def measure(elements, in_flight, rounds, seconds):
     }
 
 
-def compare(ratio, target):
-    verdict = f"{target}x, {'met' if ratio >= target else 'missed'}" if target else ""
-    return [f"{ratio:.2f}x", verdict]
-
-
-def print_row(cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def cpu_ms(pid):
     threads = Path(f"/proc/{pid}/task").iterdir()
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
@@ -109,18 +103,31 @@ def main():
     parser.add_argument("--idle-seconds", type=float, default=10, help="0 skips the footprint")
     options = parser.parse_args()
 
-    print("| Work | Server | Calls/s | GB/s | p50 (µs) | tensord's rate over it | Target |")
-    print("|---|---|---:|---:|---:|---:|---|")
-    for label, elements, in_flight, targets in ROWS:
+    print_head("Work", "Server", "Calls/s", "GB/s", "p50 (µs)", "tensord's rate over it", texts=2)
+    shares = {name: {} for name in TARGETS}
+    for label, elements, in_flight in ROWS:
         if options.only not in label:
             continue
         results = measure(elements, in_flight, options.rounds, options.seconds)
+        our_rate, our_p50 = results["tensord"]
         for name, (rate, p50) in results.items():
             ours = name == "tensord"
             gigabytes = f"{rate * elements * 12 / 1e9:.2f}" if elements > 16 else ""
             cells = [label if ours else "", name, f"{rate:,.0f}", gigabytes, f"{p50:,.0f}"]
-            cells += ["", ""] if ours else compare(results["tensord"][0] / rate, targets.get(name))
-            print_row(cells)
+            print_row([*cells, "" if ours else f"{our_rate / rate:.2f}x"])
+            if not ours:
+                record_point("transport", label, name, our_rate / rate)
+        rate, p50 = results[NO_WORK]
+        if elements > 16:
+            shares["large calls"][f"at {elements >> 18} MiB"] = our_rate / rate
+        elif in_flight > 1:
+            shares["small calls"]["in rate"] = our_rate / rate
+        else:
+            shares["small calls"]["in latency"] = p50 / our_p50
+    for name, each in shares.items():
+        if each:
+            text = ", ".join(f"{share:.0%} {where}" for where, share in each.items())
+            record_target(name, text, min(each.values()) >= TARGETS[name])
     if options.idle_seconds:
         print_footprint(options.idle_seconds)
 

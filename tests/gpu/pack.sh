@@ -53,7 +53,7 @@ chmod +x "$stage"/bin/*
 protoc -I"$root/proto" --descriptor_set_out="$stage/python/tensord/compute.binpb" \
   tensord/v1/compute.proto inference/v2/inference.proto
 cp "$root"/tests/{conftest.py,pytest.ini} "$stage/tests"
-cp "$root"/tests/bench/{gpu*,kernel*,fusion,sharing}.py "$stage/tests/bench"
+cp "$root"/tests/bench/{gpu*,measure,fusion,sharing}.py "$stage/tests/bench"
 cp "$root"/tests/conform/*.{py,jsonl} "$stage/tests/conform"
 cp "$root"/tests/harness/*.py "$stage/tests/harness"
 cp "$root/LICENSE" "$stage"
