@@ -96,3 +96,20 @@ def json_facts(outputs: list[tuple[str, Any]]) -> Facts:
     for each in words.values():
         each -= {word.split(":")[0] for word in each if ":" in word}
     return {name: includes(sorted(each)) for name, each in sorted(words.items())}
+
+
+def schema_facts(schema: dict[str, Any]) -> Facts:
+    """The keys and the choices that a JSON schema admits, also those that have no default."""
+    facts = {}
+
+    def visit(node: Any, path: str) -> None:
+        if "$ref" in node:
+            node = schema["definitions"][node["$ref"].rpartition("/")[2]]
+        keys = {key: each for key, each in node.get("properties", {}).items() if each}
+        if words := node.get("enum") or list(keys):
+            facts[f"schema {path or '.'}"] = includes(words)
+        for key, each in keys.items():
+            visit(each, f"{path}.{key}")
+
+    visit(schema, "")
+    return facts

@@ -65,8 +65,10 @@ def output(stage: Stage) -> Facts:
 
 
 def helm(_: Stage) -> Facts:
-    values = yaml.safe_load((ROOT / "deploy" / "helm" / "tensord" / "values.yaml").read_text())
-    return list_programs.json_facts([("values", values)])
+    chart = ROOT / "deploy" / "helm" / "tensord"
+    values = yaml.safe_load((chart / "values.yaml").read_text())
+    schema = json.loads((chart / "values.schema.json").read_text())
+    return list_programs.json_facts([("values", values)]) | list_programs.schema_facts(schema)
 
 
 def digest(path: Path) -> str:

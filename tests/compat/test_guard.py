@@ -1,6 +1,6 @@
 """The guard itself: a planted break is named, and an addition passes."""
 
-import shutil
+import json
 import types
 from pathlib import Path
 
@@ -69,7 +69,6 @@ def changed(text: str) -> tuple[str, str]:
     return "".join(old for old, _, _ in pieces), "".join(n if bar else o for o, bar, n in pieces)
 
 
-@pytest.mark.skipif(not shutil.which("clang"), reason="it needs clang to read the header")
 def test_changes_to_a_header(tmp_path: Path) -> None:
     header = """
         #define TENSORD_FLAG <1u|2u>
@@ -96,6 +95,12 @@ def test_changes_to_a_header(tmp_path: Path) -> None:
         "function tensord_old",
         "macro TENSORD_FLAG",
     ]
+
+
+def test_a_missing_tool_fails_the_guard(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(AssertionError, match="the guard needs clang"):
+        list_c.header_facts(tmp_path / "a.h")
 
 
 def test_changes_to_the_protocol() -> None:
@@ -169,6 +174,15 @@ def test_changes_to_json() -> None:
     after = {"gains": {"a": 1.5, "b": 2}, "loses": [{"a": 1}], "type": {"a": "1"}}
     found = [list_programs.json_facts([("c", each)]) for each in (before, after)]
     assert broken_names(*found) == ["c .loses[]", "c .type"]
+
+
+def test_changes_to_a_schema() -> None:
+    text = """{
+      "definitions": {"probe": {"properties": {"<old|new>": {"type": "integer"}}}},
+      "properties": {"live": {"$ref": "#/definitions/probe"},
+        "gains": {"enum": ["a"<|, "b">]}, "loses": {"enum": ["a"<, "b"|>]}}}"""
+    found = [list_programs.schema_facts(json.loads(each)) for each in changed(text)]
+    assert broken_names(*found) == ["schema .live", "schema .loses"]
 
 
 @pytest.mark.parametrize(

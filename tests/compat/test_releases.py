@@ -3,7 +3,6 @@
 import json
 import os
 import runpy
-import shutil
 import socket
 import types
 import warnings
@@ -51,8 +50,6 @@ def test_its_scripts_give_what_they_gave(played: Played, script: str) -> None:
 @pytest.mark.parametrize("played", RELEASES[-1:], ids=["today"], indirect=True)
 @pytest.mark.parametrize("area", AREAS)
 def test_every_recorded_name_is_kept(played: Played, area: str) -> None:
-    if area in ("c", "plugin") and not shutil.which("clang"):
-        pytest.skip("it needs clang to read the header")
     lines, today = facts.recorded(area), AREAS[area](played.stage)
     assert lines, f"names/{area}.txt is empty"
     expect_none(facts.breaks(lines, today))

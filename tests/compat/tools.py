@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from harness.daemon import BUILD
 def attempt(
     *command: object, feed: str = "", cwd: Path | None = None, env: dict[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
+    # Not a skip, with which a break would pass on a machine that lacks a tool.
+    assert shutil.which(str(command[0])), f"the guard needs {command[0]}; tests/run.sh provides it"
     return subprocess.run(
         [str(word) for word in command],
         input=feed,
