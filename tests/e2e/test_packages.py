@@ -5,12 +5,14 @@ import gzip
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
 import tensord
 from harness.daemon import BUILD, ROOT, Daemon
 from harness.marks import plain_build_only
+from harness.stock import wait_until
 
 pytestmark = plain_build_only
 HAS_CUDA = (BUILD / "lib" / "tensord" / "libtensord_cuda.so").exists()
@@ -105,12 +107,45 @@ def test_the_example_config_passes_the_check(packed, tmp_path, uncommented):
     assert said.startswith("ok tenants=1 tls=on" if uncommented else "ok tenants=0 tls=off")
 
 
+def test_a_token_added_to_the_example_config_shuts_the_others_out(tmp_path):
+    text = (ROOT / "deploy/tensord.yaml").read_text()
+    config, token = tmp_path / "tensord.yaml", tmp_path / "ops.token"
+    config.write_text(re.sub(r"/var/(lib|cache)/tensord", str(tmp_path), text))
+    (tmp_path / "models").mkdir()
+    with Daemon("--config", config, "--device", "cpu", "--http", "127.0.0.1:0") as daemon:
+        with config.open("a") as file:
+            command = [BUILD / "bin/tensorctl", "token", "ops", "--admin", "-o", token]
+            subprocess.run(command, stdout=file, check=True)
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "reloaded the settings" in daemon.log())
+        run(BUILD / "bin/tensorctl", "--addr", daemon.address, "--token-file", token, "status")
+        with pytest.raises(tensord.Error, match="token"), tensord.connect(daemon.address) as user:
+            user.call("add", 1, 2)
+
+
 def test_systemd_accepts_the_unit_and_finds_it_confined(packed, tmp_path):
     text = (packed / "tensord/usr/lib/systemd/system/tensord.service").read_text()
     unit = tmp_path / "tensord.service"
     unit.write_text(text.replace("=/usr/bin/", f"={packed}/tensord/usr/bin/"))
     assert "tensord.service" not in run("systemd-analyze", "verify", "--man=no", unit)
     assert " OK" in run("systemd-analyze", "security", "--offline=yes", "--threshold=25", unit)
+
+
+@pytest.mark.parametrize(("old_version", "warns"), [("", True), ("0.0.1", False)])
+def test_a_first_install_says_who_is_an_admin(tmp_path, old_version, warns):
+    """Only programs that do nothing are on the script's PATH."""
+    for name in [
+        "getent",
+        "install",
+        "mkdir",
+        "systemctl",
+        "deb-systemd-helper",
+        "deb-systemd-invoke",
+    ]:
+        (tmp_path / name).symlink_to(shutil.which("true"))
+    script = ROOT / "deploy/debian/server/postinst"
+    said = run("/bin/sh", script, "configure", old_version, env={"PATH": str(tmp_path)})
+    assert ("every user of this host is an admin" in said) == warns
 
 
 @functools.cache
