@@ -32,17 +32,26 @@ spec:
         httpGet: {path: /v2/health/ready, port: 8080}
         periodSeconds: 2
         timeoutSeconds: 2
+      # Knative would point an httpGet here at the service's one port, which may be gRPC's.
       livenessProbe:
-        httpGet: {path: /v2/health/live, port: 8080}
+        exec:
+          command:
+            - bash
+            - -c
+            - >-
+              exec 3<>/dev/tcp/127.0.0.1/8080 &&
+              printf 'GET /v2/health/live HTTP/1.0\r\n\r\n' >&3 &&
+              read -r _ status _ <&3 && test "$status" = 200
         periodSeconds: 10
         timeoutSeconds: 5
         failureThreshold: 12
       resources:
         requests: {cpu: "2", memory: 4Gi}
         limits: {cpu: "2", memory: 4Gi}
+      # KServe may copy this to its downloader, which can need to write outside /mnt/models. So the
+      # root is not read-only.
       securityContext:
         runAsNonRoot: true
         allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
         capabilities: {drop: [ALL]}
         seccompProfile: {type: RuntimeDefault}

@@ -105,6 +105,23 @@ def test_the_objects_find_each_other(full):
     assert json.loads(first(full, "ConfigMap")["data"]["tensord.json"]) == dashboard
 
 
+def test_names_and_labels_stay_as_they_were_given():
+    """The Prometheus Operator is often set to select on a label that the chart has too."""
+    labels = {"app.kubernetes.io/instance": "prometheus", "tier": "no", "note": ""}
+    values = {**OPEN, "fullnameOverride": "on", "serviceMonitor": {**ON, "labels": labels}}
+    text = helm(values, "template", "lab", "--show-only=templates/monitoring.yaml").stdout
+    monitor = yaml.safe_load(text)
+    assert monitor["metadata"]["name"] == "on"
+    assert labels.items() <= monitor["metadata"]["labels"].items()
+    assert monitor["spec"]["selector"]["matchLabels"]["app.kubernetes.io/instance"] == "lab"
+    # YAML forbids a repeated key, and strict readers refuse one.
+    assert text.count("app.kubernetes.io/instance") == 2
+
+
+def test_a_release_whose_name_no_service_can_have_is_refused():
+    assert "must begin with a letter" in helm(OPEN, "template", "3d").stderr
+
+
 @pytest.mark.parametrize(
     ("limit", "memory", "flag"),
     [
@@ -129,6 +146,8 @@ REFUSED = {
     "with gpu.count": {**OPEN, "resources": {"limits": {"nvidia.com/gpu": 1}}},
     "needs models.volume": {**OPEN, "models": {"subPath": "a"}},
     "do not go together": {**OPEN, "state": ON, "autoscaling": {"mode": "hpa"}},
+    "makes a StatefulSet": {**OPEN, "state": ON, "strategy": {"type": "Recreate"}},
+    "tlsConfig needs tls.secret": {**OPEN, "serviceMonitor": {"tlsConfig": {"serverName": "a"}}},
     "above maxReplicas": {**OPEN, "autoscaling": {"minReplicas": 5}},
     "autoscaling.keda.prometheus": {**OPEN, "autoscaling": {"mode": "keda"}},
     "serviceMonitor.tokenSecret": {**GUARDED, "serviceMonitor": ON},

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import ssl
 import subprocess
 from http.client import HTTPSConnection
@@ -13,7 +14,7 @@ import yaml
 from harness.daemon import ROOT, TENSORCTL
 from harness.echo_models import json_input, post
 from harness.models import ModelClient, one_op_model, save_model
-from harness.pods import Container, first, mount, needs, pod_of, render
+from harness.pods import Container, files_in, first, mount, needs, pod_of, project, render
 from harness.puppet import Puppet
 from harness.stock import wait_until
 from harness.tenants import new_token, sha256
@@ -27,15 +28,18 @@ NO_DELAY = {"drain": {"delaySeconds": 0}}
 PROBES = ("startup", "liveness", "readiness")
 
 
+def certify(folder):
+    for names in (["lab-tensord.ml.svc"], ["--client", "ann"]):
+        subprocess.run([TENSORCTL, "cert", *names], cwd=folder, check=True, capture_output=True)
+    for made, key in {"server.pem": "tls.crt", "server.key": "tls.key", "ca.pem": "ca.crt"}.items():
+        (folder / made).rename(folder / key)
+
+
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
     """The Secrets and the claim that an operator makes."""
     folders = {name: tmp_path_factory.mktemp(name) for name in ("tls", "team", "store")}
-    tls = folders["tls"]
-    for names in (["lab-tensord.ml.svc"], ["--client", "ann"]):
-        subprocess.run([TENSORCTL, "cert", *names], cwd=tls, check=True, capture_output=True)
-    for made, key in {"server.pem": "tls.crt", "server.key": "tls.key", "ca.pem": "ca.crt"}.items():
-        (tls / made).rename(tls / key)
+    certify(folders["tls"])
     (folders["team"] / "tensord.yaml").write_text(yaml.safe_dump({"tenants": TENANTS}))
     save_model(folders["store"] / "good", "negate", one_op_model("Neg"))
     save_model(folders["store"] / "bad", "negate", b"not a model")
@@ -112,11 +116,26 @@ def test_the_service_monitor_gets_in(install, sources):
         link = HTTPSConnection(daemon.http)
         name = endpoint["tlsConfig"]["serverName"]
         link.sock = trust.wrap_socket(raw_socket(daemon), server_hostname=name)
-        assert (
-            'tensord_model_ready{model="negate",version="1"} 1'
-            in ask(link, endpoint["path"], TOKEN).text
-        )
+        text = ask(link, endpoint["path"], TOKEN).text
+        assert 'tensord_model_ready{model="negate",version="1"} 1' in text
+        # An autoscaler holds back while a pod that has had no request gives it no number.
+        assert 'tensord_jobs_queued{tenant="ops",device="cpu"} 0' in text
         link.close()
+
+
+@needs("helm")
+def test_a_reload_takes_secrets_that_the_kubelet_has_swapped(install, tmp_path, tmp_path_factory):
+    _, container = install({"configSecret": "team", "tls": {"secret": "tls"}, **NO_DELAY})
+    renewed, token = tmp_path_factory.mktemp("renewed"), new_token()
+    certify(renewed)
+    config = json.dumps({"tenants": [{"name": "ops", "token_sha256": sha256(token)}]})
+    with container.running() as daemon:
+        project(tmp_path / "etc/tensord/tls", files_in(renewed))
+        project(tmp_path / "etc/tensord/config", {"tensord.yaml": config.encode()})
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "reloaded the settings" in daemon.log())
+        with tensord.connect(daemon.address, token=token, ca=renewed / "ca.crt") as user:
+            assert user.call("sum", X) == -1
 
 
 @needs("helm")
@@ -182,3 +201,5 @@ def test_kserve_serves_what_it_puts_in_mnt_models(tmp_path, file, name):
         assert json.loads(reply.text)["outputs"][0]["data"] == [-1, 2]
         with ModelClient(daemon.address) as user:
             assert list(user.infer(name, {"x": X})["y"]) == [-1, 2]
+    assert not container.passes("liveness")
+    assert "exec" in container.spec["livenessProbe"], "Knative would move the probe's port"

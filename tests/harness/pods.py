@@ -7,6 +7,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,25 @@ def pod_of(objects: list[Spec]) -> Spec:
     return spec
 
 
+def project(path: Path, files: dict[str, bytes]) -> None:
+    """Writes or updates a Secret as the kubelet does: links, through one that is swapped."""
+    stale = list(path.glob("..version*"))
+    version = Path(tempfile.mkdtemp(prefix="..version", dir=path))
+    for key, content in files.items():
+        (version / key).write_bytes(content)
+        (version / key).chmod(0o644)
+        if not (path / key).is_symlink():
+            (path / key).symlink_to(f"..data/{key}")
+    (path / "..data_tmp").symlink_to(version.name)
+    (path / "..data_tmp").replace(path / "..data")
+    for each in stale:
+        shutil.rmtree(each)
+
+
+def files_in(folder: Path) -> dict[str, bytes]:
+    return {each.name: each.read_bytes() for each in folder.iterdir()}
+
+
 def mount(objects: list[Spec], root: Path, sources: dict[str, Path]) -> None:
     """Lays the volumes out under root. sources has a folder for each outside Secret or claim."""
     pod, workload = pod_of(objects), first(objects, "Deployment", "StatefulSet")["spec"]
@@ -64,16 +84,12 @@ def mount(objects: list[Spec], root: Path, sources: dict[str, Path]) -> None:
     for place in pod["containers"][0]["volumeMounts"]:
         path, volume = root / place["mountPath"][1:], volumes[place["name"]]
         path.mkdir(parents=True, exist_ok=True)
-        if "emptyDir" in volume:
-            continue
-        if "secret" in volume:
-            name = volume["secret"]["secretName"]
-        else:
-            name = volume["persistentVolumeClaim"]["claimName"]
-        if name not in secrets:
-            shutil.copytree(sources[name] / place.get("subPath", ""), path, dirs_exist_ok=True)
-        for key, content in secrets.get(name, {}).items():
-            (path / key).write_bytes(base64.b64decode(content))
+        if name := volume.get("secret", {}).get("secretName"):
+            made = {key: base64.b64decode(text) for key, text in secrets.get(name, {}).items()}
+            project(path, made or files_in(sources[name]))
+        elif "emptyDir" not in volume:
+            claim = sources[volume["persistentVolumeClaim"]["claimName"]]
+            shutil.copytree(claim / place.get("subPath", ""), path, dirs_exist_ok=True)
 
 
 class Container:
@@ -104,6 +120,11 @@ class Container:
     def passes(self, name: str) -> bool:
         """A kubelet sends no token, shows no certificate and trusts any."""
         probe = self.spec[name + "Probe"]
+        if "exec" in probe:
+            own, now = (each.rsplit(":")[-1] for each in (self.flags["--http"], self.daemon.http))
+            command = [word.replace(own, now) for word in probe["exec"]["command"]]
+            assert command != probe["exec"]["command"], "the probe asks another port"
+            return not subprocess.run(command, capture_output=True, timeout=30).returncode
         action = probe.get("httpGet") or probe["tcpSocket"]
         assert self.serves("--http", action["port"])
         try:

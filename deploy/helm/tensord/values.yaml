@@ -35,12 +35,14 @@ resources:
 # The daemon's --memory. The default is the most whose worst case stays under the limit above.
 memory: ""
 
-# More flags, by their keys in the config file: {max_queued: 256}.
+# More flags, by their keys in the config file: {max_queued: 256}. The daemon checks them when it
+# starts. Like the chart's own flags, they win over configSecret's keys.
 settings:
   log_format: json
 
 models:
-  # The source of any volume that has a repository: {persistentVolumeClaim: {claimName: models}}.
+  # The source of any volume that has a repository. Without readOnly, the kubelet may give its
+  # files to the pod's fsGroup: {persistentVolumeClaim: {claimName: models, readOnly: true}}.
   volume: {}
   subPath: ""
 

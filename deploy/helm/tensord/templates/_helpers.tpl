@@ -9,16 +9,15 @@ app.kubernetes.io/name: tensord
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
-{{/* Takes the root, a suffix for the name, and more labels. */}}
+{{/* Takes the root, a suffix for the name, and more labels, which win. */}}
 {{- define "tensord.metadata" -}}
 {{- $root := index . 0 -}}
-name: {{ include "tensord.name" $root }}{{ index . 1 }}
+{{- $labels := include "tensord.selector" $root | fromYaml -}}
+{{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- $_ := set $labels "app.kubernetes.io/managed-by" $root.Release.Service -}}
+name: {{ print (include "tensord.name" $root) (index . 1) | quote }}
 namespace: {{ $root.Release.Namespace | quote }}
-labels:
-  {{- include "tensord.selector" $root | nindent 2 }}
-  app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
-  app.kubernetes.io/managed-by: {{ $root.Release.Service }}
-  {{- with index . 2 }}{{ toYaml . | nindent 2 }}{{ end }}
+labels: {{ index . 2 | default dict | mergeOverwrite $labels | toJson }}
 {{- end -}}
 
 {{- define "tensord.kind" -}}

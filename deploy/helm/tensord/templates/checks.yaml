@@ -15,12 +15,18 @@
   {{- fail "models.subPath needs models.volume" }}
 {{- else if and .state.enabled (ne .autoscaling.mode "none") }}
   {{- fail "state.enabled and autoscaling do not go together: a pod that goes takes its durable tensors along" }}
+{{- else if and .state.enabled .strategy }}
+  {{- fail "strategy is a Deployment's, and state.enabled makes a StatefulSet" }}
+{{- else if not (regexMatch "^[a-z]" (include "tensord.name" $)) }}
+  {{- fail "a Service's name must begin with a letter: rename the release, or set fullnameOverride" }}
 {{- else if gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas) }}
   {{- fail "autoscaling.minReplicas is above maxReplicas" }}
 {{- else if and (eq .autoscaling.mode "keda") (not .autoscaling.keda.prometheus) }}
   {{- fail "set autoscaling.keda.prometheus to the URL of the Prometheus that scrapes the pods" }}
 {{- else if and .serviceMonitor.enabled $tenants (not .serviceMonitor.tokenSecret) }}
   {{- fail "with tenants, /metrics needs an admin's token: set serviceMonitor.tokenSecret" }}
+{{- else if and .serviceMonitor.tlsConfig (not .tls.secret) }}
+  {{- fail "serviceMonitor.tlsConfig needs tls.secret" }}
 {{- else if and .serviceMonitor.enabled .tls.verifyClients (not .serviceMonitor.tlsConfig) }}
   {{- fail "with tls.verifyClients, Prometheus needs a certificate: set serviceMonitor.tlsConfig" }}
 {{- end }}
