@@ -128,21 +128,30 @@ def test_a_resident_result_is_fetched_and_checked(fetch, cause):
     assert cause in report["why_wrong"] if cause else report["why_wrong"] is None
 
 
+def refuse_every_fourth(number, total, context):
+    if number % 4 == 3:
+        context.abort(grpc.StatusCode.UNAVAILABLE, "draining")
+    return total
+
+
 @pytest.mark.parametrize(
     ("flags", "status"), [("", 1), ("--max-errors 4", 1), ("--max-errors 5", 0)]
 )
-def test_errors_are_counted_and_never_retried(flags, status):
-    def refuse_every_fourth(number, total, context):
-        if number % 4 == 3:
-            context.abort(grpc.StatusCode.UNAVAILABLE, "draining")
-        return total
-
+def test_errors_are_counted_and_not_retried(flags, status):
     with Mock(adder(refuse_every_fourth)) as mock:
         words = f"bench add --requests 20 {flags}"
         report = Tensorctl(mock.address).json(*words.split(), status=status)
     assert len(mock.received) == report["requests"] == 20
     assert (report["errors"], report["errors_by_code"]) == (5, {"UNAVAILABLE": 5})
     assert report["rps"] == pytest.approx(15 / report["seconds"])
+
+
+def test_with_retry_all_tries_of_a_call_count_as_one():
+    with Mock(adder(refuse_every_fourth)) as mock:
+        ctl = Tensorctl(mock.address)
+        report = ctl.json("bench", "add", "--requests", 10, "--retry")
+        assert "cannot go with" in ctl.fails("bench", "add", "--retry", "--no-retry", status=2)
+    assert (len(mock.received), report["requests"], report["errors"]) == (13, 10, 0)
 
 
 def test_the_asked_number_of_calls_is_in_flight():

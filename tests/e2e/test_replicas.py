@@ -54,11 +54,19 @@ class Holder:
         assert total(self.array) == X.sum()
 
     def assert_lost_and_usable(self):
+        """Leaves it with a new array, on a replica that is not known."""
+        old, self.replica = self.array, None
         for _ in range(2):
             with pytest.raises(tensord.Error, match="session") as lost:
-                total(self.array)
+                total(old)
             assert lost.value.reason == "SESSION_EXPIRED"
-            assert total(self.td.put(X)) == X.sum()
+            self.array = self.td.put(X)
+            self.assert_kept()
+
+
+def assert_only_lost(victim, holders):
+    for holder in holders:
+        holder.assert_lost_and_usable() if holder.replica == victim else holder.assert_kept()
 
 
 @pytest.fixture
@@ -76,21 +84,40 @@ def on_every_replica(new_holder):
 
 
 @contextlib.contextmanager
-def benchmark(replicas, folder):
-    """Keeps ops and inference going on every replica. Gives a dict that then gets the report."""
+def benchmark(replicas, folder, *flags):
+    """Keeps ops and inference going on every replica, and checks that none of them failed."""
+
+    def await_load_on_all():
+        before = replicas.served()
+        wait_until(lambda: all(replicas.served()[n] > before[n] + 5 for n in NUMBERS), "the load")
+
     (folder / "load.yaml").write_text("mix: [{op: add, shape: 64}, {model: plus1}]\nwarmup: 0s\n")
-    before, report = replicas.served(), {}
-    words = ("--scenario", folder / "load.yaml", "--rate", RATE, "--duration", "5m")
+    words = ("--scenario", folder / "load.yaml", "--rate", RATE, "--duration", "5m", *flags)
     process = Tensorctl(replicas.address).start("--json", "bench", *words)
     try:
-        wait_until(lambda: all(replicas.served()[n] > before[n] + 5 for n in NUMBERS), "the load")
-        yield report
+        await_load_on_all()
+        yield
+        await_load_on_all()
+        # The report would count such a call as unfinished, which is no error.
+        wait_until(lambda: not replicas.in_flight().total(), "no call to be stuck")
         assert process.poll() is None
     finally:
         process.send_signal(signal.SIGINT)
         out, _ = process.communicate(timeout=60)
-    report.update(json.loads(out))
-    assert report["requests"] > 0 and not report["wrong"]
+    report = json.loads(out)
+    print({key: report[key] for key in ("requests", "errors", "unfinished", "seconds")})
+    assert report["checked"] > 0 and not report["wrong"]
+    assert not report["errors"], report["first_errors"]
+
+
+@contextlib.contextmanager
+def doomed(replicas, number):
+    """Freezes a replica, so that calls are sure to be in flight, and then kills it."""
+    replicas.daemons[number].process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        replicas.kill(number)
 
 
 def infer_over_http(connection):
@@ -113,21 +140,26 @@ def test_stateless_work_of_one_client_is_spread_though_it_has_a_session(replicas
             assert all(after[number] - before[number] >= 3 for number in NUMBERS)
 
 
-def test_a_rolling_restart_fails_no_stateless_request(replicas, tmp_path):
+def test_a_rolling_restart_fails_no_stateless_request(replicas, new_holder, tmp_path):
+    """Neither the benchmark nor the client of HTTP retries."""
+    holders = on_every_replica(new_holder)
+
     def restart_each():
         for number in NUMBERS:
             replicas.stop(number)
+            assert_only_lost(number, holders)
             replicas.start(number)
+            assert_only_lost(number, holders)
+            holders[:] = [holder for holder in holders if holder.replica]
 
     with (
-        benchmark(replicas, tmp_path) as report,
+        benchmark(replicas, tmp_path),
         contextlib.closing(connection_to(replicas)) as connection,
         ThreadPoolExecutor(1) as pool,
     ):
         restarts = pool.submit(restart_each)
         wait_until(lambda: infer_over_http(connection) or restarts.done(), "the restarts")
         restarts.result()
-    assert not report["errors"], report["first_errors"]
 
 
 def test_a_kill_fails_no_stateless_call_and_loses_only_its_sessions(replicas, new_holder):
@@ -158,18 +190,13 @@ def test_a_kill_fails_no_stateless_call_and_loses_only_its_sessions(replicas, ne
     ]
     wait_until(lambda: not waiting(), "earlier calls to end")
     with ThreadPoolExecutor(len(works)) as pool:
-        replicas.daemons[victim].process.send_signal(signal.SIGSTOP)
-        try:
+        with doomed(replicas, victim):
             calls = [strand(pool, work) for work in works]
-        finally:
-            replicas.kill(victim)
         assert all(call.result() for call in calls)
 
-    for holder in holders:
-        holder.assert_lost_and_usable() if holder.replica == victim else holder.assert_kept()
-    # The hash of a third of the new ones leads to the victim, once it is back.
-    survivors = [holder for holder in holders if holder.replica != victim]
-    survivors += [new_holder() for _ in range(15)]
+    assert_only_lost(victim, holders)
+    # Once it is back, the hash leads to the victim for those that it had, and a third of the new.
+    survivors = holders + [new_holder() for _ in range(15)]
     replicas.start(victim)
     for holder in survivors:
         holder.assert_kept()
@@ -184,12 +211,31 @@ def test_a_kill_fails_no_stateless_call_and_loses_only_its_sessions(replicas, ne
         assert pipe.end() == []
 
 
-def test_a_kill_under_load_fails_only_calls_that_a_client_would_retry(replicas, tmp_path):
-    with benchmark(replicas, tmp_path) as report:
-        replicas.kill(1)
+def test_a_kill_under_load_fails_no_call_after_retries(replicas, new_holder, tmp_path):
+    holders = on_every_replica(new_holder)
+    with benchmark(replicas, tmp_path, "--retry"):
+        with doomed(replicas, 1):
+            wait_until(lambda: replicas.in_flight()[1] >= 8, "calls to wait for the replica")
+        assert_only_lost(1, holders)
         replicas.await_state("DOWN", 1)
         replicas.start(1)
-    assert set(report["errors_by_code"]) <= {"UNAVAILABLE"}, report["first_errors"]
+        assert_only_lost(1, holders)
+
+
+@pytest.mark.parametrize("retry", [(), ("--retry",)])
+def test_a_kill_fails_just_the_calls_in_flight_unless_they_are_retried(replicas, retry):
+    ctl = Tensorctl(replicas.address)
+    words = ("bench", "add", "--concurrency", 8, "--requests", 300, "--warmup", 0, *retry)
+    ctl(*words)  # The proxy itself moves a call that still waits for a new connection.
+    with doomed(replicas, 3):
+        process = ctl.start("--json", *words)
+        wait_until(lambda: replicas.in_flight()[3] == 8, "every call to wait for the replica")
+    replicas.await_state("DOWN", 3)
+    replicas.start(3)
+    report = json.loads(ctl.finish(process, status=0 if retry else 1)[0])
+    assert (report["requests"], report["unfinished"]) == (300, 0)
+    assert report["errors"] in ([0] if retry else range(1, 9))
+    assert set(report["errors_by_code"]) <= {"UNAVAILABLE"}
 
 
 def test_a_kill_during_a_reply_is_a_lost_link(replicas):

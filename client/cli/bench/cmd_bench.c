@@ -97,9 +97,9 @@ const td_command td_bench_command = {
         "\n"
         "It keeps --concurrency calls in flight, or sends --rate requests a second and\n"
         "counts each latency from when the request was due, so that a stall shows.\n"
-        "It never retries, and the rate and the latencies count successes only. A sample\n"
-        "of the replies is checked. A wrong reply, a missed threshold, an error or a hang\n"
-        "makes it exit with 1. Ctrl-C prints what has been measured.\n"
+        "It retries only with --retry, and the rate and the latencies count successes only.\n"
+        "A sample of the replies is checked. A wrong reply, a missed threshold, an error or\n"
+        "a hang makes it exit with 1. Ctrl-C prints what has been measured.\n"
         "\n"
         "With --model the inputs are made to fit the model's metadata. NAME=INPUT gives one\n"
         "as a file or a list, NAME=1 fills it, and NAME=0..999 draws it from that range.\n",

@@ -31,6 +31,7 @@ enum {
   REQUESTS,
   WARMUP,
   TIMEOUT,
+  RETRY,
   SWEEP,
   SEARCH_P99,
   MIN_RATE,
@@ -69,6 +70,7 @@ const td_flag td_bench_flags[] = {
     [WARMUP] = {"--warmup", "TIME",
                 .help = "Unmeasured load first (a tenth of the duration, at most 1s)"},
     [TIMEOUT] = {"--timeout", "TIME", .help = "Of each call, from when it is sent (none)"},
+    [RETRY] = {"--retry", .help = "Send a failed call again, as other commands do"},
     [SWEEP] = {"--sweep", "WHAT=LIST",
                .help = "A run each: concurrency=1..64, rate=1k,5k or shape=64,64x64"},
     [SEARCH_P99] = {"--search-p99", "TIME", .help = "Find the highest rate that holds this p99"},
@@ -223,6 +225,9 @@ static td_status read_requests(const td_command_line *line, td_scenario *scenari
   if (flags[DEVICE]) scenario->device = flags[DEVICE];
   if (flags[NO_CHECK]) scenario->check = false;
   if (flags[SHARED_MEMORY]) scenario->shared_memory = true;
+  scenario->retry = flags[RETRY];
+  if (flags[RETRY] && line->globals[TD_GLOBAL_NO_RETRY])
+    return td_fail(err, TD_INVALID_ARGUMENT, "--retry cannot go with --no-retry");
   int64_t seed = 0;
   TD_TRY(td_flag_count(line, SEED, 0, INT64_MAX, &seed, err));
   if (flags[SEED]) scenario->seed = (uint64_t)seed;

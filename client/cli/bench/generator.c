@@ -214,7 +214,10 @@ static void sleep_until(td_generator *g, int64_t time_ns) {
   if (g->in_flight && !g->stopped && is_counted(g) && !g->scenario->timeout_ns) {
     int64_t now = read_time(g);
     int64_t look_ns = td_silence_review(&g->silence, now, g->any_success, g->slowest_ns);
-    if (g->silence.hung) stop(g, now);
+    if (g->silence.hung) {
+      stop(g, now);
+      return; /* With the lock held, so that no late reply takes the verdict back. */
+    }
     time_ns = TD_MIN(time_ns, look_ns);
   }
   pthread_mutex_unlock(&g->lock);

@@ -240,7 +240,8 @@ static td_exit connect_tenant(const td_mix *mix, size_t tenant, tensord_client *
   if (find_token(&mix->scenario->tenants[tenant], text, &token, &err) != TD_OK)
     return td_report_usage(mix->line, &err);
   uint64_t route = mix->scenario->shared_memory ? 0 : TENSORD_CONNECT_NO_SHARED_MEMORY;
-  return td_connect_as(mix->line, token, route | TENSORD_CONNECT_NO_RETRY, out_client);
+  uint64_t retries = mix->scenario->retry ? 0 : TENSORD_CONNECT_NO_RETRY;
+  return td_connect_as(mix->line, token, route | retries, out_client);
 }
 
 static td_exit put_inputs(const td_mix *mix, const td_shot *shot) {

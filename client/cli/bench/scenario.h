@@ -140,7 +140,7 @@ typedef struct {
   td_data_place output;
   const char *device; /* Or NULL. */
   int64_t timeout_ns; /* Of each call, or 0. */
-  bool check, shared_memory;
+  bool check, shared_memory, retry;
   td_entry *entries;
   size_t entry_count;
   const td_scenario_tenant *tenants; /* At least one. */
