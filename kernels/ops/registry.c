@@ -1,5 +1,6 @@
 #include "kernels/ops/registry.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -232,6 +233,15 @@ static const char *nearest_name(const char *name) {
   return nearest;
 }
 
+/* Whether some op's name begins with these bytes and a dot. */
+static bool has_namespace(const char *name, size_t length) {
+  const char *candidate;
+  for (int id = 0; id < td_op_count(); id++)
+    for (int i = 0; (candidate = spelling(td_op_at(id), i)); i++)
+      if (!strncmp(candidate, name, length) && candidate[length] == '.') return true;
+  return false;
+}
+
 td_status td_op_find(const char *name, const td_op **out_op, td_error *err) {
   const char *candidate;
   for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
@@ -247,8 +257,15 @@ td_status td_op_find(const char *name, const td_op **out_op, td_error *err) {
     return TD_OK;
   }
   if (!name[0]) return td_refuse(err, UNKNOWN_OP, "no op was named");
+  const char *nearest = nearest_name(name), *dot = strchr(name, '.');
+  /* The daemon and tensorctl each load their own plugins, so this says which one lacks it. */
+  if (dot && !has_namespace(name, (size_t)(dot - name)))
+    return td_refuse(err, UNKNOWN_OP,
+                     "unknown op %s; the nearest is '%s', and %s has no --plugin with that "
+                     "namespace",
+                     td_quote(name).text, nearest, program_invocation_short_name);
   return td_refuse(err, UNKNOWN_OP, "unknown op %s; the nearest is '%s'", td_quote(name).text,
-                   nearest_name(name));
+                   nearest);
 }
 
 const char *td_attr_type_name(td_attr_type type) {

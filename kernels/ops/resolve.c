@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/base/convert.h"
+#include "kernels/ops/plugin.h"
 #include "kernels/ops/rules.h"
 
 static td_status check_arity(const td_op *op, size_t count, td_error *err) {
@@ -230,8 +231,9 @@ bool td_op_describe(const td_op *op, td_dtype dtype, td_dtype *out_result,
 
   td_attr attrs[TD_MAX_OP_ATTRS];
   size_t attr_count = 0;
+  /* A plugin's default need not fit every dtype that it has a loop for. */
   for (const td_attr_spec *spec = op->attrs; spec && spec->name; spec++)
-    if (spec->required || (creates && spec->type == TD_ATTR_DTYPE))
+    if (spec->required || td_as_plugin(op) || (creates && spec->type == TD_ATTR_DTYPE))
       attrs[attr_count++] = (td_attr){
           spec->name,
           spec->type == TD_ATTR_DTYPE                                     ? TD_VALUE_STRING

@@ -149,6 +149,26 @@ def test_a_wrong_use_is_refused_alike_in_the_daemon_and_in_python(td):
     assert refusal(td.call, "example.huber", X, Y, require="exact").reason == "CONTRACT"
 
 
+def test_a_default_that_does_not_fit_a_dtype_leaves_it_to_those_who_give_another(both):
+    with (
+        Daemon("--device", "cpu", *both, env={"PROBE_FLAW": "wide"}) as daemon,
+        tensord.connect(daemon.address) as td,
+    ):
+        one = np.uint8([1])
+        assert td.get(td.op("probe.affine", one, times=2, plus=1)) == 3
+        assert "300 is out of range" in refusal(td.call, "probe.affine", one, times=2).message
+
+
+def test_an_unknown_op_says_which_program_lacks_its_plugin(td, ctl):
+    lacks = "has no --plugin with that namespace"
+    for call in (td.call, td.op):
+        assert f"tensord {lacks}" in refusal(call, "examples.gcd", [1], [2]).message
+        for typo in ("example.gdc", "tensor.ad", "gdc"):
+            assert lacks not in refusal(call, typo, [1], [2]).message
+    assert f"tensorctl {lacks}" in ctl.fails("bench", "example.gcd")
+    assert f"tensorctl {lacks}" in ctl.fails("fuzz", "--ops", "example.gcd", status=2)
+
+
 def test_a_plugin_does_not_turn_subnormals_off(td):
     least = np.ones(1 << 20, "u4").view("f4")
     assert (td.call("add", least, least).view("u4") == 2).all()
