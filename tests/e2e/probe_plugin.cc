@@ -26,7 +26,7 @@ const tensord_plugin *tensord_plugin_describe(uint64_t) {
        nullptr}};
   static const tensord_plugin_attr attrs[] = {
       {sizeof *attrs, "times", "The factor.", TENSORD_PLUGIN_REQUIRED, 0},
-      {sizeof *attrs, "plus", "The term.", 0, 3}};
+      {sizeof *attrs, "plus", "The term.", 0, has_flaw("wide") ? 300. : 3.}};
   static const tensord_plugin_op op = {sizeof op,
                                        has_flaw("built-in") ? "add"
                                        : has_flaw("taken")  ? "example.gcd"

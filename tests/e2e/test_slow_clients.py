@@ -184,6 +184,7 @@ def test_slow_but_steady_and_idle_clients_live_on(daemon):
         (uploads_slowly, tcp, 16),
         (uploads_slowly, unix, 1),
         (downloads_slowly, tcp),
+        (downloads_slowly, unix),
         (puts_and_gets_in_steps, tcp, "a"),
         (puts_and_gets_in_steps, unix, "b"),
         (idles_on_streams, tcp),
