@@ -26,12 +26,12 @@ struct td_launch {
    * gets TD_CANCELLED unless the work had finished. */
   atomic_bool cancelled;
   /* Asks for the work to be done on the calling thread, before submit returns. Only a backend with
-   * runs_on_caller heeds it. */
+   * runs_on_caller heeds it, and its idle threads may help. */
   bool on_caller;
   /* Who is charged for the device's time, and takes turns with others. A share serves one backend.
-   * It may be NULL, and work that is done on the caller is not charged. */
+   * It may be NULL, and the time of the calling thread is not charged. */
   td_share *share;
-  int64_t busy_ns; /* Set for done: the time that it took, added up over threads. */
+  int64_t busy_ns; /* Set for done: the time that it took, added up over its threads. */
   /* Fires exactly once, on any thread and maybe before submit returns, with none of the backend's
    * locks held. It may submit, discard and release, and must not block. err lasts for the call.
    * After a failure the outputs hold garbage that nobody may read. */
@@ -84,12 +84,12 @@ struct td_backend {
   bool slow_prepare; /* prepare may take many milliseconds, so keep it off a network thread. */
 };
 
-/* Submits and waits. For tests, benchmarks and self-checks. */
+/* Submits and waits, taking part in the work if the backend allows. For tests and benchmarks. */
 TD_MUST_USE td_status td_backend_launch_and_wait(td_backend *backend, td_run *run,
                                                  td_buffer *const *buffers,
                                                  const td_element *scalars, td_error *err);
 
-/* Prepares, launches, waits and discards. */
+/* Prepares, launches on the backend's own threads, waits and discards. */
 TD_MUST_USE td_status td_backend_execute(td_backend *backend, const td_plan *plan,
                                          td_buffer *const *buffers, const td_element *scalars,
                                          td_error *err);

@@ -27,7 +27,8 @@ static int find_block_axis(const td_group *group) {
   return -1;
 }
 
-void td_map_init(td_map *map, const td_group *group, const td_loops *loops, td_walk *walks) {
+void td_map_init(td_map *map, const td_group *group, const td_loops *loops, int64_t fewest_chunks,
+                 td_walk *walks) {
   const td_shape *shape = &group->shape;
   int order[TD_MAX_RANK];
   for (int axis = 0; axis < shape->rank; axis++) order[axis] = axis;
@@ -43,7 +44,8 @@ void td_map_init(td_map *map, const td_group *group, const td_loops *loops, td_w
     map->tile_count = map->count / rows / columns * td_ceil_div(rows, BLOCK_ROWS) *
                       td_ceil_div(columns, BLOCK_COLUMNS);
   }
-  map->tiles_per_chunk = (int64_t)(CHUNK_BYTES / widest / length);
+  map->tiles_per_chunk =
+      TD_MIN((int64_t)(CHUNK_BYTES / widest / length), td_ceil_div(map->tile_count, fewest_chunks));
   map->chunk_count = td_ceil_div(map->tile_count, map->tiles_per_chunk);
   size_t stored = td_dtype_size(group->instrs[group->stores[0].value].dtype);
   map->streams = (size_t)map->count >= STREAM_FROM_BYTES / stored;

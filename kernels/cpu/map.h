@@ -15,7 +15,9 @@ typedef struct {
   int block_axis;
 } td_map;
 
-void td_map_init(td_map *map, const td_group *group, const td_loops *loops, td_walk *walks);
+/* There are about fewest_chunks chunks, or more if those would be long. */
+void td_map_init(td_map *map, const td_group *group, const td_loops *loops, int64_t fewest_chunks,
+                 td_walk *walks);
 
 /* Returns the instruction that raised its fault, or NULL. */
 const td_instr *td_map_run(const td_map *map, const td_bindings *bindings, int64_t chunk);

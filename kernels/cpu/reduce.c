@@ -30,7 +30,7 @@ static size_t partials_bytes(const td_reduction *reduction, int64_t count) {
 }
 
 void td_reduction_init(td_reduction *reduction, const td_group *group, const td_loops *loops,
-                       td_walk *walks) {
+                       int64_t fewest_chunks, td_walk *walks) {
   const td_instr *instr = &group->instrs[group->reduce_at];
   td_dtype dtype = group->instrs[instr->args[0]].dtype;
   const td_op *combine = instr->op->combine;
@@ -59,7 +59,8 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
                             : td_ceil_div(split.outer, reduction->width);
   int64_t unit_elements = reduction->width * TD_MIN(reduction->segment_rows, split.reduced);
   reduction->unit_count = batches * reduction->segment_count;
-  reduction->units_per_chunk = td_ceil_div(CHUNK_TILES * tile, unit_elements);
+  reduction->units_per_chunk = TD_MIN(td_ceil_div(CHUNK_TILES * tile, unit_elements),
+                                      td_ceil_div(reduction->unit_count, fewest_chunks));
 
   int order[TD_MAX_RANK];
   order_axes(group, columns, order);

@@ -28,8 +28,9 @@ typedef struct {
   size_t workspace_bytes;  /* The first pass's partials. */
 } td_reduction;
 
+/* fewest_chunks is as for td_map_init(), and changes no bit. */
 void td_reduction_init(td_reduction *reduction, const td_group *group, const td_loops *loops,
-                       td_walk *walks);
+                       int64_t fewest_chunks, td_walk *walks);
 
 /* All of pass 0 comes before any of pass 1. Returns the instruction that raised its fault, or
  * NULL. */

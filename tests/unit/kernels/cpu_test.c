@@ -147,6 +147,31 @@ static void a_long_launch_lets_others_by_and_can_be_cancelled(void **state) {
   cpu->vtable->destroy(cpu);
 }
 
+/* Threads begin at different parts of a task, and the caller's and the pool's must agree. */
+static void the_first_bad_index_is_reported_by_any_threads(void **state) {
+  (void)state;
+  enum { COUNT = 1 << 19 };
+  static int32_t x[4], out[COUNT], indices[COUNT];
+  for (int i = COUNT / 7; i < COUNT; i++) indices[i] = i;
+  td_program_input inputs[] = {{.operand.type = {TD_I32, {1, {4}}}},
+                               {.operand.type = {TD_I32, {1, {COUNT}}}}};
+  td_buffer *buffers[] = {&BUFFER(x), &BUFFER(indices), &BUFFER(out)};
+  td_backend *cpu = open_cpu(5);
+  td_one_op planned;
+  td_run *run;
+  assert_ok(td_one_op_plan("take", inputs, 2, NULL, 0, &planned, &err));
+  assert_ok(cpu->vtable->prepare(cpu, &planned.plan, &run, &err));
+  for (int i = 0; i < 20; i++) {
+    assert_int_not_equal(i % 2 ? td_backend_execute(cpu, &planned.plan, buffers, NULL, &err)
+                               : td_backend_launch_and_wait(cpu, run, buffers, NULL, &err),
+                         TD_OK);
+    assert_mentions(err.text, "74898");
+  }
+  cpu->vtable->discard(cpu, run);
+  td_one_op_free(&planned);
+  cpu->vtable->destroy(cpu);
+}
+
 static void bad_options_are_refused(void **state) {
   (void)state;
   td_backend *cpu;
@@ -196,6 +221,7 @@ int main(void) {
       cmocka_unit_test(large_transposes_are_whole),
       cmocka_unit_test(positions_pass_32_bits),
       cmocka_unit_test(a_long_launch_lets_others_by_and_can_be_cancelled),
+      cmocka_unit_test(the_first_bad_index_is_reported_by_any_threads),
       cmocka_unit_test(bad_options_are_refused),
       cmocka_unit_test(cgroup_limits_are_the_tightest_on_the_way_up),
   };
