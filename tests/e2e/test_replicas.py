@@ -230,11 +230,16 @@ def test_a_kill_fails_just_the_calls_in_flight_unless_they_are_retried(replicas,
     with doomed(replicas, 3):
         process = ctl.start("--json", *words)
         wait_until(lambda: replicas.in_flight()[3] == 8, "every call to wait for the replica")
-    replicas.await_state("DOWN", 3)
+        if not retry:  # Or its next calls could go there too, until the proxy sees the death.
+            process.send_signal(signal.SIGSTOP)
+    try:
+        replicas.await_state("DOWN", 3)
+    finally:
+        process.send_signal(signal.SIGCONT)
     replicas.start(3)
     report = json.loads(ctl.finish(process, status=0 if retry else 1)[0])
     assert (report["requests"], report["unfinished"]) == (300, 0)
-    assert report["errors"] in ([0] if retry else range(1, 9))
+    assert report["errors"] in ([0] if retry else range(1, 9)), report["first_errors"]
     assert set(report["errors_by_code"]) <= {"UNAVAILABLE"}
 
 
