@@ -4,23 +4,36 @@
 #include <stdio.h>
 #include <string.h>
 
+/* One loop for the extents and the zeros after them: GCC would copy and clear them apart with
+ * instructions that are slow to start. extents may be the shape's own. */
+static void set_shape(td_shape *shape, const int64_t *extents, size_t rank) {
+  shape->rank = (int)rank;
+#pragma GCC unroll 16
+  for (size_t i = 0; i < TD_MAX_RANK; i++) shape->extents[i] = i < rank ? extents[i] : 0;
+}
+
+static td_shape_text format_extents(const int64_t *extents, size_t rank) {
+  td_shape shape;
+  set_shape(&shape, extents, rank);
+  return td_format_shape(&shape);
+}
+
 td_status td_type_make(td_dtype dtype, const int64_t *extents, size_t rank, td_type *out_type,
                        td_error *err) {
   if (rank > TD_MAX_RANK)
     return td_fail(err, TD_INVALID_ARGUMENT, "rank %zu is over the limit of %d", rank, TD_MAX_RANK);
-  td_type type = {dtype, {.rank = (int)rank}};
-  for (size_t i = 0; i < rank; i++) type.shape.extents[i] = extents[i];
 
   int64_t bytes = (int64_t)td_dtype_size(dtype);
   for (size_t i = 0; i < rank; i++) {
     if (extents[i] < 0)
       return td_fail(err, TD_INVALID_ARGUMENT, "shape %s has a negative extent",
-                     td_format_shape(&type.shape).text);
+                     format_extents(extents, rank).text);
     if (extents[i] && __builtin_mul_overflow(bytes, extents[i], &bytes))
       return td_fail(err, TD_INVALID_ARGUMENT, "the size of shape %s in %s overflows 64 bits",
-                     td_format_shape(&type.shape).text, td_dtype_name(dtype));
+                     format_extents(extents, rank).text, td_dtype_name(dtype));
   }
-  *out_type = type;
+  out_type->dtype = dtype;
+  set_shape(&out_type->shape, extents, rank);
   return TD_OK;
 }
 

@@ -7,7 +7,7 @@
 
 int td_attr_index(const td_op *op, const char *name) {
   for (int i = 0; op->attrs && op->attrs[i].name; i++)
-    if (!strcmp(op->attrs[i].name, name)) return i;
+    if (op->attrs[i].name[0] == name[0] && !strcmp(op->attrs[i].name, name)) return i;
   return -1;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "kernels/base/text.h"
@@ -242,14 +243,40 @@ static bool has_namespace(const char *name, size_t length) {
   return false;
 }
 
-td_status td_op_find(const char *name, const td_op **out_op, td_error *err) {
-  const char *candidate;
-  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++) {
-    for (int i = 0; (candidate = spelling(op, i)); i++) {
-      if (candidate[0] != name[0] || strcmp(candidate, name) != 0) continue;
-      *out_op = op;
-      return TD_OK;
+/* The spellings of the built-in rows, with open addressing. */
+enum { INDEX_SIZE = 1024 };
+static struct spelt {
+  const char *name;
+  const td_op *op;
+} by_name[INDEX_SIZE];
+
+/* Where the name is, or would go. */
+static struct spelt *look_up(const char *name) {
+  size_t hash = 0;
+  for (const char *at = name; *at; at++) hash = hash * 33 + (unsigned char)*at;
+  for (;; hash++) {
+    struct spelt *entry = &by_name[hash % INDEX_SIZE];
+    if (!entry->name || !strcmp(entry->name, name)) return entry;
+  }
+}
+
+static void index_names(void) {
+  int count = 0;
+  const char *name;
+  for (const td_op *op = td_ops; op < td_ops + TD_OP_COUNT; op++)
+    for (int i = 0; (name = spelling(op, i)); i++, count++) {
+      TD_ASSERT(count < INDEX_SIZE / 2);
+      *look_up(name) = (struct spelt){name, op};
     }
+}
+
+td_status td_op_find(const char *name, const td_op **out_op, td_error *err) {
+  static pthread_once_t indexed = PTHREAD_ONCE_INIT;
+  pthread_once(&indexed, index_names);
+  const td_op *built_in = look_up(name)->op;
+  if (built_in) {
+    *out_op = built_in;
+    return TD_OK;
   }
   for (int id = TD_OP_COUNT; id < td_op_count(); id++) {
     if (strcmp(td_op_at(id)->name, name) != 0) continue;

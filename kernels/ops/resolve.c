@@ -1,6 +1,7 @@
 #include "kernels/ops/resolve.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "kernels/base/convert.h"
 #include "kernels/ops/plugin.h"
@@ -192,15 +193,15 @@ td_status td_op_resolve(const td_op *op, const td_operand *const *inputs, size_t
   TD_TRY(td_attrs_read(op, attrs, attr_count, use.attrs, err));
   TD_TRY(take_inputs(&use, inputs, input_count, err));
 
-  td_signature signature = {0};
-  TD_TRY(apply_type_rule(&use, &signature, err));
-  TD_TRY(op->shape_rule->apply(&use, &signature, err));
-  td_type *result = &signature.result;
+  /* GCC turns a memset of this size into an instruction that is slow to start. */
+  explicit_bzero(out_signature, sizeof *out_signature);
+  TD_TRY(apply_type_rule(&use, out_signature, err));
+  TD_TRY(op->shape_rule->apply(&use, out_signature, err));
+  td_type *result = &out_signature->result;
   TD_TRY(
       td_type_make(result->dtype, result->shape.extents, (size_t)result->shape.rank, result, err));
-  TD_TRY(bind_scalars(&use, &signature, err));
-  signature.contracts = contracts_of(&use, &signature);
-  *out_signature = signature;
+  TD_TRY(bind_scalars(&use, out_signature, err));
+  out_signature->contracts = contracts_of(&use, out_signature);
   return TD_OK;
 }
 

@@ -6,8 +6,11 @@
 static td_status broadcast(const td_use *use, td_signature *signature, td_error *err) {
   td_shape *shape = &signature->result.shape;
   *shape = use->operands[0]->type.shape;
-  for (int i = 1; i < use->operand_count; i++)
-    TD_TRY(td_shape_broadcast(shape, &use->operands[i]->type.shape, shape, err));
+  for (int i = 1; i < use->operand_count; i++) {
+    const td_shape *other = &use->operands[i]->type.shape;
+    if (other->rank && !td_shape_equal(shape, other))
+      TD_TRY(td_shape_broadcast(shape, other, shape, err));
+  }
   return TD_OK;
 }
 

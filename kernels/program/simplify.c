@@ -43,7 +43,7 @@ static const td_typed_node *find_first(node_set *set, const td_typed_node *node)
   }
 }
 
-static void need(const td_graph *graph, td_typed_node *nodes, td_value_id id) {
+static inline void need(const td_graph *graph, td_typed_node *nodes, td_value_id id) {
   size_t inputs = graph->program->input_count;
   if (id != TD_NO_VALUE && id >= inputs) nodes[id - inputs].needed = td_value_bytes(graph, id) > 0;
 }
@@ -53,11 +53,13 @@ td_status td_simplify(td_graph *graph, td_typed_node *nodes, td_arena *arena, td
   bool shares = !program->unfused && program->node_count > 1;
   size_t capacity = 1;
   while (shares && capacity < 2 * program->node_count) capacity *= 2;
-  node_set set = {TD_ARENA_NEW(arena, const td_typed_node *, capacity), capacity - 1};
-  td_value_id *first_of = TD_ARENA_NEW(arena, td_value_id, graph->value_count);
-  td_value_id *outputs = TD_ARENA_NEW(arena, td_value_id, program->output_count);
-  if (!set.entries || !first_of || !outputs)
+  node_set set = {shares ? TD_ARENA_NEW(arena, const td_typed_node *, capacity) : NULL,
+                  capacity - 1};
+  td_value_id *first_of =
+      TD_ARENA_NEW(arena, td_value_id, graph->value_count + program->output_count);
+  if ((shares && !set.entries) || !first_of)
     return td_out_of_memory(err, capacity * sizeof *set.entries);
+  td_value_id *outputs = first_of + graph->value_count;
 
   for (td_value_id id = 0; id < program->input_count; id++) first_of[id] = id;
   for (size_t i = 0; i < program->node_count; i++) {

@@ -136,7 +136,12 @@ td_status td_program_validate(const td_program *program, td_arena *arena, td_gra
   size_t count = 0;
   for (; count < program->input_count; count++) {
     const td_operand *given = &program->inputs[count].operand;
-    values[count] = given->weak ? (td_operand){.weak = true, .scalar = given->scalar} : *given;
+    if (!given->weak) {
+      values[count] = *given;
+      continue;
+    }
+    values[count].weak = true;
+    values[count].scalar = given->scalar;
   }
   for (size_t i = 0; i < program->node_count; i++) {
     const td_node *node = &program->nodes[i];
