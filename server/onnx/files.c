@@ -63,16 +63,18 @@ static bool lies_by_the_model(const td_onnx_reader *reader, const char *resolved
          strrchr(resolved, '/') == resolved + length;
 }
 
-td_status td_open_external(const td_onnx_reader *reader, const char *location, int *out_fd,
-                           uint64_t *out_size, td_error *err) {
-  if (!location[0] || location[0] == '/' || climbs(location))
-    return td_fail(err, TD_INVALID_ARGUMENT,
-                   "it must be a relative path inside the model's folder, with no '..'");
-  char path[PATH_MAX], root[PATH_MAX], resolved[PATH_MAX];
-  errno = ENAMETOOLONG;
-  if (snprintf(path, sizeof path, "%s/%s", reader->folder, location) >= (int)sizeof path ||
-      !realpath(reader->root, root) || !realpath(path, resolved))
-    return cannot_open(err);
+/* Gives -1 if any link is on the way. The model's folder is left for the kernel to find, since
+ * realpath() takes /proc/PID/root, by which KServe shows a model's image, for our own root. */
+static int open_directly(const td_onnx_reader *reader, const char *path) {
+  char inside[PATH_MAX];
+  snprintf(inside, sizeof inside, "%s", path + strlen(reader->root) + 1);
+  return climbs(inside) ? -1 : open_beneath(reader->root, inside);
+}
+
+static td_status open_through_links(const td_onnx_reader *reader, const char *path, int *out_fd,
+                                    td_error *err) {
+  char root[PATH_MAX], resolved[PATH_MAX];
+  if (!realpath(reader->root, root) || !realpath(path, resolved)) return cannot_open(err);
   size_t length = strcmp(root, "/") != 0 ? strlen(root) : 0;
   if (strncmp(resolved, root, length) != 0 || resolved[length] != '/') {
     if (!lies_by_the_model(reader, resolved, root))
@@ -81,8 +83,21 @@ td_status td_open_external(const td_onnx_reader *reader, const char *location, i
                      "itself there, as 'cp -L' does");
     length = strlen(root);
   }
+  *out_fd = open_beneath(root, resolved + length + 1);
+  return TD_OK;
+}
 
-  int fd = open_beneath(root, resolved + length + 1);
+td_status td_open_external(const td_onnx_reader *reader, const char *location, int *out_fd,
+                           uint64_t *out_size, td_error *err) {
+  if (!location[0] || location[0] == '/' || climbs(location))
+    return td_fail(err, TD_INVALID_ARGUMENT,
+                   "it must be a relative path inside the model's folder, with no '..'");
+  char path[PATH_MAX];
+  errno = ENAMETOOLONG;
+  if (snprintf(path, sizeof path, "%s/%s", reader->folder, location) >= (int)sizeof path)
+    return cannot_open(err);
+  int fd = open_directly(reader, path);
+  if (fd < 0) TD_TRY(open_through_links(reader, path, &fd, err));
   td_status status = td_check_file(fd, out_size, err);
   struct stat about;
   if (status == TD_OK && fstat(fd, &about) == 0 && about.st_nlink > 1)

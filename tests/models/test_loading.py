@@ -1,6 +1,8 @@
 """What loading does with a model, and what it says about one that is bad."""
 
 import os
+import subprocess
+from subprocess import PIPE
 
 import numpy as np
 import onnx
@@ -233,6 +235,19 @@ def test_a_model_and_its_data_may_be_links_into_one_folder(folder, store):
     assert run(folder, external("data")) == [11, 18]
     for location in ["outward", "sibling", "up/outside"] + ["lower"] * store.endswith("blobs"):
         assert "leads outside" in refusal(folder, external(location), INVALID_ARGUMENT)
+
+
+def test_a_model_may_lie_under_the_root_of_another_container(folder):
+    """KServe links /mnt/models to /proc/PID/root/models, where PID runs the model's image."""
+    inside = folder / "inside"
+    inside.mkdir()
+    script = "mount -t tmpfs none inside && cp -r sub inside && echo mounted && read _"
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script]
+    with subprocess.Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE) as image:
+        if not image.stdout.readline():
+            pytest.skip("this host gives no mount namespace")
+        (folder / "mounted").symlink_to(f"/proc/{image.pid}/root{inside}")
+        assert run(folder / "mounted", external("sub/data")) == [11, 18]
 
 
 def test_nodes_may_come_in_any_order(tmp_path):
