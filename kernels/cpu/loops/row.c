@@ -3,8 +3,9 @@
 #include "kernels/cpu/loops/vector.h"
 #include "kernels/ops/exp.h"
 
-/* Vectors that are summed lane by lane, before their total goes into an f64. */
-enum { RUN = 32 };
+/* So many vectors are in flight, so that none waits for the last. Each takes RUN terms, lane by
+ * lane, before the total goes into an f64. */
+enum { CHAINS = 4, RUN = 32 };
 
 #if defined(__FMA__) || defined(__aarch64__)
 /* Hidden scores lie far down, and are 0 at no cost. Only NaN and subnormal results are hard. */
@@ -41,19 +42,24 @@ enum { RUN = 32 };
     return (vector_##s)(((__typeof__(wins))x & wins) | ((__typeof__(wins))top & ~wins));       \
   }                                                                                            \
   /* With a factor, x is first scaled where it lies, and added is added unless it is NULL. */  \
+  TD_INLINE vector_##s score_##s(T *x, const T *factor, T scale, const T *added, int64_t i) {  \
+    vector_##s y = load_##s(x + i);                                                            \
+    if (factor) store_##s(x + i, y = added ? y * scale + load_##s(added + i) : y * scale);     \
+    return y;                                                                                  \
+  }                                                                                            \
   TD_INLINE T find_top_##s(T *x, const T *factor, const T *added, int64_t count) {             \
     T scale = factor ? *factor : 1, top = -INFINITY;                                           \
-    vector_##s tops[2] = {splat_##s(top), splat_##s(top)};                                     \
+    vector_##s tops[CHAINS];                                                                   \
+    TD_UNROLL for (int j = 0; j < CHAINS; j++) tops[j] = splat_##s(top);                       \
     int64_t i = 0;                                                                             \
-    while (i + 2 * LANES_##s <= count) {                                                       \
-      TD_UNROLL for (int j = 0; j < 2; j++, i += LANES_##s) {                                  \
-        vector_##s y = load_##s(x + i);                                                        \
-        if (factor) store_##s(x + i, y = added ? y * scale + load_##s(added + i) : y * scale); \
-        tops[j] = larger_##s(y, tops[j]);                                                      \
-      }                                                                                        \
+    while (i + CHAINS * LANES_##s <= count) {                                                  \
+      TD_UNROLL for (int j = 0; j < CHAINS; j++, i += LANES_##s) tops[j] =                     \
+          larger_##s(score_##s(x, factor, scale, added, i), tops[j]);                          \
     }                                                                                          \
-    vector_##s both = larger_##s(tops[0], tops[1]);                                            \
-    TD_UNROLL for (int j = 0; j < LANES_##s; j++) top = both[j] > top ? both[j] : top;         \
+    for (; i + LANES_##s <= count; i += LANES_##s)                                             \
+      tops[0] = larger_##s(score_##s(x, factor, scale, added, i), tops[0]);                    \
+    vector_##s all = larger_##s(larger_##s(tops[0], tops[1]), larger_##s(tops[2], tops[3]));   \
+    TD_UNROLL for (int j = 0; j < LANES_##s; j++) top = all[j] > top ? all[j] : top;           \
     for (; i < count; i++) {                                                                   \
       if (factor) x[i] = added ? x[i] * scale + added[i] : x[i] * scale;                       \
       top = x[i] > top ? x[i] : top;                                                           \
@@ -63,16 +69,22 @@ enum { RUN = 32 };
   static double largest_##s(const void *x, int64_t count) {                                    \
     return find_top_##s((T *)x, NULL, NULL, count);                                            \
   }                                                                                            \
+  TD_INLINE vector_##s add_term_##s(vector_##s sum, const T *x, bool squares, T centre) {      \
+    vector_##s term = load_##s(x) - centre;                                                    \
+    return squares ? TD_FMA_##s(term, term, sum) : sum + term;                                 \
+  }                                                                                            \
   TD_INLINE double sum_terms_##s(const T *x, bool squares, T centre, int64_t count) {          \
     double total = 0;                                                                          \
     int64_t i = 0, whole = count - count % LANES_##s;                                          \
     while (i < whole) {                                                                        \
-      vector_##s sum = {0};                                                                    \
-      for (int64_t end = TD_MIN(whole, i + RUN * LANES_##s); i < end; i += LANES_##s) {        \
-        vector_##s term = load_##s(x + i) - centre;                                            \
-        sum += squares ? term * term : term;                                                   \
+      vector_##s sums[CHAINS] = {{0}};                                                         \
+      int64_t end = TD_MIN(whole, i + CHAINS * RUN * LANES_##s);                               \
+      while (i + CHAINS * LANES_##s <= end) {                                                  \
+        TD_UNROLL for (int j = 0; j < CHAINS; j++, i += LANES_##s) sums[j] =                   \
+            add_term_##s(sums[j], x + i, squares, centre);                                     \
       }                                                                                        \
-      total += total_##s(sum);                                                                 \
+      for (; i < end; i += LANES_##s) sums[0] = add_term_##s(sums[0], x + i, squares, centre); \
+      total += total_##s((sums[0] + sums[1]) + (sums[2] + sums[3]));                           \
     }                                                                                          \
     for (; i < count; i++) total += squares ? (x[i] - centre) * (x[i] - centre) : x[i];        \
     return total;                                                                              \

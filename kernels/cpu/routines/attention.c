@@ -131,14 +131,13 @@ static void score(const unit *at) {
   }
 }
 
-/* Turns query i's scores into weights. mask is its row of that, or has no data. */
-static void weigh(const unit *at, int64_t i, td_matrix mask) {
+/* Scales and masks query i's scores, and takes in their largest. mask is its row of that, or has no
+ * data. */
+static void find_top(const unit *at, int64_t i, td_matrix mask) {
   const td_loops *loops = at->chunk->loops;
   const td_row_loops *row = &loops->row[at->working];
   int64_t seen = mask.columns = keys_seen(at, i);
-  char *scores = at->scores + i * at->block * at->size,
-       *weights = at->weights + i * at->block * at->size;
-  if (seen < at->keys) memset(weights + seen * at->size, 0, (size_t)((at->keys - seen) * at->size));
+  char *scores = at->scores + i * at->block * at->size;
   if (!seen) return;
 
   bool hides = mask.dtype == TD_BOOL;
@@ -159,8 +158,18 @@ static void weigh(const unit *at, int64_t i, td_matrix mask) {
     }
     so_far->top = top;
   }
-  so_far->sum += row->exponentiate(weights, scores, so_far->top == -INFINITY ? 0 : so_far->top,
-                                   seen, loops->apply[TD_OP_exp][at->working]);
+}
+
+/* Turns query i's scores into weights. */
+static void weigh(const unit *at, int64_t i) {
+  const td_loops *loops = at->chunk->loops;
+  int64_t seen = keys_seen(at, i), first = i * at->block * at->size;
+  if (seen < at->keys)
+    memset(at->weights + first + seen * at->size, 0, (size_t)((at->keys - seen) * at->size));
+  standing *so_far = &at->standings[i];
+  so_far->sum += loops->row[at->working].exponentiate(at->weights + first, at->scores + first,
+                                                      so_far->top == -INFINITY ? 0 : so_far->top,
+                                                      seen, loops->apply[TD_OP_exp][at->working]);
 }
 
 static void add_values(const unit *at) {
@@ -173,7 +182,7 @@ static void add_values(const unit *at) {
       td_pack_panel(at->chunk->loops, at->working, at->b_scratch, pitch, &v);
       v.data = at->b_scratch, v.row_stride = pitch;
     }
-    multiply(at, &weights, 0, true,
+    multiply(at, &weights, 0, at->key > 0,
              (td_multiply){.out = at->sums + column * at->size,
                            .b = v.data,
                            .out_pitch = at->pitch,
@@ -201,10 +210,8 @@ static void write_results(const unit *at) {
 
 static void run_unit(unit *at) {
   const td_chunk *chunk = at->chunk;
-  if (chunk->pass == 0) {
-    memset(at->sums, 0, (size_t)(at->queries * at->pitch * at->size));
-    for (int64_t i = 0; i < at->queries; i++) at->standings[i] = (standing){-INFINITY, 0};
-  }
+  for (int64_t i = 0; chunk->pass == 0 && i < at->queries; i++)
+    at->standings[i] = (standing){-INFINITY, 0};
   int64_t first = chunk->pass * chunk->cut->depth;
   int64_t end =
       TD_MIN(first + chunk->cut->depth, chunk->routine->operands[K].type.shape.extents[2]);
@@ -216,8 +223,9 @@ static void run_unit(unit *at) {
     if (chunk->operands[MASK]) mask = part_of(at, MASK, at->query, 1, at->key, at->keys);
     for (int64_t i = 0; i < at->queries; i++) {
       if (i && mask.data) mask.data += mask.row_stride * (int64_t)td_dtype_size(mask.dtype);
-      weigh(at, i, mask);
+      find_top(at, i, mask);
     }
+    for (int64_t i = 0; i < at->queries; i++) weigh(at, i);
     add_values(at);
   }
   if (chunk->pass == chunk->cut->pass_count - 1) write_results(at);

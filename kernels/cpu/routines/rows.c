@@ -43,8 +43,8 @@ typedef struct {
   td_dtype dtype, working;
   int64_t width, column, position, count; /* position is that of the segment in x. */
   double epsilon;
-  char *scratch[3];
-  const void *x;
+  char *scratch[5];
+  const void *x, *weight, *bias;
 } segment;
 
 static const void *read_operand(const segment *at, int operand, int64_t position, char *scratch) {
@@ -61,6 +61,11 @@ static void read_segment(segment *at) {
   at->chunk->loops->apply[TD_OP_add][at->working](at->scratch[0], at->x, residual, NULL,
                                                   (size_t)at->count);
   at->x = at->scratch[0];
+}
+
+static void read_weight_and_bias(segment *at) {
+  at->weight = read_operand(at, 1, at->column, at->scratch[3]);
+  at->bias = read_operand(at, 2, at->column, at->scratch[4]);
 }
 
 /* Leaves the powers in scratch[1]. */
@@ -123,8 +128,7 @@ static void write_segment(const segment *at, measure row) {
     at->loops->rescale(out, out, log1p(row.sum), 1, NULL, NULL, at->count);
   } else {
     at->loops->rescale(out, at->x, row.centre, 1 / sqrt(row.sum / (double)at->width + at->epsilon),
-                       read_operand(at, 1, at->column, at->scratch[1]),
-                       read_operand(at, 2, at->column, at->scratch[2]), at->count);
+                       at->weight, at->bias, at->count);
   }
   td_copy_as(at->chunk->loops, at->dtype, result, at->working, out, at->count);
 }
@@ -139,6 +143,16 @@ void td_run_rows(td_chunk *chunk) {
     at.scratch[i] = TD_STACK_SCRATCH((size_t)chunk->cut->columns * td_dtype_size(at.working));
   int64_t segments = td_ceil_div(at.width, SEGMENT);
   measure *measures = (measure *)chunk->workspace;
+  if (segments == 1) {
+    at.count = at.width;
+    read_weight_and_bias(&at);
+    for (int64_t row = chunk->first; row < chunk->end; row++) {
+      at.position = row * at.width;
+      read_segment(&at);
+      write_segment(&at, take_measure(&at));
+    }
+    return;
+  }
   for (int64_t unit = chunk->first; unit < chunk->end; unit++) {
     int64_t number = unit % segments;
     at.column = number * SEGMENT;
@@ -149,11 +163,11 @@ void td_run_rows(td_chunk *chunk) {
       continue;
     }
     read_segment(&at);
-    if (segments == 1)
-      write_segment(&at, take_measure(&at));
-    else if (chunk->pass == MEASURE)
+    if (chunk->pass == MEASURE) {
       measures[unit] = take_measure(&at);
-    else
-      write_segment(&at, measures[unit - number]);
+      continue;
+    }
+    read_weight_and_bias(&at);
+    write_segment(&at, measures[unit - number]);
   }
 }
