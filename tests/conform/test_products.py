@@ -70,6 +70,13 @@ def test_matmul_in_many_blocks_and_passes(td, m, k, n):
     check(td, product(*inputs), "matmul", *inputs)
 
 
+@pytest.mark.parametrize("dtype", [F32, F64, I64], ids=dtypes.name)
+def test_a_vector_by_a_matrix_whose_rows_are_shared_out(td, dtype):
+    for k, n in [(257, 4111), (9001, 67)]:
+        inputs = whole(dtype, k, (k, n), n, n)
+        check(td, product(*inputs), "matmul", *inputs)
+
+
 @pytest.mark.parametrize("dtype", [F32, BF16, I64], ids=dtypes.name)
 def test_matmul_of_vectors_batches_and_nothing(td, dtype):
     for shapes in [

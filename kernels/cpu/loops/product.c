@@ -2,6 +2,10 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/vector.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 /* Vectors in a row of a tile. Its sums, a row of b and an element of a fill the registers. */
 #if defined(__AVX512F__) || defined(__aarch64__)
 enum { VECTORS = 4 };
@@ -13,10 +17,13 @@ enum { VECTORS = 2 };
 enum { UNROLLED = 4, FETCH_EVERY = VECTORS == 4 ? 1 : 2 };
 enum { SPREAD_PANELS = 4, DOTS = 4 };
 
-/* How many bytes ahead the dots fetch. The processor does not foresee short rows that are read side
- * by side. */
+/* How many bytes ahead the dots fetch, or 0, and how near. The processor does not foresee short
+ * rows that are read side by side. One without AVX-512 is slowed by any more than that. */
+enum { DOTS_LOCALITY = TD_VECTOR_BYTES == 64 ? 2 : 3 };
 static uintptr_t dots_ahead(int64_t row_bytes) {
-  return (uintptr_t)row_bytes * (row_bytes > 4096 ? DOTS : 4 * DOTS);
+  uintptr_t next_rows = (uintptr_t)row_bytes * DOTS;
+  if (TD_VECTOR_BYTES == 64) return row_bytes > 4096 ? next_rows : 4 * next_rows;
+  return row_bytes > 4096 ? 0 : TD_MAX(next_rows, 4096);
 }
 
 /* A strip, and how far it has come. */
@@ -27,10 +34,11 @@ typedef struct {
   uintptr_t ahead, ahead_step;
 } progress;
 
-static progress begin_strip(const td_multiply *strip, int64_t column) {
+static progress begin_strip(const td_multiply *strip, int64_t column, bool weighs) {
   progress at = {strip, .column = column, .ahead = (uintptr_t)strip->b};
   if (!strip->ahead) return at;
-  int64_t fetches = td_ceil_div(strip->rows, TD_PRODUCT_ROWS) * strip->parts * strip->depth;
+  int64_t fetches = td_ceil_div(strip->rows, TD_PRODUCT_ROWS) * strip->parts *
+                    (weighs ? FETCH_EVERY : strip->depth);
   at.ahead = (uintptr_t)strip->ahead;
   at.ahead_step =
       (uintptr_t)TD_MIN(TD_CACHE_LINE, td_ceil_div(strip->ahead_bytes * FETCH_EVERY, fetches));
@@ -115,6 +123,7 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
       TD_UNROLL for (int i = 0; i < rows; i++) a[i] =                                              \
           (const T *)part[each_height ? i : TD_MIN(i, at->count - 1)];                             \
       if (weighs) {                                                                                \
+        __builtin_prefetch((const void *)(ahead += ahead_step), 0, 2);                             \
         add_step_##s(sums, a, at->column, b, rows, vectors, true);                                 \
         b += pitch;                                                                                \
         continue;                                                                                  \
@@ -142,7 +151,7 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
       }                                                                                            \
   }                                                                                                \
   TD_INLINE void run_strip_##s(const td_multiply *strip, int64_t column, bool weighs) {            \
-    progress at = begin_strip(strip, column);                                                      \
+    progress at = begin_strip(strip, column, weighs);                                              \
     if (strip->columns <= LANES_##s)                                                               \
       run_tiles_##s(&at, 1, weighs);                                                               \
     else if (VECTORS == 2 || strip->columns <= 2 * LANES_##s)                                      \
@@ -153,79 +162,86 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
       run_tiles_##s(&at, VECTORS, weighs);                                                         \
   }
 
-#define DEFINE_PRODUCT(s, T, each_height)                                                       \
-  DEFINE_TILES(s, T, each_height)                                                               \
-  static void multiply_##s(const td_multiply *strip) { run_strip_##s(strip, 0, false); }        \
-  static void finish_##s(const td_finish *from) {                                               \
-    td_finish tile = *from;                                                                     \
-    const T *bias = (const T *)tile.bias;                                                       \
-    for (int64_t i = 0; i < tile.rows; i++) {                                                   \
-      const T *sums = (const T *)tile.sums + i * tile.sums_pitch;                               \
-      const T *residual =                                                                       \
-          tile.residual ? (const T *)tile.residual + i * tile.residual_pitch : NULL;            \
-      T *out = (T *)tile.out + i * tile.out_pitch;                                              \
-      int64_t j = 0;                                                                            \
-      for (; j + LANES_##s <= tile.columns; j += LANES_##s) {                                   \
-        vector_##s x = load_##s(sums + j);                                                      \
-        if (bias) x += load_##s(bias + j);                                                      \
-        if (residual) x += load_##s(residual + j);                                              \
-        if (tile.rectifies) x = rectify_##s(x);                                                 \
-        store_##s(out + j, x);                                                                  \
-      }                                                                                         \
-      for (; j < tile.columns; j++) {                                                           \
-        T x = sums[j];                                                                          \
-        if (bias) x += bias[j];                                                                 \
-        if (residual) x += residual[j];                                                         \
-        out[j] = tile.rectifies && x <= 0 ? 0 : x;                                              \
-      }                                                                                         \
-    }                                                                                           \
-  }                                                                                             \
-  TD_INLINE void spread_panels_##s(const td_multiply *row, int64_t step, int64_t first,         \
-                                   int panels) {                                                \
-    const T *a = (const T *)row->a[0], *b = (const T *)row->b + first * step;                   \
-    T *out = (T *)row->out + first * VECTORS * LANES_##s;                                       \
-    tile_##s sums;                                                                              \
-    TD_UNROLL for (int i = 0; i < panels; i++) {                                                \
-      TD_UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (vector_##s){0};                 \
-    }                                                                                           \
-    for (int64_t k = 0; k < row->depth; k++, b += row->b_pitch) {                               \
-      TD_UNROLL for (int i = 0; i < panels; i++)                                                \
-          add_step_##s(sums + i, &a, k, b + i * step, 1, VECTORS, false);                       \
-    }                                                                                           \
-    TD_UNROLL for (int i = 0; i < panels; i++) {                                                \
-      TD_UNROLL for (int j = 0; j < VECTORS; j++, out += LANES_##s)                             \
-          store_##s(out, load_##s(out) + sums[i][j]);                                           \
-    }                                                                                           \
-  }                                                                                             \
-  static void spread_##s(const td_multiply *row, int64_t step) {                                \
-    int64_t panels = row->columns / (VECTORS * LANES_##s), i = 0;                               \
-    for (; i + SPREAD_PANELS <= panels; i += SPREAD_PANELS)                                     \
-      spread_panels_##s(row, step, i, SPREAD_PANELS);                                           \
-    for (; i < panels; i++) spread_panels_##s(row, step, i, 1);                                 \
-  }                                                                                             \
-  static void dots_##s(void *out, int64_t out_pitch, const void *vector, const void *matrix,    \
-                       int64_t pitch, int64_t rows, int64_t count) {                            \
-    const T *x = vector, *y[DOTS];                                                              \
-    int64_t whole = count - count % LANES_##s;                                                  \
-    uintptr_t ahead = dots_ahead(pitch * (int64_t)sizeof(T));                                   \
-    for (int64_t first = 0; first < rows; first += DOTS) {                                      \
-      vector_##s sums[DOTS] = {{0}};                                                            \
-      TD_UNROLL for (int j = 0; j < DOTS; j++) y[j] =                                           \
-          (const T *)matrix + TD_MIN(first + j, rows - 1) * pitch;                              \
-      for (int64_t i = 0; i < whole; i += LANES_##s) {                                          \
-        TD_UNROLL for (int j = 0; j < DOTS; j++) {                                              \
-          __builtin_prefetch((const void *)((uintptr_t)(y[j] + i) + ahead), 0, 2);              \
-          vector_##s sum = sums[j];                                                             \
-          TD_ADD_PRODUCT_##s(sum, load_##s(x + i), load_##s(y[j] + i));                         \
-          sums[j] = sum;                                                                        \
-        }                                                                                       \
-      }                                                                                         \
-      TD_UNROLL for (int j = 0; j < DOTS; j++) {                                                \
-        T sum = total_##s(sums[j]);                                                             \
-        for (int64_t i = whole; i < count; i++) sum += 1u * x[i] * y[j][i]; /* Never as int. */ \
-        if (first + j < rows) ((T *)out)[(first + j) * out_pitch] += sum;                       \
-      }                                                                                         \
-    }                                                                                           \
+#define DEFINE_PRODUCT(s, T, each_height)                                                        \
+  DEFINE_TILES(s, T, each_height)                                                                \
+  static void multiply_##s(const td_multiply *strip) { run_strip_##s(strip, 0, false); }         \
+  static void finish_##s(const td_finish *from) {                                                \
+    td_finish tile = *from;                                                                      \
+    const T *bias = (const T *)tile.bias;                                                        \
+    for (int64_t i = 0; i < tile.rows; i++) {                                                    \
+      const T *sums = (const T *)tile.sums + i * tile.sums_pitch;                                \
+      const T *residual =                                                                        \
+          tile.residual ? (const T *)tile.residual + i * tile.residual_pitch : NULL;             \
+      T *out = (T *)tile.out + i * tile.out_pitch;                                               \
+      int64_t j = 0;                                                                             \
+      for (; j + LANES_##s <= tile.columns; j += LANES_##s) {                                    \
+        vector_##s x = load_##s(sums + j);                                                       \
+        if (bias) x += load_##s(bias + j);                                                       \
+        if (residual) x += load_##s(residual + j);                                               \
+        if (tile.rectifies) x = rectify_##s(x);                                                  \
+        store_##s(out + j, x);                                                                   \
+      }                                                                                          \
+      for (; j < tile.columns; j++) {                                                            \
+        T x = sums[j];                                                                           \
+        if (bias) x += bias[j];                                                                  \
+        if (residual) x += residual[j];                                                          \
+        out[j] = tile.rectifies && x <= 0 ? 0 : x;                                               \
+      }                                                                                          \
+    }                                                                                            \
+  }                                                                                              \
+  TD_INLINE void spread_panels_##s(const td_multiply *row, int64_t step, int64_t first,          \
+                                   int panels) {                                                 \
+    const T *a = (const T *)row->a[0], *b = (const T *)row->b + first * step;                    \
+    T *out = (T *)row->out + first * VECTORS * LANES_##s;                                        \
+    tile_##s sums;                                                                               \
+    TD_UNROLL for (int i = 0; i < panels; i++) {                                                 \
+      TD_UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = (vector_##s){0};                  \
+    }                                                                                            \
+    for (int64_t k = 0; k < row->depth; k++, b += row->b_pitch) {                                \
+      TD_UNROLL for (int i = 0; i < panels; i++)                                                 \
+          add_step_##s(sums + i, &a, k, b + i * step, 1, VECTORS, false);                        \
+    }                                                                                            \
+    TD_UNROLL for (int i = 0; i < panels; i++) {                                                 \
+      TD_UNROLL for (int j = 0; j < VECTORS; j++, out += LANES_##s)                              \
+          store_##s(out, load_##s(out) + sums[i][j]);                                            \
+    }                                                                                            \
+  }                                                                                              \
+  static void spread_##s(const td_multiply *row, int64_t step) {                                 \
+    int64_t panels = row->columns / (VECTORS * LANES_##s), i = 0;                                \
+    for (; i + SPREAD_PANELS <= panels; i += SPREAD_PANELS)                                      \
+      spread_panels_##s(row, step, i, SPREAD_PANELS);                                            \
+    for (; i < panels; i++) spread_panels_##s(row, step, i, 1);                                  \
+  }                                                                                              \
+  TD_INLINE void add_dots_##s(vector_##s *sums, const T *x, const T *const *y, int64_t i) {      \
+    TD_UNROLL for (int j = 0; j < DOTS; j++) {                                                   \
+      vector_##s sum = sums[j];                                                                  \
+      TD_ADD_PRODUCT_##s(sum, load_##s(x + i), load_##s(y[j] + i));                              \
+      sums[j] = sum;                                                                             \
+    }                                                                                            \
+  }                                                                                              \
+  static void dots_##s(void *out, int64_t out_pitch, const void *vector, const void *matrix,     \
+                       int64_t pitch, int64_t rows, int64_t count) {                             \
+    const T *x = vector, *y[DOTS];                                                               \
+    int64_t whole = count - count % LANES_##s;                                                   \
+    uintptr_t ahead = dots_ahead(pitch * (int64_t)sizeof(T));                                    \
+    for (int64_t first = 0; first < rows; first += DOTS) {                                       \
+      vector_##s sums[DOTS] = {{0}};                                                             \
+      TD_UNROLL for (int j = 0; j < DOTS; j++) y[j] =                                            \
+          (const T *)matrix + TD_MIN(first + j, rows - 1) * pitch;                               \
+      int64_t done = 0;                                                                          \
+      while (ahead && done + TD_CACHE_LINE / (int64_t)sizeof(T) <= whole) {                      \
+        TD_UNROLL for (int j = 0; j < DOTS; j++) __builtin_prefetch(                             \
+            (const void *)((uintptr_t)(y[j] + done) + ahead), 0, DOTS_LOCALITY);                 \
+        TD_UNROLL for (int at = 0; at < TD_CACHE_LINE; at += TD_VECTOR_BYTES, done += LANES_##s) \
+            add_dots_##s(sums, x, y, done);                                                      \
+      }                                                                                          \
+      for (; done < whole; done += LANES_##s) add_dots_##s(sums, x, y, done);                    \
+      TD_UNROLL for (int j = 0; j < DOTS; j++) {                                                 \
+        T sum = total_##s(sums[j]);                                                              \
+        for (int64_t i = whole; i < count; i++) sum += 1u * x[i] * y[j][i]; /* Never as int. */  \
+        if (first + j < rows) ((T *)out)[(first + j) * out_pitch] += sum;                        \
+      }                                                                                          \
+    }                                                                                            \
   }
 
 DEFINE_PRODUCT(f32, float, true)
@@ -248,19 +264,32 @@ static void copy_rows(char *out, int64_t out_pitch, const char *from, int64_t pi
       memcpy(out + at, from + at, TD_VECTOR_BYTES);
 }
 
+/* A strip of the transpose is one or two squares of 4 x 4, side by side in a vector. */
+#ifdef __AVX2__
+enum { STRIP = 8 };
+typedef __m256 strip_row;
+#define LOW_HALVES _mm256_unpacklo_ps
+#define HIGH_HALVES _mm256_unpackhi_ps
+#define LOAD_SQUARES(from, pitch) _mm256_loadu2_m128((from) + 4 * (pitch), from)
+#else
+enum { STRIP = 4 };
+typedef vector_f32 strip_row;
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
 #else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (quarter_u32){__VA_ARGS__})
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vector_u32){__VA_ARGS__})
+#endif
+#define LOW_HALVES(a, b) SHUFFLE(a, b, 0, 4, 1, 5)
+#define HIGH_HALVES(a, b) SHUFFLE(a, b, 2, 6, 3, 7)
+#define LOAD_SQUARES(from, pitch) load_f32(from)
 #endif
 
-TD_INLINE void transpose_four(uint32_t *out, int64_t out_pitch, const uint32_t *from,
-                              int64_t pitch) {
-  quarter_u32 x[4], y[4];
-  TD_UNROLL for (int i = 0; i < 4; i++) memcpy(&x[i], from + i * pitch, sizeof x[i]);
+TD_INLINE void transpose_strip(float *out, int64_t out_pitch, const float *from, int64_t pitch) {
+  strip_row x[4], y[4];
+  TD_UNROLL for (int i = 0; i < 4; i++) x[i] = LOAD_SQUARES(from + i * pitch, pitch);
   TD_UNROLL for (int round = 0; round < 2; round++) {
-    y[0] = SHUFFLE(x[0], x[2], 0, 4, 1, 5), y[1] = SHUFFLE(x[0], x[2], 2, 6, 3, 7);
-    y[2] = SHUFFLE(x[1], x[3], 0, 4, 1, 5), y[3] = SHUFFLE(x[1], x[3], 2, 6, 3, 7);
+    y[0] = LOW_HALVES(x[0], x[2]), y[1] = HIGH_HALVES(x[0], x[2]);
+    y[2] = LOW_HALVES(x[1], x[3]), y[3] = HIGH_HALVES(x[1], x[3]);
     TD_UNROLL for (int i = 0; i < 4; i++) x[i] = y[i];
   }
   TD_UNROLL for (int i = 0; i < 4; i++) memcpy(out + i * out_pitch, &x[i], sizeof x[i]);
@@ -268,13 +297,13 @@ TD_INLINE void transpose_four(uint32_t *out, int64_t out_pitch, const uint32_t *
 
 static void transpose(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,
                       int64_t columns) {
-  uint32_t *to = out;
-  const uint32_t *x = from;
-  int64_t whole_rows = rows & ~3, whole_columns = columns & ~3;
-  for (int64_t j = 0; j < whole_columns; j += 4)
+  float *to = out;
+  const float *x = from;
+  int64_t whole_rows = rows & ~3, whole_columns = columns - columns % STRIP;
+  for (int64_t j = 0; j < whole_columns; j += STRIP)
     for (int64_t i = 0; i < whole_rows; i += 4)
-      transpose_four(to + i * out_pitch + j, out_pitch, x + j * pitch + i, pitch);
-  for (int64_t j = 0; j < columns; j++)
+      transpose_strip(to + i * out_pitch + j, out_pitch, x + j * pitch + i, pitch);
+  for (int64_t j = whole_rows < rows ? 0 : whole_columns; j < columns; j++)
     for (int64_t i = j < whole_columns ? whole_rows : 0; i < rows; i++)
       memcpy(to + i * out_pitch + j, x + j * pitch + i, sizeof *x);
 }

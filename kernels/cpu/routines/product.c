@@ -11,6 +11,7 @@ typedef struct {
   const td_product_loops *loops;
   int64_t item, row, column, rows, columns; /* Where the block is, and its size. */
   int64_t k, depth;                         /* The slice. */
+  int64_t first_k;                          /* Where the sums begin. */
   int64_t first_column;                     /* In b, the bias and the result. */
   const char *a, *b;                        /* This item's. */
   char *result;                             /* The block's first element. */
@@ -18,7 +19,7 @@ typedef struct {
   char *a_scratch, *b_scratch;
   int64_t parts, packed; /* Of each row of a; and the columns of b that pack_panels() took. */
   const char *a_rows[TD_MOST_PARTS * TD_BLOCK_ROWS];
-  td_place places[TD_BLOCK_ROWS];
+  td_span spans[TD_BLOCK_ROWS];
 } block;
 
 static const char *item_of(const block *at, int operand) {
@@ -33,7 +34,7 @@ static const char *item_of(const block *at, int operand) {
 static void read_patches(block *at) {
   const td_product *p = &at->p;
   at->parts = td_ceil_div(at->depth, p->run);
-  td_patches patches = {at->places,
+  td_patches patches = {at->spans,
                         at->rows,
                         at->parts,
                         .tap = at->k / p->run * p->taps_in_run,
@@ -215,6 +216,10 @@ static void add_dots(const block *at, int64_t column, const td_multiply *strip) 
                       at->a_rows[0], a_pitch, at->rows, at->depth);
 }
 
+static bool is_last_slice(const block *at) {
+  return at->k + at->depth == at->p.k && !at->p.shares_k;
+}
+
 /* Takes the block's whole panels. Returns how many columns they have. */
 static int64_t spread(const block *at) {
   const td_product *p = &at->p;
@@ -227,9 +232,9 @@ static int64_t spread(const block *at) {
     row.b_pitch = p->panel, step = td_panel_depth(p->k) * p->panel;
   }
   row.b = at->b + position * p->size;
-  if (at->k == 0) memset(at->sums, 0, (size_t)(whole * p->size));
+  if (at->k == at->first_k) memset(at->sums, 0, (size_t)(whole * p->size));
   at->loops->spread(&row, step);
-  for (int64_t column = 0; at->k + at->depth == p->k && column < whole; column += p->panel)
+  for (int64_t column = 0; is_last_slice(at) && column < whole; column += p->panel)
     finish_strip(at, finish_of(at, column, p->panel, at->sums + column * p->size));
   return whole;
 }
@@ -251,13 +256,20 @@ static const char *coming_weights(const block *at, int64_t column) {
   return at->b + td_panel_position(p->k, (int)p->panel, k, column) * p->size;
 }
 
+/* A block's windows mostly lie where the last block's did. What is new lies after their last tap.
+ */
+static const char *coming_pixels(const block *at, int64_t column) {
+  const char *last = at->a_rows[at->parts * at->rows - 1];
+  return (const char *)((uintptr_t)last + (uintptr_t)(column * at->rows * at->p.size));
+}
+
 static void run_strip(const block *at, int64_t column) {
   const td_product *p = &at->p;
   char *sums = at->sums;
   if (at->depth < p->k) sums += column * at->rows * p->size;
   td_multiply strip = {.out = sums,
                        .a = at->a_rows,
-                       .sums = at->k ? sums : NULL,
+                       .sums = at->k > at->first_k ? sums : NULL,
                        .out_pitch = p->panel,
                        .sums_pitch = p->panel,
                        .rows = at->rows,
@@ -266,8 +278,10 @@ static void run_strip(const block *at, int64_t column) {
                        .depth = at->depth / at->parts,
                        .ahead = coming_weights(at, column),
                        .ahead_bytes = at->depth * p->panel * p->stored_size};
+  if (p->method == TD_BY_CHANNELS)
+    strip.ahead = coming_pixels(at, column), strip.ahead_bytes = at->rows * p->panel * p->size;
   td_finish finish = finish_of(at, column, strip.columns, sums);
-  bool finishes = at->k + at->depth == p->k;
+  bool finishes = is_last_slice(at);
   if (finishes && p->size == p->stored_size)
     strip.result = finish.out, strip.result_pitch = p->pitch;
   if (finishes && p->method != TD_BY_DOTS && finishes_plainly(at) &&
@@ -297,16 +311,22 @@ static void run_slice(block *at) {
   for (; column < at->columns; column += at->p.panel) run_strip(at, column);
 }
 
-/* Computes the part of K from first to end, for a block whose place and size are set. kept holds
- * the sums between passes, or is NULL. */
-static void run_block(block *at, int64_t first, int64_t end, char *kept) {
+static void find_result(block *at) {
   const td_product *p = &at->p;
   at->loops = &at->chunk->loops->product[p->working];
   at->first_column = at->column + (p->convolves ? at->item * p->n : 0);
   int64_t first_row = at->row + (p->convolves ? 0 : at->item * p->m);
   at->result = at->chunk->result + (first_row * p->pitch + at->first_column) * p->stored_size;
+}
+
+/* Computes the part of K from first to end, for a block whose place and size are set. kept holds
+ * the sums between passes, or is NULL. */
+static void run_block(block *at, int64_t first, int64_t end, char *kept) {
+  const td_product *p = &at->p;
+  find_result(at);
+  at->first_k = p->shares_k ? first : 0;
   at->a = item_of(at, 0), at->b = item_of(at, 1);
-  if (p->convolves) td_places_from(at->chunk->routine, at->row, at->rows, at->places);
+  if (p->convolves) td_spans_from(at->chunk->routine, at->row, at->rows, at->spans);
 
   int64_t panels = td_ceil_div(at->columns, p->panel);
   at->sums = kept ? kept : TD_STACK_SCRATCH((size_t)(at->rows * panels * p->panel * p->size));
@@ -331,6 +351,39 @@ void td_convolve_pixels(const td_chunk *chunk, int64_t pixel, int64_t count, int
   run_block(&at, 0, at.p.k, NULL);
 }
 
+/* Adds up some of a block's columns over all the shares of K, whose sums lie bytes apart. */
+static void join_shares(block *at, int64_t share, int64_t shares, char *sums, int64_t bytes) {
+  const td_product *p = &at->p;
+  int64_t most = td_round_up(td_ceil_div(at->columns, shares), TD_MAX_PANEL_BYTES / p->size);
+  int64_t first = share * most, end = TD_MIN(at->columns, first + most);
+  if (first >= end) return;
+  find_result(at);
+  td_finish add = {sums + first * p->size, sums + first * p->size, .rows = 1,
+                   .columns = end - first};
+  for (int64_t other = 1; other < shares; other++) {
+    add.residual = add.sums + other * bytes;
+    at->loops->finish(&add);
+  }
+  for (int64_t column = first; column < end; column += p->panel)
+    finish_strip(at,
+                 finish_of(at, column, TD_MIN(p->panel, end - column), sums + column * p->size));
+}
+
+static void run_share(block *at, int64_t number) {
+  const td_product *p = &at->p;
+  const td_cut *cut = at->chunk->cut;
+  int64_t shares = td_ceil_div(p->k, cut->depth), across = td_ceil_div(p->n, cut->columns);
+  int64_t share = number % shares, bytes = cut->columns * p->size;
+  at->item = number / shares / across, at->row = 0, at->rows = 1;
+  at->column = number / shares % across * cut->columns;
+  at->columns = TD_MIN(cut->columns, p->n - at->column);
+  char *sums = at->chunk->workspace + number * bytes;
+  if (at->chunk->pass == 0)
+    run_block(at, share * cut->depth, TD_MIN((share + 1) * cut->depth, p->k), sums);
+  else
+    join_shares(at, share, shares, sums - share * bytes, bytes);
+}
+
 /* Blocks are numbered down each column of blocks, so neighbours share their part of b. */
 void td_run_product(td_chunk *chunk) {
   const td_cut *cut = chunk->cut;
@@ -338,6 +391,10 @@ void td_run_product(td_chunk *chunk) {
   at.chunk = chunk;
   at.p = td_describe_product(chunk->routine, chunk->loops);
   const td_product *p = &at.p;
+  if (p->shares_k) {
+    run_share(&at, chunk->first);
+    return;
+  }
   int64_t down = td_ceil_div(p->m, cut->rows), across = td_ceil_div(p->n, cut->columns);
   int64_t first = chunk->pass * cut->depth,
           kept_bytes = (int64_t)cut->workspace_bytes / cut->unit_count;

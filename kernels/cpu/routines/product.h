@@ -2,8 +2,8 @@
  * convolution's batch is its groups, and the rows of its left matrix are read where they lie in x.
  *
  * A unit is a block of the result. It goes through K a slice at a time, and each slice of a panel
- * of b meets all the block's rows while it is in the cache. A very long K takes several passes.
- * Private to kernels/cpu. */
+ * of b meets all the block's rows while it is in the cache. A very long K takes several passes, or
+ * is shared among units whose sums a second pass joins. Private to kernels/cpu. */
 #ifndef TD_CPU_ROUTINES_PRODUCT_H
 #define TD_CPU_ROUTINES_PRODUCT_H
 
@@ -30,6 +30,7 @@ typedef struct {
   td_dtype dtype, working;
   bool convolves, in_panels;
   bool a_in_place; /* Its rows are never copied, so a block may have twice as many. */
+  bool shares_k;   /* a is one row and b is plain, so a unit takes whole rows of b. */
   bool by_panels;  /* b is a dense matrix transposed, which is read in order a panel at a time. */
   bool
       streams; /* b's rows lie far apart, so only wide and shallow slices of it are read quickly. */

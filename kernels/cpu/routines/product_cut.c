@@ -7,6 +7,9 @@ enum {
   SLICE_BYTES = TD_PART_BYTES, /* Of a row of a. */
   LONG_SLICE_BYTES = 32768,    /* Where it is not copied, and b is read only once. */
   SPREAD_ROWS = 8,             /* Of a plain b, as many as a processor follows at once. */
+  SHARED_ROWS = 128,
+  SHARED_BYTES = 256 * 1024, /* The least of b that is worth sums of its own. */
+  SHARED_ROW_BYTES = 16384,
   COPIED_ROWS = 24,
   STREAMED_ROWS = 32,
   FEW_CHANNELS = 32,
@@ -56,7 +59,10 @@ static void describe_matmul(const td_routine *routine, td_product *p) {
       p->method = TD_BY_SPREADING;
   }
   if (p->method != TD_BY_TILES) most = LONG_SLICE_BYTES / p->size;
-  if (p->method == TD_BY_SPREADING && !p->in_panels) most = SPREAD_ROWS;
+  if (p->method == TD_BY_SPREADING && !p->in_panels) {
+    most = SPREAD_ROWS;
+    p->shares_k = p->k >= 2 * SHARED_ROWS && p->k * p->n * p->size >= 2 * SHARED_BYTES;
+  }
   p->streams = !p->in_panels && p->n_stride == 1 && p->k_stride * p->stored_size > BLOCK_ROW_BYTES;
   if (p->streams && p->method == TD_BY_TILES)
     most = p->m <= 2 * TD_PRODUCT_ROWS ? STREAMED_ROWS : most / 4;
@@ -103,8 +109,22 @@ static int64_t count_blocks(const td_product *p, const td_cut *cut) {
   return p->batch * td_ceil_div(p->m, cut->rows) * td_ceil_div(p->n, cut->columns);
 }
 
+static void share_k(const td_product *p, const td_loops *loops, td_cut *cut) {
+  cut->rows = 1;
+  cut->columns = td_even_part(p->n, SHARED_ROW_BYTES / p->size, TD_MAX_PANEL_BYTES / p->size);
+  cut->depth = td_even_part(p->k, TD_MAX(SHARED_ROWS, SHARED_BYTES / p->size / cut->columns), 1);
+  cut->unit_count = count_blocks(p, cut) * td_ceil_div(p->k, cut->depth);
+  cut->units_per_chunk = 1, cut->pass_count = 2;
+  cut->ns = block_ns(p, loops, 1, cut->columns, cut->depth) * (double)cut->unit_count;
+  cut->workspace_bytes = td_bytes_of(cut->unit_count, cut->columns * p->size);
+}
+
 void td_cut_product(const td_routine *routine, const td_loops *loops, td_cut *cut) {
   td_product p = td_describe_product(routine, loops);
+  if (p.shares_k) {
+    share_k(&p, loops, cut);
+    return;
+  }
   bool spreads = p.method == TD_BY_SPREADING;
   int64_t unit = TD_MAX_PANEL_BYTES / p.size, narrowest = unit, most_rows = TD_BLOCK_ROWS;
   int64_t most_columns = (spreads ? SPREAD_ROW_BYTES : BLOCK_ROW_BYTES) / p.size;

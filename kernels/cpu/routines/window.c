@@ -2,17 +2,12 @@
 
 #include <string.h>
 
-static bool fits(const td_window *window, int axis, int64_t corner, int64_t extent) {
-  return corner >= 0 && (window->extents[axis] - 1) * window->dilations[axis] < extent - corner;
-}
-
 static void find_corner(const td_routine *routine, td_place *place) {
   const td_window *window = &routine->product.window;
   const int64_t *extents = routine->operands[0].type.shape.extents + 1;
-  place->pixel = (uint64_t)place->image, place->inside = true;
+  place->pixel = (uint64_t)place->image;
   for (int axis = 0; axis < TD_SPATIAL_AXES; axis++) {
     int64_t corner = place->at[axis] * window->strides[axis] - window->before[axis];
-    place->inside &= fits(window, axis, corner, extents[axis]);
     place->corner[axis] = corner;
     place->pixel = place->pixel * (uint64_t)extents[axis] + (uint64_t)corner;
   }
@@ -28,30 +23,29 @@ td_place td_place_of(const td_routine *routine, int64_t pixel) {
   return place;
 }
 
-void td_places_from(const td_routine *routine, int64_t pixel, int64_t count, td_place *out) {
-  const td_window *window = &routine->product.window;
-  const int64_t *extents = routine->operands[0].type.shape.extents + 1;
-  for (int64_t done = 0; done < count;) {
-    const td_place first = td_place_of(routine, pixel + done);
-    bool row_fits = fits(window, 0, first.corner[0], extents[0]) &&
-                    fits(window, 1, first.corner[1], extents[1]);
-    int64_t in_row = TD_MIN(count - done, routine->result.type.shape.extents[3] - first.at[2]);
-    for (int64_t i = 0; i < in_row; i++, done++) {
-      int64_t moved = i * window->strides[2];
-      out[done] = first;
-      out[done].at[2] = first.at[2] + i, out[done].corner[2] = first.corner[2] + moved;
-      out[done].pixel = first.pixel + (uint64_t)moved;
-      out[done].inside = row_fits && fits(window, 2, first.corner[2] + moved, extents[2]);
-    }
-  }
-}
-
 void td_place_advance(const td_routine *routine, td_place *place) {
   const int64_t *extents = routine->result.type.shape.extents + 1;
   int axis = TD_SPATIAL_AXES - 1;
   while (axis >= 0 && ++place->at[axis] == extents[axis]) place->at[axis--] = 0;
   place->image += axis < 0;
   find_corner(routine, place);
+}
+
+void td_spans_from(const td_routine *routine, int64_t pixel, int64_t count, td_span *out) {
+  const td_window *window = &routine->product.window;
+  int64_t last_corner = routine->operands[0].type.shape.extents[3] - 1 -
+                        (window->extents[2] - 1) * window->dilations[2];
+  int64_t width = routine->result.type.shape.extents[3];
+  int64_t end_inside =
+      last_corner + window->before[2] < 0
+          ? 0
+          : TD_MIN(width, (last_corner + window->before[2]) / window->strides[2] + 1);
+  for (td_place place = td_place_of(routine, pixel); count > 0; count -= out++->count) {
+    bool inside = place.corner[2] >= 0 && place.at[2] < end_inside;
+    *out = (td_span){place, inside ? TD_MIN(count, end_inside - place.at[2]) : 1};
+    place.at[2] += out->count - 1;
+    td_place_advance(routine, &place);
+  }
 }
 
 td_tap td_tap_of(const int64_t *extents, int64_t number) {
@@ -93,32 +87,35 @@ void td_patches_read(const td_chunk *chunk, const td_patches *patches, int64_t r
            first_byte = (uint64_t)(patches->channel * size);
   int64_t end =
       td_working_dtype(x->dtype) == x->dtype ? (td_shape_count(&x->shape) - readable) * size : -1;
-  const td_place *places = patches->places;
+  uint64_t apart = (uint64_t)window->strides[2] * pixel_bytes;
   const char *data = chunk->operands[0];
   td_tap tap = td_tap_of(window->extents, patches->tap);
-  for (int64_t part = 0, rows = patches->rows; part < patches->parts; part++, out += rows) {
+  for (int64_t part = 0; part < patches->parts; part++) {
     int64_t moves[TD_SPATIAL_AXES];
     uint64_t offset = 0; /* It may wrap, where the tap is never inside x. */
     for (int axis = 0; axis < TD_SPATIAL_AXES; axis++) {
       moves[axis] = tap.at[axis] * window->dilations[axis];
       offset = offset * (uint64_t)extents[axis] + (uint64_t)moves[axis];
     }
-    for (int64_t i = 0; i < rows; i++) {
-      const td_place *place = &places[i];
-      int64_t at = (int64_t)((place->pixel + offset) * pixel_bytes + first_byte);
-      bool whole = place->inside;
-      if (!whole) {
-        int64_t column = place->corner[2] + moves[2];
-        if ((uint64_t)(place->corner[0] + moves[0]) >= (uint64_t)extents[0] ||
-            (uint64_t)(place->corner[1] + moves[1]) >= (uint64_t)extents[1] || column <= -step ||
-            column >= extents[2]) {
-          out[i] = zeros;
-          continue;
-        }
-        whole = column >= 0 && column + step <= extents[2];
+    const td_span *span = patches->spans;
+    for (const char **last = out + patches->rows; out < last; out += span++->count) {
+      const td_place *place = &span->first;
+      int64_t count = span->count, column = place->corner[2] + moves[2];
+      if ((uint64_t)(place->corner[0] + moves[0]) >= (uint64_t)extents[0] ||
+          (uint64_t)(place->corner[1] + moves[1]) >= (uint64_t)extents[1] || column <= -step ||
+          column >= extents[2]) {
+        for (int64_t i = 0; i < count; i++) out[i] = zeros;
+        continue;
       }
-      out[i] = whole && at <= end ? data + at
-                                  : copy_stretch(chunk, patches, place, tap, readable, &scratch);
+      bool whole = column >= 0 && column + step <= extents[2];
+      uint64_t at = (place->pixel + offset) * pixel_bytes + first_byte;
+      int64_t i = 0;
+      for (; whole && i < count && (int64_t)at <= end; i++, at += apart) out[i] = data + at;
+      for (; i < count; i++) {
+        td_place own = *place;
+        own.corner[2] += i * window->strides[2];
+        out[i] = copy_stretch(chunk, patches, &own, tap, readable, &scratch);
+      }
     }
     td_tap_advance(window->extents, &tap, patches->step);
   }

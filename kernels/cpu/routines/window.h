@@ -10,13 +10,21 @@ typedef struct {
   int64_t at[TD_SPATIAL_AXES];     /* In the result. */
   int64_t corner[TD_SPATIAL_AXES]; /* In x, where it is negative inside the leading padding. */
   uint64_t pixel;                  /* The corner as a count of x's pixels, which wraps. */
-  bool inside;                     /* All the window is inside x. */
 } td_place;
 
 /* Pixels count row-major over the result's images and spatial axes. */
 td_place td_place_of(const td_routine *routine, int64_t pixel);
-void td_places_from(const td_routine *routine, int64_t pixel, int64_t count, td_place *out);
 void td_place_advance(const td_routine *routine, td_place *place);
+
+/* Pixels that follow one another in a row of the result. One whose window reaches past an end of
+ * x's row is alone, so a tap is either inside x for all of them or for none. */
+typedef struct {
+  td_place first;
+  int64_t count;
+} td_span;
+
+/* Cuts count pixels into spans, of which there are at most as many. */
+void td_spans_from(const td_routine *routine, int64_t pixel, int64_t count, td_span *out);
 
 /* Taps count row-major over the window. */
 typedef struct {
@@ -46,12 +54,12 @@ static inline int64_t td_tap_pixel(const td_routine *routine, const td_place *pl
   return pixel;
 }
 
-/* Some rows of the matrix that a convolution multiplies by its weights, one for each place. A row
+/* Some rows of the matrix that a convolution multiplies by its weights, one for each pixel. A row
  * runs over the taps and then over one group's channels. These are parts stretches of count
  * elements. The first begins at a tap and a channel of x, and each begins step taps after the last.
  * If step is over 1 it is a whole row of the window, whose taps must adjoin in x. */
 typedef struct {
-  const td_place *places;
+  const td_span *spans;
   int64_t rows, parts, tap, step, channel, count;
 } td_patches;
 
