@@ -4,20 +4,22 @@ add_library(td_cpu STATIC cpu.c isa.c map.c pool.c reduce.c resources.c routines
   loops/complex_functions.c
   routines/attention.c routines/move.c routines/pooling.c routines/product.c routines/product_cut.c
   routines/filter.c routines/radix.c routines/rows.c routines/scan.c routines/search.c
-  routines/sort.c routines/window.c routines/winograd.c)
+  routines/buckets.c routines/sort.c routines/top.c routines/window.c routines/winograd.c)
 target_link_libraries(td_cpu PUBLIC td_backend PRIVATE PkgConfig::SLEEF)
 target_compile_options(td_cpu PRIVATE ${TD_OPTIMISE_BUSY})
 
 set(optimise -O3)
 if(TD_SANITIZE)
   set(optimise -O1)
-  set_source_files_properties(loops/product.c PROPERTIES COMPILE_DEFINITIONS TD_SANITIZED)
+  set_source_files_properties(loops/product.c loops/quicksort.c
+                              PROPERTIES COMPILE_DEFINITIONS TD_SANITIZED)
 endif()
 
 # Compiles the loops for one instruction set. isa.c checks for the same features.
 function(td_add_isa name)
   add_library(td_loops_${name} OBJECT
     loops/cast.c loops/complex.c loops/copy.c loops/creation.c loops/filter.c loops/keys.c
+    loops/indexed.c loops/quicksort.c loops/scan.c
     loops/expression.c loops/math.c loops/product.c loops/reduce.c
     loops/row.c loops/winograd.c)
   target_compile_definitions(td_loops_${name} PRIVATE TD_ISA=${name})

@@ -4,26 +4,31 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/loops.h"
 
-#define DEFINE_ISA(isa)                                                     \
-  void td_fill_cast_##isa(td_loops *), td_fill_complex_##isa(td_loops *),   \
-      td_fill_copy_##isa(td_loops *), td_fill_expression_##isa(td_loops *), \
-      td_fill_math_##isa(td_loops *), td_fill_product_##isa(td_loops *),    \
-      td_fill_reduce_##isa(td_loops *), td_fill_filter_##isa(td_loops *),   \
-      td_fill_keys_##isa(td_loops *), td_fill_creation_##isa(td_loops *),   \
-      td_fill_row_##isa(td_loops *), td_fill_winograd_##isa(td_loops *);    \
-  static void fill_##isa(td_loops *loops) {                                 \
-    td_fill_cast_##isa(loops);                                              \
-    td_fill_complex_##isa(loops);                                           \
-    td_fill_copy_##isa(loops);                                              \
-    td_fill_expression_##isa(loops);                                        \
-    td_fill_creation_##isa(loops);                                          \
-    td_fill_filter_##isa(loops);                                            \
-    td_fill_keys_##isa(loops);                                              \
-    td_fill_math_##isa(loops);                                              \
-    td_fill_product_##isa(loops);                                           \
-    td_fill_reduce_##isa(loops);                                            \
-    td_fill_row_##isa(loops);                                               \
-    td_fill_winograd_##isa(loops);                                          \
+#define DEFINE_ISA(isa)                                                       \
+  void td_fill_cast_##isa(td_loops *), td_fill_complex_##isa(td_loops *),     \
+      td_fill_copy_##isa(td_loops *), td_fill_expression_##isa(td_loops *),   \
+      td_fill_math_##isa(td_loops *), td_fill_product_##isa(td_loops *),      \
+      td_fill_reduce_##isa(td_loops *), td_fill_filter_##isa(td_loops *),     \
+      td_fill_keys_##isa(td_loops *), td_fill_creation_##isa(td_loops *),     \
+      td_fill_indexed_##isa(td_loops *), td_fill_quicksort_##isa(td_loops *), \
+      td_fill_scan_##isa(td_loops *), td_fill_row_##isa(td_loops *),          \
+      td_fill_winograd_##isa(td_loops *);                                     \
+  static void fill_##isa(td_loops *loops) {                                   \
+    td_fill_cast_##isa(loops);                                                \
+    td_fill_complex_##isa(loops);                                             \
+    td_fill_copy_##isa(loops);                                                \
+    td_fill_expression_##isa(loops);                                          \
+    td_fill_creation_##isa(loops);                                            \
+    td_fill_filter_##isa(loops);                                              \
+    td_fill_indexed_##isa(loops);                                             \
+    td_fill_keys_##isa(loops);                                                \
+    td_fill_math_##isa(loops);                                                \
+    td_fill_product_##isa(loops);                                             \
+    td_fill_quicksort_##isa(loops);                                           \
+    td_fill_reduce_##isa(loops);                                              \
+    td_fill_row_##isa(loops);                                                 \
+    td_fill_scan_##isa(loops);                                                \
+    td_fill_winograd_##isa(loops);                                            \
   }
 
 DEFINE_ISA(baseline)

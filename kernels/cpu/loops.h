@@ -115,23 +115,15 @@ typedef struct {
   int64_t (*positions)(int64_t *out, int64_t first, const uint8_t *mask, int64_t count);
 } td_filter_loops;
 
-/* Turns the bits of an element into a key of its size, which ascends as a sort's result does. */
-typedef struct {
-  size_t size;
-  uint64_t infinity; /* The bits of that, or 0 for integers. */
-  uint64_t flip;     /* The bits to invert last. */
-} td_keying;
+/* A scan takes steps rows of columns elements, which lie pitch apart in x and in out. totals has a
+ * number of 8 bytes for each column: the row before them, and afterwards their last. */
+typedef void td_scan_loop(void *out, const void *x, void *totals, int64_t steps, int64_t columns,
+                          int64_t pitch);
 
-typedef struct {
-  uint64_t lowest, highest;
-} td_key_range;
-
-typedef struct {
-  td_key_range (*range)(const void *x, int64_t count, td_keying keying);
-  /* out = (key - lowest) >> shift & mask. */
-  void (*digits)(uint16_t *out, const void *x, int64_t count, td_keying keying, uint64_t lowest,
-                 int shift, unsigned mask);
-} td_key_loops;
+/* These are in keys.h and indexed.h. */
+typedef struct td_key_loops td_key_loops;
+typedef struct td_code_loops td_code_loops;
+typedef struct td_indexed_loops td_indexed_loops;
 
 typedef struct {
   const char *isa;
@@ -139,7 +131,10 @@ typedef struct {
   td_product_loops product[TD_DTYPE_COUNT];
   td_winograd_loops winograd;
   td_filter_loops filter;
-  td_key_loops keys;
+  const td_key_loops *keys;
+  const td_code_loops *codes;
+  const td_indexed_loops *indexed;
+  td_scan_loop *scan[2][TD_DTYPE_COUNT]; /* Sums and then products, for f32, f64 and u64. */
   td_row_loops row[TD_DTYPE_COUNT];
   /* out[i * out_pitch + j] = from[j * pitch + i], for elements of 4 bytes. */
   void (*transpose)(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,

@@ -11,14 +11,6 @@ static void run_convolution(td_chunk *chunk) {
   (td_winograd_suits(chunk->routine, chunk->loops) ? td_run_winograd : td_run_product)(chunk);
 }
 
-static void cut_sort(const td_routine *routine, const td_loops *loops, td_cut *cut) {
-  (td_radix_suits(routine) ? td_cut_radix : td_cut_sort)(routine, loops, cut);
-}
-
-static void run_sort(td_chunk *chunk) {
-  (td_radix_suits(chunk->routine) ? td_run_radix : td_run_sort)(chunk);
-}
-
 static const struct {
   td_cutter *cut;
   td_runner *run;
@@ -39,7 +31,7 @@ static const struct {
     [TD_ROUTINE_PAD] = {td_cut_move, td_run_pad},
     [TD_ROUTINE_SCAN] = {td_cut_scan, td_run_scan},
     [TD_ROUTINE_SEARCH] = {td_cut_search, td_run_search},
-    [TD_ROUTINE_SORT] = {cut_sort, run_sort},
+    [TD_ROUTINE_SORT] = {td_cut_sort, td_run_sort},
 };
 
 void td_routine_cut(const td_routine *routine, const td_loops *loops, td_cut *out_cut) {

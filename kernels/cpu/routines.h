@@ -58,11 +58,6 @@ bool td_winograd_suits(const td_routine *routine, const td_loops *loops);
 td_cutter td_cut_winograd;
 td_runner td_run_winograd;
 
-/* And some sorts take these. */
-bool td_radix_suits(const td_routine *routine);
-td_cutter td_cut_radix;
-td_runner td_run_radix;
-
 static inline int64_t td_round_up(int64_t count, int64_t unit) {
   return td_ceil_div(count, unit) * unit;
 }

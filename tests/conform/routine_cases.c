@@ -118,6 +118,7 @@ static const struct {
     {"scatter", "flat-add", "6x7 u64<42:5x20 20", "combine=add", SMALL},
     {"scatter", "number", "4x5 i8<5:2 w", "axis=1 combine=maximum", SMALL},
     {"scatter", "nothing", "4x5 i64<4:0 5", "axis=0", SMALL},
+    {"scatter", "passes", "500 i64<500:66001 66001", "combine=add", LARGE},
     {"scatter", "many", "300x40 i64<300:2001 2001x40", "axis=0 combine=add", LARGE},
     {"scatter_along_axis", "lines", "7x9 i64<9:7x13 7x13", "", SMALL},
     {"scatter_along_axis", "mul", "3x6x5 i32<6:3x4x1 3x4x5", "axis=1 combine=mul", SMALL},
@@ -154,7 +155,8 @@ static const struct {
     {"cumulative_sum cumulative_prod", "columns", "9x261", "axis=0", SMALL},
     {"cumulative_sum cumulative_prod", "nothing", "3x0", "axis=1 include_initial=1", SMALL},
     {"cumulative_sum cumulative_prod", "narrow", "4x30", "axis=1 dtype=i16", SMALL},
-    {"cumulative_sum", "long", "70001", "", LARGE},
+    {"cumulative_sum", "long", "270001", "include_initial=1", LARGE},
+    {"cumulative_sum", "wide", "259x1031", "axis=0", LARGE},
     {"var std", "all", "37x5x11", "", SMALL},
     {"var std", "rows", "29x384", "axis=1 correction=1", SMALL},
     {"var std", "columns", "67x136", "axis=0 keepdims=1", SMALL},
@@ -165,6 +167,7 @@ static const struct {
     {"var std", "long", "2x70001", "axis=1", LARGE},
     {"searchsorted", "left", "67 5x13", "", SMALL},
     {"searchsorted", "right", "64 300", "side=right", SMALL},
+    {"searchsorted", "few", "300 5", "side=right", SMALL},
     {"searchsorted", "number", "1 w", "side=right", SMALL},
     {"searchsorted", "mixed", "u8:9 33", "", SMALL},
     {"searchsorted", "nothing", "0 3", "", SMALL},
@@ -184,7 +187,7 @@ static const struct {
     {"topk argtopk", "smallest", "70x3", "k=7 axis=0 largest=0", SMALL},
     {"topk argtopk", "all", "3x17", "k=17", SMALL},
     {"topk argtopk", "none", "3x17", "k=0", SMALL},
-    {"topk argtopk", "long", "2x30011", "k=50", LARGE},
+    {"topk argtopk", "long", "2x33011", "k=50", LARGE},
 };
 
 static bool lists(const char *words, const char *word) {

@@ -170,7 +170,7 @@ def test_scatter_applies_repeats_in_order(td, dtype, combine):
             COMBINE[combine].at(result, where, updates)
         return exactly(result, dtype)
 
-    for shape, axis, count in [((9, 140), 0, 30), ((5, 9, 3), 1, 20), ((3000,), 0, 20_000)]:
+    for shape, axis, count in [((9, 140), 0, 30), ((5, 9, 3), 1, 20), ((3000,), 0, 70_000)]:
         changed = (*shape[:axis], count, *shape[axis + 1 :])
         x, updates = values(dtype, shape, changed)
         at = indices_into(shape[axis], count)

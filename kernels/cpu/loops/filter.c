@@ -2,6 +2,7 @@
  * a single element. */
 #include "kernels/base/portable.h"
 #include "kernels/cpu/loops.h"
+#include "kernels/cpu/loops/shuffles.h"
 
 #ifdef __SSE2__
 #include <immintrin.h>
@@ -51,9 +52,28 @@ TD_INLINE char *put_picked(char *out, __m512i x, unsigned bits, size_t size) {
 TD_INLINE bool suits_vectors(uint64_t bits, int64_t left) {
   return left >= BLOCK && __builtin_popcountll(bits) > 6;
 }
+#elif defined(__AVX2__)
+/* It writes a whole vector, whose end later elements must cover. */
+TD_INLINE char *put_picked(char *out, __m256i x, unsigned bits, size_t size) {
+  _mm256_storeu_si256((void *)out, pack_lanes(x, bits, size));
+  return out + (size_t)__builtin_popcount(bits) * size;
+}
+
+/* So it suits only the blocks before this, which have a vector's worth after them. */
+static int64_t covered_end(const uint8_t *mask, int64_t count) {
+  int64_t at = count - count % BLOCK;
+  int after = __builtin_popcountll(bits_of(mask + at, count - at));
+  for (; at && after < 8; at -= BLOCK)
+    after += __builtin_popcountll(bits_of(mask + at - BLOCK, BLOCK));
+  return at;
+}
+#define PACKS_BY_SHUFFLES
 #endif
 
 TD_INLINE char *pack(char *out, const char *rows, const uint8_t *mask, int64_t count, size_t size) {
+#ifdef PACKS_BY_SHUFFLES
+  int64_t covered = size == 4 || size == 8 ? covered_end(mask, count) : 0;
+#endif
   for (int64_t at = 0; at < count; at += BLOCK) {
     const char *from = rows + (size_t)at * size;
     uint64_t bits = bits_of(mask + at, count - at);
@@ -66,6 +86,14 @@ TD_INLINE char *pack(char *out, const char *rows, const uint8_t *mask, int64_t c
       size_t lanes = sizeof(__m512i) / size;
       for (size_t i = 0; i < BLOCK; i += lanes)
         out = put_picked(out, _mm512_loadu_si512(from + i * size),
+                         (unsigned)(bits >> i) & ((1u << lanes) - 1), size);
+      continue;
+    }
+#elif defined(PACKS_BY_SHUFFLES)
+    if (at < covered && (size_t)__builtin_popcountll(bits) > 2 * size) {
+      size_t lanes = sizeof(__m256i) / size;
+      for (size_t i = 0; i < BLOCK; i += lanes)
+        out = put_picked(out, _mm256_loadu_si256((const void *)(from + i * size)),
                          (unsigned)(bits >> i) & ((1u << lanes) - 1), size);
       continue;
     }
@@ -90,6 +118,9 @@ static int64_t pack_rows(char *out, const char *rows, const uint8_t *mask, int64
 
 static int64_t list_positions(int64_t *out, int64_t first, const uint8_t *mask, int64_t count) {
   int64_t *next = out;
+#ifdef PACKS_BY_SHUFFLES
+  int64_t covered = covered_end(mask, count);
+#endif
   for (int64_t at = 0; at < count; at += BLOCK) {
     uint64_t bits = bits_of(mask + at, count - at);
 #ifdef __AVX512F__
@@ -99,10 +130,20 @@ static int64_t list_positions(int64_t *out, int64_t first, const uint8_t *mask, 
         next = (int64_t *)put_picked((char *)next, positions, bits >> i & 0xff, sizeof *next);
       continue;
     }
+#elif defined(PACKS_BY_SHUFFLES)
+    if (at < covered && __builtin_popcountll(bits) > 12) {
+      __m256i positions = (__m256i){0, 1, 2, 3} + (first + at);
+      for (int i = 0; i < BLOCK; i += 4, positions += 4)
+        next = (int64_t *)put_picked((char *)next, positions, bits >> i & 0xf, sizeof *next);
+      continue;
+    }
 #endif
     for (; bits; bits &= bits - 1) *next++ = first + at + __builtin_ctzll(bits);
   }
   return next - out;
 }
 
-TD_DEFINE_FILL(filter) { loops->filter = (td_filter_loops){count_true, pack_rows, list_positions}; }
+TD_DEFINE_FILL(filter) {
+  prepare_shuffles();
+  loops->filter = (td_filter_loops){count_true, pack_rows, list_positions};
+}

@@ -2,13 +2,9 @@
  * a row. Two passes find the range of each row's keys, which says how many digits they have. Each
  * digit then takes three: to count its values in each segment, to add those counts up, and to move
  * the elements. A row of one segment does all that at once. */
-#include <math.h>
-#include <string.h>
+#include "kernels/cpu/routines/sort.h"
 
-#include "kernels/base/portable.h"
-#include "kernels/cpu/routines.h"
-
-enum { LEAST_WIDTH = 4097, SEGMENT = 32768, DIGIT_BITS = 11, BUCKETS = 1 << DIGIT_BITS };
+enum { SEGMENT = 32768, DIGIT_BITS = 11, BUCKETS = 1 << DIGIT_BITS };
 enum { MEASURE, JOIN_RANGES, FIRST_DIGIT };
 enum { COUNT, ADD_UP, MOVE, PASSES_PER_DIGIT };
 
@@ -51,11 +47,6 @@ static layout lay_out(const td_routine *routine) {
   return at;
 }
 
-bool td_radix_suits(const td_routine *routine) {
-  int64_t width = routine->operands[0].type.shape.extents[1];
-  return width >= LEAST_WIDTH && routine->result.type.shape.extents[1] == width;
-}
-
 void td_cut_radix(const td_routine *routine, const td_loops *loops, td_cut *cut) {
   (void)loops;
   const td_shape *shape = &routine->result.type.shape;
@@ -75,17 +66,8 @@ typedef struct {
   int64_t row_start, first, count; /* In elements. first counts from the start of the row. */
 } unit;
 
-static td_keying keying_of(const td_routine *routine) {
-  td_dtype dtype = routine->operands[0].type.dtype;
-  td_keying keying = {td_dtype_size(dtype), .flip = routine->sort.descending ? UINT64_MAX : 0};
-  if (td_dtype_kind(dtype) == TD_KIND_SIGNED) keying.flip ^= (uint64_t)1 << (8 * keying.size - 1);
-  if (td_is_float(dtype))
-    memcpy(&keying.infinity, td_scalar_cast(td_scalar_float(INFINITY), dtype).bytes, keying.size);
-  return keying;
-}
-
 static void join_ranges(const unit *u) {
-  td_key_range all = {UINT64_MAX, 0};
+  td_key_range all = {INT64_MAX, INT64_MIN};
   for (const tally *part = u->tallies; part < u->tallies + u->segments; part++)
     all = (td_key_range){TD_MIN(all.lowest, part->range.lowest),
                          TD_MAX(all.highest, part->range.highest)};
@@ -150,16 +132,18 @@ static void move(const unit *u, buffers to, buffers from, const uint16_t *digits
 }
 
 static void run_pass(const unit *u, int64_t pass) {
-  const td_key_loops *loops = &u->chunk->loops->keys;
+  const td_key_loops *loops = u->chunk->loops->keys;
   size_t size = u->keying.size, start = (size_t)u->first * size;
   buffers from = {(char *)u->chunk->operands[0] + (size_t)u->row_start * size, NULL};
   tally *own = &u->tallies[u->segment];
-  if (pass == MEASURE) own->range = loops->range(from.elements + start, u->count, u->keying);
+  if (pass == MEASURE) own->range = loops->range(from.elements + start, u->count, &u->keying);
   if (pass == JOIN_RANGES && !u->segment) join_ranges(u);
   if (pass < FIRST_DIGIT) return;
 
   td_key_range range = u->tallies[u->segments].range;
-  int bits = 64 - __builtin_clzll((range.highest - range.lowest) | 1);
+  int bits = td_key_bits(range);
+  td_keying by = u->keying;
+  by.base = range.lowest;
   int digit = (int)(pass - FIRST_DIGIT) / PASSES_PER_DIGIT, count = (bits - 1) / DIGIT_BITS + 1;
   if (digit >= count) return;
   if (digit) from = buffers_at(u, count - digit);
@@ -167,8 +151,8 @@ static void run_pass(const unit *u, int64_t pass) {
   uint16_t *digits = (uint16_t *)(u->chunk->workspace + u->parts.digits) + u->row_start;
   switch ((pass - FIRST_DIGIT) % PASSES_PER_DIGIT) {
     case COUNT:
-      loops->digits(digits + u->first, from.elements + start, u->count, u->keying, range.lowest,
-                    digit * width, (unsigned)buckets - 1);
+      loops->digits(digits + u->first, from.elements + start, u->count, &by, digit * width,
+                    (unsigned)buckets - 1);
       memset(own->counts, 0, (size_t)buckets * sizeof *own->counts);
       for (int64_t i = u->first, end = i + u->count; i < end; i++) own->counts[digits[i]]++;
       break;
@@ -182,7 +166,7 @@ void td_run_radix(td_chunk *chunk) {
   int64_t width = routine->result.type.shape.extents[1], segments = segments_of(routine);
   int64_t row = chunk->first / segments, segment = chunk->first % segments;
   unit u = {chunk,
-            keying_of(routine),
+            td_sort_keying(routine),
             lay_out(routine),
             (tally *)chunk->workspace + row * (segments + 1),
             segments,

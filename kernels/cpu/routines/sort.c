@@ -1,148 +1,108 @@
-/* Stable sorting and top-k, by merging. A unit is a segment of a row. The first pass sorts each,
- * and every later one merges pairs of runs, with each unit making its own part of the merged run.
- * No run keeps more than the k entries that can reach the result. */
-#include <math.h>
-#include <string.h>
+/* Chooses how to sort, and sorts short rows. A unit is one of those. Equal codes cannot be told
+ * apart, so their sort need not be stable: positions are part of a tag, and the zeros and NaNs of a
+ * row are copied over their places in the order that they had. */
+#include "kernels/cpu/routines/sort.h"
 
-#include "kernels/base/portable.h"
-#include "kernels/cpu/routines.h"
+enum { RADIX_FROM = 4097, POSITION_MASK = (1 << TD_POSITION_BITS) - 1 };
+_Static_assert(TD_SHORT_ROW - 1 <= POSITION_MASK, "a tag holds a position");
 
-enum { SEGMENT = 4096, FEW = 32, SHORT_RUN = 8 };
+double td_sort_ns(const td_routine *routine, int64_t count, int64_t keep) {
+  bool wide = routine->sort.gives_positions || td_dtype_size(routine->operands[0].type.dtype) == 8;
+  double sorting = 0.2 * (double)keep * log2((double)keep);
+  return (wide ? 2.5 : 1) * (0.5 + (30 + sorting) / (double)count);
+}
+
+/* The tags lack the lowest bits of their keys, so each run that agrees is sorted again by those. */
+static void break_ties(const td_loops *loops, int64_t *tags, const void *x, int64_t count,
+                       int64_t keep, td_keying by, int dropped) {
+  /* The last run may go on among the tags that were not kept. */
+  int64_t last = tags[keep - 1] | POSITION_MASK, sorted = keep;
+  for (int64_t i = keep; i < count; i++)
+    if (tags[i] <= last) tags[sorted++] = tags[i];
+  for (int64_t first = 0, end; first < keep; first = end) {
+    for (end = first + 1; end < sorted && tags[end] <= (tags[first] | POSITION_MASK);) end++;
+    if (end - first == 1) continue;
+    for (int64_t i = first; i < end; i++) {
+      int64_t position = tags[i] & POSITION_MASK;
+      uint64_t offset = (uint64_t)td_key_at(x, position, by) - (uint64_t)by.base;
+      tags[i] = (int64_t)(offset & ((1u << dropped) - 1)) << TD_POSITION_BITS | position;
+    }
+    loops->codes->sort(tags + first, sizeof *tags, end - first, keep - first);
+  }
+}
+
+void td_sort_positions(const td_loops *loops, int64_t *out, const void *x, int64_t count,
+                       int64_t keep, td_keying by) {
+  int64_t highest = INT64_MAX >> (64 - 8 * by.size);
+  td_key_range range =
+      by.size == 8 ? loops->keys->range(x, count, &by) : (td_key_range){~highest, highest};
+  int dropped = TD_MAX(td_key_bits(range) - TD_TAG_KEY_BITS, 0);
+  by.base = range.lowest;
+  loops->keys->tag(out, x, count, &by, dropped);
+  loops->codes->sort(out, sizeof *out, count, keep);
+  if (dropped) break_ties(loops, out, x, count, keep, by, dropped);
+  for (int64_t i = 0; i < keep; i++) out[i] &= POSITION_MASK;
+}
+
+static void sort_elements(const td_loops *loops, char *out, const char *x, int64_t count,
+                          int64_t keep, td_keying by, void *codes) {
+  const td_key_loops *keys = loops->keys;
+  if (td_may_narrow(&by)) td_narrow(&by, keys->range(x, count, &by));
+  bool lossy = keys->encode(codes, x, count, &by);
+  loops->codes->sort(codes, by.code_size, count, keep);
+  keys->decode(out, codes, keep, &by);
+  for (int tie = 0; lossy && tie < TD_TIE_COUNT; tie++) {
+    td_key_rank rank = keys->rank_tie(x, count, &by, tie);
+    if (rank.below < keep)
+      keys->copy_ties(out + (size_t)rank.below * by.size, x, TD_MIN(rank.equal, keep - rank.below),
+                      &by, tie);
+  }
+}
+
+static void cut_short(const td_routine *routine, const td_loops *loops, td_cut *cut) {
+  (void)loops;
+  const td_shape *shape = &routine->operands[0].type.shape;
+  cut->unit_count = shape->extents[0];
+  cut->ns = (double)td_shape_count(shape) *
+            td_sort_ns(routine, shape->extents[1], routine->result.type.shape.extents[1]);
+}
+
+static void run_short(td_chunk *chunk) {
+  const td_routine *routine = chunk->routine;
+  td_keying by = td_sort_keying(routine);
+  int64_t width = routine->operands[0].type.shape.extents[1], size = (int64_t)by.size;
+  int64_t k = routine->result.type.shape.extents[1];
+  int64_t *codes = (int64_t *)TD_STACK_SCRATCH((size_t)width * sizeof *codes);
+  for (int64_t row = chunk->first; row < chunk->end; row++) {
+    const char *x = chunk->operands[0] + row * width * size;
+    if (routine->sort.gives_positions) {
+      td_sort_positions(chunk->loops, codes, x, width, k, by);
+      memcpy((int64_t *)chunk->result + row * k, codes, (size_t)k * sizeof *codes);
+    } else {
+      sort_elements(chunk->loops, chunk->result + row * k * size, x, width, k, by, codes);
+    }
+  }
+}
 
 typedef struct {
-  uint64_t key; /* Ascends in the order that is asked for. */
-  int64_t position;
-} entry;
+  td_cutter *cut;
+  td_runner *run;
+} method;
+
+/* Digits win where a code would be wider than the key, or where no vector can partition. */
+static method method_for(const td_routine *routine, const td_loops *loops) {
+  const td_type *x = &routine->operands[0].type;
+  int64_t width = x->shape.extents[1];
+  bool whole = routine->result.type.shape.extents[1] == width;
+  bool by_digits =
+      routine->sort.gives_positions || td_dtype_size(x->dtype) < 4 || loops->vector_bytes < 32;
+  if (whole && by_digits && width >= RADIX_FROM) return (method){td_cut_radix, td_run_radix};
+  if (width <= TD_SHORT_ROW) return (method){cut_short, run_short};
+  return whole ? (method){td_cut_buckets, td_run_buckets} : (method){td_cut_top, td_run_top};
+}
 
 void td_cut_sort(const td_routine *routine, const td_loops *loops, td_cut *cut) {
-  (void)loops;
-  const int64_t *extents = routine->operands[0].type.shape.extents;
-  int64_t k = routine->result.type.shape.extents[1], segments = td_ceil_div(extents[1], SEGMENT);
-  cut->columns = TD_MIN(k, SEGMENT);
-  cut->unit_count = extents[0] * segments;
-  for (int64_t run = 1; run < segments; run *= 2) cut->pass_count++;
-  double length = (double)TD_MIN(extents[1], SEGMENT);
-  double sort_ns = 50 + length * (k <= FEW ? 4 : 4 * log2(length));
-  cut->units_per_chunk = (int64_t)(1 + TD_CHUNK_NS / sort_ns);
-  cut->ns =
-      (double)cut->unit_count * (sort_ns + 4 * (double)((cut->pass_count - 1) * cut->columns));
-  if (segments > 1)
-    cut->workspace_bytes = td_bytes_of(cut->unit_count, 2 * cut->columns * (int64_t)sizeof(entry));
+  method_for(routine, loops).cut(routine, loops, cut);
 }
 
-static void read_entries(const td_chunk *chunk, const char *row, int64_t first, int64_t count,
-                         entry *out, uint64_t *scratch) {
-  const uint64_t sign = (uint64_t)1 << 63, flip = chunk->routine->sort.descending ? UINT64_MAX : 0;
-  td_dtype dtype = chunk->routine->operands[0].type.dtype;
-  bool floats = td_is_float(dtype);
-  uint64_t bias = td_dtype_kind(dtype) == TD_KIND_SIGNED ? sign : 0;
-  td_copy_as(chunk->loops, floats ? TD_F64 : TD_U64, scratch, dtype,
-             row + first * (int64_t)td_dtype_size(dtype), count);
-  for (int64_t i = 0; i < count; i++) {
-    uint64_t key = scratch[i] ^ bias, magnitude = key & ~sign;
-    if (floats)
-      key = magnitude > td_bits_f64(INFINITY) ? UINT64_MAX
-            : key & sign                      ? sign - magnitude
-                                              : sign + magnitude;
-    out[i] = (entry){key ^ flip, first + i};
-  }
-}
-
-/* Sorts the first keep of count entries into place, by insertion. */
-static void insert(entry *entries, int64_t count, int64_t keep) {
-  for (int64_t i = 1; i < count; i++) {
-    entry next = entries[i];
-    if (i >= keep && next.key >= entries[keep - 1].key) continue;
-    int64_t at = TD_MIN(i, keep - 1);
-    for (; at > 0 && next.key < entries[at - 1].key; at--) entries[at] = entries[at - 1];
-    entries[at] = next;
-  }
-}
-
-/* Gives count entries of the merged run, from first on. a goes first among equals. */
-static void merge(const entry *a, int64_t a_count, const entry *b, int64_t b_count, int64_t first,
-                  int64_t count, entry *out) {
-  int64_t i = TD_MAX(0, first - b_count);
-  for (int64_t high = TD_MIN(first, a_count); i < high;) {
-    int64_t middle = i + (high - i) / 2;
-    if (a[middle].key <= b[first - middle - 1].key)
-      i = middle + 1;
-    else
-      high = middle;
-  }
-  int64_t j = first - i, done = 0;
-  for (; done < count && i < a_count && j < b_count; done++) {
-    bool from_b = b[j].key < a[i].key;
-    out[done] = *(from_b ? b + j : a + i);
-    i += !from_b, j += from_b;
-  }
-  memcpy(out + done, i < a_count ? a + i : b + j, (size_t)(count - done) * sizeof *out);
-}
-
-/* Returns whichever of the two holds the first keep entries. */
-static entry *sort_segment(entry *entries, entry *spare, int64_t count, int64_t keep) {
-  if (keep <= FEW) {
-    insert(entries, count, keep);
-    return entries;
-  }
-  for (int64_t at = 0; at < count; at += SHORT_RUN)
-    insert(entries + at, TD_MIN(SHORT_RUN, count - at), SHORT_RUN);
-  for (int64_t run = SHORT_RUN; run < count; run *= 2) {
-    for (int64_t at = 0; at < count; at += 2 * run) {
-      int64_t a = TD_MIN(run, count - at), b = TD_MIN(run, count - at - a);
-      merge(entries + at, a, entries + at + a, b, 0, a + b, spare + at);
-    }
-    entry *merged = spare;
-    spare = entries, entries = merged;
-  }
-  return entries;
-}
-
-static void write_entries(const td_chunk *chunk, const char *row, const entry *entries,
-                          int64_t position, int64_t count) {
-  size_t size = td_dtype_size(chunk->routine->result.type.dtype);
-  char *out = chunk->result + (size_t)position * size;
-  for (int64_t i = 0; i < count; i++, out += size) {
-    if (chunk->routine->sort.gives_positions)
-      memcpy(out, &entries[i].position, sizeof(int64_t));
-    else
-      memcpy(out, row + (size_t)entries[i].position * size, size);
-  }
-}
-
-void td_run_sort(td_chunk *chunk) {
-  const td_cut *cut = chunk->cut;
-  const td_type *type = &chunk->routine->operands[0].type;
-  int64_t width = type->shape.extents[1], k = chunk->routine->result.type.shape.extents[1];
-  int64_t segments = td_ceil_div(width, SEGMENT), room = cut->columns;
-  size_t bytes = (size_t)TD_MIN(width, SEGMENT) * sizeof(entry);
-  entry *entries = (entry *)TD_STACK_SCRATCH(bytes), *spare = (entry *)TD_STACK_SCRATCH(bytes);
-  /* The passes write to the halves of the workspace in turn. A run starts at its first unit's room.
-   */
-  entry *runs = (entry *)chunk->workspace;
-  int64_t written = chunk->pass % 2 * cut->unit_count, read = cut->unit_count - written;
-  for (int64_t unit = chunk->first; unit < chunk->end; unit++) {
-    int64_t row = unit / segments, segment = unit % segments, first = 0, count;
-    const char *x = chunk->operands[0] + row * width * (int64_t)td_dtype_size(type->dtype);
-    const entry *made = entries;
-    if (chunk->pass == 0) {
-      int64_t length = TD_MIN(SEGMENT, width - segment * SEGMENT);
-      read_entries(chunk, x, segment * SEGMENT, length, entries, (uint64_t *)spare);
-      count = TD_MIN(length, k);
-      made = sort_segment(entries, spare, length, count);
-    } else {
-      int64_t span = (int64_t)1 << (chunk->pass - 1), place = segment % (2 * span);
-      int64_t left = width - (segment - place) * SEGMENT;
-      int64_t a = TD_MIN(left, span * SEGMENT), b = TD_MIN(left - a, span * SEGMENT);
-      first = place * room;
-      count = TD_MIN(room, TD_MIN(k, a + b) - first);
-      if (count <= 0) continue;
-      const entry *pair = runs + (read + unit - place) * room;
-      merge(pair, TD_MIN(a, k), b ? pair + span * room : pair, TD_MIN(b, k), first, count, entries);
-    }
-    if (chunk->pass == cut->pass_count - 1)
-      write_entries(chunk, x, made, row * k + first, count);
-    else
-      memcpy(runs + (written + unit) * room, made, (size_t)count * sizeof *made);
-  }
-}
+void td_run_sort(td_chunk *chunk) { method_for(chunk->routine, chunk->loops).run(chunk); }
