@@ -1,14 +1,16 @@
 """Times tensord's CUDA kernels beside PyTorch, on tensors that stay on cuda:0, and prints Markdown.
 
 A row's share is the bytes that it must read and write, per second, over those of PyTorch's copy
-of one large tensor. All three are timed alike: by the host's clock, around a batch of launches and
-the wait for them. tensord spreads a batch over its streams, so "Alone" also gives the time of one
-launch and its wait. Each of tensord's results is checked against PyTorch's.
+of one large tensor. Its speed is over the faster of eager PyTorch and torch.compile. All are timed
+alike: by the host's clock, around a batch of launches and the wait for them. tensord spreads a
+batch over its streams, so "Alone" also gives the time of one launch and its wait. Each of tensord's
+results is checked against PyTorch's.
 """
 
 import argparse
 import ctypes
 import functools
+import math
 import os
 import statistics
 import sys
@@ -17,22 +19,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from gpu_rows import Input, Row, rows
+from gpu_rows import DTYPES, Input, Row, rows
+from measure import print_head, print_row
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness.daemon import BUILD
 
-TARGET = 0.85
+TARGET_SHARE = 0.9
+TARGET_SPEED = 0.95
 EXIT_SKIPPED = 77
-DTYPES = {
-    "u8": torch.uint8,
-    "i32": torch.int32,
-    "i64": torch.int64,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "f32": torch.float32,
-    "f64": torch.float64,
-}
 
 
 class Runner:
@@ -62,11 +57,10 @@ class Runner:
             axes = ctypes.c_int64 * x.ndim
             layout = ctypes.c_size_t(x.ndim), axes(*x.shape), axes(*x.stride())
             self.call("add_input", spec.dtype.encode(), *layout, self.address)
-        name, text = (None if row.axis is None else b"axis"), None
-        if row.op == "cast":
-            name, text = b"dtype", row.result_dtype.encode()
-        sizes = ctypes.c_int64(row.axis or 0), ctypes.c_size_t(out.nbytes)
-        self.call("prepare", row.op.encode(), name, text, *sizes)
+        name, value = row.attribute or ("", 0)
+        text, number = (value.encode(), 0) if isinstance(value, str) else (None, value)
+        sizes = ctypes.c_int64(number), ctypes.c_size_t(out.nbytes)
+        self.call("prepare", row.op.encode(), name.encode() or None, text, *sizes)
 
     def result(self, like: torch.Tensor) -> torch.Tensor:
         self.call("read_result", self.address)
@@ -82,13 +76,6 @@ def make_input(spec: Input, device: str) -> torch.Tensor:
     return x.T if spec.transposed else x
 
 
-def make_result(row: Row, device: str) -> torch.Tensor:
-    shape = list(row.inputs[0].shape)
-    if row.reduces:
-        del shape[row.axis or 0]
-    return torch.empty(shape, dtype=DTYPES[row.result_dtype or row.inputs[0].dtype], device=device)
-
-
 def check(row: Row, got: torch.Tensor, wanted: torch.Tensor) -> None:
     """Finds a wrong kernel. The conformance suite judges the last bits."""
     rtol = atol = 0.0
@@ -99,6 +86,8 @@ def check(row: Row, got: torch.Tensor, wanted: torch.Tensor) -> None:
             atol = 1e-4 * terms**0.5
         elif row.op == "mean":
             atol = 1e-4 / terms**0.5
+        elif row.op == "softmax":
+            atol /= wanted.shape[-1]
     torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
 
 
@@ -127,16 +116,28 @@ def copy_bandwidth(options: argparse.Namespace) -> float:
     return 2 * source.nbytes / time_peer(lambda: target.copy_(source), options)
 
 
+def time_compiled(row: Row, inputs: list[torch.Tensor], options: argparse.Namespace) -> float:
+    """NaN if it fails, as it does on a host with no C compiler. A rehearsal only traces."""
+    torch.compiler.reset()  # It stops compiling a function that it has met too often.
+    backend = "aot_eager" if options.rehearse else "inductor"
+    peer = torch.compile(lambda *xs: row.peer(*xs), backend=backend, dynamic=False, fullgraph=True)
+    try:
+        return time_peer(lambda: peer(*inputs), options)
+    except Exception as error:
+        print(f"torch.compile fails on {row.label}: {error!r:.300}", file=sys.stderr)
+        return math.nan
+
+
 def measure(row: Row, runner: Runner, options: argparse.Namespace) -> tuple[int, list[float]]:
-    """Gives the bytes moved, and the seconds of tensord, of tensord alone and of PyTorch."""
+    """Gives the bytes moved, and the seconds of tensord, of tensord alone and of the two peers."""
     inputs = [make_input(spec, options.device) for spec in row.inputs]
-    out = make_result(row, options.device)
-    runner.prepare(row, inputs, out)
+    wanted = row.peer(*inputs).contiguous()
+    runner.prepare(row, inputs, wanted)
     launch = functools.partial(runner.call, "launch")
-    peer = time_peer(lambda: row.peer(*inputs, out=out), options)
+    peers = time_peer(lambda: row.peer(*inputs), options), time_compiled(row, inputs, options)
     ours = [seconds_each(launch, batch, options.rounds) for batch in (options.batch, 1)]
-    check(row, runner.result(out), out)
-    return sum(x.nbytes for x in (*inputs, out)), [*ours, peer]
+    check(row, runner.result(wanted), wanted)
+    return sum(x.nbytes for x in (*inputs, wanted)), [*ours, *peers]
 
 
 def parse_options() -> argparse.Namespace:
@@ -160,17 +161,17 @@ def main() -> int:
         print(f"SKIPPED: PyTorch {torch.__version__} finds no GPU")
         return EXIT_SKIPPED
     torch.manual_seed(1)
-    runner = Runner(8 * options.side**2, pinned=not options.rehearse)
+    runner = Runner(max(8 * options.side**2, 1 << 20), pinned=not options.rehearse)
 
     def figure(value: float, form: str) -> str:
-        return "-" if options.rehearse else format(value, form)
+        return "-" if options.rehearse or math.isnan(value) else format(value, form)
 
     bandwidth = max(copy_bandwidth(options) for _ in range(2))
     print(f"tensord ({runner.description}), PyTorch {torch.__version__}")
     print(f"A copy reads and writes {figure(bandwidth / 1e9, '.0f')} GB/s.\n")
-    print(f"| {options.side**2} elements | tensord (ms) | Alone | PyTorch | Share | PyTorch's |")
-    print("|---|---:|---:|---:|---:|---:|")
-    shares, wrong = {}, []
+    columns = "tensord (ms)", "Alone", "PyTorch", "Compiled", "Share", "Speed"
+    print_head(f"{options.side**2} elements", *columns)
+    shares, speeds, wrong = {}, {}, []
     for row in rows(options.side):
         if options.only not in row.label:
             continue
@@ -178,20 +179,24 @@ def main() -> int:
             moved, seconds = measure(row, runner, options)
         except (AssertionError, RuntimeError) as error:
             wrong.append(f"FAILED {row.label}: {error}")
-            print(f"| {row.label} | FAILED | | | | |", flush=True)
+            print_row([row.label, "FAILED", *[""] * (len(columns) - 1)])
             continue
-        shares[row.label], _, peers = (moved / each / bandwidth for each in seconds)
+        ours, _, eager, compiled = seconds
+        share = shares[row.label] = moved / ours / bandwidth
+        if not math.isnan(compiled):
+            speeds[row.label] = min(eager, compiled) / ours
         cells = [figure(each * 1e3, ".3f") for each in seconds]
-        cells += [figure(shares[row.label], ".0%"), figure(peers, ".0%")]
-        print(f"| {row.label} | {' | '.join(cells)} |", flush=True)
+        cells += [figure(share, ".0%"), figure(speeds.get(row.label, math.nan), ".2f")]
+        print_row([row.label, *cells])
     runner.library.gpu_clear()
 
     print("", *wrong, sep="\n")
-    below = [label for label, share in shares.items() if share < TARGET]
-    reached = figure(len(shares) - len(below), "d")
-    print(f"{len(shares)} rows agree with PyTorch, and {reached} reach {TARGET:.0%} of the copy.")
-    if below and not options.rehearse:
-        print(f"Below the target: {'; '.join(below)}")
+    for figures, least, of in ((shares, TARGET_SHARE, "copy"), (speeds, TARGET_SPEED, "peers")):
+        below = [label for label, value in figures.items() if value < least]
+        if not options.rehearse:
+            print(f"{len(below)} of {len(figures)} rows are under {least:.0%} of the {of}", end="")
+            print(f": {'; '.join(below)}" if below else "")
+    print(f"{len(shares)} rows agree with PyTorch, and torch.compile ran {len(speeds)}")
     return 1 if wrong or not shares else 0
 
 

@@ -59,6 +59,13 @@ def median_us(call: Callable[[], object], count: int) -> float:
     return statistics.median(times[-count:]) * 1e6
 
 
+def relative_error(got: Any, wanted: Any) -> float:
+    import numpy as np
+
+    assert got.shape == wanted.shape, f"the shape is {got.shape} and not {wanted.shape}"
+    return float(np.linalg.norm(got.astype(np.float64) - wanted) / np.linalg.norm(wanted))
+
+
 class Served:
     """One network in one precision, on a daemon of its own."""
 
@@ -90,15 +97,12 @@ class Served:
         return self.client.infer(self.name, inputs, timeout=timeout)["output"]
 
     def check(self, cases: list[tuple[dict[str, Any], Any]]) -> None:
-        import numpy as np
-
         errors, seconds = [], []
         for inputs, wanted in cases:
             began = time.monotonic()
-            got = self.infer(inputs, FIRST_CALL_SECONDS).astype(np.float64)
+            got = self.infer(inputs, FIRST_CALL_SECONDS)
             seconds.append(time.monotonic() - began)
-            assert got.shape == wanted.shape, f"the shape is {got.shape} and not {wanted.shape}"
-            errors.append(float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted)))
+            errors.append(relative_error(got, wanted))
         self.answered = True
         self.right = all(error <= TOLERANCES[self.precision] for error in errors)
         calls = ", ".join(

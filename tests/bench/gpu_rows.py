@@ -1,11 +1,22 @@
 """The rows of the GPU benchmark: the same work for tensord and PyTorch."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
+from torch.nn import functional
 
-aten = torch.ops.aten
+DTYPES = {
+    "u8": torch.uint8,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+}
+EPS = 1e-5  # The default of tensord's norms.
 
 
 @dataclass(frozen=True)
@@ -17,15 +28,13 @@ class Input:
 
 @dataclass
 class Row:
-    """peer takes the inputs and, as out, a kept result."""
+    """peer takes the inputs and returns the result, for which PyTorch reuses memory."""
 
     label: str
     op: str
     inputs: list[Input]
     peer: Callable[..., torch.Tensor]
-    result_dtype: str = ""  # That of the first input, unless given.
-    axis: int | None = None
-    reduces: bool = False
+    attribute: tuple[str, int | str] | None = None
 
 
 def elementwise_rows(side: int) -> Iterator[Row]:
@@ -37,7 +46,7 @@ def elementwise_rows(side: int) -> Iterator[Row]:
         ("div", "f32", torch.div),
         ("maximum", "f32", torch.maximum),
         ("floor_div", "i32", torch.floor_divide),
-        ("fused_add_relu", "f32", lambda a, b, out: torch.add(a, b, out=out).relu_()),
+        ("fused_add_relu", "f32", lambda a, b: (a + b).relu_()),
     ):
         yield Row(f"{op} {dtype}", op, [Input(dtype, flat)] * 2, peer)
     for label, other in {
@@ -51,34 +60,30 @@ def elementwise_rows(side: int) -> Iterator[Row]:
         yield Row(f"add {dtype}, a transposed matrix of side {extent}", "add", inputs, torch.add)
 
     activations = {
-        "relu": lambda x, out: torch.clamp_min(x, 0, out=out),
-        "gelu": lambda x, out: aten.gelu.out(x, approximate="tanh", out=out),
-        "gelu_erf": aten.gelu.out,
+        "relu": torch.relu,
+        "gelu": functools.partial(functional.gelu, approximate="tanh"),
+        "gelu_erf": functional.gelu,
         "sigmoid": torch.sigmoid,
-        "silu": aten.silu.out,
+        "silu": functional.silu,
         "tanh": torch.tanh,
         "exp": torch.exp,
     }
     for dtype in ("f32", "bf16"):
         for op, peer in activations.items():
             yield Row(f"{op} {dtype}", op, [Input(dtype, flat)], peer)
-    for source, target in (("f32", "f16"), ("f32", "bf16"), ("u8", "f32")):
-        inputs = [Input(source, flat)]
-        yield Row(f"cast {source} to {target}", "cast", inputs, lambda x, out: out.copy_(x), target)
+    yield from (cast(flat, *pair) for pair in (("f32", "f16"), ("f32", "bf16"), ("u8", "f32")))
+
+
+def cast(shape: tuple[int, ...], source: str, target: str) -> Row:
+    label, inputs = f"cast {source} to {target}", [Input(source, shape)]
+    return Row(label, "cast", inputs, lambda x: x.to(DTYPES[target]), ("dtype", target))
 
 
 def reduction(op: str, dtype: str, shape: tuple[int, ...], axis: int | None = None) -> Row:
     function = getattr(torch, "amax" if op == "max" else op)
     label = f"{op} {dtype}" + ("" if axis is None else f" {list(shape)}, axis {axis}")
-    return Row(
-        label,
-        op,
-        [Input(dtype, shape)],
-        lambda x, out: function(x, dim=axis or 0, out=out),
-        "i64" if op == "argmax" or dtype == "i32" else dtype,
-        axis,
-        reduces=True,
-    )
+    attribute = None if axis is None else ("axis", axis)
+    return Row(label, op, [Input(dtype, shape)], lambda x: function(x, dim=axis or 0), attribute)
 
 
 def reduction_rows(side: int) -> Iterator[Row]:
@@ -94,6 +99,21 @@ def reduction_rows(side: int) -> Iterator[Row]:
     yield reduction("sum", "f32", (count // 128, 128), 1)
 
 
+def normalizing_rows(side: int) -> Iterator[Row]:
+    """The widths are those of attention's scores, of hidden states and of a vocabulary."""
+    for op, widths, vectors, peer in (
+        ("softmax", (128, 4096, 32768), 0, lambda x: x.softmax(-1)),
+        ("log_softmax", (32768,), 0, lambda x: x.log_softmax(-1)),
+        ("layer_norm", (384, 4096), 2, lambda x, w, b: functional.layer_norm(x, w.shape, w, b)),
+        ("rms_norm", (1024, 8192), 1, lambda x, w: functional.rms_norm(x, w.shape, w, EPS)),
+    ):
+        for dtype in ("f32", "bf16"):
+            for width in widths:
+                x = Input(dtype, (max(side * side // width, 2), width))
+                inputs = [x, *[Input(dtype, (width,))] * vectors]
+                yield Row(f"{op} {dtype} {list(x.shape)}", op, inputs, peer)
+
+
 def rows(side: int) -> list[Row]:
-    """Each works on side * side elements. side is a multiple of 16."""
-    return [*elementwise_rows(side), *reduction_rows(side)]
+    """Each works on about side * side elements. side is a multiple of 16."""
+    return [*elementwise_rows(side), *reduction_rows(side), *normalizing_rows(side)]

@@ -7,7 +7,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum { MOST_INPUTS = 2, MOST_LAUNCHES = 64 };
+enum { MOST_INPUTS = 3, MOST_LAUNCHES = 64 };
 
 static td_backend *gpu;
 static td_error err;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tests and measures the CUDA backend on cuda:0, from the bundle that tests/gpu/pack.sh made, in
-# under 8 minutes.
+# under 15 minutes.
 #
 #   run.sh [--rehearse] [STEP]...
 #
@@ -11,8 +11,10 @@
 #   models    three networks are served, beside PyTorch
 #   fusion    random programs give the same bits fused and unfused
 #   fuzz      tensorctl fuzz finds nothing
-#   bench     the kernels beside PyTorch
+#   bench     the kernels beside eager PyTorch and torch.compile
 #   chain     a fused chain on resident tensors, through the daemon
+#   requests  an upload beside a pinned copy, and a small op beside the CPU
+#   replay    served MiniLM beside PyTorch replaying a CUDA graph
 #   sharing   tenants share the GPU by weight, and overload is shed
 #   sanitize  compute-sanitizer on a sample
 #   numpy     NumPy judges the daemon's answers
@@ -26,9 +28,10 @@
 # shellcheck disable=SC2317
 set -uo pipefail
 
-readonly SKIPPED=77 TOTAL_SECONDS=${TOTAL_SECONDS:-450}
-declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [fuzz]=90 [bench]=180
-  [chain]=60 [routines]=90 [models]=60 [sharing]=90 [sanitize]=120 [numpy]=240)
+readonly SKIPPED=77 TOTAL_SECONDS=${TOTAL_SECONDS:-870}
+declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [fuzz]=90 [bench]=360
+  [chain]=60 [requests]=90 [replay]=90 [routines]=90 [models]=60 [sharing]=90
+  [sanitize]=120 [numpy]=240)
 
 # A step runs in a process of its own, with its output in a log. Its last line sums it up.
 
@@ -138,6 +141,16 @@ step_chain() {
   else
     python3 tests/bench/fusion.py --device cuda:0 --rounds 3
   fi
+}
+
+step_requests() {
+  has_modules torch || return
+  python3 tests/bench/gpu_requests.py bin/resident_driver ${rehearsal:+--rehearse}
+}
+
+step_replay() {
+  has_modules torch onnx numpy ml_dtypes grpc google.protobuf || return
+  python3 tests/bench/gpu_replay.py ${rehearsal:+--rehearse}
 }
 
 step_sharing() {
@@ -257,7 +270,8 @@ run_step() {
 
 rehearsal=
 [[ ${1:-} != --rehearse ]] || { rehearsal=1 && shift; }
-(($#)) || set -- daemon conform kernels routines models fusion fuzz bench chain sharing sanitize numpy
+(($#)) || set -- daemon conform kernels routines models fusion fuzz bench chain requests replay \
+  sharing sanitize numpy
 for name; do
   [[ $name && ${allowed[$name]:-} ]] && continue
   echo "usage: run.sh [--rehearse] [STEP]..., where the steps are ${!allowed[*]}" >&2
@@ -298,10 +312,11 @@ export -f has_modules with_daemon conform_in_shards count_cases sanitize "${@/#/
 if (($? == SKIPPED)); then exit $SKIPPED; fi
 
 for name; do run_step "$name"; done
-[[ $* != *bench* ]] || tail -n 80 "$OUT/bench.log"
+[[ $* != *bench* ]] || tail -n 100 "$OUT/bench.log"
 [[ $* != *routines* ]] || sed -n '/^== the failures/,$p' "$OUT/routines.log" | cut -c -200
-[[ $* != *chain* ]] || tail -n 10 "$OUT/chain.log"
-[[ $* != *sharing* ]] || tail -n 20 "$OUT/sharing.log"
+for name in chain requests replay sharing; do
+  [[ $* != *$name* ]] || tail -n 20 "$OUT/$name.log"
+done
 [[ ! $rehearsal ]] || echo "This was a rehearsal: no GPU ran anything." >>"$OUT/summary.txt"
 echo "== after ${SECONDS} s, with the logs in $OUT"
 cat "$OUT/summary.txt"

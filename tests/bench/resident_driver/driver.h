@@ -22,6 +22,7 @@ double repeat(const load *work, void (*step)(const load *work, void *state), voi
 
 double load_tcp(const load *work);
 double load_put(const load *work);
+double load_put_preshared(const load *work);
 double load_get(const load *work);
 double load_round_trip(const load *work);
 double load_inline(const load *work);

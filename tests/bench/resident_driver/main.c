@@ -43,6 +43,7 @@ int main(int argc, char **argv) {
   } loads[] = {
       {"tcp", load_tcp},
       {"put", load_put},
+      {"put-preshared", load_put_preshared},
       {"get", load_get},
       {"round-trip", load_round_trip},
       {"inline", load_inline},

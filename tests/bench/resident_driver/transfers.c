@@ -71,21 +71,23 @@ static void get(const load *work, void *data) {
   must(tensord_get(work->client, tensor, data, work->bytes, NULL, NULL));
 }
 
-static double transfer(const load *work, bool up) {
-  void *sent = new_elements(work, false), *fetched = new_elements(work, false);
+static double transfer(const load *work, bool up, bool preshared) {
+  void *sent = new_elements(work, preshared), *fetched = new_elements(work, false);
   memset(fetched, 0, work->bytes);
   put(work, sent);
   double rate = up ? repeat(work, put, sent) : repeat(work, get, fetched);
+  check(!preshared || tensord_shared_traffic(work->client) > 0, "the tensor took the socket");
   get(work, fetched);
   check(!memcmp(sent, fetched, work->bytes), "the tensor came back changed");
   must(tensord_drop(work->client, &tensor, 1, NULL));
-  free(sent);
+  if (!preshared) free(sent);
   free(fetched);
   return rate;
 }
 
-double load_put(const load *work) { return transfer(work, true); }
-double load_get(const load *work) { return transfer(work, false); }
+double load_put(const load *work) { return transfer(work, true, false); }
+double load_put_preshared(const load *work) { return transfer(work, true, true); }
+double load_get(const load *work) { return transfer(work, false, false); }
 
 /* No two words of the tensor are equal. The daemon's pieces are whole words. */
 static uint64_t next_word(uint64_t *words) { return ++*words * UINT64_C(0x9e3779b97f4a7c15); }
