@@ -37,7 +37,8 @@ cp "$build"/lib/tensord/libtensord_cuda{,_standin}.so "$stage/lib/tensord"
 cp "$build/lib/libgpu_runner.so" "$stage/lib"
 
 source "$root/deploy/libraries.sh"
-needed_libraries "${programs[@]}" "$stage"/lib/tensord/* | xargs -d '\n' cp -L -t "$stage/lib"
+needed_libraries "${programs[@]}" "$stage"/lib/tensord/* | xargs -d '\n' realpath -s | sort -u |
+  xargs -d '\n' cp -L -t "$stage/lib"
 
 # The libraries are for these programs alone: they would shadow those of the host's Python.
 for program in "$stage"/libexec/*; do

@@ -11,3 +11,5 @@ set_source_files_properties(threads.c PROPERTIES
 td_embed(td_standin standin_builtins kernel.h builtins.hpp)
 
 td_add_cuda_module(tensord_cuda_standin td_standin)
+# A process that has loaded the real runtime, as PyTorch does, would otherwise get its calls.
+target_link_options(tensord_cuda_standin PRIVATE -Wl,-Bsymbolic)
