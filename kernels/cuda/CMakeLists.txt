@@ -33,7 +33,7 @@ endif()
 add_library(td_cuda STATIC compiler.c cuda.c device.c device_pool.c disk_cache.c emit.c
             execute.c kernel_cache.c pass.c pinned_pool.c queue.c replay.c run.c stream.c
             libraries/cublaslt.c libraries/cudnn.c libraries/libraries.c libraries/trial.c
-            libraries/way.c routines/stage.c)
+            libraries/way.c routines/index_stages.c routines/network_stages.c routines/stage.c)
 target_link_libraries(td_cuda PUBLIC td_fair td_program td_cuda_headers PkgConfig::CRYPTO ${CMAKE_DL_LIBS})
 td_embed(td_cuda td_cuda_prelude ../base/portable.h ../base/numeric.h ../ops/philox.h
          ../ops/arithmetic.h

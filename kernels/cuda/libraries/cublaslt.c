@@ -4,7 +4,6 @@
 
 #ifdef TD_HAS_CUBLASLT
 #include <cublasLt.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/cuda/libraries/loader.h"
@@ -45,32 +44,20 @@ static td_status check(cublasStatus_t code, td_error *err) {
   return td_fail(err, TD_UNAVAILABLE, "it gave status %d", (int)code);
 }
 
-static td_status start(blas *api, td_error *err) {
+static td_status open_blas(void *state, size_t *out_version, td_error *err) {
+  blas *api = state;
   static const td_cuda_library_file file = {TD_CUDA_FILE_NAME("libcublasLt", CUBLAS_VER_MAJOR),
                                             "TENSORD_CUBLASLT", "cublas", NULL};
   void *handle;
   TD_TRY(td_cuda_load(&file, &handle, err));
   FUNCTIONS(TD_CUDA_RESOLVE)
-  return check(api->cublasLtCreate(&api->handle), err);
-}
-
-static td_status open_blas(void **out_state, size_t *out_version, td_error *err) {
-  blas *api = calloc(1, sizeof *api);
-  if (!api) return td_out_of_memory(err, sizeof *api);
-  td_status status = start(api, err);
-  if (status != TD_OK) {
-    free(api);
-    return status;
-  }
   *out_version = api->cublasLtGetVersion();
-  *out_state = api;
-  return TD_OK;
+  return check(api->cublasLtCreate(&api->handle), err);
 }
 
 static void close_blas(void *state) {
   blas *api = state;
   api->cublasLtDestroy(api->handle);
-  free(api);
 }
 
 static cudaDataType type_of(td_dtype dtype) {
@@ -195,7 +182,8 @@ static td_status launch(void *state, const td_library_call *call, const td_algor
   return check(code, err);
 }
 
-const td_cuda_library td_cublaslt = {"cuBLASLt", open_blas, close_blas, choose, launch, false};
+const td_cuda_library td_cublaslt = {"cuBLASLt", sizeof(blas), open_blas, close_blas,
+                                     choose,     launch,       false};
 #else
 const td_cuda_library td_cublaslt = {.name = "cuBLASLt"};
 #endif

@@ -4,7 +4,6 @@
 
 #ifdef TD_HAS_CUDNN
 #include <cudnn.h>
-#include <stdlib.h>
 
 #include "kernels/cuda/libraries/loader.h"
 
@@ -62,7 +61,8 @@ static td_status check(cudnnStatus_t code, td_error *err) {
   return td_fail(err, TD_UNAVAILABLE, "it gave status %d", (int)code);
 }
 
-static td_status start(dnn *api, td_error *err) {
+static td_status open_dnn(void *state, size_t *out_version, td_error *err) {
+  dnn *api = state;
   static const char *const parts[] = {TD_CUDA_FILE_NAME("libcudnn_graph", CUDNN_MAJOR),
                                       TD_CUDA_FILE_NAME("libcudnn_ops", CUDNN_MAJOR),
                                       TD_CUDA_FILE_NAME("libcudnn_cnn", CUDNN_MAJOR), NULL};
@@ -75,26 +75,13 @@ static td_status start(dnn *api, td_error *err) {
   size_t built_for = api->cudnnGetCudartVersion() / 1000;
   if (built_for != CUDART_VERSION / 1000)
     return td_fail(err, TD_UNAVAILABLE, "it was built for CUDA %zu", built_for);
-  return check(api->cudnnCreate(&api->handle), err);
-}
-
-static td_status open_dnn(void **out_state, size_t *out_version, td_error *err) {
-  dnn *api = calloc(1, sizeof *api);
-  if (!api) return td_out_of_memory(err, sizeof *api);
-  td_status status = start(api, err);
-  if (status != TD_OK) {
-    free(api);
-    return status;
-  }
   *out_version = api->cudnnGetVersion();
-  *out_state = api;
-  return TD_OK;
+  return check(api->cudnnCreate(&api->handle), err);
 }
 
 static void close_dnn(void *state) {
   dnn *api = state;
   api->cudnnDestroy(api->handle);
-  free(api);
 }
 
 static cudnnDataType_t type_of(td_dtype dtype) {
@@ -259,7 +246,7 @@ static td_status launch(void *state, const td_library_call *call, const td_algor
   return check(code, err);
 }
 
-const td_cuda_library td_cudnn = {"cuDNN", open_dnn, close_dnn, choose, launch, true};
+const td_cuda_library td_cudnn = {"cuDNN", sizeof(dnn), open_dnn, close_dnn, choose, launch, true};
 #else
 const td_cuda_library td_cudnn = {.name = "cuDNN"};
 #endif

@@ -1,6 +1,7 @@
 #include "kernels/cuda/libraries/libraries.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { UNTRIED, TRUSTED, DISTRUSTED };
 enum { MOST_COMPLAINTS = 64 }; /* Clients could cause them without end. */
@@ -13,10 +14,26 @@ void td_cuda_libraries_init(td_cuda_libraries *libraries, td_device_pool *pool) 
       .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
+static void close_library(td_library_instance *library) {
+  if (library->state) library->calls->close(library->state);
+  free(library->state);
+}
+
 void td_cuda_libraries_destroy(td_cuda_libraries *libraries) {
-  if (libraries->cudnn.state) td_cudnn.close(libraries->cudnn.state);
-  if (libraries->cublaslt.state) td_cublaslt.close(libraries->cublaslt.state);
+  close_library(&libraries->cudnn);
+  close_library(&libraries->cublaslt);
   td_cuda_stream_destroy(&libraries->stream);
+}
+
+static td_status open_library(td_library_instance *library, td_error *err) {
+  void *state = calloc(1, library->calls->state_bytes);
+  if (!state) return td_out_of_memory(err, library->calls->state_bytes);
+  td_status status = library->calls->open(state, &library->version, err);
+  if (status == TD_OK)
+    library->state = state;
+  else
+    free(state);
+  return status;
 }
 
 /* missing says why the library is not even to be tried, or is NULL. */
@@ -26,8 +43,7 @@ static bool open_once(td_cuda_device *device, td_library_instance *library, cons
   if (!library->tried) {
     td_error err;
     if (!library->calls->open) missing = "the CUDA module was built without its headers";
-    if (!missing && library->calls->open(&library->state, &library->version, &err) != TD_OK)
-      missing = err.text;
+    if (!missing && open_library(library, &err) != TD_OK) missing = err.text;
     if (missing)
       td_cuda_log(device, true, "uses slower kernels in place of %s: %s", library->calls->name,
                   missing);

@@ -29,8 +29,9 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  /* NULL if the module was built without the library's headers. */
-  td_status (*open)(void **out_state, size_t *out_version, td_error *err);
+  size_t state_bytes;
+  /* Fills a zeroed state. NULL if the module was built without the library's headers. */
+  td_status (*open)(void *state, size_t *out_version, td_error *err);
   void (*close)(void *state);
   /* Fails if the library cannot do the call. */
   td_status (*choose)(void *state, const td_library_call *call, td_algorithm *out_algorithm,
