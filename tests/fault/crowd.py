@@ -11,7 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
-from fault.errands import ERRANDS, Visit, save_models
+from fault.errands import ERRANDS
+from fault.errands.inference import save_models
+from fault.errands.visit import Visit
 from fault.member import Member, Refused, refusal_of
 from fault.mishaps import MISHAPS
 from harness.daemon import TENSORCTL

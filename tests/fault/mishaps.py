@@ -7,7 +7,8 @@ import time
 
 import grpc
 import numpy as np
-from fault.errands import LARGE, MEDIUM, SMALL, TABLE, same
+from fault.errands.inference import TABLE
+from fault.errands.visit import LARGE, MEDIUM, SMALL, same
 from fault.member import refusal_of
 from harness import models
 from harness.programs import at, counting, node, program

@@ -10,7 +10,7 @@ from collections import Counter
 import grpc
 import pytest
 import safetensors.numpy
-from fault.errands import Visit
+from fault.errands.visit import Visit
 from fault.member import TIMEOUT, Member, Refused, charges, descriptors, refusal_of
 from harness.daemon import BUILD
 from harness.tenants import SharedDaemon

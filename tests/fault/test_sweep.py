@@ -4,7 +4,9 @@ import re
 import subprocess
 
 import pytest
-from fault.errands import ERRANDS, reflect, save_models
+from fault.errands import ERRANDS
+from fault.errands.inference import save_models
+from fault.errands.standard import reflect
 from fault.member import charges
 from fault.sweep import FAULTY, MODULE, FaultyDaemon, Sweep, needs_standin, with_names
 from google.protobuf.descriptor_pb2 import FileDescriptorProto

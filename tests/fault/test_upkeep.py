@@ -5,7 +5,8 @@ import re
 
 import grpc
 import pytest
-from fault.errands import ERRANDS, MEDIUM, Visit, same
+from fault.errands import ERRANDS
+from fault.errands.visit import MEDIUM, Visit, same
 from fault.member import refusal_of
 from fault.sweep import TENANTS, FaultyDaemon, assert_no_leak, needs_standin, settles, with_names
 from harness.mock import make_certificate
