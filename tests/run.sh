@@ -100,7 +100,7 @@ stage_lint() {
   sources -name '*.sh' | xargs -0 shellcheck -x .ci/run
   ruff check .
   ruff format --check .
-  mypy --strict client/python/{src,examples} client/cli/fuzz/script_prelude.py
+  mypy --strict client/python/{src,examples} client/cli/fuzz/prelude
   local depth=()
   ((whole)) || build build
   ((!whole)) || depth=(--extra-arg-before={-Xclang,-analyzer-config,-Xclang,max-nodes=8000})

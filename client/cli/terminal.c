@@ -142,18 +142,12 @@ td_exit td_report_usage(const td_command_line *line, const td_error *err) {
   return td_refer_to_help(line);
 }
 
-static void put_error_as(const tensord_error *error, const char *message) {
+td_exit td_report_error_as(const td_command_line *line, tensord_error *error, const char *message) {
   fprintf(stderr, "tensorctl: %s (", tensord_code_name(tensord_error_code(error)));
   td_put_text(stderr, tensord_error_reason(error), 0);
   fputs("): ", stderr);
   td_put_text(stderr, message, 0);
   fputc('\n', stderr);
-}
-
-void td_put_error(const tensord_error *error) { put_error_as(error, tensord_error_message(error)); }
-
-td_exit td_report_error_as(const td_command_line *line, tensord_error *error, const char *message) {
-  put_error_as(error, message);
   put_json_error(line, tensord_code_name(tensord_error_code(error)), tensord_error_reason(error),
                  message);
   tensord_error_free(error);

@@ -47,7 +47,4 @@ td_exit td_report_error_as(const td_command_line *line, tensord_error *error, co
 /* The last line of a report of wrong usage. */
 td_exit td_refer_to_help(const td_command_line *line);
 
-/* Only the line on stderr. */
-void td_put_error(const tensord_error *error);
-
 #endif

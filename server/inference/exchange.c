@@ -20,12 +20,6 @@ td_status td_exchange_charge(td_exchange *exchange, size_t bytes, td_error *err)
   return td_hold_resize(&exchange->hold, td_add_saturating(exchange->hold.bytes, bytes), err);
 }
 
-void td_exchange_refund(td_exchange *exchange, size_t bytes) {
-  td_error never;
-  td_status status = td_hold_resize(&exchange->hold, exchange->hold.bytes - bytes, &never);
-  TD_ASSERT(status == TD_OK);
-}
-
 static bool pay_for_arena(void *owner, size_t bytes) {
   td_exchange *exchange = owner;
   exchange->refusal = td_exchange_charge(exchange, bytes, &exchange->refusal_text);

@@ -64,9 +64,8 @@ void td_exchange_init(td_exchange *exchange, const td_inference_service *service
                       const td_exchange_transport *transport, td_tenant *tenant,
                       int64_t deadline_ns);
 
-/* Has the tenant pay for more memory, or less, until the release. */
+/* Has the tenant pay for more memory, until the release. */
 TD_MUST_USE td_status td_exchange_charge(td_exchange *exchange, size_t bytes, td_error *err);
-void td_exchange_refund(td_exchange *exchange, size_t bytes);
 
 /* Refuses a reply that is over --max-message. advice ends the message. */
 TD_MUST_USE td_status td_exchange_check_reply(const td_exchange *exchange, size_t bytes,

@@ -1,17 +1,16 @@
 """The Python scripts that the fuzzer saves: they pass a right daemon, and fail a wrong one."""
 
+import functools
 import json
-import runpy
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import tensord
-from harness.daemon import BUILD, ROOT
+from harness.daemon import BUILD
 
 CASE_TOOL = BUILD / "testbin" / "case_tool"
-PRELUDE = ROOT / "client" / "cli" / "fuzz" / "script_prelude.py"
 UNSENDABLE = {"weak output"}  # The Python client asks only for arrays.
 
 
@@ -24,12 +23,15 @@ def td(daemon):
 @pytest.fixture(scope="module")
 def load():
     """Gives a script's names. The part that all scripts share is compiled once."""
-    shared, prelude = runpy.run_path(str(PRELUDE)), PRELUDE.read_text()
+
+    @functools.cache
+    def shared(prelude):
+        exec(prelude, names := {"__name__": "prelude"})
+        return names
 
     def names_of(path):
-        text, names = path.read_text(), dict(shared)
-        assert text.startswith(prelude)
-        exec(text[len(prelude) :], names)
+        prelude, mark, case = path.read_text().partition("\n# Program ")
+        exec(mark + case, names := dict(shared(prelude)))
         return names
 
     return names_of

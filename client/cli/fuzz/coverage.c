@@ -64,17 +64,6 @@ void td_coverage_add(td_coverage *coverage, const td_case *c) {
   td_arena_free(&arena);
 }
 
-static void add_counts(uint64_t *into, const uint64_t *from, size_t count) {
-  for (size_t i = 0; i < count; i++) into[i] += from[i];
-}
-
-void td_coverage_merge(td_coverage *into, const td_coverage *from) {
-  add_counts(into->features, from->features, TD_FEATURE_COUNT);
-  add_counts(into->flaws, from->flaws, TD_FLAW_COUNT);
-  for (size_t i = 0; i < into->op_count; i++)
-    add_counts(into->nodes[i], from->nodes[i], TD_DTYPE_COUNT);
-}
-
 static bool is_skipped(const td_drawer *drawer, const td_op *op) {
   for (td_dtype dtype = 0; dtype < TD_DTYPE_COUNT; dtype++)
     if (td_drawer_takes(drawer, op, dtype)) return false;

@@ -15,9 +15,6 @@ void td_coverage_destroy(td_coverage *coverage);
 
 void td_coverage_add(td_coverage *coverage, const td_case *c);
 
-/* Adds the counts of from, which has the same drawer. */
-void td_coverage_merge(td_coverage *into, const td_coverage *from);
-
 /* Tables for people, and then the pairs of op and dtype covered and the ops that were skipped. */
 void td_coverage_print(const td_coverage *coverage, FILE *out);
 

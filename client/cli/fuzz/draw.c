@@ -66,8 +66,14 @@ static int share_of(const td_typings *typings) {
   return dtypes == 1 ? 7 : dtypes < TD_DTYPE_COUNT / 2 ? 2 : 1;
 }
 
+static const entry *entry_of(const td_drawer *drawer, const td_op *op) {
+  for (size_t i = 0; i < drawer->entry_count; i++)
+    if (drawer->entries[i].typings.op == op) return &drawer->entries[i];
+  return NULL;
+}
+
 static td_status add_entry(td_drawer *drawer, const td_op *op, td_error *err) {
-  if (op->internal || td_drawer_has(drawer, op)) return TD_OK;
+  if (op->internal || entry_of(drawer, op)) return TD_OK;
   entry *added = &drawer->entries[drawer->entry_count++];
   *added = (entry){.typings.op = op, .inverse = td_shape_inverse_of(op)};
   if (added->inverse) TD_TRY(td_typings_find(op, &added->typings, err));
@@ -105,14 +111,6 @@ void td_drawer_destroy(td_drawer *drawer) {
 const td_op *td_drawer_op(const td_drawer *drawer, size_t place) {
   return place < drawer->entry_count ? drawer->entries[place].typings.op : NULL;
 }
-
-static const entry *entry_of(const td_drawer *drawer, const td_op *op) {
-  for (size_t i = 0; i < drawer->entry_count; i++)
-    if (drawer->entries[i].typings.op == op) return &drawer->entries[i];
-  return NULL;
-}
-
-bool td_drawer_has(const td_drawer *drawer, const td_op *op) { return entry_of(drawer, op); }
 
 bool td_drawer_takes(const td_drawer *drawer, const td_op *op, td_dtype dtype) {
   const entry *found = entry_of(drawer, op);

@@ -35,7 +35,6 @@ TD_MUST_USE td_status td_draw(const td_drawer *drawer, uint64_t seed, uint64_t i
 
 /* The drawer's ops in order, and NULL past the last. */
 const td_op *td_drawer_op(const td_drawer *drawer, size_t place);
-bool td_drawer_has(const td_drawer *drawer, const td_op *op);
 
 /* Whether op can be drawn with an input of this dtype. An op with a shape rule or a required
  * attribute that the drawer does not know takes none. */

@@ -1,4 +1,4 @@
-/* The script is script_prelude.py, which holds all the logic, and then the case as data. */
+/* The script is the modules of prelude/, which hold all the logic, and then the case as data. */
 #include "client/cli/fuzz/script.h"
 
 #include <inttypes.h>
@@ -106,9 +106,21 @@ static void write_text(FILE *out, const char *before, const char *text) {
     fputs("None", out);
 }
 
+/* The modules become one, so their imports from each other are left out. */
+static void write_prelude(FILE *out) {
+  fputs("#!/usr/bin/env python3\n", out);
+  const char *rest = td_script_prelude;
+  for (const char *import; (import = strstr(rest, "\nfrom ."));) {
+    fwrite(rest, 1, (size_t)(import - rest), out);
+    rest = import + 1 + strcspn(import + 1, "(\n");
+    if (*rest == '(') rest = strchr(rest, ')') + 1;
+  }
+  fputs(rest, out);
+}
+
 td_status td_case_write_script(const td_case *c, FILE *out, td_error *err) {
   const td_program *program = &c->program;
-  fputs(td_script_prelude, out);
+  write_prelude(out);
   fprintf(out, "\n\n# Program %" PRIu64 " of seed %" PRIu64 ".\n# fmt: off\n", c->index, c->seed);
   write_rows(out, program);
   write_text(out, "CASE = Case(\n  note=", c->note);

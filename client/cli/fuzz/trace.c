@@ -115,8 +115,9 @@ td_status td_ask_outputs(const td_target *target, const td_program *program, td_
   return ask(target, program, 0, out_answer, err);
 }
 
-td_status td_ask_values(const td_target *target, const td_program *program, size_t node_count,
-                        td_answer *out_answer, td_error *err) {
+/* Runs the first node_count nodes unfused. The values are the inputs and then those nodes. */
+static td_status ask_values(const td_target *target, const td_program *program, size_t node_count,
+                            td_answer *out_answer, td_error *err) {
   begin(out_answer);
   td_value_id *outputs = TD_ARENA_NEW(&out_answer->arena, td_value_id, node_count);
   if (!outputs) return td_out_of_memory(err, node_count * sizeof *outputs);
@@ -130,18 +131,18 @@ td_status td_ask_values(const td_target *target, const td_program *program, size
 
 td_status td_trace(const td_target *target, const td_program *program, td_answer *out_answer,
                    td_error *err) {
-  TD_TRY(td_ask_values(target, program, program->node_count, out_answer, err));
+  TD_TRY(ask_values(target, program, program->node_count, out_answer, err));
   if (!td_answer_faulted(out_answer)) return TD_OK;
   size_t sound = 0, faulty = program->node_count;
   while (sound + 1 < faulty) {
     size_t middle = (sound + faulty) / 2;
     td_answer_free(out_answer);
-    TD_TRY(td_ask_values(target, program, middle, out_answer, err));
+    TD_TRY(ask_values(target, program, middle, out_answer, err));
     *(td_answer_faulted(out_answer) ? &faulty : &sound) = middle;
   }
   if (!out_answer->error) return TD_OK;
   td_answer_free(out_answer);
-  return td_ask_values(target, program, sound, out_answer, err);
+  return ask_values(target, program, sound, out_answer, err);
 }
 
 bool td_answer_has_reason(const td_answer *answer, td_reason reason) {

@@ -26,10 +26,6 @@ typedef struct {
 TD_MUST_USE td_status td_ask_outputs(const td_target *target, const td_program *program,
                                      td_answer *out_answer, td_error *err);
 
-/* Runs the first node_count nodes unfused. The values are the inputs and then those nodes. */
-TD_MUST_USE td_status td_ask_values(const td_target *target, const td_program *program,
-                                    size_t node_count, td_answer *out_answer, td_error *err);
-
 /* The same for as many nodes as run without a fault. */
 TD_MUST_USE td_status td_trace(const td_target *target, const td_program *program,
                                td_answer *out_answer, td_error *err);

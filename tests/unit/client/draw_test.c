@@ -82,14 +82,12 @@ static json_int_t count_at(const json_t *json, const char *section, const char *
   return json_integer_value(json_object_get(json_object_get(json, section), key));
 }
 
-static td_coverage *cover(const td_drawer *drawer, uint64_t first, uint64_t end) {
-  td_coverage *coverage = td_coverage_create(drawer);
+static void cover(td_coverage *coverage, const td_drawer *drawer, uint64_t first, uint64_t end) {
   for (uint64_t i = first; i < end; i++) {
     td_case c = drawn(drawer, 1, i);
     td_coverage_add(coverage, &c);
     td_case_free(&c);
   }
-  return coverage;
 }
 
 static char *table_of(const td_coverage *coverage) {
@@ -112,9 +110,7 @@ static void every_op_dtype_feature_and_flaw_is_drawn(void **state) {
   json_t *json = NULL;
   /* A new row changes every draw, and the rarest pair may then come late. */
   for (uint64_t first = 0; first < 150000 && !(json && covers_all_pairs(json)); first += 30000) {
-    td_coverage *more = cover(drawer, first, first + 30000);
-    td_coverage_merge(coverage, more);
-    td_coverage_destroy(more);
+    cover(coverage, drawer, first, first + 30000);
     json_decref(json);
     json = td_coverage_json(coverage);
   }
@@ -135,21 +131,6 @@ static void every_op_dtype_feature_and_flaw_is_drawn(void **state) {
       fail_msg("%s is too rare", td_flaw_name(flaw));
   json_decref(json);
   td_coverage_destroy(coverage);
-  td_drawer_destroy(drawer);
-}
-
-static void merged_coverage_equals_that_of_one_run(void **state) {
-  (void)state;
-  td_drawer *drawer = new_drawer(TD_DRAW_DEFAULTS);
-  td_coverage *parts[] = {cover(drawer, 0, 300), cover(drawer, 0, 100), cover(drawer, 100, 300)};
-  td_coverage_merge(parts[1], parts[2]);
-  char *whole = table_of(parts[0]), *merged = table_of(parts[1]), *part = table_of(parts[2]);
-  assert_string_equal(whole, merged);
-  assert_string_not_equal(whole, part);
-  free(whole);
-  free(merged);
-  free(part);
-  for (size_t i = 0; i < TD_COUNTOF(parts); i++) td_coverage_destroy(parts[i]);
   td_drawer_destroy(drawer);
 }
 
@@ -205,7 +186,8 @@ static void an_op_of_an_unknown_shape_rule_is_skipped_and_named(void **state) {
 
   options.op_count = 2;
   drawer = new_drawer(options);
-  td_coverage *coverage = cover(drawer, 0, 300);
+  td_coverage *coverage = td_coverage_create(drawer);
+  cover(coverage, drawer, 0, 300);
   char *table = table_of(coverage);
   assert_mentions(table, "Covered 14 of 14 pairs");
   assert_mentions(table, "Skipped blend");
@@ -290,7 +272,6 @@ int main(void) {
       cmocka_unit_test(valid_programs_keep_to_the_options),
       cmocka_unit_test(invalid_programs_get_the_stated_error),
       cmocka_unit_test(every_op_dtype_feature_and_flaw_is_drawn),
-      cmocka_unit_test(merged_coverage_equals_that_of_one_run),
       cmocka_unit_test(a_new_elementwise_row_is_drawn),
       cmocka_unit_test(an_op_of_an_unknown_shape_rule_is_skipped_and_named),
       cmocka_unit_test(each_op_can_be_drawn_alone),
