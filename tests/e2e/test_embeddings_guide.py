@@ -3,18 +3,17 @@
 import json
 import os
 import re
-import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness.daemon import ROOT, TENSORD
+from harness.daemon import TENSORD
+from harness.guides import blocks, run_script
 
-PAGE = (ROOT / "docs" / "embeddings.md").read_text()
+PAGE = "embeddings.md"
 SLOW = os.environ.get("TENSORD_SLOW_TESTS")
 SENTENCES = [
     "The cat sat on the mat.",
@@ -22,10 +21,6 @@ SENTENCES = [
     "  Ünïcödé, 東京 and\temoji 🙂 [SEP] don't trip it.\n",
     "This one is cut short, since it says the same again and again. " * 30,
 ]
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
 
 
 def follow_the_guide(folder, afterwards=""):
@@ -44,8 +39,8 @@ def follow_the_guide(folder, afterwards=""):
     def moved(text):
         return re.sub("(?<=:)741[12]", lambda port: str(ports[port[0]]), text)
 
-    (folder / "embed.py").write_text(moved(*blocks("python")))
-    install, *steps = blocks("sh")
+    (folder / "embed.py").write_text(moved(*blocks(PAGE, "python")))
+    install, *steps = blocks(PAGE, "sh")
     assert install.startswith("pip install ")
     script = "set -eo pipefail\n"
     for step in steps:
@@ -56,29 +51,14 @@ def follow_the_guide(folder, afterwards=""):
         [str(TENSORD.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
     )
     no_proxy = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))
-    with (folder / "out").open("a") as out:
-        shell = subprocess.Popen(
-            ["bash", "-c", f"{script}{afterwards}\nkill $!\nwait $!\n"],
-            cwd=folder,
-            env={**os.environ, "PATH": path, "no_proxy": no_proxy},
-            stdout=out,
-            stderr=out,
-            start_new_session=True,
-        )
-    try:
-        shell.wait(300)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGKILL)
-    printed = (folder / "out").read_text()
-    assert shell.returncode == 0, printed
-    return printed
+    script += f"{afterwards}\nkill $!\nwait $!\n"
+    return run_script(script, folder, {"PATH": path, "no_proxy": no_proxy}, 300)
 
 
 def test_the_guide_prints_what_it_says(tmp_path):
     printed = follow_the_guide(tmp_path)
     assert "last_hidden_state: f32 [-1,-1,384]" in printed and '"last_hidden_state"' in printed
-    assert blocks("text")[0] in printed
+    assert blocks(PAGE, "text")[0] in printed
 
 
 @pytest.mark.skipif(not SLOW, reason="it needs PyTorch; TENSORD_SLOW_TESTS=1 runs it")

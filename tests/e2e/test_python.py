@@ -12,12 +12,6 @@ from harness.daemon import ROOT, TENSORD, Daemon
 from harness.mock import stock_messages
 
 
-@pytest.fixture
-def td(daemon):
-    with tensord.connect(daemon.address) as client:
-        yield client
-
-
 @pytest.mark.parametrize("page", ["python.md", "python-apps.md", "python-loops.md"])
 def test_the_examples_in_the_docs(daemon, monkeypatch, page):
     monkeypatch.setenv("TENSORD_ADDR", daemon.address)

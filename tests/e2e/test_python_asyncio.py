@@ -23,12 +23,6 @@ def daemon():
         yield running
 
 
-@pytest.fixture
-def td(daemon):
-    with tensord.connect(daemon.address) as client:
-        yield client
-
-
 def test_many_calls_at_once_take_one_trip_each_and_no_thread(td, monkeypatch):
     x = td.put(np.arange(3))
     calls = Calls(monkeypatch)

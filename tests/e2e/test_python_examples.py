@@ -8,7 +8,6 @@ import pytest
 import tensord
 import tensord.array_api as xp
 from harness.daemon import ROOT
-from harness.watch import Calls
 
 EXAMPLES = ROOT / "client" / "python" / "examples"
 
@@ -19,11 +18,6 @@ def _client(daemon):
         before = xp.set_client(client)
         yield
         xp.set_client(before)
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    return Calls(monkeypatch)
 
 
 def test_kmeans(calls):

@@ -10,7 +10,7 @@ import pytest
 import tensord
 from harness.daemon import Daemon
 from harness.stock import MIB, pb
-from harness.watch import Calls, failure, resident, wait_for_resident
+from harness.watch import failure, resident, wait_for_resident
 
 SMALL = np.arange(6.0)
 LARGE = np.arange(100_000.0)
@@ -21,17 +21,6 @@ def daemon():
     """One of its own, so that every resident tensor is these tests'."""
     with Daemon("--device", "cpu", "--memory", "128M") as running:
         yield running
-
-
-@pytest.fixture
-def td(daemon):
-    with tensord.connect(daemon.address) as client:
-        yield client
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    return Calls(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

@@ -32,12 +32,6 @@ def daemon():
         yield running
 
 
-@pytest.fixture
-def td(daemon):
-    with tensord.connect(daemon.address) as client:
-        yield client
-
-
 @pytest.mark.parametrize("array", LAYOUTS.values(), ids=LAYOUTS)
 def test_an_array_comes_back_equal(td, array):
     x = td.put(array)

@@ -9,7 +9,7 @@ import tensord
 import tensord.array_api as xp
 from harness.daemon import Daemon
 from harness.stock import MIB
-from harness.watch import Calls, failure
+from harness.watch import failure
 from tensord import _recall
 
 LARGE = np.arange(100_000.0)
@@ -19,17 +19,6 @@ LARGE = np.arange(100_000.0)
 def daemon():
     with Daemon("--device", "cpu", "--memory", "64M") as running:
         yield running
-
-
-@pytest.fixture
-def td(daemon):
-    with tensord.connect(daemon.address) as client:
-        yield client
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    return Calls(monkeypatch)
 
 
 def outcome(work, *arguments):

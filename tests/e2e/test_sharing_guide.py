@@ -2,19 +2,14 @@
 
 import os
 import re
-import signal
 import socket
 import subprocess
-from contextlib import suppress
 
-from harness.daemon import ROOT, TENSORD
+from harness.daemon import TENSORD
+from harness.guides import blocks, run_script
 from harness.mock import make_certificate
 
 ENV = {"PATH": f"{TENSORD.parent}:{os.environ['PATH']}"}
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
 def test_the_guide(tmp_path, no_ambient_proxy):
@@ -33,22 +28,7 @@ def test_the_guide(tmp_path, no_ambient_proxy):
             script += f"await 'reloaded the settings' {script.count('-HUP')}\n"
     script += "tensorctl --token-file intern.token run add 40 2\nkill $!\nwait $!\n"
 
-    with (tmp_path / "out").open("a") as out:
-        shell = subprocess.Popen(
-            ["bash", "-c", script],
-            cwd=tmp_path,
-            env={**os.environ, **ENV},
-            stdout=out,
-            stderr=out,
-            start_new_session=True,
-        )
-    try:
-        shell.wait(120)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGKILL)
-    printed = (tmp_path / "out").read_text()
-    assert shell.returncode == 0, printed
+    printed = run_script(script, tmp_path, ENV, 120)
     for part in ("ok tenants=3 tls=on", "[2. 3.]", "[2. 1.]", "speech", "ok tenants=4", "\n42\n"):
         assert part in printed
     assert "tdk_" not in printed
