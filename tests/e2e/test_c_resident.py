@@ -10,8 +10,7 @@ import threading
 import time
 
 import pytest
-from bench.resident import COMPARISONS, drive
-from harness.daemon import BUILD, Daemon
+from harness.daemon import BUILD, ROOT, Daemon
 from harness.flaky import Flaky
 from harness.mock import Mock, Stall, stock_messages
 from harness.tenants import new_token, sha256
@@ -146,8 +145,11 @@ def test_retries_and_a_frozen_daemon(stack, daemon, group):
     stage.run("retry_api_test", stage.daemon.addresses[1], relay.address, group, relay=relay)
 
 
-def test_the_benchmarks_loads_get_right_answers(stack):
+def test_the_benchmarks_loads_get_right_answers(stack, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests" / "bench")  # As it is for a script there.
+    from bench.resident import COMPARISONS, drive
+
     address = Stage(stack).daemon.address
     loads = [(load, work[2]) for work, loads in COMPARISONS for load, _, _ in loads]
-    for load, size in [*loads, ("round-trip", 2 << 20)]:
+    for load, size in [*loads, ("round-trip", 2 << 20), ("put-preshared", 2 << 20)]:
         assert drive(load, address, min(size, 2 << 20), 0.01, "default") > 0
