@@ -21,6 +21,9 @@ struct td_launch {
    * Data is aligned to its dtype at least. A GPU takes its own device buffers as they are, and
    * copies host and pinned ones in and out. */
   td_buffer *const *buffers;
+  /* NULL, or by input. One of the cost's scattered_inputs may have no buffer, and is then read
+   * through this (kernels/base/spans.h), at any alignment. */
+  const struct td_reader *const *scattered;
   const td_element *scalars;
   /* Any thread may set this at any time. Work then stops at the next chunk or kernel, and done
    * gets TD_CANCELLED unless the work had finished. */
@@ -44,6 +47,8 @@ typedef struct {
   /* Memory of the device that the backend takes for as long as the launch lasts: temporaries,
    * partial results and, on a GPU, its copies of the inputs and outputs. Sticks at SIZE_MAX. */
   size_t workspace_bytes;
+  /* Bit i says that input i is read in order, so that it need not lie in one piece. */
+  uint32_t scattered_inputs;
 } td_cost;
 
 typedef struct {

@@ -15,10 +15,12 @@ td_status td_host_slots_bind(const td_plan *plan, const td_launch *launch, td_ho
   size_t first = plan->input_count + plan->output_count;
   for (size_t slot = 0; slot < first; slot++) {
     const td_buffer *buffer = launch->buffers[slot];
+    if (!buffer && slot < plan->input_count && launch->scattered && launch->scattered[slot])
+      continue;
     TD_ASSERT(!plan->slot_bytes[slot] ||
               (buffer->memory != TD_MEMORY_DEVICE && buffer->bytes >= plan->slot_bytes[slot]));
   }
-  *out_slots = (td_host_slots){.bound = launch->buffers, .bound_count = first};
+  *out_slots = (td_host_slots){.bound = launch->buffers, .scattered = launch->scattered, .bound_count = first};
   if (first == plan->slot_count) return TD_OK;
 
   TD_TRY(td_host_pool_alloc(pool, td_host_slots_bytes(plan), &out_slots->temporaries, err));

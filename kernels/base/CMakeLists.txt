@@ -1,4 +1,4 @@
-add_library(td_base STATIC arena.c convert.c dtype.c scalar.c shape.c status.c text.c)
+add_library(td_base STATIC arena.c convert.c dtype.c scalar.c shape.c spans.c status.c text.c)
 target_link_libraries(td_base PUBLIC m Threads::Threads)
 
 # Adds a source to target that defines the string name as the bytes of the other arguments' files.

@@ -279,6 +279,14 @@ static td_status submit(td_backend *backend, td_run *run, td_launch *launch, td_
   return status;
 }
 
+static uint32_t scattered_inputs(const cpu_backend *cpu, const td_plan *plan) {
+  if (plan->step_count != 1 || plan->steps->kind != TD_STEP_GROUP) return 0;
+  td_walk walks[TD_GROUP_MAX_LOADS];
+  cpu_step step;
+  init_step(cpu, plan->steps, walks, &step);
+  return step.kind == STEP_MAP ? td_map_slots_in_order(&step.map) : 0;
+}
+
 static td_cost estimate(td_backend *backend, const td_plan *plan) {
   enum { SHARED_FROM_NS = 20000 }; /* About one chunk. */
   const cpu_backend *cpu = (cpu_backend *)backend;
@@ -300,7 +308,7 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
     total += ns <= SHARED_FROM_NS ? ns : SHARED_FROM_NS + (ns - SHARED_FROM_NS) / backend->threads;
   }
   return (td_cost){(int64_t)fmin(total, 1e18),
-                   td_add_saturating(workspace, td_host_slots_bytes(plan))};
+                   td_add_saturating(workspace, td_host_slots_bytes(plan)), scattered_inputs(cpu, plan)};
 }
 
 static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_buffer **out_buffer,

@@ -55,6 +55,16 @@ void td_map_init(td_map *map, const td_group *group, const td_loops *loops, int6
   td_tile_program_init(&map->program, group, loops, order, length, walks);
 }
 
+uint32_t td_map_slots_in_order(const td_map *map) {
+  const td_group *group = map->program.group;
+  uint32_t dense = 0, others = 0;
+  for (int i = 0; map->block_axis < 0 && i < group->load_count; i++) {
+    uint32_t slot = group->loads[i].slot;
+    if (slot < 32) *(map->program.walks[i].dense ? &dense : &others) |= UINT32_C(1) << slot;
+  }
+  return dense & ~others;
+}
+
 static size_t stored_size(const td_group *group, const td_store *store) {
   return td_dtype_size(group->instrs[store->value].dtype);
 }

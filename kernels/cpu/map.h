@@ -19,6 +19,9 @@ typedef struct {
 void td_map_init(td_map *map, const td_group *group, const td_loops *loops, int64_t fewest_chunks,
                  td_walk *walks);
 
+/* Of the first 32 slots, those that it reads only as dense runs, in order. */
+uint32_t td_map_slots_in_order(const td_map *map);
+
 /* Returns the instruction that raised its fault, or NULL. */
 const td_instr *td_map_run(const td_map *map, const td_bindings *bindings, int64_t chunk);
 

@@ -106,8 +106,12 @@ void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindi
   const td_group *group = program->group;
   for (int i = 0; i < group->load_count; i++) {
     uint32_t slot = group->loads[i].slot;
-    tile->loads[i] =
-        (td_tile_load){.data = slot == TD_POSITIONS ? NULL : td_host_slot(&bindings->slots, slot)};
+    td_tile_load *at = &tile->loads[i];
+    *at = (td_tile_load){.scattered = td_scattered_slot(&bindings->slots, slot)};
+    if (at->scattered)
+      at->rest = *at->scattered;
+    else if (slot != TD_POSITIONS)
+      at->data = td_host_slot(&bindings->slots, slot);
   }
   for (int i = 0; i < group->instr_count; i++) {
     const td_instr *instr = &group->instrs[i];
@@ -148,11 +152,24 @@ void td_tile_compute(td_tile *tile, int i, size_t count) {
   if (computes(instr)) compute(tile, instr, i, count);
 }
 
+/* The copy aligns the elements, and costs little since it stays in L1. */
+static const void *load_scattered(td_tile_load *at, size_t offset, size_t bytes, void *scratch) {
+  size_t passed = at->scattered->left - at->rest.left;
+  if (offset != passed) td_reader_take(&at->rest, NULL, offset - passed);
+  td_reader_take(&at->rest, scratch, bytes);
+  at->coming = (uintptr_t)at->rest.at + (PREFETCH_TILES_AHEAD - 1) * bytes;
+  at->lines = bytes / TD_CACHE_LINE;
+  return scratch;
+}
+
 /* Tiles that are read in place mostly lie evenly apart, so the last two show where more will be. */
 static inline const void *load(td_tile *tile, uint32_t index, int64_t position, size_t count,
                                void *scratch) {
   const td_walk *walk = &tile->program->walks[index];
   td_tile_load *at = &tile->loads[index];
+  if (at->scattered)
+    return load_scattered(at, (size_t)walk->offset + (size_t)position * walk->size,
+                          count * walk->size, scratch);
   const void *elements =
       walk->dense ? at->data + walk->offset + (size_t)position * walk->size
                   : td_walk_read(walk, tile->program->loops, at->data, position, count, scratch);

@@ -7,6 +7,7 @@
 #include <alloca.h>
 
 #include "kernels/backend/bind.h"
+#include "kernels/base/spans.h"
 #include "kernels/cpu/walk.h"
 
 /* The most elements in a tile. The reducers count on it fitting 15 bits. */
@@ -53,6 +54,9 @@ typedef struct {
   const char *data;         /* Of the slot. */
   uintptr_t latest, coming; /* Where the last tile was read, and where one soon will be. */
   size_t lines;             /* To prefetch there. */
+  /* Of a slot that lies in pieces, in place of data. Its tiles are dense, and come in order. */
+  const td_reader *scattered;
+  td_reader rest;
 } td_tile_load;
 
 /* One thread's values. */

@@ -93,7 +93,7 @@ td_cost td_cuda_estimate(const td_plan *plan, td_cuda_thresholds thresholds) {
     workspace = td_add_saturating(workspace, found.extra_bytes[i]);
   double copied = (double)td_plan_bytes(plan, 0, plan->input_count + plan->output_count);
   double ns = LAUNCH_NS + copied / TD_CUDA_BUS_BYTES_PER_NS + found.ns;
-  return (td_cost){(int64_t)TD_MIN(ns, 0x1p62), workspace};
+  return (td_cost){(int64_t)TD_MIN(ns, 0x1p62), .workspace_bytes = workspace};
 }
 
 /* Takes the kernel that text holds, and empties that. */

@@ -179,7 +179,7 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
                             ? routine_work(step->routine)
                             : (double)td_shape_count(&step->group.shape) * step->group.instr_count);
   }
-  return (td_cost){(int64_t)fmin(ns, 1e18), td_host_slots_bytes(plan)};
+  return (td_cost){(int64_t)fmin(ns, 1e18), .workspace_bytes = td_host_slots_bytes(plan)};
 }
 
 /* There is nothing to make ready, so a run is the plan itself. */

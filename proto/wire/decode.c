@@ -170,7 +170,7 @@ static td_status locate_bytes(decoder *d, ProtobufCBinaryData *out_field) {
   return TD_OK;
 }
 
-td_reader td_wire_open(const ProtobufCBinaryData *field) { return *(const td_reader *)field->data; }
+const td_reader *td_wire_bytes(const ProtobufCBinaryData *field) { return (const td_reader *)field->data; }
 
 void td_wire_copy(const ProtobufCBinaryData *field, void *out) {
   td_wire_copy_part(field, 0, field->len, out);
@@ -178,7 +178,7 @@ void td_wire_copy(const ProtobufCBinaryData *field, void *out) {
 
 void td_wire_copy_part(const ProtobufCBinaryData *field, size_t offset, size_t bytes, void *out) {
   if (!bytes) return;
-  td_reader reader = td_wire_open(field);
+  td_reader reader = *td_wire_bytes(field);
   td_reader_take(&reader, NULL, offset);
   td_reader_take(&reader, out, bytes);
 }

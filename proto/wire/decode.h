@@ -44,8 +44,8 @@ uint64_t td_wire_peek(const td_span *spans, size_t span_count, uint32_t field);
 /* Copies the field->len bytes of a field that td_wire_decode() found. */
 void td_wire_copy(const ProtobufCBinaryData *field, void *out);
 
-/* A reader that is confined to them. */
-td_reader td_wire_open(const ProtobufCBinaryData *field);
+/* A reader that is confined to them. It lies in the message's arena. */
+const td_reader *td_wire_bytes(const ProtobufCBinaryData *field);
 
 /* Copies some of them, from offset on. */
 void td_wire_copy_part(const ProtobufCBinaryData *field, size_t offset, size_t bytes, void *out);

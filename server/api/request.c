@@ -93,15 +93,16 @@ static td_status read_operand(td_request *request, const Tensord__V1__Operand *i
   switch (in->value_case) {
     case TENSORD__V1__OPERAND__VALUE_TENSOR:
       TD_TRY(td_tensor_read(in->tensor, request->run->dry_run, request->arena, out, err));
-      return in->tensor->shared ? read_shared(request, in->tensor->shared, out, binding, err)
-                                : TD_OK;
+      if (in->tensor->shared) return read_shared(request, in->tensor->shared, out, binding, err);
+      if (in->tensor->data.len) binding->scattered = td_wire_bytes(&in->tensor->data);
+      return TD_OK;
     case TENSORD__V1__OPERAND__VALUE_SCALAR:
       out->weak = true;
       return read_scalar(in->scalar, &out->scalar, err);
     case TENSORD__V1__OPERAND__VALUE_RESIDENT:
       TD_TRY(td_resident_acquire(request->compute, request->caller, in->resident, &tensor, err));
       out->type = tensor.type;
-      *binding = (td_binding){TD_BOUND_RESIDENT, tensor.buffer, tensor.memory};
+      *binding = (td_binding){TD_BOUND_RESIDENT, tensor.buffer, .memory = tensor.memory};
       return TD_OK;
     default: return td_fail(err, TD_INVALID_ARGUMENT, "it is neither a tensor nor a scalar");
   }

@@ -11,7 +11,7 @@
 /* A job of this size may need fresh pages while buffers of other sizes lie idle. */
 #define LARGE_JOB_BYTES TD_MIB
 
-typedef enum { IN_PLACE, NEW_ON_HOST, NEW_KEPT } treatment;
+typedef enum { IN_PLACE, SCATTERED, NEW_ON_HOST, NEW_KEPT } treatment;
 
 static size_t bound_count(const td_job *job) {
   return job->plan->input_count + job->plan->output_count;
@@ -27,7 +27,8 @@ static treatment treatment_of(const td_job *job, size_t slot) {
   bool is_input = slot < job->plan->input_count;
   /* It stays on the device until its size is known, so that no more than that crosses a bus. */
   if (has_unknown_extent(job, slot)) return NEW_KEPT;
-  if (binding->kind == TD_BOUND_INLINE) return NEW_ON_HOST;
+  if (binding->kind == TD_BOUND_INLINE)
+    return slot < 32 && job->needs.scattered >> slot & 1 ? SCATTERED : NEW_ON_HOST;
   if (binding->kind == TD_BOUND_SHARED) {
     bool staged = is_input ? job->plan->trusts_elements : job->needs.stages_outputs;
     return staged ? NEW_ON_HOST : IN_PLACE;
@@ -88,9 +89,19 @@ static td_status check_overlaps(td_job *job, td_error *err) {
 
 static void add(size_t *sum, size_t bytes) { *sum = td_add_saturating(*sum, bytes); }
 
+/* A job that would wait in a queue has its inputs copied, which leaves the transport's memory to
+ * the requests that are arriving. */
+static uint32_t choose_scattered(const td_job *job) {
+  uint32_t chosen = 0;
+  if (td_job_account(job)->queued) return 0;
+  for (size_t i = 0; i < TD_MIN(job->plan->input_count, 32); i++)
+    if (job->bindings[i].scattered) chosen |= UINT32_C(1) << i;
+  return chosen & job->cost.scattered_inputs;
+}
+
 td_status td_buffers_measure(td_job *job, td_error *err) {
   struct td_job_needs *needs = &job->needs;
-  *needs = (struct td_job_needs){.stages_outputs = job->plan->trusts_elements};
+  *needs = (struct td_job_needs){.stages_outputs = job->plan->trusts_elements, .scattered = choose_scattered(job)};
   TD_TRY(check_overlaps(job, err));
   /* A GPU's workspace counts every input and output, and the CPU's none. */
   bool on_gpu = job->placed_in != TD_HOST_MEMORY;
@@ -104,8 +115,9 @@ td_status td_buffers_measure(td_job *job, td_error *err) {
       if (on_device && workspace != SIZE_MAX) workspace -= bytes;
       continue;
     }
+    if (how != NEW_KEPT || !on_gpu) add(&needs->host_bytes, bytes);
+    if (how == SCATTERED) continue;
     add(&needs->allocated, bytes);
-    if (how == NEW_ON_HOST || !on_gpu) add(&needs->host_bytes, bytes);
     if (slot < job->plan->input_count) {
       add(&needs->copied_in, bytes);
       needs->downloads |= bytes && binding->kind == TD_BOUND_RESIDENT;
@@ -123,6 +135,13 @@ td_status td_buffers_reserve(td_job *job, td_error *err) {
   job->buffers = TD_ARENA_NEW(job->arena, td_buffer *, bound_count(job));
   if (!job->buffers) return td_out_of_memory(err, bound_count(job) * sizeof *job->buffers);
   job->launch.buffers = job->buffers;
+  if (job->needs.scattered) {
+    const struct td_reader **readers =
+        TD_ARENA_NEW(job->arena, const struct td_reader *, job->plan->input_count);
+    if (!readers) return td_out_of_memory(err, job->plan->input_count * sizeof *readers);
+    for (size_t i = 0; i < job->plan->input_count; i++) readers[i] = job->bindings[i].scattered;
+    job->launch.scattered = readers;
+  }
   job->outputs = job->buffers + job->plan->input_count;
   job->output_types = job->plan->output_types;
   if (job->placed_in != TD_HOST_MEMORY) {
@@ -134,8 +153,8 @@ td_status td_buffers_reserve(td_job *job, td_error *err) {
 
 static td_status provide(td_job *job, size_t slot, td_error *err) {
   size_t bytes = job->plan->slot_bytes[slot];
-  if (!bytes) return TD_OK;
   treatment how = treatment_of(job, slot);
+  if (!bytes || how == SCATTERED) return TD_OK;
   if (how == IN_PLACE) {
     job->buffers[slot] = td_buffer_retain(job->bindings[slot].buffer);
     return TD_OK;
@@ -175,7 +194,7 @@ static void load_piece(void *context, size_t piece) {
 static td_status load(td_job *job, size_t input, td_error *err) {
   const td_binding *binding = &job->bindings[input];
   size_t bytes = job->plan->slot_bytes[input];
-  if (!bytes || treatment_of(job, input) == IN_PLACE) return TD_OK;
+  if (!bytes || treatment_of(job, input) != NEW_ON_HOST) return TD_OK;
   if (binding->kind != TD_BOUND_INLINE)
     return transfer(job, (td_location){.buffer = job->buffers[input]},
                     (td_location){.buffer = binding->buffer, .memory = binding->memory}, bytes,

@@ -103,6 +103,7 @@ static void conclude(td_job *job, td_status status, const td_error *err) {
   if (status != TD_OK && err->reason == TD_REASON_DEVICE_FAULT && !job->input_failed)
     td_device_fault(job->engine, job->device, err->text);
   if (job->run_is_private) backend->vtable->discard(backend, job->run);
+  if (job->needs.scattered) job->loaded(job);
   td_buffers_release(job, status == TD_OK);
   td_hold_release(&job->host_hold);
   td_hold_release(&job->device_hold);
@@ -239,7 +240,7 @@ static void launch_done(td_launch *finished, td_status status, const td_error *e
 static td_status stage(td_job *job, td_error *err) {
   TD_TRY(check_wanted(job, err));
   TD_TRY(td_buffers_fill(job, err));
-  job->loaded(job);
+  if (!job->needs.scattered) job->loaded(job);
   return td_cached_plan_prepare(job->cached, job->device->in_cache, &job->run, &job->run_is_private,
                                 err);
 }

@@ -18,6 +18,8 @@ typedef struct {
   } kind;
   td_buffer *buffer; /* The front end's reference. NULL if there are no bytes. */
   int memory;        /* Where a resident input is. */
+  /* Optional: the bytes that load would give. A job may run from these, and spare the copy. */
+  const struct td_reader *scattered;
 } td_binding;
 
 enum { TD_NO_HOME = -1 };
@@ -36,7 +38,7 @@ struct td_job {
   td_arena *arena;
   /* Copies bytes of an inline input, from offset on. Several threads may call it at once. */
   void (*load)(td_job *job, size_t input, size_t offset, size_t bytes, void *out);
-  /* There will be no more loads. */
+  /* There will be no more loads, and nothing scattered is read from now on. */
   void (*loaded)(td_job *job);
   /* For td_job_defer(). The status is not TD_OK if the job is no longer wanted. */
   void (*resume)(td_job *job, td_status status, const td_error *err);
@@ -63,6 +65,7 @@ struct td_job {
     size_t copied_in, copied_out, allocated;
     size_t fitted;       /* The bounds of the outputs that have an unknown extent. */
     bool downloads;      /* Some input lies on another GPU. */
+    uint32_t scattered;  /* A bit for each input that is read where the front end has it. */
     bool stages_outputs; /* They cannot be computed in shared memory. */
   } needs;
   td_hold host_hold, device_hold, description_hold;

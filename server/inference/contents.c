@@ -106,6 +106,6 @@ td_status td_contents_read(const ProtobufCBinaryData *parts, size_t part_count, 
   filler f = {type->dtype, .room = count <= bytes ? count : 0, .err = err};
   *out_data = f.data = td_arena_alloc(arena, f.room, td_dtype_size(type->dtype));
   if (!f.data) return td_out_of_memory(err, td_type_bytes(type));
-  for (size_t i = 0; i < part_count; i++) TD_TRY(read_part(&f, td_wire_open(&parts[i])));
+  for (size_t i = 0; i < part_count; i++) TD_TRY(read_part(&f, *td_wire_bytes(&parts[i])));
   return td_infer_check_count(type, f.count, err);
 }

@@ -132,7 +132,7 @@ static td_status copy(td_backend *backend, td_buffer *to, size_t to_offset, cons
 
 static td_cost estimate(td_backend *backend, const td_plan *plan) {
   (void)backend;
-  return (td_cost){COST_NS, td_plan_bytes(plan, 0, plan->slot_count)};
+  return (td_cost){COST_NS, .workspace_bytes = td_plan_bytes(plan, 0, plan->slot_count)};
 }
 
 static td_status prepare(td_backend *backend, const td_plan *plan, td_run **out_run,

@@ -1,0 +1,22 @@
+#include "kernels/base/spans.h"
+
+#include <string.h>
+
+td_reader td_reader_open(const td_span *spans, size_t span_count) {
+  td_reader reader = {.next_span = spans};
+  for (size_t i = 0; i < span_count; i++) reader.left += spans[i].bytes;
+  return reader;
+}
+
+void td_reader_take(td_reader *reader, void *out, size_t bytes) {
+  TD_ASSERT(bytes <= reader->left);
+  reader->left -= bytes;
+  for (size_t done = 0; done < bytes;) {
+    td_reader_find_bytes(reader);
+    size_t step = TD_MIN(bytes - done, reader->in_span);
+    if (out) memcpy((char *)out + done, reader->at, step);
+    reader->at += step;
+    reader->in_span -= step;
+    done += step;
+  }
+}
