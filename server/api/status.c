@@ -30,7 +30,7 @@ static bool describe_tenant(const survey *s, td_tenant *tenant, Tensord__V1__Ten
   out->admin = tenant->admin && !out->removed;
   out->weight = tenant->weight;
   out->errors = tenant->errors; /* First, so that it is never the larger. */
-  out->requests = tenant->requests;
+  out->requests = td_counter_read(&tenant->requests);
   out->sessions = tenant->sessions;
   out->durable_bytes = tenant->durable_bytes;
   out->devices =
@@ -111,7 +111,7 @@ static void count_own_use(Tensord__V1__StatusReply *reply) {
 static void count_all_use(const survey *s, Tensord__V1__StatusReply *reply) {
   td_store_use use = td_store_report(s->compute->store);
   reply->errors = s->compute->calls.errors; /* First, so that it is never the larger. */
-  reply->requests = s->compute->calls.calls;
+  reply->requests = td_counter_read(&s->compute->calls.calls);
   reply->sessions = use.sessions;
   Tensord__V1__Device **next = reply->devices;
   for (const td_device_report *report = s->reports; report < s->reports + s->report_count;

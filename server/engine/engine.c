@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "server/engine/internal.h"
+#include "server/engine/lock.h"
 #include "server/observe/log.h"
 
 /* Smaller blocks are not worth waking a thread for: malloc reuses them. */
@@ -69,7 +70,7 @@ static td_device *new_device(td_engine *engine, const char *name) {
   TD_ASSERT(engine->device_count < TD_MAX_DEVICES);
   td_device *device = &engine->devices[engine->device_count++];
   snprintf(device->name, sizeof device->name, "%s", name);
-  pthread_mutex_init(&device->lock, NULL);
+  td_brief_lock_init(&device->lock);
   return device;
 }
 
@@ -133,7 +134,7 @@ size_t td_engine_report(td_engine *engine, td_device_report out_reports[TD_MAX_D
         .memory_used = quota->used,
         .queued = device->sched.waiting,
         .running = device->sched.running,
-        .completed = device->completed,
+        .completed = td_counter_read(&device->completed),
     };
     pthread_mutex_unlock(&device->lock);
   }

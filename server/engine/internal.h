@@ -14,9 +14,11 @@ struct td_device {
   atomic_bool unusable; /* Set once, after reason. */
   char reason[sizeof(((td_error *)0)->text)];
 
+  atomic_bool has_jobs; /* In the scheduler. It is written under the lock. */
+  td_counter completed;
+
   pthread_mutex_t lock; /* Guards what follows. */
   td_sched sched;
-  uint64_t completed;
 };
 
 struct td_engine {

@@ -136,20 +136,19 @@ td_status td_job_defer(td_job *job, td_error *err) {
 static void publish_and_unlock(td_device *device, td_account *account) {
   atomic_store_explicit(&account->queued, account->queue.waiting, memory_order_relaxed);
   atomic_store_explicit(&account->running, account->queue.running, memory_order_relaxed);
+  bool has_jobs = device->sched.waiting || device->sched.running;
+  if (device->has_jobs != has_jobs) device->has_jobs = has_jobs;
   pthread_mutex_unlock(&device->lock);
 }
 
-static void leave_scheduler(td_job *job, bool completed) {
+static void leave_scheduler(td_job *job) {
   td_device *device = job->device;
-  td_account *account = td_job_account(job);
   td_compiler_leave(job);
   pthread_mutex_lock(&device->lock);
   if (job->run_ns && !job->launch.on_caller)
     td_sched_note_end(&job->ticket, job->launch.cancelled, job->started_at + job->run_ns);
   td_sched_finish(&device->sched, &job->ticket);
-  device->completed += completed;
-  account->completed += completed;
-  publish_and_unlock(device, account);
+  publish_and_unlock(device, td_job_account(job));
 }
 
 /* On TD_OK the job may already be gone. */
@@ -178,7 +177,7 @@ static void dispatch(td_device *device, td_account *account) {
     if (shed && status == TD_OK)
       status = td_refuse_admission(job->engine, device, job->tenant, TD_TOO_LATE, &err);
     if (status != TD_OK) {
-      leave_scheduler(job, false);
+      leave_scheduler(job);
       conclude(job, status, &err);
     }
 
@@ -201,9 +200,15 @@ static bool delivers_slowly(const td_job *job) {
 }
 
 static void end_job(td_job *job, td_status status, const td_error *err) {
-  leave_scheduler(job, status == TD_OK);
-  /* The next job goes first, so that the device works while this one's reply is written. */
-  dispatch(job->device, td_job_account(job));
+  if (status == TD_OK) {
+    td_counter_raise(&job->device->completed);
+    td_job_account(job)->completed++;
+  }
+  if (!job->unscheduled) {
+    leave_scheduler(job);
+    /* The next job goes first, so that the device works while this one's reply is written. */
+    dispatch(job->device, td_job_account(job));
+  }
   job->task.run = deliver_and_conclude;
   if (status != TD_OK || !(job->needs.copied_out || job->needs.fitted))
     conclude(job, status, err);
@@ -287,6 +292,13 @@ static bool start_here(td_job *job, td_account *account) {
 }
 
 /* On TD_OK the job may already be gone. */
+static td_status run_here(td_job *job, td_error *err) {
+  job->launch.on_caller = true;
+  TD_TRY(stage(job, err));
+  return launch(job, err);
+}
+
+/* On TD_OK the job may already be gone. */
 static td_status admit(td_job *job, td_error *err) {
   TD_TRY(td_buffers_measure(job, err));
   TD_TRY(td_buffers_reserve(job, err));
@@ -296,6 +308,9 @@ static td_status admit(td_job *job, td_error *err) {
   if (workers && workers == job->engine->compilers) TD_TRY(td_compiler_join(job, err));
   bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= TD_THREAD_HOP_NS &&
               td_cached_plan_measured(job->cached, device->in_cache) < MOST_INLINE_NS;
+  /* With nobody to take turns with, the network threads need not meet at the device's lock. */
+  job->unscheduled = tiny && !device->has_jobs;
+  if (job->unscheduled) return run_here(job, err);
 
   pthread_mutex_lock(&device->lock);
   bool here = tiny && start_here(job, account);
@@ -304,11 +319,7 @@ static td_status admit(td_job *job, td_error *err) {
   publish_and_unlock(device, account);
   if (verdict != TD_ADMITTED)
     return td_refuse_admission(job->engine, device, job->tenant, verdict, err);
-  if (here) {
-    job->launch.on_caller = true;
-    TD_TRY(stage(job, err));
-    return launch(job, err);
-  }
+  if (here) return run_here(job, err);
   if (workers)
     td_workers_post(workers, job->tenant, &job->task);
   else

@@ -75,7 +75,7 @@ struct td_job {
   bool input_failed; /* Then a fault is that of the GPU on which the input lay. */
   td_launch launch;
   td_ticket ticket;
-  bool compiling, contended;
+  bool compiling, contended, unscheduled;
   td_task task;
   int64_t admitted_at, started_at;
   td_status refusal;

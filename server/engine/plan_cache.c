@@ -1,8 +1,9 @@
 #include "server/engine/plan_cache.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "server/engine/lock.h"
 
 enum { BUCKETS = 2048 };
 /* The plan of one op fits in this, and then takes one allocation. */
@@ -30,7 +31,7 @@ td_status td_plan_cache_create(td_plan_cache_limits limits, td_plan_cache **out_
   td_plan_cache *cache = calloc(1, sizeof *cache);
   if (!cache) return td_out_of_memory(err, sizeof *cache);
   cache->limits = limits;
-  pthread_mutex_init(&cache->lock, NULL);
+  td_brief_lock_init(&cache->lock);
   TAILQ_INIT(&cache->by_use);
   *out_cache = cache;
   return TD_OK;
@@ -186,8 +187,10 @@ td_status td_plan_cache_acquire(td_plan_cache *cache, const td_tenant *tenant,
   if (cached) {
     cached->references++;
     cache->use.hits++;
-    TAILQ_REMOVE(&cache->by_use, cached, by_use);
-    TAILQ_INSERT_TAIL(&cache->by_use, cached, by_use);
+    if (TAILQ_NEXT(cached, by_use)) {
+      TAILQ_REMOVE(&cache->by_use, cached, by_use);
+      TAILQ_INSERT_TAIL(&cache->by_use, cached, by_use);
+    }
   } else {
     cache->use.misses++;
   }

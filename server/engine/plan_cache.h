@@ -29,10 +29,10 @@ typedef struct td_cached_plan {
 
   /* The cache's own. */
   td_plan_cache *cache;
-  atomic_int references;
   const td_tenant *tenant;
   td_plan_key key;
   td_arena arena;
+  atomic_int references; /* Every request writes it, so it lies among what few read. */
   size_t bytes;
   bool listed, compiled, held;
   LIST_ENTRY(td_cached_plan) in_bucket;

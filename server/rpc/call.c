@@ -45,6 +45,7 @@ void td_rpc_drop_request_bytes(td_rpc *rpc) { td_rpc_drop(rpc, &rpc->request); }
 void td_rpc_release(td_rpc *rpc) {
   if (--rpc->references) return;
   td_rpc_server *server = rpc->server;
+  td_network_thread *thread = rpc->thread;
   td_watchdog_remove(rpc);
   if (rpc->is_counted_stream) td_rpc_tenant(rpc)->streams--;
   if (rpc->begun && rpc->method->end) rpc->method->end(rpc);
@@ -59,7 +60,7 @@ void td_rpc_release(td_rpc *rpc) {
   td_rpc_rest(rpc);
   free(rpc->cutoff);
   free(rpc);
-  server->unsettled--;
+  thread->unsettled--;
 }
 
 void td_rpc_lose_client(td_rpc *rpc) {
@@ -135,14 +136,14 @@ void td_rpc_yield(td_rpc *rpc, td_rpc_waker *waker) {
 }
 
 void td_rpc_rest(td_rpc *rpc) {
-  if (rpc->in_flight) rpc->server->in_flight--;
+  if (rpc->in_flight) rpc->thread->in_flight--;
   atomic_store_explicit(&rpc->in_flight, false, memory_order_relaxed);
 }
 
 td_status td_rpc_resume(td_rpc *rpc, td_error *err) {
   /* Counted first, so that a drain which sees no call in flight refuses this one. */
   bool rested = !rpc->in_flight;
-  if (rested) rpc->server->in_flight++;
+  if (rested) rpc->thread->in_flight++;
   atomic_store_explicit(&rpc->in_flight, true, memory_order_relaxed);
   if (!rpc->server->draining) return TD_OK;
   if (rested) td_rpc_rest(rpc);
@@ -216,17 +217,32 @@ static size_t first_arena_bytes(const td_rpc_method *method) {
   return method->message ? 0 : FIRST_ARENA_BYTES;
 }
 
-void td_rpc_read(td_rpc *rpc) {
+static void expect_request(td_rpc *rpc) {
+  td_intake_expect(&rpc->server->intake, &rpc->intake_share, td_rpc_expected_bytes(rpc));
+}
+
+static void start_read(td_rpc *rpc) {
   const td_rpc_method *method = rpc->method;
-  td_rpc_drop_request_bytes(rpc);
   td_arena_free(&rpc->arena);
   td_arena_init(&rpc->arena, rpc->memory + method->state_bytes, first_arena_bytes(method),
                 ARENA_LIMIT);
-  td_intake_expect(&rpc->server->intake, &rpc->intake_share, td_rpc_expected_bytes(rpc));
   td_watchdog_note_read(rpc);
   grpc_op op = {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &rpc->arriving};
   rpc->references++;
   td_rpc_start_batch(rpc, &op, 1, &rpc->read_event);
+}
+
+void td_rpc_read(td_rpc *rpc) {
+  td_rpc_drop_request_bytes(rpc);
+  expect_request(rpc);
+  start_read(rpc);
+}
+
+/* A small request mostly comes with its headers. It then needs no room in the intake, whose lock all
+ * threads share. This is the network thread, so the request cannot be delivered meanwhile. */
+static void read_first(td_rpc *rpc) {
+  start_read(rpc);
+  if (!td_rpc_next_is_in(rpc)) expect_request(rpc);
 }
 
 /* gRPC sets the pointer before it posts the event, and may be doing so on another thread. */
@@ -315,7 +331,7 @@ void td_rpc_begin(const td_arrival *arrival) {
   if (td_rpc_header(rpc, "x-request-id", &id)) td_trace_offer_id(&rpc->trace, id.data, id.bytes);
   /* Made now, since a stream's outcomes may be recorded on two threads at once. */
   if (method->streams_requests) (void)td_trace_id(&rpc->trace);
-  rpc->server->unsettled++;
+  rpc->thread->unsettled++;
   grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,
                 .data.recv_close_on_server.cancelled = &rpc->was_cancelled};
   td_rpc_start_batch(rpc, &op, 1, &rpc->close_event);
@@ -325,7 +341,7 @@ void td_rpc_begin(const td_arrival *arrival) {
   rpc->headers = NULL;
   td_watchdog_add(rpc);
   if (status == TD_OK)
-    td_rpc_read(rpc);
+    read_first(rpc);
   else
     td_rpc_finish(rpc, status, &err);
 }

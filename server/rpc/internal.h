@@ -21,6 +21,11 @@ typedef struct {
   atomic_bool has_pulse;
   td_event *yielded; /* A list that only this thread uses. */
   td_roster roster;
+  atomic_int in_flight; /* Its calls that a drain waits for. */
+  /* What may still touch its queue or a buffer: posted arrivals, calls, loans and the shutdown. Each
+   * is counted while an earlier one still is, so 0 is final. */
+  atomic_int unsettled;
+  char apart[64]; /* The threads write to no cache line in common. */
 } td_network_thread;
 
 /* A call as gRPC announces it. */
@@ -47,11 +52,9 @@ struct td_rpc_server {
   td_arrival *arrivals;
 
   atomic_bool draining;
-  atomic_int in_flight;         /* Calls that a drain waits for. */
   _Atomic int64_t delivered_at; /* When the large replies so far should have arrived. */
-  /* What may still touch a queue or a buffer: posted arrivals, calls, loans and the shutdown. */
-  atomic_int unsettled;
   td_event shut_down;
+  char apart[64];
   td_network_thread threads[];
 };
 

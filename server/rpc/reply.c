@@ -9,14 +9,14 @@
 /* A buffer that gRPC is reading. */
 typedef struct {
   td_buffer *buffer;
-  td_rpc_server *server;
+  td_network_thread *thread;
 } loan;
 
 static void return_loan(void *user_data) {
   loan returned = *(loan *)user_data;
   free(user_data);
   td_buffer_release(returned.buffer);
-  returned.server->unsettled--;
+  returned.thread->unsettled--;
 }
 
 static bool lies_in(const td_wire_piece *piece, const td_buffer *buffer) {
@@ -24,11 +24,11 @@ static bool lies_in(const td_wire_piece *piece, const td_buffer *buffer) {
          (uintptr_t)piece->data - (uintptr_t)buffer->data <= buffer->bytes - piece->bytes;
 }
 
-static grpc_slice lend(td_rpc_server *server, td_buffer *buffer, const td_wire_piece *piece) {
+static grpc_slice lend(td_network_thread *thread, td_buffer *buffer, const td_wire_piece *piece) {
   loan *lent = malloc(sizeof *lent);
   if (!lent) return grpc_slice_from_copied_buffer(piece->data, piece->bytes);
-  *lent = (loan){td_buffer_retain(buffer), server};
-  server->unsettled++;
+  *lent = (loan){td_buffer_retain(buffer), thread};
+  thread->unsettled++;
   return grpc_slice_new_with_user_data((void *)piece->data, piece->bytes, return_loan, lent);
 }
 
@@ -44,7 +44,7 @@ static td_status encode(td_rpc *rpc, td_arena *arena, const ProtobufCMessage *re
     const td_wire_piece *piece = &encoding.pieces[i];
     while (piece->borrowed && next < buffer_count && !lies_in(piece, buffers[next])) next++;
     slices[i] = piece->borrowed && next < buffer_count
-                    ? lend(rpc->server, buffers[next], piece)
+                    ? lend(rpc->thread, buffers[next], piece)
                     : grpc_slice_from_copied_buffer(piece->data, piece->bytes);
   }
   *out_reply = (td_rpc_message){.bytes = grpc_raw_byte_buffer_create(slices, encoding.piece_count),
@@ -168,7 +168,7 @@ void td_rpc_reply(td_rpc *rpc, const ProtobufCMessage *reply, td_buffer *const *
 /* It lies in the memory that gRPC has for the call, and goes with it. */
 typedef struct {
   td_event event;
-  td_rpc_server *server;
+  td_network_thread *thread;
   grpc_call *call;
   grpc_metadata reason;
   grpc_slice details;
@@ -177,21 +177,21 @@ typedef struct {
 static void turned_away(td_event *event, bool ok) {
   (void)ok;
   const bare_refusal *refusal = TD_CONTAINER_OF(event, bare_refusal, event);
-  td_rpc_server *server = refusal->server;
+  td_network_thread *thread = refusal->thread;
   grpc_call_unref(refusal->call);
-  server->unsettled--;
+  thread->unsettled--;
 }
 
 void td_rpc_turn_away(const td_arrival *arrival) {
   bare_refusal *refusal = grpc_call_arena_alloc(arrival->call, sizeof *refusal);
   *refusal = (bare_refusal){
       .event.handle = turned_away,
-      .server = arrival->thread->server,
+      .thread = arrival->thread,
       .call = arrival->call,
       .reason = {.key = grpc_slice_from_static_string("tensord-reason"),
                  .value = grpc_slice_from_static_string(td_reason_name(TD_REASON_OUT_OF_MEMORY))},
       .details = grpc_slice_from_static_string("out of memory for another call")};
-  refusal->server->unsettled++;
+  refusal->thread->unsettled++;
   grpc_op ops[] = {{.op = GRPC_OP_SEND_INITIAL_METADATA},
                    {GRPC_OP_SEND_STATUS_FROM_SERVER,
                     .data.send_status_from_server = {.trailing_metadata_count = 1,

@@ -77,7 +77,7 @@ static void call_arrived(td_event *event, bool ok) {
     await_call(arrival);
   } else {
     grpc_metadata_array_destroy(&arrival->headers);
-    arrival->thread->server->unsettled--;
+    arrival->thread->unsettled--;
   }
 }
 
@@ -147,12 +147,12 @@ td_status td_rpc_server_start(td_rpc_server *server, td_directory *directory, td
   server->arrivals = calloc(count, sizeof(td_arrival));
   if (!server->arrivals) return td_out_of_memory(err, count * sizeof(td_arrival));
   grpc_server_start(server->grpc);
-  server->unsettled += (int)count;
   td_arrival *next = server->arrivals;
   for (int i = 0; i < server->options.threads; i++)
     for (const td_route *route = routes; route < end; route++)
       for (size_t slot = 0; slot < accept_slots(route); slot++) {
         *next = (td_arrival){{.handle = call_arrived}, &server->threads[i], .route = route};
+        server->threads[i].unsettled++;
         await_call(next++);
       }
   int failure = td_watchdog_start(server);
@@ -172,28 +172,38 @@ void td_rpc_server_set_tls(td_rpc_server *server, td_tls *tls) {
 
 void td_rpc_server_drain(td_rpc_server *server) { server->draining = true; }
 
-int td_rpc_server_calls_in_flight(td_rpc_server *server) { return server->in_flight; }
+int td_rpc_server_calls_in_flight(td_rpc_server *server) {
+  int count = 0;
+  for (int i = 0; i < server->options.threads; i++) count += server->threads[i].in_flight;
+  return count;
+}
 
 bool td_rpc_server_drained(td_rpc_server *server) {
-  return !server->in_flight && td_now_ns() >= server->delivered_at;
+  return !td_rpc_server_calls_in_flight(server) && td_now_ns() >= server->delivered_at;
 }
 
 static void shut_down(td_event *event, bool ok) {
   (void)ok;
-  TD_CONTAINER_OF(event, td_rpc_server, shut_down)->unsettled--;
+  TD_CONTAINER_OF(event, td_rpc_server, shut_down)->threads[0].unsettled--;
+}
+
+static bool is_settled(const td_rpc_server *server) {
+  for (int i = 0; i < server->options.threads; i++)
+    if (server->threads[i].unsettled) return false;
+  return true;
 }
 
 void td_rpc_server_stop(td_rpc_server *server) {
   if (!server) return;
   server->draining = true;
-  server->unsettled++;
+  server->threads[0].unsettled++;
   server->shut_down.handle = shut_down;
   /* A call that reaches a server in shutdown gets CANCELLED from gRPC. Closing the connections
    * first gives it UNAVAILABLE, which clients retry. */
   grpc_server_cancel_all_calls(server->grpc);
   grpc_server_shutdown_and_notify(server->grpc, server->threads[0].queue, &server->shut_down);
   grpc_server_cancel_all_calls(server->grpc);
-  while (server->unsettled) {
+  while (!is_settled(server)) {
     /* After a start that failed, some queues have no thread. */
     for (int i = 0; i < server->options.threads; i++)
       while (!server->threads[i].started && handle_event(&server->threads[i])) continue;

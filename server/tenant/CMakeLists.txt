@@ -1,2 +1,2 @@
 add_library(td_tenant STATIC directory.c policy.c quota.c tenant.c tokens.c)
-target_link_libraries(td_tenant PUBLIC td_sched td_base PRIVATE PkgConfig::OPENSSL)
+target_link_libraries(td_tenant PUBLIC td_observe td_sched td_base PRIVATE PkgConfig::OPENSSL)

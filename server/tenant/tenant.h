@@ -4,6 +4,7 @@
 
 #include "kernels/backend/buffer.h"
 #include "kernels/backend/fair.h"
+#include "server/observe/counter.h"
 #include "server/sched/sched.h"
 #include "server/tenant/policy.h"
 #include "server/tenant/quota.h"
@@ -40,7 +41,8 @@ struct td_tenant {
   atomic_int max_queued, max_sessions, max_compilations;
   atomic_size_t max_durable_bytes;
 
-  _Atomic uint64_t requests, errors;
+  td_counter requests;
+  _Atomic uint64_t errors;
   atomic_int awaiting_planner;
   atomic_size_t sessions, durable_bytes;
   atomic_int streams; /* Open calls that may idle. */
@@ -57,14 +59,15 @@ void td_tenant_adopt(td_tenant *tenant, const td_tenant_policy *policy);
 
 /* Calls that have been finished, and how many of those with an error. */
 typedef struct {
-  _Atomic uint64_t calls, errors;
+  td_counter calls;
+  _Atomic uint64_t errors;
 } td_call_counts;
 
 /* Counts one for the tenant too, if there is one. With no counts it does nothing. */
 static inline void td_count_call(td_call_counts *counts, td_tenant *tenant, bool failed) {
   if (!counts) return;
-  counts->calls++;
-  if (tenant) tenant->requests++;
+  td_counter_raise(&counts->calls);
+  if (tenant) td_counter_raise(&tenant->requests);
   if (failed) counts->errors++;
   if (tenant && failed) tenant->errors++;
 }
