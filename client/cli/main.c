@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/terminal.h"
+#include "proto/wire/abseil.h"
 
 static td_exit dispatch(const td_command_line *line) {
   if (line->globals[TD_GLOBAL_HELP])
@@ -20,6 +21,7 @@ int main(int argc, char **argv) {
    */
   setenv("GRPC_VERBOSITY", "NONE", 0);
   signal(SIGXFSZ, SIG_IGN);
+  td_abseil_skip_deadlock_search();
   setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 
   td_error err;

@@ -116,7 +116,10 @@ td_status td_buffers_measure(td_job *job, td_error *err) {
       continue;
     }
     if (how != NEW_KEPT || !on_gpu) add(&needs->host_bytes, bytes);
-    if (how == SCATTERED) continue;
+    if (how == SCATTERED) {
+      add(&needs->scattered_bytes, bytes);
+      continue;
+    }
     add(&needs->allocated, bytes);
     if (slot < job->plan->input_count) {
       add(&needs->copied_in, bytes);

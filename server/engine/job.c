@@ -7,6 +7,7 @@
 enum { MOST_INLINE_NS = 1000000 };
 /* A network thread copies inputs up to this size itself, while they are still in its cache. */
 #define INLINE_COPY_BYTES (4 * TD_MIB)
+enum { COPIED_BYTES_PER_NS = 16 };
 /* A larger copy of shared memory is shared out, and so waits for other threads. */
 #define INLINE_SHARED_BYTES TD_MIB
 /* A GPU's driver may take a while to find more memory than this. */
@@ -280,6 +281,14 @@ static td_workers *stagers(td_job *job) {
   return slow ? job->engine->copiers : NULL;
 }
 
+/* On an idle device, this thread may also spend what copying the scattered inputs would have taken.
+ */
+static int64_t most_ns_here(const td_job *job) {
+  size_t spared = job->needs.scattered_bytes;
+  if (!spared || spared > INLINE_COPY_BYTES || job->device->has_jobs) return TD_THREAD_HOP_NS;
+  return TD_THREAD_HOP_NS + (int64_t)spared / COPIED_BYTES_PER_NS;
+}
+
 /* Whether a tiny job may run on this thread. While others compete, a tenant does so only on a small
  * credit, which its next turn in the backend settles. The device is locked. */
 static bool start_here(td_job *job, td_account *account) {
@@ -306,7 +315,7 @@ static td_status admit(td_job *job, td_error *err) {
   td_account *account = td_job_account(job);
   td_workers *workers = stagers(job);
   if (workers && workers == job->engine->compilers) TD_TRY(td_compiler_join(job, err));
-  bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= TD_THREAD_HOP_NS &&
+  bool tiny = !workers && device->backend->runs_on_caller && job->cost.ns <= most_ns_here(job) &&
               td_cached_plan_measured(job->cached, device->in_cache) < MOST_INLINE_NS;
   /* With nobody to take turns with, the network threads need not meet at the device's lock. */
   job->unscheduled = tiny && !device->has_jobs;

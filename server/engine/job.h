@@ -62,7 +62,7 @@ struct td_job {
   td_cost cost;
   struct td_job_needs {
     size_t host_bytes, device_bytes; /* To reserve. device_bytes is 0 on the CPU. */
-    size_t copied_in, copied_out, allocated;
+    size_t copied_in, copied_out, allocated, scattered_bytes;
     size_t fitted;       /* The bounds of the outputs that have an unknown extent. */
     bool downloads;      /* Some input lies on another GPU. */
     uint32_t scattered;  /* A bit for each input that is read where the front end has it. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/base/clock.h"
+#include "proto/wire/abseil.h"
 #include "server/observe/meter.h"
 #include "server/rpc/accept.h"
 #include "server/rpc/internal.h"
@@ -17,6 +18,7 @@ td_status td_rpc_server_create(const td_rpc_options *options, td_rpc_server **ou
   server->route_count = 1; /* The first takes unknown methods. */
   td_accept_prepare();
   td_capture_grpc_log();
+  td_abseil_skip_deadlock_search();
   grpc_init();
   td_credentials_init(&server->credentials, options->tls);
   td_intake_init(&server->intake, options->memory_limit);

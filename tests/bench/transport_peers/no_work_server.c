@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "kernels/cpu/cpu.h"
+#include "proto/wire/abseil.h"
 #include "server/daemon/tuning.h"
 #include "server/rpc/settings.h"
 #include "tensord/v1/compute.pb-c.h"
@@ -102,6 +103,7 @@ int main(int argc, char **argv) {
   td_tune_malloc(threads);
   can_reply(elements);
 
+  td_abseil_skip_deadlock_search();
   grpc_init();
   server = td_rpc_new_grpc_server(NULL, 0);
   method = grpc_server_register_method(server, "/tensord.v1.Compute/Call", NULL,
