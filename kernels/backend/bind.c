@@ -20,7 +20,8 @@ td_status td_host_slots_bind(const td_plan *plan, const td_launch *launch, td_ho
     TD_ASSERT(!plan->slot_bytes[slot] ||
               (buffer->memory != TD_MEMORY_DEVICE && buffer->bytes >= plan->slot_bytes[slot]));
   }
-  *out_slots = (td_host_slots){.bound = launch->buffers, .scattered = launch->scattered, .bound_count = first};
+  *out_slots = (td_host_slots){
+      .bound = launch->buffers, .scattered = launch->scattered, .bound_count = first};
   if (first == plan->slot_count) return TD_OK;
 
   TD_TRY(td_host_pool_alloc(pool, td_host_slots_bytes(plan), &out_slots->temporaries, err));

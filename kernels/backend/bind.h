@@ -6,7 +6,7 @@
 #include "kernels/backend/host_pool.h"
 
 typedef struct {
-  td_buffer *const *bound; /* The launch's inputs and outputs. */
+  td_buffer *const *bound;                  /* The launch's inputs and outputs. */
   const struct td_reader *const *scattered; /* The launch's. */
   size_t bound_count;
   td_buffer *temporaries; /* One buffer for them all, or NULL. */

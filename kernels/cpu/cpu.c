@@ -308,7 +308,8 @@ static td_cost estimate(td_backend *backend, const td_plan *plan) {
     total += ns <= SHARED_FROM_NS ? ns : SHARED_FROM_NS + (ns - SHARED_FROM_NS) / backend->threads;
   }
   return (td_cost){(int64_t)fmin(total, 1e18),
-                   td_add_saturating(workspace, td_host_slots_bytes(plan)), scattered_inputs(cpu, plan)};
+                   td_add_saturating(workspace, td_host_slots_bytes(plan)),
+                   scattered_inputs(cpu, plan)};
 }
 
 static td_status alloc(td_backend *backend, td_memory memory, size_t bytes, td_buffer **out_buffer,

@@ -3,7 +3,8 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-/* It calls absl::SetMutexDeadlockDetectionMode(kIgnore), whose namespace has the package's number. */
+/* It calls absl::SetMutexDeadlockDetectionMode(kIgnore), whose namespace has the package's number.
+ */
 void td_abseil_skip_deadlock_search(void) {
   for (int number = 1; number <= 9; number++) {
     char symbol[80];

@@ -170,7 +170,9 @@ static td_status locate_bytes(decoder *d, ProtobufCBinaryData *out_field) {
   return TD_OK;
 }
 
-const td_reader *td_wire_bytes(const ProtobufCBinaryData *field) { return (const td_reader *)field->data; }
+const td_reader *td_wire_bytes(const ProtobufCBinaryData *field) {
+  return (const td_reader *)field->data;
+}
 
 void td_wire_copy(const ProtobufCBinaryData *field, void *out) {
   td_wire_copy_part(field, 0, field->len, out);
@@ -206,6 +208,14 @@ static td_status read_delimited(decoder *d, place at) {
   return read_message(d, at.field->descriptor, slot);
 }
 
+/* Fields are mostly numbered from 1 with no gap, which spares the search. */
+static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescriptor *descriptor,
+                                                  unsigned number) {
+  if (number <= descriptor->n_fields && descriptor->fields[number - 1].id == number)
+    return &descriptor->fields[number - 1];
+  return protobuf_c_message_descriptor_get_field(descriptor, number);
+}
+
 static td_status read_field(decoder *d, ProtobufCMessage *message) {
   const ProtobufCMessageDescriptor *descriptor = message->descriptor;
   size_t left_before = d->reader.left;
@@ -222,7 +232,7 @@ static td_status read_field(decoder *d, ProtobufCMessage *message) {
                      descriptor->short_name);
   TD_TRY(charge(d, left_before - d->reader.left));
 
-  place at = {message, protobuf_c_message_descriptor_get_field(descriptor, (unsigned)number)};
+  place at = {message, find_field(descriptor, (unsigned)number)};
   if (!at.field) {
     if (!d->rules->skip_unknown)
       return td_refuse(d->err, UNKNOWN_FIELD,

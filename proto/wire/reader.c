@@ -1,6 +1,6 @@
 #include "proto/wire/reader.h"
 
-bool td_reader_varint(td_reader *reader, uint64_t *out_value) {
+bool td_reader_long_varint(td_reader *reader, uint64_t *out_value) {
   uint64_t value = 0;
   for (int shift = 0; shift < 64 && reader->left; shift += 7) {
     td_reader_find_bytes(reader);

@@ -101,7 +101,8 @@ static uint32_t choose_scattered(const td_job *job) {
 
 td_status td_buffers_measure(td_job *job, td_error *err) {
   struct td_job_needs *needs = &job->needs;
-  *needs = (struct td_job_needs){.stages_outputs = job->plan->trusts_elements, .scattered = choose_scattered(job)};
+  *needs = (struct td_job_needs){.stages_outputs = job->plan->trusts_elements,
+                                 .scattered = choose_scattered(job)};
   TD_TRY(check_overlaps(job, err));
   /* A GPU's workspace counts every input and output, and the CPU's none. */
   bool on_gpu = job->placed_in != TD_HOST_MEMORY;

@@ -26,8 +26,9 @@ size_t td_rpc_declared_bytes(const td_rpc *rpc) { return rpc->declared_bytes; }
 bool td_rpc_was_reset(const td_rpc *rpc) { return grpc_call_failed_before_recv_message(rpc->call); }
 
 bool td_rpc_header(const td_rpc *rpc, const char *name, td_span *out_value) {
-  for (size_t i = rpc->headers->count; i--;) {
-    const grpc_metadata *header = &rpc->headers->metadata[i];
+  const grpc_metadata_array *headers = &rpc->arrival->headers;
+  for (size_t i = headers->count; i--;) {
+    const grpc_metadata *header = &headers->metadata[i];
     if (grpc_slice_str_cmp(header->key, name)) continue;
     *out_value = (td_span){GRPC_SLICE_START_PTR(header->value), GRPC_SLICE_LENGTH(header->value)};
     return true;
@@ -74,6 +75,15 @@ static void closed(td_event *event, bool ok) {
   td_rpc *rpc = TD_CONTAINER_OF(event, td_rpc, close_event);
   if (rpc->was_cancelled || !ok) td_rpc_lose_client(rpc);
   td_rpc_release(rpc);
+}
+
+/* Asks to hear of the call's end, and frees its arrival for the next call. */
+static void finish_arriving(td_rpc *rpc) {
+  grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,
+                .data.recv_close_on_server.cancelled = &rpc->was_cancelled};
+  td_rpc_start_batch(rpc, &op, 1, &rpc->close_event);
+  td_rpc_await_next(rpc->arrival);
+  rpc->arrival = NULL;
 }
 
 /* Only the network thread writes the count. */
@@ -210,6 +220,7 @@ static void request_arrived(td_event *event, bool ok) {
   /* gRPC may have buffered any amount of a request that never arrived. */
   if (!rpc->request.bytes) td_hook_fire(rpc->server->options.freed);
   if (!td_rpc_is_finished(rpc)) deliver(rpc, ok);
+  if (rpc->arrival) finish_arriving(rpc);
   td_rpc_release(rpc);
 }
 
@@ -238,11 +249,14 @@ void td_rpc_read(td_rpc *rpc) {
   start_read(rpc);
 }
 
-/* A small request mostly comes with its headers. It then needs no room in the intake, whose lock all
- * threads share. This is the network thread, so the request cannot be delivered meanwhile. */
+/* A small request mostly comes with its headers. It then needs no room in the intake, whose lock
+ * all threads share, and it is answered before anything that can wait. This is the network thread,
+ * so the request cannot be delivered meanwhile. */
 static void read_first(td_rpc *rpc) {
   start_read(rpc);
-  if (!td_rpc_next_is_in(rpc)) expect_request(rpc);
+  if (td_rpc_next_is_in(rpc) && !rpc->method->streams_requests) return;
+  expect_request(rpc);
+  finish_arriving(rpc);
 }
 
 /* gRPC sets the pointer before it posts the event, and may be doing so on another thread. */
@@ -306,18 +320,19 @@ static int64_t convert_deadline(gpr_timespec deadline) {
   return left.tv_sec < 0 ? 0 : td_now_ns() + left.tv_sec * 1000000000 + left.tv_nsec;
 }
 
-void td_rpc_begin(const td_arrival *arrival) {
-  const td_rpc_method *method = &arrival->route->method;
+void td_rpc_begin(td_arrival *arrival, const td_route *route) {
+  const td_rpc_method *method = &route->method;
   td_rpc *rpc = malloc(sizeof *rpc + method->state_bytes + first_arena_bytes(method));
   if (!rpc) {
     td_rpc_turn_away(arrival);
+    td_rpc_await_next(arrival);
     return;
   }
   *rpc = (td_rpc){.server = arrival->thread->server,
                   .thread = arrival->thread,
                   .method = method,
                   .call = arrival->call,
-                  .headers = &arrival->headers,
+                  .arrival = arrival,
                   .deadline_ns = convert_deadline(arrival->details.deadline),
                   .references = 2,
                   .read_event = {.handle = request_arrived},
@@ -325,23 +340,21 @@ void td_rpc_begin(const td_arrival *arrival) {
                   .send_event = {.handle = sent},
                   .finish_event = {.handle = finished}};
   memset(rpc->memory, 0, method->state_bytes - method->unset_bytes);
-  rpc->trace.method = arrival->route->number;
+  rpc->trace.method = route->number;
   td_rpc_restart_clock(rpc);
   td_span id;
   if (td_rpc_header(rpc, "x-request-id", &id)) td_trace_offer_id(&rpc->trace, id.data, id.bytes);
   /* Made now, since a stream's outcomes may be recorded on two threads at once. */
   if (method->streams_requests) (void)td_trace_id(&rpc->trace);
   rpc->thread->unsettled++;
-  grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER,
-                .data.recv_close_on_server.cancelled = &rpc->was_cancelled};
-  td_rpc_start_batch(rpc, &op, 1, &rpc->close_event);
 
   td_error err;
   td_status status = check_headers(rpc, arrival, &err);
-  rpc->headers = NULL;
   td_watchdog_add(rpc);
-  if (status == TD_OK)
+  if (status == TD_OK) {
     read_first(rpc);
-  else
+  } else {
     td_rpc_finish(rpc, status, &err);
+    finish_arriving(rpc);
+  }
 }

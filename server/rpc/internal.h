@@ -22,8 +22,8 @@ typedef struct {
   td_event *yielded; /* A list that only this thread uses. */
   td_roster roster;
   atomic_int in_flight; /* Its calls that a drain waits for. */
-  /* What may still touch its queue or a buffer: posted arrivals, calls, loans and the shutdown. Each
-   * is counted while an earlier one still is, so 0 is final. */
+  /* What may still touch its queue or a buffer: posted arrivals, calls, loans and the shutdown.
+   * Each is counted while an earlier one still is, so 0 is final. */
   atomic_int unsettled;
   char apart[64]; /* The threads write to no cache line in common. */
 } td_network_thread;
@@ -58,9 +58,11 @@ struct td_rpc_server {
   td_network_thread threads[];
 };
 
-/* Takes over the arrival's call, and sees it through. */
-void td_rpc_begin(const td_arrival *arrival);
-/* The same, for a call that there is no memory for. */
+/* Takes over the arrival's call, and sees it through. It soon hands the arrival back. */
+void td_rpc_begin(td_arrival *arrival, const td_route *route);
+void td_rpc_await_next(td_arrival *arrival);
+
+/* Takes over the arrival's call, for which there is no memory. */
 void td_rpc_turn_away(const td_arrival *arrival);
 
 #endif

@@ -21,7 +21,7 @@ struct td_rpc {
   td_network_thread *thread;
   const td_rpc_method *method;
   grpc_call *call;
-  const grpc_metadata_array *headers; /* While the call begins. */
+  td_arrival *arrival; /* While the call begins. */
   td_credential credential;
   int64_t deadline_ns;
   size_t declared_bytes;

@@ -46,8 +46,6 @@ void td_rpc_server_add(td_rpc_server *server, const td_rpc_method *method) {
 static void await_call(td_arrival *arrival) {
   grpc_server *grpc = arrival->thread->server->grpc;
   grpc_completion_queue *queue = arrival->thread->queue;
-  arrival->headers.count = 0; /* The array is kept for the next call. */
-  grpc_call_details_init(&arrival->details);
   grpc_call_error failure =
       arrival->route->registration
           ? grpc_server_request_registered_call(grpc, arrival->route->registration, &arrival->call,
@@ -58,26 +56,31 @@ static void await_call(td_arrival *arrival) {
   TD_ASSERT(failure == GRPC_CALL_OK);
 }
 
+void td_rpc_await_next(td_arrival *arrival) {
+  arrival->headers.count = 0; /* The array is kept for the next call. */
+  if (!arrival->route->registration) {
+    grpc_call_details_destroy(&arrival->details);
+    grpc_call_details_init(&arrival->details);
+  }
+  await_call(arrival);
+}
+
 /* The route that takes unknown methods also takes the rare ones. */
-static void begin_unregistered(td_arrival arrival) {
-  const td_rpc_server *server = arrival.thread->server;
-  for (int i = 1; i < server->route_count; i++)
-    if (!grpc_slice_str_cmp(arrival.details.method, server->routes[i].method.path))
-      arrival.route = &server->routes[i];
-  td_rpc_begin(&arrival);
+static const td_route *route_of(const td_arrival *arrival) {
+  const td_rpc_server *server = arrival->thread->server;
+  for (int i = 1; !arrival->route->registration && i < server->route_count; i++)
+    if (!grpc_slice_str_cmp(arrival->details.method, server->routes[i].method.path))
+      return &server->routes[i];
+  return arrival->route;
 }
 
 /* Waiting fails only once the server shuts down. */
 static void call_arrived(td_event *event, bool ok) {
   td_arrival *arrival = TD_CONTAINER_OF(event, td_arrival, event);
-  if (ok && arrival->route->registration)
-    td_rpc_begin(arrival);
-  else if (ok)
-    begin_unregistered(*arrival);
-  grpc_call_details_destroy(&arrival->details);
   if (ok) {
-    await_call(arrival);
+    td_rpc_begin(arrival, route_of(arrival));
   } else {
+    grpc_call_details_destroy(&arrival->details);
     grpc_metadata_array_destroy(&arrival->headers);
     arrival->thread->unsettled--;
   }
@@ -154,6 +157,7 @@ td_status td_rpc_server_start(td_rpc_server *server, td_directory *directory, td
     for (const td_route *route = routes; route < end; route++)
       for (size_t slot = 0; slot < accept_slots(route); slot++) {
         *next = (td_arrival){{.handle = call_arrived}, &server->threads[i], .route = route};
+        grpc_call_details_init(&next->details);
         server->threads[i].unsettled++;
         await_call(next++);
       }

@@ -13,6 +13,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 from harness.daemon import ROOT, TENSORD, Daemon
+from harness.programs import Runner, node
 from harness.stock import MIB, Client, array_of, pb, refusal, request
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
@@ -45,6 +46,32 @@ def test_data_arrives_and_returns_intact(client, count):
     np.testing.assert_array_equal(array_of(reply.outputs[0]), a - b, strict=True)
     assert reply.device == "cpu"
     assert reply.run_ns > 0
+
+
+# The network thread's share, the pool's, and results that bypass the cache.
+@pytest.mark.parametrize("rows", [3, 200, 1100])
+def test_inputs_are_read_in_the_pieces_in_which_they_arrived(client, rows):
+    rng = np.random.default_rng(rows)
+    wide, row = rng.random((rows, 1001)), rng.random(1001)
+    narrow = rng.integers(0, 256, (rows, 1001), "u1")
+    for a, b in ((wide, narrow), (row, wide)):
+        np.testing.assert_array_equal(client.call("mul", a, b), a * b, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ([node("mul", 0, 0)], lambda x: x * x),
+        ([node("transpose", 0), node("sub", 0, 1)], lambda x: x - x.T),
+        ([node("flip", 0), node("sub", 0, 1)], lambda x: x - np.flip(x)),
+        ([node("slice", 0, start=7, stop=290), node("neg", 1)], lambda x: -x[7:290]),
+    ],
+    ids=["twice", "transposed", "backward", "from the middle"],
+)
+def test_an_inline_input_may_be_read_in_any_order(address, nodes, expected):
+    x = np.random.default_rng(0).random((300, 300), "f4")
+    with Runner(address) as runner:
+        np.testing.assert_array_equal(runner.value([x], *nodes), expected(x), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -67,8 +67,8 @@ static void answer(exchange *e) {
   grpc_op send[] = {{.op = GRPC_OP_SEND_INITIAL_METADATA},
                     {GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = e->reply},
                     {.op = GRPC_OP_SEND_STATUS_FROM_SERVER}};
-  TD_ASSERT(grpc_call_start_batch(e->call, &close, 1, e, NULL) == GRPC_CALL_OK);
   TD_ASSERT(grpc_call_start_batch(e->call, send, TD_COUNTOF(send), e, NULL) == GRPC_CALL_OK);
+  TD_ASSERT(grpc_call_start_batch(e->call, &close, 1, e, NULL) == GRPC_CALL_OK);
 }
 
 static void *serve(void *queue) {
