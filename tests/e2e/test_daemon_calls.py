@@ -62,9 +62,9 @@ def test_inputs_are_read_in_the_pieces_in_which_they_arrived(client, rows):
     ("nodes", "expected"),
     [
         ([node("mul", 0, 0)], lambda x: x * x),
-        ([node("transpose", 0), node("sub", 0, 1)], lambda x: x - x.T),
-        ([node("flip", 0), node("sub", 0, 1)], lambda x: x - np.flip(x)),
-        ([node("slice", 0, start=7, stop=290), node("neg", 1)], lambda x: -x[7:290]),
+        ([node("permute_dims", 0, axes=[1, 0]), node("sub", 0, 1)], lambda x: x - x.T),
+        ([node("slice", 0, step=[-1, -1]), node("sub", 0, 1)], lambda x: x - np.flip(x)),
+        ([node("slice", 0, start=7, stop=290), node("add", 1, 1)], lambda x: 2 * x[7:290]),
     ],
     ids=["twice", "transposed", "backward", "from the middle"],
 )

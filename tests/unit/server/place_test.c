@@ -12,8 +12,10 @@ static void an_estimate_leaves_out_the_copies_of_what_is_resident_there(void **s
     int64_t ns;
   } cases[] = {
       {{{.kind = TD_BOUND_INLINE}, {.kind = TD_BOUND_SHARED}, {.kind = TD_BOUND_INLINE}}, 3, 1000},
-      {{{TD_BOUND_RESIDENT, NULL, HERE}, {TD_BOUND_RESIDENT, NULL, ELSEWHERE}}, 3, 900},
-      {{{TD_BOUND_RESIDENT, NULL, TD_HOST_MEMORY}, {TD_BOUND_RESIDENT, NULL, HERE}}, 3, 800},
+      {{{TD_BOUND_RESIDENT, .memory = HERE}, {TD_BOUND_RESIDENT, .memory = ELSEWHERE}}, 3, 900},
+      {{{TD_BOUND_RESIDENT, .memory = TD_HOST_MEMORY}, {TD_BOUND_RESIDENT, .memory = HERE}},
+       3,
+       800},
       {{[2] = {.kind = TD_BOUND_RESIDENT}}, 3, 600},
       {{[2] = {.kind = TD_BOUND_RESIDENT}}, 2, 1000},
   };
