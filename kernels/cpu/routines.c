@@ -51,18 +51,18 @@ static char *first_element(const td_array *array, const td_bindings *bindings) {
 bool td_routine_run(const td_routine *routine, const td_loops *loops, const td_cut *cut,
                     const td_bindings *bindings, char *workspace, int64_t pass, int64_t chunk,
                     int64_t *out_bad_index) {
-  td_chunk work = {routine,
-                   loops,
-                   cut,
-                   .result = first_element(&routine->result, bindings),
-                   .workspace = workspace,
-                   .scalars = bindings->scalars,
-                   .pass = pass,
-                   .first = chunk * cut->units_per_chunk};
+  td_chunk work; /* Clearing it would take as long as a small routine. */
+  work.routine = routine, work.loops = loops, work.cut = cut;
+  work.result = first_element(&routine->result, bindings);
+  work.workspace = workspace;
+  work.scalars = bindings->scalars;
+  work.pass = pass;
+  work.first = chunk * cut->units_per_chunk;
   work.end = work.first + TD_MIN(cut->units_per_chunk, cut->unit_count - work.first);
+  work.faulted = false, work.bad_index = 0;
   for (int i = 0; i < TD_ROUTINE_MAX_OPERANDS; i++)
-    if (routine->operands[i].given)
-      work.operands[i] = first_element(&routine->operands[i], bindings);
+    work.operands[i] =
+        routine->operands[i].given ? first_element(&routine->operands[i], bindings) : NULL;
   kinds[routine->kind].run(&work);
   *out_bad_index = work.bad_index;
   return !work.faulted;

@@ -291,7 +291,7 @@ def test_searchsorted_promotes_its_inputs(td):
 
 def large_requests(dtype):
     """One for each op, in several chunks, and in several passes where it has them."""
-    rows, image, line = values(dtype, (3, 20_000), (2, 3, 40, 40), 60_000)
+    rows, image, line = values(dtype, (3, 33_000), (2, 3, 40, 40), 66_000)
     at = indices_into(100, line.shape)
     yield from ((op, [rows], {}) for op in ("softmax", "log_softmax", "layer_norm", "rms_norm"))
     yield from (

@@ -13,18 +13,17 @@ enum { BLOCK = 64 };
 /* Of the next block, or of as many bytes as are left. */
 TD_INLINE uint64_t bits_of(const uint8_t *mask, int64_t left) {
   uint64_t bits = 0;
-#if defined(__AVX512BW__)
+  int64_t i = 0;
+#ifdef __AVX512BW__
   if (left >= BLOCK) return _mm512_test_epi8_mask(_mm512_loadu_si512(mask), _mm512_set1_epi8(-1));
-#elif defined(__SSE2__)
-  if (left >= BLOCK) {
-    for (int i = 0; i < BLOCK; i += 16) {
-      __m128i zeros = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(mask + i)), (__m128i){0});
-      bits |= (uint64_t)_mm_movemask_epi8(zeros) << i;
-    }
-    return ~bits;
+#endif
+#ifdef __SSE2__
+  for (; i < BLOCK && i + 16 <= left; i += 16) {
+    __m128i zeros = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(mask + i)), (__m128i){0});
+    bits |= (uint64_t)(_mm_movemask_epi8(zeros) ^ 0xffff) << i;
   }
 #endif
-  for (int64_t i = 0; i < TD_MIN(left, BLOCK); i++) bits |= (uint64_t)(mask[i] != 0) << i;
+  for (; i < TD_MIN(left, BLOCK); i++) bits |= (uint64_t)(mask[i] != 0) << i;
   return bits;
 }
 

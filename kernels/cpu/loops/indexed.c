@@ -2,17 +2,21 @@
 #include "kernels/cpu/indexed.h"
 
 #include "kernels/cpu/loops/scalar.h"
+#include "kernels/cpu/short_copy.h"
 
 /* Gives the bytes by which an index moves an element. It is read exactly once, since another
  * process may be writing to it. */
 TD_INLINE bool follow(const char *at, int64_t extent, int64_t stride, int64_t *out_bytes,
                       int64_t *out_bad_index) {
-  int64_t index = *(const volatile int64_t *)at, place = index + (index >> 63 & extent);
-  if (__builtin_expect((uint64_t)place >= (uint64_t)extent, 0)) {
-    *out_bad_index = index;
-    return false;
+  int64_t index = *(const volatile int64_t *)at;
+  if (__builtin_expect((uint64_t)index >= (uint64_t)extent, 0)) {
+    if (index >= 0 || index < -extent) {
+      *out_bad_index = index;
+      return false;
+    }
+    index += extent;
   }
-  *out_bytes = place * stride;
+  *out_bytes = index * stride;
   return true;
 }
 
@@ -75,7 +79,11 @@ static void stream_row(const td_move *move, char *out, const char *data, int64_t
 }
 
 static inline void copy_row(const td_move *move, char *out, const char *data, int64_t count) {
-  memcpy(out, data, (size_t)(count * move->column.out));
+  size_t bytes = (size_t)(count * move->column.out);
+  if (bytes <= 1024)
+    copy_short(out, data, bytes);
+  else
+    memcpy(out, data, bytes);
 }
 
 /* Whether a row is better taken whole. */

@@ -2,6 +2,9 @@
 #include "kernels/cpu/keys.h"
 #include "kernels/cpu/loops/network.h"
 #include "kernels/cpu/loops/shuffles.h"
+#include "kernels/cpu/short_copy.h"
+
+enum { HANDFUL = 6 };
 
 /* In bytes. */
 enum { VECTOR = sizeof(vector), BLOCK = 512, WINDOW = MOST_ROWS * VECTOR };
@@ -61,11 +64,11 @@ TD_INLINE int64_t partition_sized(char *codes, int64_t count, int64_t pivot, siz
   size_t bytes = (size_t)count * size, odd = bytes % STEP(size);
   gap to = {codes, codes + bytes};
   if (bytes < 2 * BLOCK + odd) {
-    memcpy(held, codes, bytes);
+    copy_short(held, codes, bytes);
   } else {
     gap unread = {to.low + BLOCK, to.high - BLOCK - odd};
-    memcpy(held, codes, BLOCK);
-    memcpy(held + BLOCK, unread.high, BLOCK + odd);
+    copy_short(held, codes, BLOCK);
+    copy_short(held + BLOCK, unread.high, BLOCK + odd);
     bytes = 2 * BLOCK + odd;
     while (unread.low < unread.high) {
       size_t block = TD_MIN((size_t)(unread.high - unread.low), BLOCK);
@@ -100,6 +103,19 @@ static __attribute__((noinline)) void sort_window(char *codes, size_t size, size
 
 static size_t window_for(size_t bytes) { return bytes > WINDOW / 2 ? WINDOW : WINDOW / 2; }
 
+/* By insertion, in which each code passes all those before it. */
+TD_INLINE void sort_handful(char *codes, int64_t count, size_t size) {
+  for (int64_t i = 1; i < count; i++) {
+    int64_t next = td_code_at(codes, i, size);
+    for (int64_t j = 0; j < i; j++) {
+      int64_t code = td_code_at(codes, j, size), change = (code ^ next) & -(int64_t)(next < code);
+      put_code(codes + (size_t)j * size, code ^ change, size);
+      next ^= change;
+    }
+    put_code(codes + (size_t)i * size, next, size);
+  }
+}
+
 static void sort_few(char *codes, size_t size, size_t bytes) {
   size_t window = window_for(bytes);
   if (bytes == window) {
@@ -109,9 +125,9 @@ static void sort_few(char *codes, size_t size, size_t bytes) {
   vector padded[MOST_ROWS];
   vector highest = size == 4 ? (vector){0} + INT32_MAX : (vector)((wide_vector){0} + INT64_MAX);
   EACH_ROW(r, MOST_ROWS) padded[r] = highest;
-  memcpy(padded, codes, bytes);
+  copy_short((char *)padded, codes, bytes);
   sort_window((char *)padded, size, window);
-  memcpy(codes, padded, bytes);
+  copy_short(codes, (char *)padded, bytes);
 }
 
 typedef struct {
@@ -170,8 +186,12 @@ static void sort_part(sorter *s, int64_t first, int64_t end, td_key_range range,
 }
 
 static void sort(void *codes, size_t size, int64_t count, int64_t keep) {
+  if (count <= HANDFUL) {
+    size == 4 ? sort_handful(codes, count, 4) : sort_handful(codes, count, 8);
+    return;
+  }
   if ((size_t)count * size <= WINDOW) {
-    if (count > 1) sort_few(codes, size, (size_t)count * size);
+    sort_few(codes, size, (size_t)count * size);
     return;
   }
   sorter s = {codes, size, count, keep, 0, 0};

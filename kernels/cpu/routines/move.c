@@ -45,8 +45,11 @@ static void cursor_init(cursor *c, const td_routine *routine) {
 static void cursor_seek(cursor *c, int64_t position, int64_t count) {
   memset(c->offsets, 0, sizeof c->offsets);
   c->left = count;
-  for (int axis = 0; axis < c->rank; position /= c->extents[axis++]) {
+  for (int axis = 0; axis < c->rank; axis++) {
+    c->at[axis] = 0;
+    if (!position) continue;
     c->at[axis] = position % c->extents[axis];
+    position /= c->extents[axis];
     for (int i = 0; i < ARRAY_COUNT; i++) c->offsets[i] += c->at[axis] * c->strides[axis][i];
   }
 }
@@ -63,7 +66,7 @@ static block cursor_block(const cursor *c) {
 }
 
 static void cursor_advance(cursor *c, block taken) {
-  c->left -= taken.rows * taken.columns;
+  if (!(c->left -= taken.rows * taken.columns)) return;
   int axis = taken.rows > 1;
   for (int64_t steps = axis ? taken.rows : taken.columns; axis < c->rank; axis++, steps = 1) {
     bool carries = c->at[axis] + steps == c->extents[axis];
@@ -74,8 +77,7 @@ static void cursor_advance(cursor *c, block taken) {
   }
 }
 
-void td_cut_move(const td_routine *routine, const td_loops *loops, td_cut *cut) {
-  (void)loops;
+static void estimate(const td_routine *routine, td_cut *cut) {
   const td_type *type = &routine->result.type;
   double size = (double)td_dtype_size(type->dtype), element_ns;
   if (routine->kind == TD_ROUTINE_PAD) {
@@ -91,9 +93,20 @@ void td_cut_move(const td_routine *routine, const td_loops *loops, td_cut *cut) 
   cut->ns = (double)cut->unit_count * element_ns;
 }
 
+/* A move that one chunk could do is still worth sharing. */
+void td_cut_move(const td_routine *routine, const td_loops *loops, td_cut *cut) {
+  enum { SHORTEST_NS = 6000, FEW_CHUNKS = 8 };
+  (void)loops;
+  estimate(routine, cut);
+  if (cut->ns >= FEW_CHUNKS * TD_CHUNK_NS) return;
+  int64_t chunks = FEW_CHUNKS;
+  while (chunks > 1 && cut->ns < (double)chunks * SHORTEST_NS) chunks /= 2;
+  cut->units_per_chunk = td_round_up(td_ceil_div(cut->unit_count, chunks), TD_CACHE_LINE);
+}
+
 static bool streams(const td_chunk *chunk, int64_t columns) {
   int64_t size = (int64_t)td_dtype_size(chunk->routine->result.type.dtype);
-  return columns >= LONG_RUN_BYTES / size && chunk->cut->unit_count >= STREAM_FROM_BYTES / size;
+  return columns * size >= LONG_RUN_BYTES && chunk->cut->unit_count * size >= STREAM_FROM_BYTES;
 }
 
 /* Calls the loop for each block of so many positions. */
@@ -101,7 +114,9 @@ static void move_positions(td_chunk *chunk, cursor *c, td_move_loop *loop, int64
                            int64_t count) {
   const td_routine *routine = chunk->routine;
   int64_t size = (int64_t)td_dtype_size(routine->result.type.dtype);
-  td_move move = {.loops = chunk->loops, .dtype = routine->result.type.dtype};
+  td_move move; /* Clearing it would take as long as a small move. */
+  move.loops = chunk->loops;
+  move.dtype = routine->result.type.dtype;
   move.column = (td_move_strides){c->strides[0][RESULT], c->strides[0][DATA], c->strides[0][INDEX]};
   move.row = (td_move_strides){c->strides[1][RESULT], c->strides[1][DATA], c->strides[1][INDEX]};
   move.extent = routine->indexed.extent;
@@ -134,7 +149,8 @@ void td_run_gather(td_chunk *chunk) {
 
 void td_cut_scatter(const td_routine *routine, const td_loops *loops, td_cut *cut) {
   const td_shape *shape = &routine->result.type.shape;
-  td_cut_move(routine, loops, cut);
+  (void)loops;
+  estimate(routine, cut);
   td_dtype dtype = routine->result.type.dtype;
   if (routine->indexed.combine != TD_COMBINE_REPLACE)
     cut->ns *= td_is_complex(dtype) || td_working_dtype(dtype) != dtype ? 16 : 1.5;

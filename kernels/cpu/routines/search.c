@@ -1,6 +1,7 @@
 /* Bisection. A unit is one value. Many take each step together, so that their reads overlap. */
 #include "kernels/cpu/keys.h"
 #include "kernels/cpu/routines.h"
+#include "kernels/cpu/short_copy.h"
 
 enum { TOGETHER = 32, IN_REGISTERS = 8, PIECE = 512, MOST_CODES = 32768 };
 
@@ -53,7 +54,7 @@ TD_INLINE void search_encoded(const td_chunk *chunk, const td_keying *by, char *
     memset(values + (size_t)length * size, 0, IN_REGISTERS * size);
     for (int64_t i = 0; i < length; i += IN_REGISTERS)
       search_codes(places + i, codes, count, values + (size_t)i * size, size, right);
-    memcpy((int64_t *)chunk->result + first, places, (size_t)length * sizeof *places);
+    copy_short(chunk->result + first * 8, (char *)places, (size_t)length * 8);
   }
 }
 
@@ -74,7 +75,7 @@ TD_INLINE void search_elements(const td_chunk *chunk, td_keying by, size_t size)
         places[i] += step & -(int64_t)goes_before(key, keys[i], right);
       }
     }
-    memcpy((int64_t *)chunk->result + first, places, (size_t)count * sizeof *places);
+    copy_short(chunk->result + first * 8, (char *)places, (size_t)count * 8);
   }
 }
 

@@ -73,7 +73,7 @@ static void compare_sort(td_dtype dtype, int64_t rows, int64_t width, int64_t k,
 static void short_rows_sort_at_every_edge(void **state) {
   (void)state;
   static const td_dtype dtypes[] = {TD_I8, TD_U16, TD_F16, TD_U32, TD_F32, TD_I64, TD_U64, TD_F64};
-  static const int64_t widths[] = {1, 2, 15, 32, 33, 64, 65, 128, 129, 255, 256, 263, 264, 1501};
+  static const int64_t widths[] = {1, 6, 7, 32, 33, 64, 65, 128, 129, 255, 256, 263, 264, 1501};
   for (size_t d = 0; d < TD_COUNTOF(dtypes); d++) {
     for (size_t w = 0; w < TD_COUNTOF(widths); w++) {
       for (int positions = 0; positions < 2; positions++) {
