@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-td_reader td_reader_open(const td_span *spans, size_t span_count) {
+td_reader td_reader_open(const struct td_byte_span *spans, size_t span_count) {
   td_reader reader = {.next_span = spans};
   for (size_t i = 0; i < span_count; i++) reader.left += spans[i].bytes;
   return reader;

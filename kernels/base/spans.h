@@ -6,20 +6,20 @@
 #include "kernels/base/macros.h"
 
 /* bytes may be 0. */
-typedef struct {
+struct td_byte_span {
   const void *data;
   size_t bytes;
-} td_span;
+};
 
 typedef struct td_reader {
-  const td_span *next_span;
+  const struct td_byte_span *next_span;
   const uint8_t *at;
   size_t in_span; /* Bytes at at. */
   size_t left;    /* Bytes that may still be read. Lowering it confines the reader. */
 } td_reader;
 
 /* The array and its bytes must outlive the reader. */
-td_reader td_reader_open(const td_span *spans, size_t span_count);
+td_reader td_reader_open(const struct td_byte_span *spans, size_t span_count);
 
 /* Makes at point to the next byte, which must be there. */
 static inline void td_reader_find_bytes(td_reader *reader) {

@@ -4,6 +4,8 @@
 
 #include "kernels/base/spans.h"
 
+typedef struct td_byte_span td_span;
+
 /* Returns false if the varint is cut off or does not fit in 64 bits. */
 TD_MUST_USE bool td_reader_long_varint(td_reader *reader, uint64_t *out_value);
 
