@@ -8,11 +8,14 @@
 typedef struct {
   td_tile_program program;
   int64_t count; /* Elements. */
-  int64_t tile_count, tiles_per_chunk, chunk_count;
+  /* A unit is a tile or a block. */
+  int64_t unit_count, units_per_chunk, chunk_count;
   bool streams; /* The results are too large to be worth keeping in the cache. */
-  /* When an operand is transposed, the axis along which its elements lie together. A tile is then a
-   * block of that axis and the last one. Otherwise -1, and tiles follow the results. */
+  /* When an operand is transposed, the axis along which its elements lie together. The work then
+   * goes in blocks of that axis and the last one. Otherwise -1, and tiles follow the results. */
   int block_axis;
+  int64_t block_rows, block_columns;
+  unsigned staged_loads; /* Bit i says that load i is gathered a block at a time. */
 } td_map;
 
 /* There are about fewest_chunks chunks, or more if those would be long. */

@@ -120,11 +120,23 @@ static int64_t take_turn(td_pool *pool, int place, td_pool_task *task) {
   return led && place == 0 ? 0 : now + linger_ns; /* A leader has the first thread's processor. */
 }
 
-/* Waits awake for the next arrival, and gives way to any thread that has work. */
+/* One round of a busy wait. Giving way to other threads takes as long as a short chunk, so it is
+ * done only every few microseconds. */
+static void spin(unsigned round) {
+  enum { ROUNDS_PER_YIELD = 128 };
+  if (round % ROUNDS_PER_YIELD == 0) sched_yield();
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+}
+
+/* Waits awake for the next arrival. */
 static void linger(td_pool *pool, int64_t until) {
   unsigned seen = pool->arrivals;
   pthread_mutex_unlock(&pool->lock);
-  while (pool->arrivals == seen && td_now_ns() < until) sched_yield();
+  for (unsigned round = 1; pool->arrivals == seen && td_now_ns() < until; round++) spin(round);
   pthread_mutex_lock(&pool->lock);
 }
 
@@ -201,7 +213,8 @@ void td_pool_lead(td_pool *pool, td_pool_task *task, bool is_long) {
   requeue(pool, task, false);
   pool->ended_at = now;
   pthread_mutex_unlock(&pool->lock);
-  while (task->running > 1) sched_yield(); /* Each helper is in its last chunk. */
+  /* Each helper is in its last chunk. */
+  for (unsigned round = 1; task->running > 1; round++) spin(round);
 }
 
 /* Returns 0 or an errno. Signals are for the program's own threads, so these block them. */

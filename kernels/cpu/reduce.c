@@ -64,12 +64,13 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
 
   int order[TD_MAX_RANK];
   order_axes(group, columns, order);
-  size_t length = (size_t)tile, piece = TD_TILE_BYTES / td_widest_value(group);
+  td_tile_walks_init(walks, group, order);
+  size_t length = (size_t)tile, piece = td_tile_best_length(group, walks);
   td_instr_code made_by = group->instrs[instr->args[0]].code;
   bool in_pieces = (made_by == TD_INSTR_APPLY || made_by == TD_INSTR_CAST) &&
                    (!columns || reduction->width == split.inner) && piece < length;
   reduction->joined_bytes = in_pieces ? length * reduction->size : 0;
-  td_tile_program_init(&reduction->program, group, loops, order, in_pieces ? piece : length, walks);
+  td_tile_program_init(&reduction->program, group, loops, in_pieces ? piece : length, walks);
 
   int64_t results = split.outer * split.inner;
   bool twice = reduction->segment_count > 1;

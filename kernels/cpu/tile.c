@@ -5,7 +5,12 @@
 #include "kernels/ops/plugin.h"
 
 enum {
-  PREFETCH_FROM_ELEMENTS = 1 << 18, /* Fewer are in the cache already. */
+  FAR_FROM_BYTES = 8 << 20, /* Operands and results that are smaller are likely in a cache. */
+  /* The size of a tile's widest value. Memory and arithmetic overlap best at the first. In a cache
+   * a tile is longer, up to the second, while its registers fit the third. */
+  FAR_TILE_BYTES = 1024,
+  NEAR_TILE_BYTES = 4096,
+  NEAR_SCRATCH_BYTES = 16384,
   PREFETCH_TILES_AHEAD = 3,
   WHOLE_TILE = 256,
 };
@@ -24,7 +29,7 @@ static int operand_count(const td_instr *instr) {
 
 /* Gives each value a register, which is free again after the value's last use. Few registers keep
  * a long group inside L1. Returns how many there are. */
-static int assign_registers(const td_group *group, int *registers) {
+static int assign_registers(const td_group *group, const td_walk *walks, int *registers) {
   int last_use[TD_GROUP_MAX_INSTRS];
   for (int i = 0; i < group->instr_count; i++) {
     const td_instr *instr = &group->instrs[i];
@@ -36,8 +41,10 @@ static int assign_registers(const td_group *group, int *registers) {
 
   int busy_until[TD_GROUP_MAX_INSTRS], count = 0;
   for (int i = 0; i < group->instr_count; i++) {
-    /* A scalar is spread over its register once, for every tile, so that one is never shared. */
-    bool lasting = group->instrs[i].code == TD_INSTR_SCALAR;
+    /* A scalar is spread once for all tiles, and a load that repeats nearly so. */
+    const td_instr *instr = &group->instrs[i];
+    bool lasting = instr->code == TD_INSTR_SCALAR ||
+                   (instr->code == TD_INSTR_LOAD && td_walk_repeats(&walks[instr->index]));
     int chosen = lasting ? count : 0;
     while (chosen < count && busy_until[chosen] >= i) chosen++;
     count = TD_MAX(count, chosen + 1);
@@ -51,12 +58,40 @@ static bool computes(const td_instr *instr) {
   return instr->code == TD_INSTR_CAST || instr->code == TD_INSTR_APPLY;
 }
 
+static bool is_far(const td_group *group) {
+  size_t bytes = 0; /* Of one element of each. */
+  for (int i = 0; i < group->load_count; i++) bytes += td_dtype_size(group->loads[i].dtype);
+  if (group->reduce_at < 0) bytes += td_dtype_size(group->instrs[group->stores[0].value].dtype);
+  return bytes && (size_t)td_shape_count(&group->shape) >= FAR_FROM_BYTES / bytes;
+}
+
+/* Whether it is one loop, from the operands where they lie to the result. */
+static bool needs_no_scratch(const td_group *group, const td_walk *walks) {
+  for (int i = 0; i < group->load_count; i++)
+    if (!walks[i].dense) return false;
+  return group->reduce_at < 0 && group->instr_count == group->load_count + 1;
+}
+
+void td_tile_walks_init(td_walk *walks, const td_group *group, const int *order) {
+  for (int i = 0; i < group->load_count; i++)
+    td_walk_init(&walks[i], &group->shape, &group->loads[i], order);
+}
+
+size_t td_tile_best_length(const td_group *group, const td_walk *walks) {
+  if (is_far(group)) return FAR_TILE_BYTES / td_widest_value(group);
+  if (needs_no_scratch(group, walks)) return TD_MAX_TILE;
+  int registers[TD_GROUP_MAX_INSTRS];
+  size_t count = (size_t)assign_registers(group, walks, registers), bytes = NEAR_TILE_BYTES;
+  while (bytes > FAR_TILE_BYTES && bytes * count > NEAR_SCRATCH_BYTES) bytes /= 2;
+  return bytes / td_widest_value(group);
+}
+
 /* Memory would stand idle while a tile is computed, and then the arithmetic while the next is read.
  * So each instruction first asks for its share of a coming tile. A processor has only about a dozen
  * lines on their way at once, which is why the shares are many and small. */
 static void share_prefetches(td_tile_program *program) {
   const td_group *group = program->group;
-  if (td_shape_count(&group->shape) < PREFETCH_FROM_ELEMENTS) return;
+  if (!is_far(group)) return;
   int end = group->reduce_at < 0 ? group->instr_count : group->reduce_at, count = 0;
   for (int i = 0; i < end; i++) count += computes(&group->instrs[i]);
   for (int i = 0, done = 0; i < end; i++) {
@@ -74,7 +109,7 @@ static int decline(void *out, const void *a, const void *b, const void *c, size_
 }
 
 void td_tile_program_init(td_tile_program *program, const td_group *group, const td_loops *loops,
-                          const int *order, size_t length, td_walk *walks) {
+                          size_t length, const td_walk *walks) {
   length = TD_MIN(length, (size_t)td_shape_count(&group->shape));
   TD_ASSERT(length <= TD_MAX_TILE);
   size_t register_bytes = td_align_up(length * td_widest_value(group), TD_BUFFER_ALIGNMENT);
@@ -82,7 +117,7 @@ void td_tile_program_init(td_tile_program *program, const td_group *group, const
   program->group = group;
   program->loops = loops;
   program->length = length;
-  program->scratch_bytes = (size_t)assign_registers(group, registers) * register_bytes;
+  program->scratch_bytes = (size_t)assign_registers(group, walks, registers) * register_bytes;
   program->walks = walks;
   for (int i = 0; i < group->instr_count; i++) {
     const td_instr *instr = &group->instrs[i];
@@ -93,8 +128,6 @@ void td_tile_program_init(td_tile_program *program, const td_group *group, const
       step->apply = td_as_plugin(instr->op) ? decline : loops->apply[instr->op->id][instr->dtype];
   }
   share_prefetches(program);
-  for (int i = 0; i < group->load_count; i++)
-    td_walk_init(&walks[i], &group->shape, &group->loads[i], order);
 }
 
 void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindings *bindings,
@@ -107,7 +140,9 @@ void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindi
   for (int i = 0; i < group->load_count; i++) {
     uint32_t slot = group->loads[i].slot;
     td_tile_load *at = &tile->loads[i];
-    *at = (td_tile_load){.scattered = td_scattered_slot(&bindings->slots, slot)};
+    at->data = at->staged = NULL;
+    at->latest = at->coming = at->lines = at->memo.count = 0;
+    at->scattered = td_scattered_slot(&bindings->slots, slot);
     if (at->scattered)
       at->rest = *at->scattered;
     else if (slot != TD_POSITIONS)
@@ -147,11 +182,6 @@ static inline void compute(td_tile *tile, const td_instr *instr, int i, size_t c
     take_over(tile, instr, out, count);
 }
 
-void td_tile_compute(td_tile *tile, int i, size_t count) {
-  const td_instr *instr = &tile->program->group->instrs[i];
-  if (computes(instr)) compute(tile, instr, i, count);
-}
-
 /* The copy aligns the elements, and costs little since it stays in L1. */
 static const void *load_scattered(td_tile_load *at, size_t offset, size_t bytes, void *scratch) {
   size_t passed = at->scattered->left - at->rest.left;
@@ -170,9 +200,13 @@ static inline const void *load(td_tile *tile, uint32_t index, int64_t position, 
   if (at->scattered)
     return load_scattered(at, (size_t)walk->offset + (size_t)position * walk->size,
                           count * walk->size, scratch);
-  const void *elements =
-      walk->dense ? at->data + walk->offset + (size_t)position * walk->size
-                  : td_walk_read(walk, tile->program->loops, at->data, position, count, scratch);
+  if (at->staged) {
+    at->staged += count * walk->size;
+    return at->staged - count * walk->size;
+  }
+  const void *elements = walk->dense ? at->data + walk->offset + (size_t)position * walk->size
+                                     : td_walk_read(walk, tile->program->loops, at->data, position,
+                                                    count, scratch, &at->memo);
   uintptr_t now = (uintptr_t)elements;
   at->lines = elements == scratch || !at->latest ? 0 : count * walk->size / TD_CACHE_LINE;
   at->coming = now + PREFETCH_TILES_AHEAD * (now - at->latest);

@@ -13,9 +13,6 @@
 /* The most elements in a tile. The reducers count on it fitting 15 bits. */
 enum { TD_MAX_TILE = 4096 };
 
-/* The size of the widest value at which memory and arithmetic overlap best. */
-enum { TD_TILE_BYTES = 1024 };
-
 /* An instruction, with what the executor would otherwise look up for every tile. */
 typedef struct {
   union {
@@ -33,16 +30,21 @@ typedef struct {
   const td_loops *loops;
   size_t length; /* The most elements that one call evaluates. */
   size_t scratch_bytes;
-  td_walk *walks; /* By load. */
+  const td_walk *walks; /* By load. */
   td_tile_step steps[TD_GROUP_MAX_INSTRS];
 } td_tile_program;
 
 /* The size of the group's widest value. */
 size_t td_widest_value(const td_group *group);
 
-/* order is as for td_walk_init(). walks has room for each of the group's loads. */
+/* Fills walks, one for each of the group's loads. order is as for td_walk_init(). */
+void td_tile_walks_init(td_walk *walks, const td_group *group, const int *order);
+
+/* The count of elements that it is fastest to evaluate at once: a power of two. */
+size_t td_tile_best_length(const td_group *group, const td_walk *walks);
+
 void td_tile_program_init(td_tile_program *program, const td_group *group, const td_loops *loops,
-                          const int *order, size_t length, td_walk *walks);
+                          size_t length, const td_walk *walks);
 
 /* What one launch binds. */
 typedef struct {
@@ -54,6 +56,8 @@ typedef struct {
   const char *data;         /* Of the slot. */
   uintptr_t latest, coming; /* Where the last tile was read, and where one soon will be. */
   size_t lines;             /* To prefetch there. */
+  const char *staged;       /* If set, the next elements are taken from here, and it moves on. */
+  td_walk_memo memo;
   /* Of a slot that lies in pieces, in place of data. Its tiles are dense, and come in order. */
   const td_reader *scattered;
   td_reader rest;
@@ -76,9 +80,6 @@ typedef struct {
 /* scratch has program->scratch_bytes. */
 void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindings *bindings,
                    char *scratch);
-
-/* Computes instruction i, which is not a load, for count elements. */
-void td_tile_compute(td_tile *tile, int i, size_t count);
 
 /* Sets the values of instructions first to end - 1, for count elements from a position on. */
 void td_tile_evaluate(td_tile *tile, int first, int end, int64_t position, size_t count);

@@ -15,6 +15,7 @@ void td_walk_init(td_walk *walk, const td_shape *shape, const td_view *view, con
     }
   }
   walk->dense = !walk->positions && (rank == 0 || (rank == 1 && walk->strides[0] == size));
+  walk->period = rank == 2 && !walk->strides[1] ? walk->extents[0] : 0;
   for (; rank < 2; rank++) {
     walk->extents[rank] = 1;
     walk->strides[rank] = rank ? 0 : size;
@@ -54,12 +55,16 @@ static int64_t advance(const td_walk *walk, int64_t *index, int axis, int64_t st
 }
 
 const void *td_walk_read(const td_walk *walk, const td_loops *loops, const char *data,
-                         int64_t position, size_t count, void *scratch) {
+                         int64_t position, size_t count, void *scratch, td_walk_memo *memo) {
   TD_ASSERT(walk->rank >= 2);
   int64_t index[TD_MAX_RANK];
   int64_t offset = seek(walk, position, index), left = (int64_t)count, run = walk->extents[0];
   if (!walk->positions && walk->strides[0] == (int64_t)walk->size && left <= run - index[0])
     return data + offset;
+  bool memorable = walk->period || (!walk->strides[0] && left <= run - index[0]);
+  if (memorable && memo->count >= count && memo->scratch == scratch && memo->offset == offset)
+    return scratch;
+  *memo = (td_walk_memo){scratch, offset, memorable ? count : 0};
 
   for (char *out = scratch; left > 0;) {
     bool whole_runs = index[0] == 0 && left >= run;

@@ -14,7 +14,8 @@ typedef struct {
   int rank;
   bool dense; /* The whole visit is one contiguous run. */
   bool positions;
-  size_t size; /* Of an element. */
+  int64_t period; /* After so many elements the same ones come again, in one run. Or 0. */
+  size_t size;    /* Of an element. */
   int64_t offset;
   int64_t extents[TD_MAX_RANK], strides[TD_MAX_RANK];
 } td_walk;
@@ -34,9 +35,21 @@ static inline void td_walk_gather(const td_walk *walk, const td_loops *loops, co
     loops->gather(out, data + offset, block, walk->size);
 }
 
+/* Whether one read may well give the same elements as the one before it. */
+static inline bool td_walk_repeats(const td_walk *walk) {
+  return walk->period || !walk->strides[0];
+}
+
+/* What was gathered last, if its offset says what it is. count starts as 0. */
+typedef struct {
+  const void *scratch;
+  int64_t offset;
+  size_t count;
+} td_walk_memo;
+
 /* Gives count elements from a position on, contiguous: where they lie if they can, and otherwise
- * gathered into scratch. */
+ * gathered into scratch. If the walk repeats, nothing else may write there between reads. */
 const void *td_walk_read(const td_walk *walk, const td_loops *loops, const char *data,
-                         int64_t position, size_t count, void *scratch);
+                         int64_t position, size_t count, void *scratch, td_walk_memo *memo);
 
 #endif

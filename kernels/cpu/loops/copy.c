@@ -6,6 +6,8 @@
 #include <immintrin.h>
 #endif
 
+#define UNROLLED _Pragma("GCC unroll 16")
+
 /* Inlined with constants for size and maybe columns and column_stride, so that each case is a loop
  * of plain moves. */
 TD_INLINE void copy_rows(char *restrict out, const char *restrict first, const td_block *block,
@@ -19,14 +21,61 @@ TD_INLINE void copy_rows(char *restrict out, const char *restrict first, const t
   }
 }
 
-/* Reads down each column, since that is where the elements lie together. */
+#ifdef __AVX2__
+TD_INLINE __m256i interleave(__m256i a, __m256i b, bool high, size_t size) {
+  switch (size) {
+    case 1: return high ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
+    case 2: return high ? _mm256_unpackhi_epi16(a, b) : _mm256_unpacklo_epi16(a, b);
+    case 4: return high ? _mm256_unpackhi_epi32(a, b) : _mm256_unpacklo_epi32(a, b);
+    default: return high ? _mm256_unpackhi_epi64(a, b) : _mm256_unpacklo_epi64(a, b);
+  }
+}
+
+/* Transposes two squares whose sides are 16 bytes, one in each half of the vectors. */
+TD_INLINE void transpose_squares(char *out, size_t out_pitch, const char *from, int64_t pitch,
+                                 size_t size) {
+  const int side = (int)(16 / size);
+  __m256i x[16], y[16];
+  UNROLLED for (int i = 0; i < side; i++) x[i] = _mm256_loadu2_m128i(
+      (const void *)(from + (side + i) * pitch), (const void *)(from + i * pitch));
+  UNROLLED for (int round = 0; round < __builtin_ctz((unsigned)side); round++) {
+    UNROLLED for (int i = 0; i < side; i++) y[i] =
+        interleave(x[i / 2], x[(side + i) / 2], i % 2, size);
+    UNROLLED for (int i = 0; i < side; i++) x[i] = y[i];
+  }
+  UNROLLED for (int i = 0; i < side; i++)
+      _mm256_storeu_si256((void *)(out + (size_t)i * out_pitch), x[i]);
+}
+#endif
+
+/* Reads down each column, since that is where the elements lie together. Columns are too short for
+ * the processor to foresee, so those that come next are asked for. */
 TD_INLINE void copy_columns(char *restrict out, const char *restrict first, const td_block *block,
                             size_t size) {
   td_block at = *block;
-  for (size_t column = 0; column < at.columns; column++) {
+  size_t whole_rows = 0, whole_columns = 0;
+#ifdef __AVX2__
+  enum { AHEAD = 16, FAR_APART = 1024 };
+  size_t side = 16 / size;
+  if (side > 1)
+    whole_rows = at.rows - at.rows % side, whole_columns = at.columns - at.columns % (2 * side);
+  for (size_t column = 0; column < whole_columns; column += 2 * side) {
     const char *from = first + (int64_t)column * at.column_stride;
-    for (size_t i = 0; i < at.rows; i++)
-      memcpy(out + (i * at.columns + column) * size, from + (int64_t)i * at.row_stride, size);
+    for (size_t row = 0; row < whole_rows; row += side) {
+      bool asks = at.column_stride >= FAR_APART && row * size % TD_CACHE_LINE == 0;
+      for (size_t i = 0; asks && i < 2 * side; i++)
+        __builtin_prefetch((const void *)((uintptr_t)from + row * size +
+                                          (i + AHEAD) * (uintptr_t)at.column_stride),
+                           0, 2);
+      transpose_squares(out + (row * at.columns + column) * size, at.columns * size,
+                        from + row * size, at.column_stride, size);
+    }
+  }
+#endif
+  for (size_t column = whole_rows < at.rows ? 0 : whole_columns; column < at.columns; column++) {
+    const char *from = first + (int64_t)column * at.column_stride;
+    for (size_t i = column < whole_columns ? whole_rows : 0; i < at.rows; i++)
+      memcpy(out + (i * at.columns + column) * size, from + i * size, size);
   }
 }
 
@@ -45,6 +94,8 @@ TD_INLINE void gather_sized(char *out, const char *first, const td_block *block,
     copy_rows(out, first, block, columns, (int64_t)size, size);
   else if (stride == -(int64_t)size)
     copy_rows(out, first, block, columns, -(int64_t)size, size);
+  else if (stride == 2 * (int64_t)size)
+    copy_rows(out, first, block, columns, 2 * (int64_t)size, size);
   else if (block->rows >= 8 && block->row_stride == (int64_t)size)
     copy_columns(out, first, block, size);
   else

@@ -87,6 +87,28 @@ static void large_transposes_are_whole(void **state) {
   cpu->vtable->destroy(cpu);
 }
 
+/* Rows that fit one block are transposed straight into the result, and wider ones by way of it. */
+static void transposed_copies_are_whole(void **state) {
+  (void)state;
+  static const td_dtype dtypes[] = {TD_U8, TD_U16, TD_U32, TD_U64, TD_C128};
+  static const int64_t shapes[][2] = {{16, 9}, {64, 64}, {67, 277}, {300, 131}};
+  static _Alignas(64) uint8_t x[300 * 131 * 16], out[sizeof x];
+  for (size_t i = 0; i < sizeof x; i++) x[i] = (uint8_t)(i % 251);
+  td_backend *cpu = open_cpu(2);
+  for (size_t i = 0; i < TD_COUNTOF(dtypes) * TD_COUNTOF(shapes); i++) {
+    td_dtype dtype = dtypes[i / TD_COUNTOF(shapes)];
+    const int64_t *shape = shapes[i % TD_COUNTOF(shapes)];
+    td_program_input input = {.operand.type = {dtype, {2, {shape[0], shape[1]}}}};
+    memset(out, 0xff, sizeof out);
+    run_unary(cpu, "permute_dims", &input, NULL, BUFFER(x), BUFFER(out));
+    size_t size = td_dtype_size(dtype), rows = (size_t)shape[0], columns = (size_t)shape[1];
+    for (size_t at = 0; at < rows * columns; at++)
+      if (memcmp(out + (at % columns * rows + at / columns) * size, x + at * size, size) != 0)
+        fail_msg("%s [%zu,%zu]: element %zu", td_dtype_name(dtype), rows, columns, at);
+  }
+  cpu->vtable->destroy(cpu);
+}
+
 /* Overlapping rows give 2^32 elements and more from a small buffer, whose last byte is seen once.
  */
 static void positions_pass_32_bits(void **state) {
@@ -219,6 +241,7 @@ int main(void) {
       cmocka_unit_test(sums_do_not_change_with_the_threads),
       cmocka_unit_test(large_results_are_whole),
       cmocka_unit_test(large_transposes_are_whole),
+      cmocka_unit_test(transposed_copies_are_whole),
       cmocka_unit_test(positions_pass_32_bits),
       cmocka_unit_test(a_long_launch_lets_others_by_and_can_be_cancelled),
       cmocka_unit_test(the_first_bad_index_is_reported_by_any_threads),
