@@ -15,7 +15,7 @@ enum {
   VALUE_BYTES = 1024,
   LONGEST_NS = 500000,
 };
-enum { Q, K, V, MASK };
+enum { Q, K, V, MASK, RESULT };
 
 typedef struct {
   double top, sum;
@@ -172,6 +172,42 @@ static void weigh(const unit *at, int64_t i) {
                                                       seen, loops->apply[TD_OP_exp][at->working]);
 }
 
+/* Rows that are to be fetched. They may lie outside their array. */
+typedef struct {
+  uintptr_t first;
+  int64_t pitch, bytes;
+} coming_rows;
+
+static coming_rows rows_to_fetch(const unit *at, int operand, int64_t heads_on, int64_t row,
+                                 int64_t column) {
+  const td_chunk *chunk = at->chunk;
+  const td_array *array =
+      operand == RESULT ? &chunk->routine->result : &chunk->routine->operands[operand];
+  int64_t size = (int64_t)td_dtype_size(at->dtype);
+  uintptr_t first = (uintptr_t)(operand == RESULT ? chunk->result : chunk->operands[operand]);
+  first += (uintptr_t)offset_in(array, at, row, column) +
+           (uintptr_t)(heads_on * array->strides[1] * size);
+  return (coming_rows){first, array->strides[2] * size,
+                       TD_MIN((array->type.shape.extents[3] - column) * size, SLICE_BYTES)};
+}
+
+/* A head's rows usually lie far apart, where the processor does not foresee them. So what follows
+ * the first block's weights is fetched meanwhile: its values, the results, and the next head's q
+ * and k. */
+static void weigh_block(const unit *at) {
+  coming_rows coming[] = {rows_to_fetch(at, V, 0, 0, at->column),
+                          rows_to_fetch(at, RESULT, 0, at->query, at->column),
+                          rows_to_fetch(at, Q, 1, at->query, 0), rows_to_fetch(at, K, 1, 0, 0)};
+  for (int64_t i = 0; i < at->queries; i++) {
+    for (coming_rows *rows = coming; at->key == 0 && rows < coming + TD_COUNTOF(coming); rows++) {
+      for (int64_t done = 0; done < rows->bytes; done += TD_CACHE_LINE)
+        __builtin_prefetch((const void *)(rows->first + (uintptr_t)done), 0, 2);
+      rows->first += (uintptr_t)rows->pitch;
+    }
+    weigh(at, i);
+  }
+}
+
 static void add_values(const unit *at) {
   td_matrix weights = {.data = at->weights, .row_stride = at->block};
   for (int64_t column = 0; column < at->columns; column += at->panel) {
@@ -225,7 +261,7 @@ static void run_unit(unit *at) {
       if (i && mask.data) mask.data += mask.row_stride * (int64_t)td_dtype_size(mask.dtype);
       find_top(at, i, mask);
     }
-    for (int64_t i = 0; i < at->queries; i++) weigh(at, i);
+    weigh_block(at);
     add_values(at);
   }
   if (chunk->pass == chunk->cut->pass_count - 1) write_results(at);

@@ -164,7 +164,7 @@ static bool finishes_plainly(const block *at) {
 static void finish_piece(const block *at, td_finish finish) {
   const td_product *p = &at->p;
   const td_loops *loops = at->chunk->loops;
-  _Alignas(TD_CACHE_LINE) char values[TD_PIECE_BYTES], scratch[2 * TD_PIECE_BYTES];
+  _Alignas(TD_CACHE_LINE) char finished[TD_PIECE_BYTES], scratch[2 * TD_PIECE_BYTES];
   if (p->size != p->stored_size && finish.bias)
     finish.bias = td_read_as(loops, p->working, scratch, p->dtype, finish.bias, finish.columns);
   if (p->size != p->stored_size && finish.residual) {
@@ -172,9 +172,11 @@ static void finish_piece(const block *at, td_finish finish) {
             &(td_matrix){finish.residual, p->dtype, finish.rows, finish.columns, p->pitch, 1});
     finish.residual = scratch + TD_PIECE_BYTES, finish.residual_pitch = p->panel;
   }
-  char *out = finish.out;
-  finish.out = values, finish.out_pitch = finish.columns;
-  at->loops->finish(&finish);
+  char *out = finish.out, *values = (char *)finish.sums;
+  if (finish.bias || finish.residual || finish.rectifies || finish.columns < p->panel) {
+    finish.out = values = finished, finish.out_pitch = finish.columns;
+    at->loops->finish(&finish);
+  }
   td_activation activation = at->chunk->routine->product.activation;
   if (activation > TD_ACTIVATION_RELU)
     td_activate_piece(loops, activation, p->working, values, finish.rows * finish.columns);
@@ -284,11 +286,14 @@ static void run_strip(const block *at, int64_t column) {
   bool finishes = is_last_slice(at);
   if (finishes && p->size == p->stored_size)
     strip.result = finish.out, strip.result_pitch = p->pitch;
-  if (finishes && p->method != TD_BY_DOTS && finishes_plainly(at) &&
+  if (strip.result && p->method != TD_BY_DOTS &&
       strip.columns * p->size % at->chunk->loops->vector_bytes == 0) {
-    strip.out = finish.out, strip.out_pitch = p->pitch, strip.rectifies = finish.rectifies;
-    strip.bias = finish.bias, strip.residual = finish.residual;
-    finishes = false;
+    strip.bias = finish.bias, finish.bias = NULL;
+    if (finishes_plainly(at)) {
+      strip.out = finish.out, strip.out_pitch = p->pitch, strip.rectifies = finish.rectifies;
+      strip.residual = finish.residual;
+      finishes = false;
+    }
   }
   if (p->method != TD_BY_DOTS) read_panel(at, column, &strip);
   if (p->method == TD_BY_DOTS)
