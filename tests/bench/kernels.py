@@ -102,6 +102,15 @@ def timer(statement: str, scope: dict, clock: Callable[[], float]) -> Callable[[
     return timeit.Timer(statement, setup, clock, globals={"scope": scope}).timeit
 
 
+def let_threads_stop(pause: float) -> None:
+    """OpenBLAS's threads spin for a tenth of a second, and would take a core from the next."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(pause)
+        if not pause or time.process_time() - before < 0.7 * pause:
+            return
+
+
 def race(timers: dict[str, Callable[[int], float]], options: argparse.Namespace) -> dict:
     best = dict.fromkeys(timers, math.inf)
     for _ in range(options.rounds):
@@ -109,7 +118,7 @@ def race(timers: dict[str, Callable[[int], float]], options: argparse.Namespace)
             rivals = [seconds for other, seconds in best.items() if other != "tensord"]
             if name != "tensord" and math.inf > best[name] > 3 * min(rivals):
                 continue  # It is not the faster peer.
-            time.sleep(options.pause)
+            let_threads_stop(options.pause)
             once = min(run(1) for _ in range(1 if best[name] < math.inf else 2))
             batch = math.ceil(5e-4 / once)
             times = [run(batch) / batch for _ in range(round(options.seconds / once / batch))]
