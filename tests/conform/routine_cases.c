@@ -37,6 +37,7 @@ static const struct {
     {"matmul", "panels-deep", "40x1100 p:1100x70 70 40x70", "activation=gelu", LARGE},
     {"matmul", "deep", "3x9001 9001x5", "", LARGE},
     {"matmul", "shared-rows", "2x1x390 2x390x347 347 2x1x347", "activation=silu", LARGE},
+    {"matmul", "packed-ahead", "385x450 450x35 35", "activation=relu", LARGE},
     {"matmul", "tall", "2050x9 9x3", "", LARGE},
     {"conv", "line", "2x3x17 5x3x3 5", "padding=1", SMALL},
     {"conv", "image", "2x3x9x11 7x3x3x3 7", "padding=1 activation=relu", SMALL},

@@ -63,11 +63,27 @@ def test_matmul_at_the_edges_of_its_tiles(td, dtype):
 
 
 @pytest.mark.parametrize(
-    "m, k, n", [(300, 600, 530), (100, 20_000, 70), (1, 40_000, 3), (1, 300, 2100), (20, 300, 700)]
+    "m, k, n",
+    [
+        (300, 600, 530),
+        (100, 20_000, 70),
+        (1, 40_000, 3),
+        (1, 300, 2100),
+        (20, 300, 700),
+        (384, 16_000, 64),
+    ],
 )
 def test_matmul_in_many_blocks_and_passes(td, m, k, n):
     inputs = whole(F32, (m, k), (k, n), n, (m, n))
     check(td, product(*inputs), "matmul", *inputs)
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16, F64, I8], ids=dtypes.name)
+def test_matmul_of_so_many_rows_that_b_is_packed_first(td, dtype):
+    a, b, bias = whole(dtype, (389, 530), (530, 75), 75)
+    check(td, product(a, b, bias), "matmul", a, b, bias)
+    got = td.op("matmul", td.put(a), td.put(b.T.copy()).T)
+    product(a, b).check(np.asarray(got), "transposed")
 
 
 @pytest.mark.parametrize("dtype", [F32, F64, I64], ids=dtypes.name)
@@ -135,6 +151,7 @@ def test_nan_and_infinity_reach_only_their_own_row_and_column(td, m, n):
 CONVOLUTIONS = [
     ((2, 19, 17, 3), (20, 7, 7, 3), {"stride": 2, "padding": 3}),
     ((1, 9, 11, 64), (24, 3, 3, 64), {"padding": 1}),
+    ((2, 15, 14, 48), (40, 3, 3, 48), {"padding": 1}),
     ((3, 7, 7, 40), (70, 1, 1, 40), {"stride": 2}),
     ((1, 4, 5, 601), (9, 2, 3, 601), {"padding": [1, 0, 0, 2]}),
     ((1, 12, 13, 5), (8, 3, 2, 5), {"dilation": [2, 3], "padding": [3, 1], "stride": [1, 2]}),

@@ -92,6 +92,12 @@ static void pack_panels(block *at) {
   at->packed = panels * p->panel;
 }
 
+static td_matrix part_of_b(const td_product *p, const char *b, int64_t k, int64_t depth,
+                           int64_t column, int64_t columns) {
+  b += (k * p->k_stride + column * p->n_stride) * p->stored_size;
+  return (td_matrix){b, p->dtype, depth, columns, p->k_stride, p->n_stride};
+}
+
 /* Sets the strip's b to the slice of its columns, which begin at column in the block. */
 static void read_panel(const block *at, int64_t column, td_multiply *strip) {
   const td_product *p = &at->p;
@@ -105,13 +111,7 @@ static void read_panel(const block *at, int64_t column, td_multiply *strip) {
     strip->b = at->b_scratch + (1 + column / p->panel) * panel_step(at);
     return;
   }
-  int64_t position = at->k * p->k_stride + (at->first_column + column) * p->n_stride;
-  td_matrix b = {at->b + position * p->stored_size,
-                 p->dtype,
-                 at->depth,
-                 strip->columns,
-                 p->k_stride,
-                 p->n_stride};
+  td_matrix b = part_of_b(p, at->b, at->k, at->depth, at->first_column + column, strip->columns);
   /* Rows that lie far apart crowd each other out of the cache, so a copy soon pays. */
   if (p->size == p->stored_size && p->n_stride == 1 &&
       b.columns * p->size % loops->vector_bytes == 0 &&
@@ -269,17 +269,18 @@ static void run_strip(const block *at, int64_t column) {
   const td_product *p = &at->p;
   char *sums = at->sums;
   if (at->depth < p->k) sums += column * at->rows * p->size;
-  td_multiply strip = {.out = sums,
-                       .a = at->a_rows,
-                       .sums = at->k > at->first_k ? sums : NULL,
-                       .out_pitch = p->panel,
-                       .sums_pitch = p->panel,
-                       .rows = at->rows,
-                       .columns = TD_MIN(p->panel, at->columns - column),
-                       .parts = at->parts,
-                       .depth = at->depth / at->parts,
-                       .ahead = coming_weights(at, column),
-                       .ahead_bytes = at->depth * p->panel * p->stored_size};
+  td_multiply strip = {
+      .out = sums,
+      .a = at->a_rows,
+      .sums = at->k > at->first_k ? sums : NULL,
+      .out_pitch = p->panel,
+      .sums_pitch = p->panel,
+      .rows = at->rows,
+      .columns = TD_MIN(p->panel, at->columns - column),
+      .parts = at->parts,
+      .depth = at->depth / at->parts,
+      .ahead = coming_weights(at, column),
+      .ahead_bytes = at->depth * p->panel * (p->in_panels ? p->size : p->stored_size)};
   if (p->method == TD_BY_CHANNELS)
     strip.ahead = coming_pixels(at, column), strip.ahead_bytes = at->rows * p->panel * p->size;
   td_finish finish = finish_of(at, column, strip.columns, sums);
@@ -330,7 +331,7 @@ static void run_block(block *at, int64_t first, int64_t end, char *kept) {
   const td_product *p = &at->p;
   find_result(at);
   at->first_k = p->shares_k ? first : 0;
-  at->a = item_of(at, 0), at->b = item_of(at, 1);
+  at->a = item_of(at, 0), at->b = p->packed_bytes ? at->chunk->workspace : item_of(at, 1);
   if (p->convolves) td_spans_from(at->chunk->routine, at->row, at->rows, at->spans);
 
   int64_t panels = td_ceil_div(at->columns, p->panel);
@@ -389,6 +390,21 @@ static void run_share(block *at, int64_t number) {
     join_shares(at, share, shares, sums - share * bytes, bytes);
 }
 
+/* Puts the chunk's part of b in panels, in pieces that are quick to read however it lies. */
+static void pack_ahead(const td_chunk *chunk, const td_product *p) {
+  enum { PIECE_ROWS = 64 };
+  int64_t across = td_ceil_div(p->n, p->panel), pieces = td_ceil_div(p->k, PIECE_ROWS) * across;
+  int64_t each = td_ceil_div(pieces, chunk->cut->unit_count);
+  for (int64_t piece = chunk->first * each; piece < TD_MIN(pieces, chunk->end * each); piece++) {
+    int64_t k = piece / across * PIECE_ROWS, column = piece % across * p->panel;
+    td_matrix b = part_of_b(p, chunk->operands[1], k, TD_MIN(PIECE_ROWS, p->k - k), column,
+                            TD_MIN(p->panel, p->n - column));
+    td_pack_panel(chunk->loops, p->working,
+                  chunk->workspace + td_panel_position(p->k, (int)p->panel, k, column) * p->size,
+                  p->panel, &b);
+  }
+}
+
 /* Blocks are numbered down each column of blocks, so neighbours share their part of b. */
 void td_run_product(td_chunk *chunk) {
   const td_cut *cut = chunk->cut;
@@ -400,14 +416,19 @@ void td_run_product(td_chunk *chunk) {
     run_share(&at, chunk->first);
     return;
   }
+  int64_t pass = chunk->pass - (p->packed_bytes > 0);
+  if (pass < 0) {
+    pack_ahead(chunk, p);
+    return;
+  }
   int64_t down = td_ceil_div(p->m, cut->rows), across = td_ceil_div(p->n, cut->columns);
-  int64_t first = chunk->pass * cut->depth,
-          kept_bytes = (int64_t)cut->workspace_bytes / cut->unit_count;
+  int64_t first = pass * cut->depth,
+          kept_bytes = ((int64_t)cut->workspace_bytes - p->packed_bytes) / cut->unit_count;
   for (int64_t number = chunk->first; number < chunk->end; number++) {
     at.item = number / down / across;
     at.row = number % down * cut->rows, at.rows = TD_MIN(cut->rows, p->m - at.row);
     at.column = number / down % across * cut->columns;
-    char *kept = kept_bytes ? chunk->workspace + number * kept_bytes : NULL;
+    char *kept = kept_bytes ? chunk->workspace + p->packed_bytes + number * kept_bytes : NULL;
     for (int64_t end = TD_MIN(p->n, at.column + cut->columns); at.column < end;
          at.column += at.columns) {
       at.columns = TD_MIN(p->by_panels ? p->panel : cut->columns, end - at.column);

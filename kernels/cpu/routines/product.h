@@ -29,6 +29,9 @@ typedef struct {
   int64_t size, stored_size;
   td_dtype dtype, working;
   bool convolves, in_panels;
+  /* If not 0, b meets so many rows that a first pass puts it in panels, at the workspace's start.
+   */
+  int64_t packed_bytes;
   bool a_in_place; /* Its rows are never copied, so a block may have twice as many. */
   bool shares_k;   /* a is one row and b is plain, so a unit takes whole rows of b. */
   bool by_panels;  /* b is a dense matrix transposed, which is read in order a panel at a time. */

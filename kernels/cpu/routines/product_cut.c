@@ -1,4 +1,5 @@
 /* Chooses how a product is computed, and cuts it into blocks. */
+#include "kernels/base/panels.h"
 #include "kernels/cpu/routines/product.h"
 
 enum {
@@ -13,6 +14,9 @@ enum {
   COPIED_ROWS = 24,
   STREAMED_ROWS = 32,
   FEW_CHANNELS = 32,
+  PACKING_ROWS = 4 * TD_BLOCK_ROWS,
+  FEWEST_PACKED_BYTES = 64 * 1024,
+  MOST_PACKED_BYTES = 16 * 1024 * 1024,
   LONGEST_NS = 500000, /* Of a block in one pass. */
   SHORTEST_NS = 8000,
   ENOUGH_BLOCKS = 48,
@@ -21,6 +25,15 @@ enum {
 /* Unless x is read in whole vectors as it is, any tap may need a copy as wide as the block. */
 static bool copies_taps(const td_product *p, const td_loops *loops) {
   return p->size != p->stored_size || p->n * p->size % loops->vector_bytes;
+}
+
+static void consider_packing(td_product *p) {
+  if (p->in_panels || p->method != TD_BY_TILES || p->batch > 1 || p->m < PACKING_ROWS ||
+      p->n < p->panel || p->k > MOST_PACKED_BYTES / p->n)
+    return;
+  int64_t bytes = td_panels_count(p->k, p->n, (int)p->panel) * p->size;
+  if (bytes >= FEWEST_PACKED_BYTES && bytes <= MOST_PACKED_BYTES)
+    p->packed_bytes = bytes, p->in_panels = true;
 }
 
 static void describe_convolution(const td_routine *routine, const td_loops *loops, td_product *p) {
@@ -39,6 +52,7 @@ static void describe_convolution(const td_routine *routine, const td_loops *loop
              window->extents[2] * channels * p->size <= SLICE_BYTES) {
     p->taps_in_run = window->extents[2], p->run *= p->taps_in_run;
   }
+  consider_packing(p);
   most_runs = TD_MIN(TD_MIN(most_runs, TD_MOST_PARTS), SLICE_BYTES / p->size / p->run);
   p->slice = most_runs ? p->run * td_even_part(p->k / p->run, most_runs, 1)
                        : td_even_part(p->run * p->size, SLICE_BYTES, p->size) / p->size;
@@ -58,6 +72,7 @@ static void describe_matmul(const td_routine *routine, td_product *p) {
     else if (p->m == 1 && p->n >= p->panel && (p->in_panels || p->n_stride == 1))
       p->method = TD_BY_SPREADING;
   }
+  consider_packing(p);
   if (p->method != TD_BY_TILES) most = LONG_SLICE_BYTES / p->size;
   if (p->method == TD_BY_SPREADING && !p->in_panels) {
     most = SPREAD_ROWS;
@@ -159,4 +174,6 @@ void td_cut_product(const td_routine *routine, const td_loops *loops, td_cut *cu
   if (cut->pass_count > 1)
     cut->workspace_bytes =
         td_bytes_of(cut->unit_count, cut->rows * td_round_up(cut->columns, p.panel) * p.size);
+  cut->pass_count += p.packed_bytes > 0;
+  cut->workspace_bytes = td_add_saturating(cut->workspace_bytes, (size_t)p.packed_bytes);
 }
