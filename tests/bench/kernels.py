@@ -30,6 +30,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from kernel_runner.program import DTYPES, Runner, aligned
 
 MEAN_TARGET, ROW_TARGET, BANDWIDTH_TARGET = 1.5, 0.9, 0.85
+CORES = sorted(os.sched_getaffinity(0))
 LARGEST = list(SIZES)[-1]
 LIBRARIES = {"np": np, "torch": torch, "nn": torch._C._nn, "F": torch.nn.functional}
 
@@ -111,6 +112,23 @@ def let_threads_stop(pause: float) -> None:
             return
 
 
+def spread_torch(threads: int) -> None:
+    """Gives each of PyTorch's helpers a core. Two that spin on one core take 8 ms for any op."""
+    torch.set_num_threads(threads)
+    before = set(os.listdir("/proc/self/task"))
+    torch.ones(1 << 22).sum()
+    for task, core in zip(set(os.listdir("/proc/self/task")) - before, CORES[1:], strict=False):
+        os.sched_setaffinity(int(task), {core})
+
+
+def on_first_core(run: Callable[[int], float], count: int) -> float:
+    """Keeps the caller away from those helpers."""
+    os.sched_setaffinity(0, CORES[:1])
+    seconds = run(count)
+    os.sched_setaffinity(0, CORES)
+    return seconds
+
+
 def race(timers: dict[str, Callable[[int], float]], options: argparse.Namespace) -> dict:
     best = dict.fromkeys(timers, math.inf)
     for _ in range(options.rounds):
@@ -169,6 +187,8 @@ def measure(row: Row, n: int, runner: Runner, options: argparse.Namespace) -> Re
         if statement:
             check(row, runner, out, statement, scope | sizes | LIBRARIES)
             timers[name] = timer(statement, scope | sizes | LIBRARIES, options.clock)
+    if "PyTorch" in timers:
+        timers["PyTorch"] = functools.partial(on_first_core, timers["PyTorch"])
     seconds = race(timers, options)
     ceiling = options.bandwidth["read" if 100 * out.nbytes < moved else "copy"]
     judged = row.waits_for_memory and n == SIZES[LARGEST]
@@ -201,7 +221,11 @@ def print_summary(families: dict[str, list[dict[str, Result]]], sizes: list[str]
         print_row([name, str(len(rows)), *means, f"{min(ratios):.2f}"])
 
     mean, lost = statistics.geometric_mean(ratios), sum(ratio < ROW_TARGET for ratio in ratios)
-    record_target("kernel mean", f"{mean:.2f}x", mean >= MEAN_TARGET)
+    record_target(
+        "kernel mean",
+        f"{mean:.2f}x; the median is {statistics.median(ratios):.2f}x",
+        mean >= MEAN_TARGET,
+    )
     text = f"{lost} of {len(ratios)} are under; the worst is {min(ratios):.2f}x"
     record_target("kernel rows", text, lost == 0)
     if shares := [each.share for rows in everything for each in rows.values() if each.share]:
@@ -217,7 +241,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.02, help="for each library and round")
     parser.add_argument("--pause", type=float, default=0.01, help="for spinning threads to stop")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=len(CORES))
     parser.add_argument("--busy", action="store_true", help="loops alone, by processor time")
     options = parser.parse_args()
     options.clock = time.process_time if options.busy else time.perf_counter
@@ -229,7 +253,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     runner = Runner(options.threads, never_hop=options.busy)
-    torch.set_num_threads(options.threads)
+    spread_torch(options.threads)
     threadpoolctl.threadpool_limits(options.threads, "blas")
     torch.set_grad_enabled(False)
     options.bandwidth = measure_bandwidth(options.threads, options.clock)
