@@ -11,29 +11,37 @@
 #include "kernels/base/portable.h"
 #endif
 
+/* (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2, by the polynomial that gives e^r the least relative
+ * error. */
+TD_INLINE float td_exp_series_f32(float r) {
+  float p = fmaf(0x1.6a2352p-10f, r, 0x1.123a6cp-7f);
+  return fmaf(fmaf(fmaf(p, r, 0x1.5558f4p-5f), r, 0x1.55549p-3f), r, 0x1.fffffcp-2f);
+}
+
+/* The same, by its Chebyshev interpolant. */
+TD_INLINE double td_exp_series_f64(double r) {
+  double s = r * r;
+  double odd = fma(0x1.af38a9b0ec855p-26, s, 0x1.71de0dae63bb3p-19);
+  double even = fma(0x1.289185613a3d6p-22, s, 0x1.a019b90d2ae7ap-16);
+  odd = fma(fma(odd, s, 0x1.a01a01a7c41d5p-13), s, 0x1.11111111109b3p-7);
+  even = fma(fma(even, s, 0x1.6c16c1788bd90p-10), s, 0x1.5555555553d63p-5);
+  return fma(fma(odd, s, 0x1.5555555555556p-3), r, fma(even, s, 0x1.0000000000001p-1));
+}
+
 /* Gives e^r and n, where x = n ln 2 + r. n is in two's complement. */
 TD_INLINE float td_exp_split_f32(float x, uint32_t *out_n) {
   /* At 1.5 * 2^23 floats step by 1, so the sum holds n in its low bits. */
   float sum = fmaf(x, 0x1.715476p0f, 0x1.8p23f), n = sum - 0x1.8p23f;
   float r = fmaf(n, 0x1.05c61p-29f, fmaf(n, -0x1.62e43p-1f, x));
   *out_n = td_bits_f32(sum) - td_bits_f32(0x1.8p23f);
-  /* The polynomial of least relative error for |r| <= ln 2 / 2. */
-  float p = fmaf(0x1.6a2352p-10f, r, 0x1.123a6cp-7f);
-  p = fmaf(fmaf(fmaf(p, r, 0x1.5558f4p-5f), r, 0x1.55549p-3f), r, 0x1.fffffcp-2f);
-  return fmaf(fmaf(p, r, 1.0f), r, 1.0f);
+  return fmaf(fmaf(td_exp_series_f32(r), r, 1.0f), r, 1.0f);
 }
 
-/* The same steps, with the Chebyshev interpolant of (e^r - 1 - r) / r^2. */
 TD_INLINE double td_exp_split_f64(double x, uint64_t *out_n) {
   double sum = fma(x, 0x1.71547652b82fep0, 0x1.8p52), n = sum - 0x1.8p52;
-  double r = fma(n, -0x1.abc9e3b39803fp-56, fma(n, -0x1.62e42fefa39efp-1, x)), s = r * r;
+  double r = fma(n, -0x1.abc9e3b39803fp-56, fma(n, -0x1.62e42fefa39efp-1, x));
   *out_n = td_bits_f64(sum) - td_bits_f64(0x1.8p52);
-  double odd = fma(0x1.af38a9b0ec855p-26, s, 0x1.71de0dae63bb3p-19);
-  double even = fma(0x1.289185613a3d6p-22, s, 0x1.a019b90d2ae7ap-16);
-  odd = fma(fma(odd, s, 0x1.a01a01a7c41d5p-13), s, 0x1.11111111109b3p-7);
-  even = fma(fma(even, s, 0x1.6c16c1788bd90p-10), s, 0x1.5555555553d63p-5);
-  double p = fma(fma(odd, s, 0x1.5555555555556p-3), r, fma(even, s, 0x1.0000000000001p-1));
-  return fma(fma(p, r, 1.0), r, 1.0);
+  return fma(fma(td_exp_series_f64(r), r, 1.0), r, 1.0);
 }
 
 #define TD_DEFINE_EXP(s, F, Bits, fraction_bits, bias)                                             \

@@ -1,11 +1,11 @@
-/* The math rows, as explicit calls to SLEEF. The tail is padded to a whole vector, so that an
- * element's bits do not depend on where it lies. */
+/* The math rows, as explicit calls to SLEEF, except where elementary.h is quicker. SLEEF's tail is
+ * padded to a whole vector, so that an element's bits do not depend on where it lies. */
 #include <math.h>
 #include <sleef.h>
 #include <string.h>
 
 #include "kernels/cpu/loops.h"
-#include "kernels/ops/exp.h"
+#include "kernels/cpu/loops/elementary.h"
 #include "kernels/ops/pow.h"
 
 /* Sleef_finz_exp f8 _u10 avx2, and the like. Without finz or cinz, sin, cos and tan choose their
@@ -107,55 +107,36 @@ DEFINE_WHOLE_FMOD(_f64, double, fabs, fmod, 1e280, 1e-270)
   DEFINE_WHOLE(name, _f64, double, fabs, name, 1e-305, huge_f64)
 EACH_LIMITED(DEFINE_LIMITED)
 
-static void any_pow_f32(float *restrict out, const float *restrict x, const float *restrict y,
-                        size_t count) {
+static int any_pow_f32(void *restrict to, const void *restrict a, const void *restrict b,
+                       const void *c, size_t count) {
+  (void)c;
+  const float *x = a, *y = b;
+  float *out = to;
   int special = 0;
   for (size_t i = 0; i < count; i++) {
     out[i] = td_positive_pow_f32(fabsf(x[i]), y[i]);
     special |= !(x[i] > 0) | !(x[i] + fabsf(y[i]) < INFINITY);
   }
   for (size_t i = 0; special && i < count; i++) out[i] = td_finish_pow_f32(x[i], y[i], out[i]);
+  return 0;
 }
 
 /* SLEEF's pow overflows a little early, so the C library's takes infinite results again. */
-static void any_pow_f64(double *restrict out, const double *restrict x, const double *restrict y,
-                        size_t count) {
-  loop_pow_f64(out, x, y, NULL, count);
+static int any_pow_f64(void *restrict to, const void *restrict a, const void *restrict b,
+                       const void *c, size_t count) {
+  const double *x = a, *y = b;
+  double *out = to;
+  loop_pow_f64(out, x, y, c, count);
   int any = 0;
   for (size_t i = 0; i < count; i++) any |= fabs(out[i]) == INFINITY;
   for (size_t i = 0; any && i < count; i++)
     if (fabs(out[i]) == INFINITY) out[i] = pow(x[i], y[i]);
+  return 0;
 }
-
-#define DEFINE_WHOLE_POW(suffix, T, Bits)                                                       \
-  TD_INLINE void plain_pow##suffix(T *restrict out, const T *restrict x, T y, size_t count) {   \
-    for (size_t i = 0; i < count; i++) out[i] = td_plain_pow##suffix(x[i], y);                  \
-  }                                                                                             \
-  static int whole_pow##suffix(void *out, const void *a, const void *b, const void *c,          \
-                               size_t count) {                                                  \
-    (void)c;                                                                                    \
-    const T *x = a, *y = b;                                                                     \
-    Bits varies = 0, plain = 0;                                                                 \
-    for (size_t i = 0; i < count; i++) varies |= td_bits##suffix(y[i]) ^ td_bits##suffix(y[0]); \
-    if (!varies && y[0] == 2)                                                                   \
-      plain_pow##suffix(out, x, 2, count);                                                      \
-    else if (!varies && y[0] == 3)                                                              \
-      plain_pow##suffix(out, x, 3, count);                                                      \
-    else if (!varies && y[0] == (T)0.5)                                                         \
-      plain_pow##suffix(out, x, (T)0.5, count);                                                 \
-    else                                                                                        \
-      any_pow##suffix(out, x, y, count);                                                        \
-    for (size_t i = 0; varies && i < count; i++) plain |= td_pow_is_plain##suffix(y[i]);        \
-    for (size_t i = 0; plain && i < count; i++)                                                 \
-      if (td_pow_is_plain##suffix(y[i])) ((T *)out)[i] = td_plain_pow##suffix(x[i], y[i]);      \
-    return 0;                                                                                   \
-  }
-
-DEFINE_WHOLE_POW(_f32, float, uint32_t)
-DEFINE_WHOLE_POW(_f64, double, uint64_t)
 
 #if defined(__FMA__) || defined(__aarch64__)
 #define HAS_FMA 1
+#define GENERAL_POW(suffix) quick_loop_pow##suffix
 
 #define DEFINE_FMA_LOOPS(suffix, T, Bits, fma, trunc, fabs, copysign, whole_numbers_end)    \
   static int quick_exp##suffix(void *restrict out, const void *restrict a, const void *b,   \
@@ -185,7 +166,81 @@ DEFINE_WHOLE_POW(_f64, double, uint64_t)
 
 DEFINE_FMA_LOOPS(_f32, float, uint32_t, fmaf, truncf, fabsf, copysignf, 0x1p23f)
 DEFINE_FMA_LOOPS(_f64, double, uint64_t, fma, trunc, fabs, copysign, 0x1p52)
+
+#define OPERANDS_1(i) x[i]
+#define OPERANDS_2(i) x[i], y[i]
+
+enum { MENDED_AT_ONCE = 32, RAISED_AT_ONCE = 256 };
+
+/* Replaces the results of hard operands, and no others, with those of a loop that takes any. */
+#define DEFINE_MEND(name, arity, suffix, T, Bits, library)                                  \
+  static int mend_##name##suffix(T *restrict out, const T *restrict x, const T *restrict y, \
+                                 size_t count) {                                            \
+    for (size_t first = 0; first < count; first += MENDED_AT_ONCE) {                        \
+      size_t length = TD_MIN(count - first, MENDED_AT_ONCE);                                \
+      Bits hard[MENDED_AT_ONCE] = {0}, any = 0;                                             \
+      for (size_t i = 0; i < length; i++) {                                                 \
+        quick_##name##suffix(OPERANDS_##arity(first + i), &hard[i]);                        \
+        any |= hard[i];                                                                     \
+      }                                                                                     \
+      if (!any) continue;                                                                   \
+      T right[MENDED_AT_ONCE];                                                              \
+      library##_##name##suffix(right, x + first, y + first, NULL, length);                  \
+      for (size_t i = 0; i < length; i++)                                                   \
+        if (hard[i]) out[first + i] = right[i];                                             \
+    }                                                                                       \
+    return 0;                                                                               \
+  }
+
+#define DEFINE_QUICK(name, arity, suffix, T, Bits, library)                                   \
+  DEFINE_MEND(name, arity, suffix, T, Bits, library)                                          \
+  static int quick_loop_##name##suffix(void *restrict out, const void *restrict a,            \
+                                       const void *restrict b, const void *c, size_t count) { \
+    (void)c;                                                                                  \
+    const T *x = a, *y = arity > 1 ? b : a;                                                   \
+    Bits hard = 0;                                                                            \
+    for (size_t i = 0; i < count; i++)                                                        \
+      ((T *)out)[i] = quick_##name##suffix(OPERANDS_##arity(i), &hard);                       \
+    return hard ? mend_##name##suffix(out, x, y, count) : 0;                                  \
+  }
+
+/* The name, the arity, and the prefix of the loop for hard operands. */
+#define EACH_QUICK_F64(X) \
+  X(log, 1, loop)         \
+  X(log1p, 1, whole) X(expm1, 1, whole) X(tanh, 1, loop) X(sin, 1, loop) X(cos, 1, loop)
+#define EACH_QUICK_F32(X) EACH_QUICK_F64(X) X(erf, 1, loop) X(atan2, 2, loop)
+
+#define DEFINE_QUICK_F32(name, arity, library) \
+  DEFINE_QUICK(name, arity, _f32, float, uint32_t, library)
+#define DEFINE_QUICK_F64(name, arity, library) \
+  DEFINE_QUICK(name, arity, _f64, double, uint64_t, library)
+EACH_QUICK_F32(DEFINE_QUICK_F32)
+EACH_QUICK_F64(DEFINE_QUICK_F64)
+
+/* In one pass, an element's chain of steps would be too long for the processor to overlap the next.
+ */
+#define DEFINE_QUICK_POW(suffix, T, Bits, fabs)                                                \
+  DEFINE_MEND(pow, 2, suffix, T, Bits, any)                                                    \
+  static int quick_loop_pow##suffix(T *restrict out, const T *restrict x, const T *restrict y, \
+                                    const void *c, size_t count) {                             \
+    (void)c;                                                                                   \
+    Bits hard = 0;                                                                             \
+    for (size_t first = 0; first < count; first += RAISED_AT_ONCE) {                           \
+      size_t end = TD_MIN(count, first + RAISED_AT_ONCE);                                      \
+      T lost[RAISED_AT_ONCE];                                                                  \
+      for (size_t i = first; i < end; i++)                                                     \
+        out[i] = long_logarithm##suffix(fabs(x[i]), &lost[i - first]);                         \
+      for (size_t i = first; i < end; i++)                                                     \
+        out[i] = raise##suffix(x[i], y[i], out[i], lost[i - first], &hard);                    \
+    }                                                                                          \
+    return hard ? mend_pow##suffix(out, x, y, count) : 0;                                      \
+  }
+
+DEFINE_QUICK_POW(_f32, float, uint32_t, fabsf)
+DEFINE_QUICK_POW(_f64, double, uint64_t, fabs)
 #else
+#define GENERAL_POW(suffix) any_pow##suffix
+
 /* SLEEF's f64 exp overflows early too. */
 static int whole_exp_f64(void *restrict out, const void *restrict a, const void *b, const void *c,
                          size_t count) {
@@ -196,6 +251,32 @@ static int whole_exp_f64(void *restrict out, const void *restrict a, const void 
   return 0;
 }
 #endif
+
+#define DEFINE_WHOLE_POW(suffix, T, Bits)                                                       \
+  TD_INLINE void plain_pow##suffix(T *restrict out, const T *restrict x, T y, size_t count) {   \
+    for (size_t i = 0; i < count; i++) out[i] = td_plain_pow##suffix(x[i], y);                  \
+  }                                                                                             \
+  static int whole_pow##suffix(void *out, const void *a, const void *b, const void *c,          \
+                               size_t count) {                                                  \
+    const T *x = a, *y = b;                                                                     \
+    Bits varies = 0, plain = 0;                                                                 \
+    for (size_t i = 0; i < count; i++) varies |= td_bits##suffix(y[i]) ^ td_bits##suffix(y[0]); \
+    if (!varies && y[0] == 2)                                                                   \
+      plain_pow##suffix(out, x, 2, count);                                                      \
+    else if (!varies && y[0] == 3)                                                              \
+      plain_pow##suffix(out, x, 3, count);                                                      \
+    else if (!varies && y[0] == (T)0.5)                                                         \
+      plain_pow##suffix(out, x, (T)0.5, count);                                                 \
+    else                                                                                        \
+      GENERAL_POW(suffix)(out, x, y, c, count);                                                 \
+    for (size_t i = 0; varies && i < count; i++) plain |= td_pow_is_plain##suffix(y[i]);        \
+    for (size_t i = 0; plain && i < count; i++)                                                 \
+      if (td_pow_is_plain##suffix(y[i])) ((T *)out)[i] = td_plain_pow##suffix(x[i], y[i]);      \
+    return 0;                                                                                   \
+  }
+
+DEFINE_WHOLE_POW(_f32, float, uint32_t)
+DEFINE_WHOLE_POW(_f64, double, uint64_t)
 
 TD_DEFINE_FILL(math) {
 #define TD_MATH(name, ...)                                \
@@ -215,6 +296,10 @@ TD_DEFINE_FILL(math) {
   loops->apply[TD_OP_exp][TD_F64] = quick_exp_f64;
   loops->apply[TD_OP_fmod][TD_F32] = quick_fmod_f32;
   loops->apply[TD_OP_fmod][TD_F64] = quick_fmod_f64;
+#define USE_QUICK_F32(name, ...) loops->apply[TD_OP_##name][TD_F32] = quick_loop_##name##_f32;
+#define USE_QUICK_F64(name, ...) loops->apply[TD_OP_##name][TD_F64] = quick_loop_##name##_f64;
+  EACH_QUICK_F32(USE_QUICK_F32)
+  EACH_QUICK_F64(USE_QUICK_F64)
 #else
   loops->apply[TD_OP_exp][TD_F64] = whole_exp_f64;
 #endif
