@@ -1,7 +1,7 @@
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 
 add_library(td_cpu STATIC cpu.c isa.c map.c pool.c reduce.c resources.c routines.c tile.c walk.c
-  loops/complex_functions.c
+  shortcut.c loops/complex_functions.c
   routines/attention.c routines/move.c routines/pooling.c routines/product.c routines/product_cut.c
   routines/filter.c routines/radix.c routines/rows.c routines/scan.c routines/search.c
   routines/buckets.c routines/sort.c routines/top.c routines/window.c routines/winograd.c)
@@ -20,6 +20,7 @@ function(td_add_isa name)
   add_library(td_loops_${name} OBJECT
     loops/cast.c loops/complex.c loops/copy.c loops/creation.c loops/filter.c loops/keys.c
     loops/indexed.c loops/quicksort.c loops/scan.c
+    loops/compare.c loops/narrow.c
     loops/expression.c loops/math.c loops/product.c loops/reduce.c
     loops/row.c loops/winograd.c)
   target_compile_definitions(td_loops_${name} PRIVATE TD_ISA=${name})

@@ -4,32 +4,17 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/loops.h"
 
-#define DEFINE_ISA(isa)                                                       \
-  void td_fill_cast_##isa(td_loops *), td_fill_complex_##isa(td_loops *),     \
-      td_fill_copy_##isa(td_loops *), td_fill_expression_##isa(td_loops *),   \
-      td_fill_math_##isa(td_loops *), td_fill_product_##isa(td_loops *),      \
-      td_fill_reduce_##isa(td_loops *), td_fill_filter_##isa(td_loops *),     \
-      td_fill_keys_##isa(td_loops *), td_fill_creation_##isa(td_loops *),     \
-      td_fill_indexed_##isa(td_loops *), td_fill_quicksort_##isa(td_loops *), \
-      td_fill_scan_##isa(td_loops *), td_fill_row_##isa(td_loops *),          \
-      td_fill_winograd_##isa(td_loops *);                                     \
-  static void fill_##isa(td_loops *loops) {                                   \
-    td_fill_cast_##isa(loops);                                                \
-    td_fill_complex_##isa(loops);                                             \
-    td_fill_copy_##isa(loops);                                                \
-    td_fill_expression_##isa(loops);                                          \
-    td_fill_creation_##isa(loops);                                            \
-    td_fill_filter_##isa(loops);                                              \
-    td_fill_indexed_##isa(loops);                                             \
-    td_fill_keys_##isa(loops);                                                \
-    td_fill_math_##isa(loops);                                                \
-    td_fill_product_##isa(loops);                                             \
-    td_fill_quicksort_##isa(loops);                                           \
-    td_fill_reduce_##isa(loops);                                              \
-    td_fill_row_##isa(loops);                                                 \
-    td_fill_scan_##isa(loops);                                                \
-    td_fill_winograd_##isa(loops);                                            \
-  }
+/* clang-format off */
+#define EACH_PART(X, isa)                                                                       \
+  X(cast, isa) X(compare, isa) X(complex, isa) X(copy, isa) X(creation, isa) X(expression, isa) \
+  X(filter, isa) X(indexed, isa) X(keys, isa) X(math, isa) X(narrow, isa) X(product, isa)       \
+  X(quicksort, isa) X(reduce, isa) X(row, isa) X(scan, isa) X(winograd, isa)
+/* clang-format on */
+#define DECLARE_FILL(part, isa) void TD_FILL_NAME(part, isa)(td_loops *);
+#define CALL_FILL(part, isa) TD_FILL_NAME(part, isa)(loops);
+#define DEFINE_ISA(isa) \
+  EACH_PART(DECLARE_FILL, isa) \
+  static void fill_##isa(td_loops *loops) { EACH_PART(CALL_FILL, isa) }
 
 DEFINE_ISA(baseline)
 static bool always(void) { return true; }

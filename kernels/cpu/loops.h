@@ -11,6 +11,8 @@ enum { TD_CACHE_LINE = 64 };
 /* out overlaps no operand. Returns nonzero if the row raised its fault. */
 typedef int td_apply_loop(void *out, const void *a, const void *b, const void *c, size_t count);
 
+typedef struct td_shortcut td_shortcut;
+
 typedef void td_cast_loop(td_dtype to, void *out, const void *from, size_t count);
 
 /* Results of a reduction so far. indices is used only by the rows that pick an index. */
@@ -146,6 +148,8 @@ typedef struct {
   td_cast_loop *cast[TD_DTYPE_COUNT];                 /* By the dtype that it reads. */
   td_reducer reduce[TD_OP_COUNT][TD_DTYPE_COUNT];     /* By the row that combines. */
   td_reducer pick_index[TD_OP_COUNT][TD_DTYPE_COUNT]; /* The same. */
+  const td_shortcut *shortcuts[192];
+  size_t shortcut_count;
   /* Copies a block of elements of size bytes, making it row-major. */
   void (*gather)(void *out, const char *first, const td_block *block, size_t size);
   /* The same for a block of TD_POSITIONS, whose strides count elements. */

@@ -67,6 +67,7 @@ static size_t fit_to_period(const td_map *map, const td_group *group, const td_w
 
 void td_map_init(td_map *map, const td_group *group, const td_loops *loops, int64_t fewest_chunks,
                  td_walk *walks) {
+  group = td_take_shortcuts(group, loops, &map->shortened);
   const td_shape *shape = &group->shape;
   int order[TD_MAX_RANK];
   for (int axis = 0; axis < shape->rank; axis++) order[axis] = axis;

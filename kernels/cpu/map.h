@@ -3,9 +3,11 @@
 #ifndef TD_CPU_MAP_H
 #define TD_CPU_MAP_H
 
+#include "kernels/cpu/shortcut.h"
 #include "kernels/cpu/tile.h"
 
 typedef struct {
+  td_short_group shortened;
   td_tile_program program;
   int64_t count; /* Elements. */
   /* A unit is a tile or a block. */

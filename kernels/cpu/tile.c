@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernels/cpu/shortcut.h"
 #include "kernels/ops/plugin.h"
 
 enum {
@@ -125,7 +126,7 @@ void td_tile_program_init(td_tile_program *program, const td_group *group, const
     *step = (td_tile_step){.place = (uint32_t)((size_t)registers[i] * register_bytes)};
     if (instr->code == TD_INSTR_CAST) step->cast = loops->cast[group->instrs[instr->args[0]].dtype];
     if (instr->code == TD_INSTR_APPLY)
-      step->apply = td_as_plugin(instr->op) ? decline : loops->apply[instr->op->id][instr->dtype];
+      step->apply = td_as_plugin(instr->op) ? decline : td_loop_of(instr, loops);
   }
   share_prefetches(program);
 }

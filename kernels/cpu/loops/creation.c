@@ -1,8 +1,8 @@
 /* Positions, and random bits. */
 #include <string.h>
 
-#include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/vector.h"
+#include "kernels/cpu/shortcut.h"
 #include "kernels/ops/philox.h"
 
 static void positions(uint64_t *restrict out, int64_t first, const td_block *block) {
@@ -12,6 +12,25 @@ static void positions(uint64_t *restrict out, int64_t first, const td_block *blo
     uint64_t next = (uint64_t)(first + (int64_t)row * block->row_stride);
     for (size_t i = 0; i < columns; i++, next += step) out[i] = next;
   }
+}
+
+static int progress(void *restrict out, const void *restrict a, const void *b, const void *c,
+                    size_t count) {
+  const uint64_t *at = a, step = *(const uint64_t *)b, start = *(const uint64_t *)c;
+  if (step == 1)
+    for (size_t i = 0; i < count; i++) ((uint64_t *)out)[i] = at[i] + start;
+  else
+    for (size_t i = 0; i < count; i++) ((uint64_t *)out)[i] = at[i] * step + start;
+  return 0;
+}
+
+static int scale_top_bits(void *restrict out, const void *restrict a, const void *b, const void *c,
+                          size_t count) {
+  const uint64_t *bits = a, shift = *(const uint64_t *)b, kept = shift < 64 ? UINT64_MAX : 0;
+  const float factor = *(const float *)c;
+  for (size_t i = 0; i < count; i++)
+    ((float *)out)[i] = (float)(int32_t)(bits[i] >> shift % 64 & kept) * factor;
+  return 0;
 }
 
 #ifdef __x86_64__
@@ -31,13 +50,16 @@ TD_INLINE vector_u64 multiply(vector_u64 a, vector_u64 b) {
 /* A round waits for its products, so several vectors take turns. */
 enum { VECTORS = TD_VECTOR_BYTES == 64 ? 4 : 2, BATCH = VECTORS * LANES_u64 };
 
+/* The halves of a block that are wanted. */
+enum { LOW = 1, HIGH = 2 };
+
 /* td_philox(), with each word in the low half of a lane. What the high half holds does not matter,
  * which a compiler cannot find out: it would shuffle the words together after each product. */
-TD_INLINE void philox_batch(uint64_t *out, const vector_u64 (*keys)[2], uint64_t stream,
-                            const uint64_t *at, int first_word) {
+TD_INLINE void philox_batch(uint64_t *low, uint64_t *high, size_t i, const vector_u64 (*keys)[2],
+                            uint64_t stream, const uint64_t *at, int halves) {
   vector_u64 x[VECTORS][4];
   TD_UNROLL for (int v = 0; v < VECTORS; v++) {
-    x[v][0] = load_u64(at + v * LANES_u64), x[v][1] = x[v][0] >> 32;
+    x[v][0] = load_u64(at + i + v * LANES_u64), x[v][1] = x[v][0] >> 32;
     x[v][2] = splat_u64(stream), x[v][3] = splat_u64(stream >> 32);
   }
   _Pragma("GCC unroll 10") for (int round = 0; round < TD_PHILOX_ROUNDS; round++) {
@@ -48,37 +70,80 @@ TD_INLINE void philox_batch(uint64_t *out, const vector_u64 (*keys)[2], uint64_t
       x[v][2] = left >> 32 ^ x[v][3] ^ keys[round][1], x[v][3] = left;
     }
   }
-  TD_UNROLL for (int v = 0; v < VECTORS; v++)
-      store_u64(out + v * LANES_u64, (x[v][first_word] & UINT32_MAX) | x[v][first_word + 1] << 32);
+  TD_UNROLL for (int v = 0; v < VECTORS; v++, i += LANES_u64) {
+    if (halves & LOW) store_u64(low + i, (x[v][0] & UINT32_MAX) | x[v][1] << 32);
+    if (halves & HIGH) store_u64(high + i, (x[v][2] & UINT32_MAX) | x[v][3] << 32);
+  }
 }
 
-TD_INLINE int philox(uint64_t *out, const uint64_t *seed, const uint64_t *stream,
-                     const uint64_t *at, size_t count, int first_word) {
+TD_INLINE int philox(uint64_t *low, uint64_t *high, const uint64_t *seed, const uint64_t *stream,
+                     const uint64_t *at, size_t count, int halves) {
   vector_u64 keys[TD_PHILOX_ROUNDS][2], key0 = splat_u64(*seed), key1 = key0 >> 32;
   for (int round = 0; round < TD_PHILOX_ROUNDS; round++) {
     keys[round][0] = key0, key0 += TD_PHILOX_KEY_STEP_0;
     keys[round][1] = key1, key1 += TD_PHILOX_KEY_STEP_1;
   }
   size_t i = 0;
-  for (; i + BATCH <= count; i += BATCH) philox_batch(out + i, keys, *stream, at + i, first_word);
+  for (; i + BATCH <= count; i += BATCH) philox_batch(low, high, i, keys, *stream, at, halves);
   for (; i < count; i++) {
     td_philox_block block = td_philox(*seed, *stream, at[i]);
-    out[i] = first_word ? block.high : block.low;
+    if (halves & LOW) low[i] = block.low;
+    if (halves & HIGH) high[i] = block.high;
   }
   return 0;
 }
 
 static int philox_low(void *out, const void *a, const void *b, const void *c, size_t count) {
-  return philox(out, a, b, c, count, 0);
+  return philox(out, out, a, b, c, count, LOW);
 }
 
 static int philox_high(void *out, const void *a, const void *b, const void *c, size_t count) {
-  return philox(out, a, b, c, count, 2);
+  return philox(out, out, a, b, c, count, HIGH);
+}
+
+/* All the low halves, and then all the high ones. */
+static int philox_blocks(void *out, const void *a, const void *b, const void *c, size_t count) {
+  return philox(out, (uint64_t *)out + count, a, b, c, count, LOW | HIGH);
+}
+
+static int share_blocks(void *restrict out, const void *restrict a, const void *b, const void *c,
+                        size_t count) {
+  (void)c;
+  const uint64_t *low = a, *high = low + count, span = *(const uint64_t *)b;
+  size_t i = 0;
+  /* A span of 32 bits takes four short products, of which each carries into the next. */
+  for (; span - 1 < UINT32_MAX && i + LANES_u64 <= count; i += LANES_u64) {
+    vector_u64 upper = load_u64(low + i), lower = load_u64(high + i), by = splat_u64(span);
+    vector_u64 sum = multiply(lower >> 32, by) + (multiply(lower, by) >> 32);
+    sum = multiply(upper, by) + (sum >> 32);
+    store_u64((uint64_t *)out + i, (multiply(upper >> 32, by) + (sum >> 32)) >> 32);
+  }
+  for (; i < count; i++) ((uint64_t *)out)[i] = td_share_of_span(low[i], high[i], span);
+  return 0;
 }
 #endif
 
+#define WORD(operand) TD_SCALAR(operand, TD_U64)
+#define PROGRESSION \
+  TD_APPLY(add, TD_U64, TD_APPLY(mul, TD_U64, TD_ANY(0, TD_U64), WORD(1)), WORD(2))
+#define TOP_BITS TD_CAST(TD_I32, TD_APPLY(bitwise_right_shift, TD_U64, TD_ANY(0, TD_U64), WORD(1)))
+#define DRAW(half) TD_APPLY(half, TD_U64, WORD(0), WORD(1), TD_ANY(2, TD_U64))
+
+static const td_shortcut shortcuts[] = {
+    TD_SHORTCUT(progress, PROGRESSION),
+    TD_SHORTCUT(progress, TD_CAST(TD_I64, PROGRESSION)),
+    TD_SHORTCUT(scale_top_bits,
+                TD_APPLY(mul, TD_F32, TD_CAST(TD_F32, TOP_BITS), TD_SCALAR(2, TD_F32))),
+#ifdef __x86_64__
+    {share_blocks,
+     {TD_APPLY(share_of_span, TD_U64, DRAW(philox_low), DRAW(philox_high), WORD(3))},
+     philox_blocks},
+#endif
+};
+
 TD_DEFINE_FILL(creation) {
   loops->positions = positions;
+  td_add_shortcuts(loops, shortcuts, TD_COUNTOF(shortcuts));
 #ifdef __x86_64__
   loops->apply[TD_OP_philox_low][TD_U64] = philox_low;
   loops->apply[TD_OP_philox_high][TD_U64] = philox_high;
