@@ -12,7 +12,7 @@
 /* clang-format on */
 #define DECLARE_FILL(part, isa) void TD_FILL_NAME(part, isa)(td_loops *);
 #define CALL_FILL(part, isa) TD_FILL_NAME(part, isa)(loops);
-#define DEFINE_ISA(isa) \
+#define DEFINE_ISA(isa)        \
   EACH_PART(DECLARE_FILL, isa) \
   static void fill_##isa(td_loops *loops) { EACH_PART(CALL_FILL, isa) }
 

@@ -59,6 +59,14 @@ def test_values_next_to_a_tie_round_once(judge, target):
         judge.check("cast", around(whole.astype(source)), dtype=target)
 
 
+@pytest.mark.parametrize("target", [F32, F64], ids=dtypes.name)
+def test_i64_on_either_side_of_the_limit_of_the_quick_way(judge, target):
+    near_ties = (2**24 + 1 << np.arange(27))[:, None] + np.array([-1, 0, 1])
+    for edge in (2**51 - 1, 2**51, 2**51 + 1):
+        for sign in (1, -1):
+            judge.check("cast", sign * np.append(near_ties, edge), dtype=target)
+
+
 def test_a_weak_scalar_is_cast_from_the_widest_dtype_of_its_kind(judge):
     numbers = [True, -1, 300, 2**63 - 1, 2**64 - 1, -2.7, 1 + 2**-11 + 2**-40, 1e300, np.nan]
     for number, target in itertools.product(numbers, ALL):

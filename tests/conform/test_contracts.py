@@ -201,11 +201,24 @@ def test_math_holds_where_a_library_changes_its_method(judge, dtype):
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
-def test_a_large_angle_does_not_change_its_neighbours(td, dtype):
-    x = samples.generator(dtype).uniform(-10, 10, 4096).astype(dtype)
-    for op, large in itertools.product(("sin", "cos", "tan"), (1e3, 1e20)):
-        mixed = np.where(np.arange(x.size) % 2, dtype.type(large), x)
-        Expected(td.call(op, x)[::2]).check(td.call(op, mixed)[::2], op, [x[::2]])
+def test_a_rare_operand_does_not_change_its_neighbours(td, dtype):
+    x = samples.generator(dtype).uniform(-10, 10, 4099).astype(dtype)
+    ops = ("sin", "cos", "tan", "log", "log1p", "expm1")
+    for op, rare in itertools.product(ops, (1e3, 1e20, np.nan)):
+        usual = np.abs(x) if op.startswith("log") else x
+        mixed = np.where(np.arange(x.size) % 2, dtype.type(rare), usual)
+        Expected(td.call(op, usual)[::2]).check(td.call(op, mixed)[::2], op, [usual[::2]])
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_bounded_functions_reach_one_and_do_not_pass_it(td, dtype):
+    steps = np.linspace(-2, 2, 4001) * np.sqrt(FINFO[dtype].eps)
+    peaks = (np.pi / 2 * np.arange(-4, 5)[:, None] + steps).astype(dtype)
+    wide = np.linspace(-25, 25, 4001, dtype=dtype)
+    for op, x in [("sin", peaks), ("cos", peaks), ("tanh", wide), ("erf", wide)]:
+        got = td.call(op, x)
+        assert (got.min(), got.max()) == (-1, 1), op
+    assert td.call("cos", np.zeros(1, dtype))[0] == 1
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=dtypes.name)

@@ -1,12 +1,46 @@
 /* Shortcuts for the rows that make or read a bool, and for clip. */
+#include "kernels/cpu/loops/vector.h"
 #include "kernels/cpu/shortcut.h"
 #include "kernels/ops/arithmetic.h"
+
+#if TD_VECTOR_BYTES == 32
+#include <immintrin.h>
+
+/* Stores 32 bools, from as many masks of size bytes. The compiler would take twice the steps. */
+TD_INLINE void store_truths(uint8_t *out, const __m256i *masks, size_t size) {
+  __m256i words[4];
+  TD_UNROLL for (size_t k = 0; k < 4; k++) words[k] =
+      size == 4
+          ? masks[k]
+          : _mm256_permute4x64_epi64(_mm256_packs_epi32(masks[2 * k], masks[2 * k + 1]), 0xd8);
+  __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(words[0], words[1]),
+                                     _mm256_packs_epi32(words[2], words[3]));
+  bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+  _mm256_storeu_si256((void *)out, bytes & _mm256_set1_epi8(1));
+}
+
+#define TEST_WIDE_VECTORS(T, expression)                         \
+  for (; sizeof(T) >= 4 && i < count / 32 * 32; i += 32) {       \
+    __m256i masks[8];                                            \
+    TD_UNROLL for (size_t k = 0; k < sizeof(T); k++) {           \
+      T __attribute__((vector_size(32))) x, y;                   \
+      memcpy(&x, (const char *)((const T *)a + i) + k * 32, 32); \
+      memcpy(&y, (const char *)((const T *)b + i) + k * 32, 32); \
+      masks[k] = (__m256i)(expression);                          \
+    }                                                            \
+    store_truths((uint8_t *)out + i, masks, sizeof(T));          \
+  }
+#else
+#define TEST_WIDE_VECTORS(T, expression)
+#endif
 
 #define DEFINE_TEST(name, T, expression)                                              \
   static int name(void *restrict out, const void *restrict a, const void *restrict b, \
                   const void *c, size_t count) {                                      \
     (void)c;                                                                          \
-    for (size_t i = 0; i < count; i++) {                                              \
+    size_t i = 0;                                                                     \
+    TEST_WIDE_VECTORS(T, expression)                                                  \
+    for (; i < count; i++) {                                                          \
       T x = ((const T *)a)[i], y = ((const T *)b)[i];                                 \
       ((uint8_t *)out)[i] = expression;                                               \
     }                                                                                 \

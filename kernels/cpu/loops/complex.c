@@ -42,8 +42,30 @@ DEFINE_PRODUCT(c128, __m256d, pd, 0x0, 0xf, 0x5)
 DEFINE_MODULUS(c64, float)
 DEFINE_MODULUS(c128, double)
 
+#ifdef __AVX2__
+/* The plain root differs only where it is NaN, since an infinite part outweighs that. */
+static int quick_modulus_c64(void *out, const void *a, const void *b, const void *c, size_t count) {
+  const float *parts = a;
+  __m128 nans = _mm_setzero_ps();
+  size_t i = 0;
+  for (; i < count / 4 * 4; i += 4) {
+    __m256d first = _mm256_cvtps_pd(_mm_loadu_ps(parts + 2 * i));
+    __m256d second = _mm256_cvtps_pd(_mm_loadu_ps(parts + 2 * i + 4));
+    first *= first, second *= second;
+    __m256d sums = _mm256_unpacklo_pd(first, second) + _mm256_unpackhi_pd(first, second);
+    __m128 roots = _mm256_cvtpd_ps(_mm256_sqrt_pd(sums));
+    nans = _mm_or_ps(nans, _mm_cmpunord_ps(roots, roots));
+    _mm_storeu_ps((float *)out + i, _mm_permute_ps(roots, 0xd8));
+  }
+  if (_mm_movemask_ps(nans)) i = 0;
+  return i < count ? modulus_c64((float *)out + i, parts + 2 * i, b, c, count - i) : 0;
+}
+#else
+#define quick_modulus_c64 modulus_c64
+#endif
+
 static const td_shortcut shortcuts[] = {
-    TD_SHORTCUT(modulus_c64, TD_CAST(TD_F32, TD_APPLY(abs, TD_C64, TD_ANY(0, TD_C64)))),
+    TD_SHORTCUT(quick_modulus_c64, TD_CAST(TD_F32, TD_APPLY(abs, TD_C64, TD_ANY(0, TD_C64)))),
     TD_SHORTCUT(modulus_c128, TD_CAST(TD_F64, TD_APPLY(abs, TD_C128, TD_ANY(0, TD_C128)))),
 };
 

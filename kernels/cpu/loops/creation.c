@@ -24,12 +24,24 @@ static int progress(void *restrict out, const void *restrict a, const void *b, c
   return 0;
 }
 
-static int scale_top_bits(void *restrict out, const void *restrict a, const void *b, const void *c,
-                          size_t count) {
-  const uint64_t *bits = a, shift = *(const uint64_t *)b, kept = shift < 64 ? UINT64_MAX : 0;
-  const float factor = *(const float *)c;
-  for (size_t i = 0; i < count; i++)
-    ((float *)out)[i] = (float)(int32_t)(bits[i] >> shift % 64 & kept) * factor;
+/* Each takes an array of words x and the scalars y and z. */
+#define DEFINE_FROM_BITS(name, Result, Z, expression)                                       \
+  static int name(void *restrict out, const void *restrict a, const void *b, const void *c, \
+                  size_t count) {                                                           \
+    const uint64_t *x = a, y = *(const uint64_t *)b;                                        \
+    const Z z = *(const Z *)c;                                                              \
+    for (size_t i = 0; i < count; i++) ((Result *)out)[i] = expression;                     \
+    return 0;                                                                               \
+  }
+
+DEFINE_FROM_BITS(scale_top_bits, float, float, (float)(int32_t)(y < 64 ? x[i] >> y : 0) * z)
+DEFINE_FROM_BITS(scale_masked_bits, float, float, (float)(int32_t)(x[i] & y) * z)
+DEFINE_FROM_BITS(raise_top_bits, uint64_t, uint64_t, (y < 64 ? x[i] >> y : 0) + z)
+
+static int scale_by_root(void *restrict out, const void *restrict a, const void *b,
+                         const void *restrict c, size_t count) {
+  const float *x = a, factor = *(const float *)b, *y = c;
+  for (size_t i = 0; i < count; i++) ((float *)out)[i] = sqrtf(x[i] * factor) * y[i];
   return 0;
 }
 
@@ -126,14 +138,21 @@ static int share_blocks(void *restrict out, const void *restrict a, const void *
 #define WORD(operand) TD_SCALAR(operand, TD_U64)
 #define PROGRESSION \
   TD_APPLY(add, TD_U64, TD_APPLY(mul, TD_U64, TD_ANY(0, TD_U64), WORD(1)), WORD(2))
-#define TOP_BITS TD_CAST(TD_I32, TD_APPLY(bitwise_right_shift, TD_U64, TD_ANY(0, TD_U64), WORD(1)))
+#define BITS(op) TD_APPLY(op, TD_U64, TD_ANY(0, TD_U64), WORD(1))
+#define SCALED(...) \
+  TD_APPLY(mul, TD_F32, TD_CAST(TD_F32, TD_CAST(TD_I32, __VA_ARGS__)), TD_SCALAR(2, TD_F32))
+#define ROOT TD_APPLY(sqrt, TD_F32, TD_APPLY(mul, TD_F32, TD_ANY(0, TD_F32), TD_SCALAR(1, TD_F32)))
 #define DRAW(half) TD_APPLY(half, TD_U64, WORD(0), WORD(1), TD_ANY(2, TD_U64))
 
+/* Parts of the formulas in kernels/program/creation.c. */
 static const td_shortcut shortcuts[] = {
     TD_SHORTCUT(progress, PROGRESSION),
     TD_SHORTCUT(progress, TD_CAST(TD_I64, PROGRESSION)),
-    TD_SHORTCUT(scale_top_bits,
-                TD_APPLY(mul, TD_F32, TD_CAST(TD_F32, TOP_BITS), TD_SCALAR(2, TD_F32))),
+    TD_SHORTCUT(scale_top_bits, SCALED(BITS(bitwise_right_shift))),
+    TD_SHORTCUT(scale_masked_bits, SCALED(BITS(bitwise_and))),
+    TD_SHORTCUT(raise_top_bits,
+                TD_CAST(TD_I64, TD_APPLY(add, TD_U64, BITS(bitwise_right_shift), WORD(2)))),
+    TD_SHORTCUT(scale_by_root, TD_APPLY(mul, TD_F32, ROOT, TD_ANY(2, TD_F32))),
 #ifdef __x86_64__
     {share_blocks,
      {TD_APPLY(share_of_span, TD_U64, DRAW(philox_low), DRAW(philox_high), WORD(3))},

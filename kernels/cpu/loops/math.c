@@ -4,8 +4,8 @@
 #include <sleef.h>
 #include <string.h>
 
-#include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/elementary.h"
+#include "kernels/cpu/shortcut.h"
 #include "kernels/ops/pow.h"
 
 /* Sleef_finz_exp f8 _u10 avx2, and the like. Without finz or cinz, sin, cos and tan choose their
@@ -256,20 +256,28 @@ static int whole_exp_f64(void *restrict out, const void *restrict a, const void 
   TD_INLINE void plain_pow##suffix(T *restrict out, const T *restrict x, T y, size_t count) {   \
     for (size_t i = 0; i < count; i++) out[i] = td_plain_pow##suffix(x[i], y);                  \
   }                                                                                             \
+  /* All the exponents are the same. */                                                         \
+  static int fixed_pow##suffix(void *out, const void *a, const void *b, const void *c,          \
+                               size_t count) {                                                  \
+    T y = *(const T *)b;                                                                        \
+    if (y == 2)                                                                                 \
+      plain_pow##suffix(out, a, 2, count);                                                      \
+    else if (y == 3)                                                                            \
+      plain_pow##suffix(out, a, 3, count);                                                      \
+    else if (y == (T)0.5)                                                                       \
+      plain_pow##suffix(out, a, (T)0.5, count);                                                 \
+    else                                                                                        \
+      GENERAL_POW(suffix)(out, a, b, c, count);                                                 \
+    return 0;                                                                                   \
+  }                                                                                             \
   static int whole_pow##suffix(void *out, const void *a, const void *b, const void *c,          \
                                size_t count) {                                                  \
     const T *x = a, *y = b;                                                                     \
     Bits varies = 0, plain = 0;                                                                 \
     for (size_t i = 0; i < count; i++) varies |= td_bits##suffix(y[i]) ^ td_bits##suffix(y[0]); \
-    if (!varies && y[0] == 2)                                                                   \
-      plain_pow##suffix(out, x, 2, count);                                                      \
-    else if (!varies && y[0] == 3)                                                              \
-      plain_pow##suffix(out, x, 3, count);                                                      \
-    else if (!varies && y[0] == (T)0.5)                                                         \
-      plain_pow##suffix(out, x, (T)0.5, count);                                                 \
-    else                                                                                        \
-      GENERAL_POW(suffix)(out, x, y, c, count);                                                 \
-    for (size_t i = 0; varies && i < count; i++) plain |= td_pow_is_plain##suffix(y[i]);        \
+    if (!varies) return fixed_pow##suffix(out, a, b, c, count);                                 \
+    GENERAL_POW(suffix)(out, x, y, c, count);                                                   \
+    for (size_t i = 0; i < count; i++) plain |= td_pow_is_plain##suffix(y[i]);                  \
     for (size_t i = 0; plain && i < count; i++)                                                 \
       if (td_pow_is_plain##suffix(y[i])) ((T *)out)[i] = td_plain_pow##suffix(x[i], y[i]);      \
     return 0;                                                                                   \
@@ -278,7 +286,13 @@ static int whole_exp_f64(void *restrict out, const void *restrict a, const void 
 DEFINE_WHOLE_POW(_f32, float, uint32_t)
 DEFINE_WHOLE_POW(_f64, double, uint64_t)
 
+static const td_shortcut shortcuts[] = {
+    TD_SHORTCUT(fixed_pow_f32, TD_APPLY(pow, TD_F32, TD_ANY(0, TD_F32), TD_SCALAR(1, TD_F32))),
+    TD_SHORTCUT(fixed_pow_f64, TD_APPLY(pow, TD_F64, TD_ANY(0, TD_F64), TD_SCALAR(1, TD_F64))),
+};
+
 TD_DEFINE_FILL(math) {
+  td_add_shortcuts(loops, shortcuts, TD_COUNTOF(shortcuts));
 #define TD_MATH(name, ...)                                \
   loops->apply[TD_OP_##name][TD_F32] = loop_##name##_f32; \
   loops->apply[TD_OP_##name][TD_F64] = loop_##name##_f64;
