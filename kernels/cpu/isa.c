@@ -4,9 +4,10 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/loops.h"
 
+/* creation replaces loops of expression, and so comes after it. */
 /* clang-format off */
 #define EACH_PART(X, isa)                                                                       \
-  X(cast, isa) X(compare, isa) X(complex, isa) X(copy, isa) X(creation, isa) X(expression, isa) \
+  X(cast, isa) X(compare, isa) X(complex, isa) X(copy, isa) X(expression, isa) X(creation, isa) \
   X(filter, isa) X(indexed, isa) X(keys, isa) X(math, isa) X(narrow, isa) X(product, isa)       \
   X(quicksort, isa) X(reduce, isa) X(row, isa) X(scan, isa) X(winograd, isa)
 /* clang-format on */
