@@ -6,8 +6,10 @@
 
 #include "kernels/base/macros.h"
 
+/* A second one makes a lone call a third slower, since gRPC's pollers take turns. More add little
+ * to that. */
 int td_network_thread_count(int compute_threads) {
-  return TD_MIN(TD_MAX(compute_threads / 4, 1), 8);
+  return compute_threads < 8 ? 1 : TD_MIN(compute_threads / 2, 8);
 }
 
 static int arena_count;

@@ -5,6 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 
 def time_ms(work: Callable[[], object], seconds: float, pause: float = 0.02) -> float:
@@ -18,6 +19,11 @@ def time_ms(work: Callable[[], object], seconds: float, pause: float = 0.02) -> 
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times) * 1e3
+
+
+def cpu_ms(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
 
 
 def print_row(cells: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from measure import print_head, print_row, record_point, record_target
+from measure import cpu_ms, print_head, print_row, record_point, record_target
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness.daemon import BUILD, TENSORCTL, Daemon
@@ -35,11 +35,12 @@ TARGETS = {"small calls": 0.85, "large calls": 0.75}
 
 def start_servers(stack, elements):
     programs = {
-        NO_WORK: [BUILD / "testbin" / "no_work_server", str(elements)],
         PROTOBUF: [sys.executable, PYTHON_SERVER, "protobuf"],
         RAW: [sys.executable, PYTHON_SERVER, "raw"],
     }
     servers = {"tensord": stack.enter_context(Daemon("--device", "cpu"))}
+    no_work = Daemon(elements, program=BUILD / "testbin" / "no_work_server", listen=None)
+    servers[NO_WORK] = stack.enter_context(no_work)
     return servers | {name: stack.enter_context(Daemon(program=p)) for name, p in programs.items()}
 
 
@@ -76,11 +77,6 @@ def measure(elements, in_flight, rounds, seconds):
         )
         for name, runs in results.items()
     }
-
-
-def cpu_ms(pid):
-    threads = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
 
 
 def print_footprint(seconds):

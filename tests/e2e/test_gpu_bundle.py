@@ -44,11 +44,12 @@ def test_the_programs_take_only_the_runtimes_from_the_host(bundle, tmp_path):
 
 def test_a_rehearsal_passes_and_says_what_it_was(bundle, tmp_path):
     settings = {"OUT": str(tmp_path), "TENSORD_STANDIN_CACHE": str(BUILD / "standin-cache")}
-    result = run(bundle / "run.sh", "--rehearse", "daemon", "conform", "numpy", **settings)
+    steps = "daemon", "conform", "scaling", "numpy"
+    result = run(bundle / "run.sh", "--rehearse", *steps, **settings)
     assert result.returncode == 0, result.stdout + result.stderr
     summary = (tmp_path / "summary.txt").read_text()
     verdicts = dict(line.split()[:2] for line in summary.splitlines())
-    assert [verdicts[step] for step in ("daemon", "conform", "numpy")] == ["passed"] * 3
+    assert [verdicts[step] for step in steps] == ["passed"] * len(steps)
     assert "no GPU ran anything" in summary
 
 

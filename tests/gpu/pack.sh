@@ -31,7 +31,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$output" "$stage"/{bin,libexec,lib/tensord,python/tensord,tests/{bench,conform,harness}}
 programs=("$build"/bin/{tensord,tensorctl} "$build"/testbin/{conform,fusion,test_{gpu,cuda}_{kernels,routines}})
-programs+=("$build/testbin/resident_driver")
+programs+=("$build"/testbin/{resident_driver,no_work_server})
 cp "${programs[@]}" "$stage/libexec"
 cp "$build"/lib/tensord/libtensord_cuda{,_standin}.so "$stage/lib/tensord"
 cp "$build/lib/libgpu_runner.so" "$stage/lib"
@@ -55,7 +55,7 @@ chmod +x "$stage"/bin/*
 protoc -I"$root/proto" --descriptor_set_out="$stage/python/tensord/compute.binpb" \
   tensord/v1/compute.proto inference/v2/inference.proto
 cp "$root"/tests/{conftest.py,pytest.ini} "$stage/tests"
-cp "$root"/tests/bench/{gpu*,measure,fusion,sharing}.py "$stage/tests/bench"
+cp "$root"/tests/bench/{gpu*,measure,fusion,scaling,sharing}.py "$stage/tests/bench"
 cp "$root"/tests/conform/*.{py,jsonl} "$stage/tests/conform"
 cp "$root"/tests/harness/*.py "$stage/tests/harness"
 cp "$root/LICENSE" "$stage"

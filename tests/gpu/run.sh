@@ -16,6 +16,7 @@
 #   requests  an upload beside a pinned copy, and a small op beside the CPU
 #   replay    served MiniLM beside PyTorch replaying a CUDA graph
 #   sharing   tenants share the GPU by weight, and overload is shed
+#   scaling   small calls on every network thread, beside one
 #   sanitize  compute-sanitizer on a sample
 #   numpy     NumPy judges the daemon's answers
 #
@@ -31,7 +32,7 @@ set -uo pipefail
 readonly SKIPPED=77 TOTAL_SECONDS=${TOTAL_SECONDS:-870}
 declare -A allowed=([daemon]=40 [conform]=180 [kernels]=120 [fusion]=60 [fuzz]=90 [bench]=360
   [chain]=60 [requests]=90 [replay]=90 [routines]=90 [models]=60 [sharing]=90
-  [sanitize]=120 [numpy]=240)
+  [scaling]=60 [sanitize]=120 [numpy]=240)
 
 # A step runs in a process of its own, with its output in a log. Its last line sums it up.
 
@@ -157,6 +158,10 @@ step_sharing() {
   python3 tests/bench/sharing.py --device cuda:0 ${rehearsal:+--rehearse}
 }
 
+step_scaling() {
+  python3 tests/bench/scaling.py --no-work-server bin/no_work_server ${rehearsal:+--rehearse}
+}
+
 step_bench() {
   has_modules torch || return
   # Python keeps the host's libraries, unless the module needs one that only the bundle has.
@@ -271,7 +276,7 @@ run_step() {
 rehearsal=
 [[ ${1:-} != --rehearse ]] || { rehearsal=1 && shift; }
 (($#)) || set -- daemon conform kernels routines models fusion fuzz bench chain requests replay \
-  sharing sanitize numpy
+  sharing scaling sanitize numpy
 for name; do
   [[ $name && ${allowed[$name]:-} ]] && continue
   echo "usage: run.sh [--rehearse] [STEP]..., where the steps are ${!allowed[*]}" >&2
@@ -314,7 +319,7 @@ if (($? == SKIPPED)); then exit $SKIPPED; fi
 for name; do run_step "$name"; done
 [[ $* != *bench* ]] || tail -n 100 "$OUT/bench.log"
 [[ $* != *routines* ]] || sed -n '/^== the failures/,$p' "$OUT/routines.log" | cut -c -200
-for name in chain requests replay sharing; do
+for name in chain requests replay sharing scaling; do
   [[ $* != *$name* ]] || tail -n 20 "$OUT/$name.log"
 done
 [[ ! $rehearsal ]] || echo "This was a rehearsal: no GPU ran anything." >>"$OUT/summary.txt"

@@ -1,8 +1,8 @@
 /* The ceiling of the transport: a gRPC core server that drops each Call unread and sends a canned
- * reply of ELEMENTS f32 zeros. It has the daemon's channel settings, malloc settings and number of
- * network threads. It serves on a free loopback port until it is signalled.
+ * reply of ELEMENTS f32 zeros. It has the daemon's channel settings, malloc settings and, unless
+ * told, number of network threads. It serves on a free loopback port until it is signalled.
  *
- * Usage: no_work_server ELEMENTS */
+ * Usage: no_work_server ELEMENTS [THREADS] */
 #include <grpc/byte_buffer.h>
 #include <grpc/grpc_security.h>
 #if __has_include(<grpc/credentials.h>)
@@ -90,16 +90,16 @@ static void *serve(void *queue) {
 
 int main(int argc, char **argv) {
   int64_t elements = argc > 1 ? strtoll(argv[1], NULL, 10) : 0;
-  if (elements <= 0) {
-    fputs("Usage: no_work_server ELEMENTS\n", stderr);
+  int threads = td_network_thread_count(td_cpu_count());
+  if (argc > 2) threads = (int)strtol(argv[2], NULL, 10);
+  if (elements <= 0 || threads < 1 || threads > MOST_THREADS) {
+    fputs("Usage: no_work_server ELEMENTS [THREADS]\n", stderr);
     return 2;
   }
   sigset_t stop;
   sigemptyset(&stop);
   sigaddset(&stop, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop, NULL);
-  int threads = td_network_thread_count(td_cpu_count());
-  TD_ASSERT(threads <= MOST_THREADS);
   td_tune_malloc(threads);
   can_reply(elements);
 
