@@ -90,12 +90,16 @@ static void load_input(td_job *job, size_t input, size_t offset, size_t bytes, v
 
 static void inputs_loaded(td_job *job) { td_rpc_drop(from_job(job)->rpc, &from_job(job)->message); }
 
+static td_status sized(td_job *job, td_error *err) {
+  return td_result_judge_sizes(&from_job(job)->request, job, &from_job(job)->reply, err);
+}
+
 static void job_done(td_job *job, td_status status, const td_error *failure) {
   td_execution *execution = from_job(job);
   td_error err;
   if (status == TD_OK) {
-    status = td_result_fill(&execution->request, job, &execution->reply, &err);
-    if (status == TD_OK) status = answer(execution, &err);
+    td_result_fill(&execution->request, job, &execution->reply);
+    status = answer(execution, &err);
   } else {
     err = *failure;
   }
@@ -221,6 +225,7 @@ void td_execution_init(td_execution *execution, td_rpc *rpc, td_origin origin,
   job->arena = &execution->arena;
   job->load = load_input;
   job->loaded = inputs_loaded;
+  job->sized = sized;
   job->resume = resume;
   job->done = job_done;
   td_job_charge_arena(job);

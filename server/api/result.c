@@ -129,11 +129,13 @@ td_status td_result_add_plan(const td_request *request, td_job *job, Tensord__V1
   return reply->plan ? TD_OK : td_out_of_memory(err, length);
 }
 
-td_status td_result_fill(td_request *request, const td_job *job, Tensord__V1__CallReply *reply,
-                         td_error *err) {
-  if (job->plan->unknown_axes)
-    TD_TRY(name_the_op(request, make_rooms(request, job->plan, job->output_types, true, reply, err),
-                       err));
+td_status td_result_judge_sizes(td_request *request, const td_job *job,
+                                Tensord__V1__CallReply *reply, td_error *err) {
+  return name_the_op(request, make_rooms(request, job->plan, job->output_types, true, reply, err),
+                     err);
+}
+
+void td_result_fill(const td_request *request, const td_job *job, Tensord__V1__CallReply *reply) {
   for (size_t i = 0; i < reply->n_outputs; i++) {
     const td_type *type = &job->output_types[i];
     const td_buffer *result = job->outputs[i];
@@ -146,7 +148,6 @@ td_status td_result_fill(td_request *request, const td_job *job, Tensord__V1__Ca
   }
   reply->queue_ns = (uint64_t)job->queue_ns;
   reply->run_ns = (uint64_t)job->run_ns;
-  return TD_OK;
 }
 
 void td_result_publish(const td_request *request, const td_job *job, td_change *change) {

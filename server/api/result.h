@@ -15,10 +15,13 @@ TD_MUST_USE td_status td_result_prepare(td_request *request, const td_job *job,
 TD_MUST_USE td_status td_result_add_plan(const td_request *request, td_job *job,
                                          Tensord__V1__CallReply *reply, td_error *err);
 
+/* Refuses results whose size was not known before the run, and that turn out not to fit. */
+TD_MUST_USE td_status td_result_judge_sizes(td_request *request, const td_job *job,
+                                            Tensord__V1__CallReply *reply, td_error *err);
+
 /* Adds the elements and the times of a job that has succeeded. The reply points into its outputs.
- * Refuses results whose size was not known, and that turn out not to fit. */
-TD_MUST_USE td_status td_result_fill(td_request *request, const td_job *job,
-                                     Tensord__V1__CallReply *reply, td_error *err);
+ */
+void td_result_fill(const td_request *request, const td_job *job, Tensord__V1__CallReply *reply);
 
 /* Publishes that job's kept outputs, all or none. The caller has set the change's done, which fires
  * as for td_change_make(). */

@@ -101,8 +101,9 @@ static uint32_t choose_scattered(const td_job *job) {
 
 td_status td_buffers_measure(td_job *job, td_error *err) {
   struct td_job_needs *needs = &job->needs;
-  *needs = (struct td_job_needs){.stages_outputs = job->plan->trusts_elements,
-                                 .scattered = choose_scattered(job)};
+  *needs =
+      (struct td_job_needs){.stages_outputs = job->plan->trusts_elements || job->plan->unknown_axes,
+                            .scattered = choose_scattered(job)};
   TD_TRY(check_overlaps(job, err));
   /* A GPU's workspace counts every input and output, and the CPU's none. */
   bool on_gpu = job->placed_in != TD_HOST_MEMORY;
@@ -264,21 +265,25 @@ static td_status find_types(td_job *job, td_error *err) {
   return TD_OK;
 }
 
+/* All that can refuse the job, so that one which is refused leaves shared memory as it was. */
+static td_status settle_sizes(td_job *job, td_error *err) {
+  /* The run has given back what these still stand for. */
+  td_hold_release(&job->host_hold);
+  td_hold_release(&job->device_hold);
+  TD_TRY(find_types(job, err));
+  if (job->sized) TD_TRY(job->sized(job, err));
+  for (size_t i = 0, slot = job->plan->input_count; slot < bound_count(job); i++, slot++)
+    if (has_unknown_extent(job, slot) && job->bindings[slot].kind != TD_BOUND_SHARED)
+      TD_TRY(fit(job, slot, td_type_bytes(&job->output_types[i]), err));
+  return TD_OK;
+}
+
 td_status td_buffers_deliver(td_job *job, td_error *err) {
-  if (job->needs.fitted) {
-    /* The run has given back what these still stand for. */
-    td_hold_release(&job->host_hold);
-    td_hold_release(&job->device_hold);
-    TD_TRY(find_types(job, err));
-  }
-  for (size_t i = 0, slot = job->plan->input_count; slot < bound_count(job); i++, slot++) {
-    size_t bytes = td_type_bytes(&job->output_types[i]);
+  if (job->plan->unknown_axes) TD_TRY(settle_sizes(job, err));
+  for (size_t i = 0, slot = job->plan->input_count; slot < bound_count(job); i++, slot++)
     if (job->bindings[slot].kind == TD_BOUND_SHARED)
       TD_TRY(transfer(job, (td_location){.buffer = job->bindings[slot].buffer},
-                      location_of(job, slot), bytes, NULL, err));
-    else if (has_unknown_extent(job, slot))
-      TD_TRY(fit(job, slot, bytes, err));
-  }
+                      location_of(job, slot), td_type_bytes(&job->output_types[i]), NULL, err));
   return TD_OK;
 }
 

@@ -211,7 +211,7 @@ static void end_job(td_job *job, td_status status, const td_error *err) {
     dispatch(job->device, td_job_account(job));
   }
   job->task.run = deliver_and_conclude;
-  if (status != TD_OK || !(job->needs.copied_out || job->needs.fitted))
+  if (status != TD_OK || !(job->needs.copied_out || job->plan->unknown_axes))
     conclude(job, status, err);
   else if (delivers_slowly(job))
     td_workers_post(job->engine->copiers, job->tenant, &job->task);

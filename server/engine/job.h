@@ -40,6 +40,9 @@ struct td_job {
   void (*load)(td_job *job, size_t input, size_t offset, size_t bytes, void *out);
   /* There will be no more loads, and nothing scattered is read from now on. */
   void (*loaded)(td_job *job);
+  /* Optional, for a plan with unknown axes. output_types is set, and no shared memory has been
+   * written yet. A failure fails the job. */
+  td_status (*sized)(td_job *job, td_error *err);
   /* For td_job_defer(). The status is not TD_OK if the job is no longer wanted. */
   void (*resume)(td_job *job, td_status status, const td_error *err);
   /* Fires on any thread, maybe before td_job_submit() returns, and must not block. */

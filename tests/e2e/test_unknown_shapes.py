@@ -110,6 +110,15 @@ def test_only_the_true_size_must_fit_in_a_message(user):
     assert user.state() == before
 
 
+def test_a_result_over_a_message_leaves_shared_memory_as_it_was(user, device):
+    region = Region(user, MIB)
+    nodes = node("nonzero", 0), node("nonzero", 1), node("add", 1, 1)
+    outputs = [into(3, region, 0, 96), into(4, region, 128, 24), 2]
+    request = program([~SPARSE, X], *nodes, outputs=outputs, device=device)
+    assert failure(user.ask, "Run", **request)[1] == "TOO_LARGE"
+    assert not region.array.any()
+
+
 @pytest.mark.parametrize("op", ["unique_values", "sort"])
 def test_the_largest_bound_is_refused_for_its_memory(user, device, op):
     nodes = node("broadcast_to", 0, shape=[2**63 - 1]), node(op, 1)
