@@ -39,6 +39,7 @@ typedef struct {
     char host[INET6_ADDRSTRLEN];
     bool kept;
     int waiting, waited_before;
+    int64_t unkept_for_ns; /* While descriptors are short. */
     int64_t full_for_ns;
     uint64_t taken_before; /* When that began. */
   } record;
@@ -321,7 +322,9 @@ bool td_connections_review(int64_t elapsed_ns, bool evict) {
     } else {
       record->full_for_ns = 0;
     }
-    if (evict && record->port && !record->kept && is_open(fd) && is_silent(fd))
+    bool is_spare = evict && record->port && !record->kept;
+    record->unkept_for_ns = is_spare ? record->unkept_for_ns + elapsed_ns : 0;
+    if (is_spare && is_open(fd) && (record->unkept_for_ns > table.timeout_ns || is_silent(fd)))
       hang_up(fd, "it is idle, and descriptors are short");
     record->waited_before = record->waiting;
     record->waiting = 0;

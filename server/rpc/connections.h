@@ -48,12 +48,12 @@ bool td_connections_measure(td_link link, bool outbound, td_traffic *out_traffic
 /* Whether a connection has been turned away since this was last asked. */
 bool td_connections_are_short(void);
 
-/* Tells the next review that the connection has an open call. */
+/* Tells the next review that the connection is in use by a tenant. */
 void td_connections_keep(td_link link);
 
 /* Closes the connections that have been too full to write to for the timeout. With evict, it also
- * closes those of TCP that have been silent as long and are not kept. Returns whether any needs
- * another review. */
+ * closes those of TCP that are not kept, and have been silent as long, or have not been kept
+ * through as long a run of reviews with evict. Returns whether any needs another review. */
 bool td_connections_review(int64_t elapsed_ns, bool evict);
 
 #endif

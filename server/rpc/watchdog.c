@@ -101,9 +101,13 @@ static td_status judge(td_rpc *rpc, const review *now, td_error *err) {
       (double)now->timeout_ns / 1e9 * (double)timeouts_allowed(rpc));
 }
 
+/* Anyone may ping or watch health, and so could hold every descriptor. */
+static void keep_if_in_use(td_rpc *rpc) {
+  if (rpc->credential.tenant) td_connections_keep(link_of(rpc));
+}
+
 static void review_call(td_rpc *rpc, const review *now) {
-  /* Anyone may watch health, and so could hold every descriptor. */
-  if (now->evict && rpc->credential.tenant) td_connections_keep(link_of(rpc));
+  if (now->evict) keep_if_in_use(rpc);
   const td_cutoff *cutoff = rpc->cutoff;
   if (cutoff) {
     if (++rpc->vigil.reviews_since_cut == REVIEWS_OF_GRACE)
@@ -152,10 +156,14 @@ static void *watch(void *argument) {
   review now = {LONGEST_PERIOD_NS, .timeout_ns = server->options.client_timeout_ns};
   if (now.timeout_ns)
     now.period_ns = TD_MIN(TD_MAX(now.timeout_ns / 10, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS);
+  int64_t evict_for_ns = 0;
   for (bool busy = false; pause_for(&server->watchdog, now.period_ns, !busy);) {
     bool roused = atomic_exchange(&server->watchdog.roused, false);
-    now.evict = td_connections_are_short();
-    busy = review_all(server, &now) || roused;
+    evict_for_ns = td_connections_are_short()
+                       ? TD_MIN(now.timeout_ns, INT64_MAX / 2) + 2 * now.period_ns
+                       : TD_MAX(evict_for_ns - now.period_ns, 0);
+    server->watchdog.evicting = now.evict = evict_for_ns > 0;
+    busy = review_all(server, &now) || roused || now.evict;
   }
   return NULL;
 }
@@ -171,6 +179,7 @@ static void rouse(void *context) {
 
 void td_watchdog_add(td_rpc *rpc) {
   if (rpc->begun && rpc->method->may_idle) (void)link_of(rpc);
+  if (rpc->server->watchdog.evicting) keep_if_in_use(rpc);
   td_roster *roster = &rpc->thread->roster;
   pthread_mutex_lock(&roster->lock);
   LIST_INSERT_HEAD(&roster->calls, rpc, vigil.entry);

@@ -41,6 +41,8 @@ typedef struct {
   pthread_t id;
   bool started;
   atomic_bool roused; /* Since the last review began. */
+  /* Descriptors ran out lately. Only then is it worth finding the connection of every call. */
+  atomic_bool evicting;
   pthread_mutex_t lock;
   pthread_cond_t changed;
   bool asleep, stopping;

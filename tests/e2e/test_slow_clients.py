@@ -8,7 +8,7 @@ import resource
 import select
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
@@ -283,27 +283,56 @@ def test_a_tenant_cannot_pile_up_idle_streams():
         wait_until(lambda: not refusal_of_a_stream(ann), "the streams to be given back")
 
 
-def test_idle_connections_make_room_once_descriptors_run_out(daemon):
-    def is_greeted(link):
-        assert select.select([link], [], [], 30)[0], "it was neither greeted nor closed"
-        return bool(link.recv(4096))
+def is_greeted(link):
+    assert select.select([link], [], [], 30)[0], "it was neither greeted nor closed"
+    return bool(link.recv(4096))
 
+
+def use_up_descriptors(daemon, stack):
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (descriptors(daemon) + 8,) * 2)
+    crowd = []
+    while is_greeted(link := stack.enter_context(dial(daemon.address))):
+        link.sendall(PREFACE)
+        crowd.append(link)
+    assert crowd
+    return crowd
+
+
+def is_let_in(daemon):
+    with dial(daemon.address) as newcomer:
+        return is_greeted(newcomer)
+
+
+def test_connections_that_only_ping_make_room_and_one_that_calls_stays(daemon):
+    # An answer to a ping, since gRPC itself cuts off a client that asks as often as this.
+    ping = bytes([0, 0, 8, 6, 1, 0, 0, 0, 0]) + bytes(8)
+    with ExitStack() as stack, Client(daemon.address) as caller:
+        caller.call("sum", np.arange(5))
+        states = []
+        caller.channel.subscribe(states.append)
+        crowd = use_up_descriptors(daemon, stack)
+
+        def has_room():
+            assert caller.call("sum", np.arange(5)) == 10
+            for link in crowd:
+                with suppress(OSError):
+                    link.sendall(ping)
+            return is_let_in(daemon)
+
+        wait_until(has_room, "a descriptor to come free")
+        for _ in range(5):
+            time.sleep(TIMEOUT / 10)
+            has_room()
+        assert [state.name for state in states] == ["READY"]
+
+
+def test_idle_connections_make_room_once_descriptors_run_out(daemon):
     with ExitStack() as stack, Runner(daemon.address) as early:
         pipe = Pipe(early)
         pipe.send(counting(0, 1))
         pipe.take()
-        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (descriptors(daemon) + 8,) * 2)
-        crowd = []
-        while is_greeted(link := stack.enter_context(dial(daemon.address))):
-            link.sendall(PREFACE)
-            crowd.append(link)
-        assert crowd
-
-        def is_let_in():
-            with dial(daemon.address) as newcomer:
-                return is_greeted(newcomer)
-
-        wait_until(is_let_in, "a descriptor to come free")
+        crowd = use_up_descriptors(daemon, stack)
+        wait_until(lambda: is_let_in(daemon), "a descriptor to come free")
         wait_for_close(crowd[0])
         pipe.send(counting(0, 1))
         assert pipe.take().HasField("reply")
