@@ -107,7 +107,7 @@ def halted(thread):
 def test_one_stuck_network_thread_starves_the_watchdog(manager):
     with Daemon("--device", "cpu", "--threads", 8, env=manager.env | WATCHDOG) as daemon:
         names = Path(f"/proc/{daemon.process.pid}/task").glob("*/comm")
-        _, second = (int(n.parent.name) for n in names if n.read_text() == "td-network\n")
+        _, second, *_ = (int(n.parent.name) for n in names if n.read_text() == "td-network\n")
         assert manager.news()["READY"] == "1"
         with halted(second):
             assert manager.falls_silent()
