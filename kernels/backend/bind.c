@@ -17,8 +17,8 @@ td_status td_host_slots_bind(const td_plan *plan, const td_launch *launch, td_ho
     const td_buffer *buffer = launch->buffers[slot];
     if (!buffer && slot < plan->input_count && launch->scattered && launch->scattered[slot])
       continue;
-    TD_ASSERT(!plan->slot_bytes[slot] ||
-              (buffer->memory != TD_MEMORY_DEVICE && buffer->bytes >= plan->slot_bytes[slot]));
+    TD_ASSERT(!plan->slot_bytes[slot] || (buffer && buffer->memory != TD_MEMORY_DEVICE &&
+                                          buffer->bytes >= plan->slot_bytes[slot]));
   }
   *out_slots = (td_host_slots){
       .bound = launch->buffers, .scattered = launch->scattered, .bound_count = first};
