@@ -27,6 +27,8 @@ typedef bool td_move_loop(const td_move *move, int64_t *out_bad_index);
 
 struct td_indexed_loops {
   td_move_loop *paste, *gather, *scatter;
+  /* The scatters that combine single elements without a call. Only some dtypes have one. */
+  td_move_loop *combine[TD_DTYPE_COUNT];
 };
 
 #endif

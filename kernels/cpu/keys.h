@@ -109,8 +109,8 @@ struct td_key_loops {
 struct td_code_loops {
   /* Puts those below the pivot first, and returns how many they are. */
   int64_t (*partition)(void *codes, size_t size, int64_t count, int64_t pivot);
-  /* Puts the lowest keep first, in order. */
-  void (*sort)(void *codes, size_t size, int64_t count, int64_t keep);
+  /* Puts the lowest keep first, in order. Returns the sum of the lengths that it partitioned. */
+  int64_t (*sort)(void *codes, size_t size, int64_t count, int64_t keep);
 };
 
 #endif

@@ -151,6 +151,7 @@ static const struct {
     {"pad", "reflect", "3x1x5", "before=1,2,11 after=7,0,1 mode=reflect", SMALL},
     {"pad", "wrap", "3x5", "before=4,11 after=7,1 mode=wrap", SMALL},
     {"pad", "image", "3x130x131", "before=0,3,3 after=0,3,3 mode=reflect", LARGE},
+    {"pad", "far", "37", "before=60001 after=50001 mode=reflect", LARGE},
     {"cumulative_sum cumulative_prod", "vector", "67", "", SMALL},
     {"cumulative_sum cumulative_prod", "middle", "3x17x5", "axis=1 include_initial=1", SMALL},
     {"cumulative_sum cumulative_prod", "columns", "9x261", "axis=0", SMALL},

@@ -161,7 +161,6 @@ static void combine_row(const td_move *move, char *out, const char *data, int64_
     }                                                                                              \
   }
 
-/* The dtypes whose single elements combine without a call. */
 #define EACH_QUICK_DTYPE(f)                                                 \
   f(TD_F32, _f32, float, uint32_t) f(TD_F64, _f64, double, uint64_t)        \
       f(TD_I32, _i32, int32_t, uint32_t) f(TD_I64, _i64, int64_t, uint64_t) \
@@ -170,16 +169,15 @@ static void combine_row(const td_move *move, char *out, const char *data, int64_
 EACH_QUICK_DTYPE(DEFINE_COMBINES)
 
 static bool scatter(const td_move *move, int64_t *out_bad_index) {
-#define LIST_COMBINES(ID, s, T, U) [ID] = combine##s,
-  static td_move_loop *const quick[TD_DTYPE_COUNT] = {EACH_QUICK_DTYPE(LIST_COMBINES)};
   if (move->combine == TD_COMBINE_REPLACE) return copy(move, SCATTER, out_bad_index);
   bool whole = lies_together(move);
-  if (quick[move->dtype] && (!whole || move->columns < 16))
-    return quick[move->dtype](move, out_bad_index);
+  td_move_loop *quick = move->loops->indexed->combine[move->dtype];
+  if (quick && (!whole || move->columns < 16)) return quick(move, out_bad_index);
   return visit(move, SCATTER, whole, combine_row, out_bad_index);
 }
 
 TD_DEFINE_FILL(indexed) {
-  static const td_indexed_loops table = {paste, gather, scatter};
+#define LIST_COMBINES(ID, s, T, U) [ID] = combine##s,
+  static const td_indexed_loops table = {paste, gather, scatter, {EACH_QUICK_DTYPE(LIST_COMBINES)}};
   loops->indexed = &table;
 }

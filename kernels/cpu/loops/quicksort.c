@@ -135,6 +135,7 @@ typedef struct {
   size_t size;
   int64_t count, keep;
   int64_t first, end; /* Neighbouring short parts that wait for the network. */
+  int64_t dealt;
 } sorter;
 
 /* The window may cover more than what waits. Parts are in order already, so sorting some of another
@@ -162,8 +163,9 @@ TD_INLINE int64_t sample(const char *codes, int64_t count, int64_t wanted, size_
 }
 
 /* The codes lie within range. After a sample that split off little, the next pivot halves that
- * range, which bounds the depth and the time whatever the codes are. */
-static void sort_part(sorter *s, int64_t first, int64_t end, td_key_range range, bool stalled) {
+ * range, which bounds the depth and the time whatever the codes are. The lowest code may be split
+ * off once before that, since most of the part is likely to have it. */
+static void sort_part(sorter *s, int64_t first, int64_t end, td_key_range range, int stalls) {
   while (first < s->keep && range.lowest < range.highest) {
     int64_t count = end - first;
     if ((size_t)count * s->size <= WINDOW) {
@@ -174,29 +176,32 @@ static void sort_part(sorter *s, int64_t first, int64_t end, td_key_range range,
     char *codes = s->codes + (size_t)first * s->size;
     int64_t pivot = s->size == 4 ? sample(codes, count, s->keep - first, 4)
                                  : sample(codes, count, s->keep - first, 8);
-    bool halves = stalled && pivot > range.lowest;
+    bool halves = stalls > (pivot == range.lowest);
     if (halves) pivot = range.highest - (int64_t)(td_key_span(range) / 2);
     pivot += pivot == range.lowest;
     int64_t below = partition(codes, s->size, count, pivot), most = count - count / 8;
+    s->dealt += count;
+    stalls = halves ? 0 : stalls + 1;
     sort_part(s, first, first + below, (td_key_range){range.lowest, pivot - 1},
-              !halves && below > most);
+              below > most ? stalls : 0);
     first += below, range.lowest = pivot;
-    stalled = !halves && count - below > most;
+    stalls = count - below > most ? stalls : 0;
   }
 }
 
-static void sort(void *codes, size_t size, int64_t count, int64_t keep) {
+static int64_t sort(void *codes, size_t size, int64_t count, int64_t keep) {
   if (count <= HANDFUL) {
     size == 4 ? sort_handful(codes, count, 4) : sort_handful(codes, count, 8);
-    return;
+    return 0;
   }
   if ((size_t)count * size <= WINDOW) {
     sort_few(codes, size, (size_t)count * size);
-    return;
+    return 0;
   }
-  sorter s = {codes, size, count, keep, 0, 0};
-  sort_part(&s, 0, count, td_code_range(size), false);
+  sorter s = {codes, size, count, keep, 0, 0, 0};
+  sort_part(&s, 0, count, td_code_range(size), 0);
   flush(&s);
+  return s.dealt;
 }
 
 TD_DEFINE_FILL(quicksort) {

@@ -77,12 +77,28 @@ static void cursor_advance(cursor *c, block taken) {
   }
 }
 
+/* Whether the padding of an axis goes through its elements again. */
+static bool repeats(td_pad_mode mode, int64_t extent) {
+  return extent > 1 && (mode == TD_PAD_REFLECT || mode == TD_PAD_WRAP);
+}
+
+/* Beyond a plain copy's: for elements that go one by one, and for each run of a row. */
+static double padding_ns(const td_routine *routine) {
+  const td_array *x = &routine->operands[0];
+  const td_shape *from = &x->type.shape, *to = &routine->result.type.shape;
+  int last = to->rank - 1;
+  if (last < 0) return 0;
+  double width = (double)to->extents[last], extent = (double)from->extents[last];
+  double runs = repeats(routine->pad.mode, from->extents[last]) ? (width - 1) / (extent - 1) : 1;
+  double copied = x->strides[last] == 1 ? (double)td_shape_count(from) : 0;
+  return 0.5 * (1 - copied / (double)td_shape_count(to)) + 8 * runs / width;
+}
+
 static void estimate(const td_routine *routine, td_cut *cut) {
   const td_type *type = &routine->result.type;
   double size = (double)td_dtype_size(type->dtype), element_ns;
   if (routine->kind == TD_ROUTINE_PAD) {
-    int rank = type->shape.rank;
-    element_ns = 0.04 * size + (rank ? 8 / (double)type->shape.extents[rank - 1] : 0);
+    element_ns = 0.04 * size + padding_ns(routine);
   } else {
     cursor c;
     cursor_init(&c, routine);
@@ -149,11 +165,9 @@ void td_run_gather(td_chunk *chunk) {
 
 void td_cut_scatter(const td_routine *routine, const td_loops *loops, td_cut *cut) {
   const td_shape *shape = &routine->result.type.shape;
-  (void)loops;
   estimate(routine, cut);
-  td_dtype dtype = routine->result.type.dtype;
   if (routine->indexed.combine != TD_COMBINE_REPLACE)
-    cut->ns *= td_is_complex(dtype) || td_working_dtype(dtype) != dtype ? 16 : 1.5;
+    cut->ns *= loops->indexed->combine[routine->result.type.dtype] ? 1.5 : 16;
   cut->depth = 1;
   for (int axis = 0; axis < shape->rank; axis++)
     if (cut->depth > 1 || routine->indexed.colliding_axes >> axis & 1)
@@ -199,17 +213,17 @@ static void pad_rows(td_chunk *chunk, td_move *move, const char *x, int64_t firs
   int64_t stride = from->strides[last] * size, pitch = last ? from->strides[last - 1] * size : 0;
   for (int64_t at = first - routine->pad.before[last]; count;) {
     int64_t source = x ? pad_source(mode, at, extent) : -1;
-    bool within = x && at >= 0 && at < extent;
-    move->columns = count;
-    if (within)
-      move->columns = TD_MIN(count, extent - at);
-    else if (mode == TD_PAD_REFLECT || mode == TD_PAD_WRAP)
-      move->columns = 1;
-    else if (x && at < 0)
-      move->columns = TD_MIN(count, -at);
+    int64_t step = 0, run = x && at < 0 ? -at : count;
+    if (source >= 0 && (source == at || repeats(mode, extent))) {
+      bool falls =
+          mode == TD_PAD_REFLECT && source != at && pad_source(mode, at + 1, extent) < source;
+      step = falls ? -stride : stride;
+      run = falls ? source + 1 : extent - source;
+    }
+    move->columns = TD_MIN(count, run);
     move->data =
         source < 0 ? (const char *)chunk->scalars[routine->scalar].bytes : x + source * stride;
-    move->column.data = within ? stride : 0;
+    move->column.data = step;
     move->row.data = source < 0 ? 0 : pitch;
     chunk->loops->indexed->paste(move, NULL);
     at += move->columns, count -= move->columns, move->out += move->columns * size;

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/backend/hop.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/keys.h"
 #include "kernels/ref/ref.h"
 #include "tests/harness/check.h"
 #include "tests/harness/one_op.h"
@@ -96,6 +98,33 @@ static void long_rows_sort_in_every_way(void **state) {
   compare_sort(TD_BF16, 2, 32769, 3, false, true);
 }
 
+/* Each sample of nine finds only the lowest code that is left, so each partition at it would take
+ * off those nine alone. Until a code is chosen, its place holds the position that it came from. */
+static void spoil_samples(const td_loops *loops, int32_t *x, int32_t *places, int32_t count) {
+  for (int32_t i = 0; i < count; i++) x[i] = places[i] = i;
+  for (int32_t lowest = INT32_MIN; count >= 9; lowest++, places += 9, count -= 9) {
+    for (int32_t i = 0, step = count / 9; i < 9; i++) {
+      int32_t *place = &places[step / 2 + i * step];
+      x[*place] = lowest, *place = lowest;
+    }
+    assert_int_equal(loops->codes->partition(places, sizeof *places, count, lowest + 1), 9);
+  }
+}
+
+static void bad_samples_do_not_make_a_sort_quadratic(void **state) {
+  (void)state;
+  enum { COUNT = 8192, MOST_PASSES = 3 * 32 };
+  static int32_t x[COUNT], places[COUNT];
+  static const char *const levels[] = {"baseline", NULL};
+  for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
+    td_loops loops;
+    assert_ok(td_loops_select(levels[level], &loops, &err));
+    spoil_samples(&loops, x, places, COUNT);
+    assert_in_range(loops.codes->sort(x, sizeof *x, COUNT, COUNT) / COUNT, 1, MOST_PASSES);
+    for (int i = 1; i < COUNT; i++) assert_true(x[i - 1] <= x[i]);
+  }
+}
+
 /* Results of 8 MiB bypass the cache. Their rows begin and end inside lines. */
 static void large_moves_are_whole(void **state) {
   (void)state;
@@ -113,11 +142,37 @@ static void large_moves_are_whole(void **state) {
   free(data[0].data), free(data[1].data);
 }
 
+/* The estimate decides how long a chunk is, and whether a network thread runs the job itself. */
+static void assert_too_long_for_caller(const char *op, const td_program_input *inputs, size_t count,
+                                       const td_attr *attrs, size_t attr_count) {
+  td_one_op planned;
+  assert_ok(td_one_op_plan(op, inputs, count, attrs, attr_count, &planned, &err));
+  assert_in_range(cpus[0]->vtable->estimate(cpus[0], &planned.plan).ns, TD_THREAD_HOP_NS + 1,
+                  INT64_MAX);
+  td_one_op_free(&planned);
+}
+
+static void slow_moves_are_not_estimated_as_copies(void **state) {
+  (void)state;
+  td_program_input inputs[] = {{.operand.type = {TD_U16, {1, {2}}}},
+                               {.operand.type = {TD_I64, {1, {20000}}}},
+                               {.operand.type = {TD_U16, {1, {20000}}}}};
+  td_attr far = {"after", .scalar = td_scalar_int(1000000)};
+  td_attr wraps[] = {{"after", .scalar = td_scalar_int(100000)},
+                     {"mode", TD_VALUE_STRING, .string = "wrap"}};
+  td_attr adds = {"combine", TD_VALUE_STRING, .string = "add"};
+  assert_too_long_for_caller("pad", inputs, 1, &far, 1);
+  assert_too_long_for_caller("pad", inputs, 1, wraps, 2);
+  assert_too_long_for_caller("scatter", inputs, 3, &adds, 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(short_rows_sort_at_every_edge),
       cmocka_unit_test(long_rows_sort_in_every_way),
+      cmocka_unit_test(bad_samples_do_not_make_a_sort_quadratic),
       cmocka_unit_test(large_moves_are_whole),
+      cmocka_unit_test(slow_moves_are_not_estimated_as_copies),
   };
   td_host_pool *memory;
   if (td_host_pool_create(TD_MIB, &memory, &err) != TD_OK ||
