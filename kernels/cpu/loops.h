@@ -138,9 +138,6 @@ typedef struct {
   const td_indexed_loops *indexed;
   td_scan_loop *scan[2][TD_DTYPE_COUNT]; /* Sums and then products, for f32, f64 and u64. */
   td_row_loops row[TD_DTYPE_COUNT];
-  /* out[i * out_pitch + j] = from[j * pitch + i], for elements of 4 bytes. */
-  void (*transpose)(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,
-                    int64_t columns);
   /* Copies rows of whole vectors. Pitches are in bytes. */
   void (*copy_rows)(char *out, int64_t out_pitch, const char *from, int64_t pitch, int64_t rows,
                     int64_t bytes);

@@ -88,28 +88,44 @@ double td_chunk_number(const td_chunk *chunk) {
   return td_scalar_read(dtype, chunk->scalars[chunk->routine->scalar].bytes).f;
 }
 
-void td_pack(const td_loops *loops, td_dtype to, char *out, int64_t pitch, const td_matrix *from) {
-  enum { PIECE = 256 };
+static void pack_rows(const td_loops *loops, td_dtype to, char *out, int64_t pitch,
+                      const td_matrix *from) {
   int64_t size = (int64_t)td_dtype_size(from->dtype), out_size = (int64_t)td_dtype_size(to);
-  bool along_rows = from->column_stride == 1 || from->columns == 1;
-  if (!along_rows && from->row_stride == 1 && to == from->dtype && size == 4) {
-    loops->transpose(out, pitch, from->data, from->column_stride, from->rows, from->columns);
-    return;
-  }
-  if (along_rows && to == from->dtype && from->columns * size % loops->vector_bytes == 0) {
+  if (to == from->dtype && from->columns * size % loops->vector_bytes == 0)
     loops->copy_rows(out, pitch * size, from->data, from->row_stride * size, from->rows,
                      from->columns * size);
+  else if (pitch == from->columns && from->row_stride == pitch)
+    td_copy_as(loops, to, out, from->dtype, from->data, from->rows * pitch);
+  else
+    for (int64_t row = 0; row < from->rows; row++)
+      td_copy_as(loops, to, out + row * pitch * out_size, from->dtype,
+                 from->data + row * from->row_stride * size, from->columns);
+}
+
+void td_pack(const td_loops *loops, td_dtype to, char *out, int64_t pitch, const td_matrix *from) {
+  enum { PIECE_BYTES = 8192, PIECE_COLUMNS = 64 };
+  if (from->column_stride == 1 || from->columns == 1) {
+    pack_rows(loops, to, out, pitch, from);
     return;
   }
-  for (int64_t row = 0; row < from->rows; row++, out += pitch * out_size) {
-    const char *first = from->data + row * from->row_stride * size;
-    if (along_rows) td_copy_as(loops, to, out, from->dtype, first, from->columns);
-    for (int64_t at = 0; !along_rows && at < from->columns; at += PIECE) {
-      uint64_t piece[PIECE];
-      td_block block = {1, (size_t)TD_MIN(PIECE, from->columns - at), 0,
-                        from->column_stride * size};
-      loops->gather(piece, first + at * block.column_stride, &block, (size_t)size);
-      td_copy_as(loops, to, out + at * out_size, from->dtype, piece, (int64_t)block.columns);
+  int64_t size = (int64_t)td_dtype_size(from->dtype), out_size = (int64_t)td_dtype_size(to);
+  td_block block = {(size_t)from->rows, (size_t)from->columns, from->row_stride * size,
+                    from->column_stride * size};
+  if (to == from->dtype && pitch == from->columns) {
+    loops->gather(out, from->data, &block, (size_t)size);
+    return;
+  }
+  _Alignas(TD_CACHE_LINE) char gathered[PIECE_BYTES];
+  td_matrix piece = {gathered, from->dtype, .column_stride = 1};
+  for (int64_t column = 0; column < from->columns; column += piece.columns) {
+    piece.columns = piece.row_stride = TD_MIN(PIECE_COLUMNS, from->columns - column);
+    int64_t most_rows = PIECE_BYTES / size / piece.columns;
+    for (int64_t row = 0; row < from->rows; row += piece.rows) {
+      piece.rows = TD_MIN(most_rows, from->rows - row);
+      block.rows = (size_t)piece.rows, block.columns = (size_t)piece.columns;
+      loops->gather(gathered, from->data + row * block.row_stride + column * block.column_stride,
+                    &block, (size_t)size);
+      pack_rows(loops, to, out + (row * pitch + column) * out_size, pitch, &piece);
     }
   }
 }

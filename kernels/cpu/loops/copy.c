@@ -22,6 +22,8 @@ TD_INLINE void copy_rows(char *restrict out, const char *restrict first, const t
 }
 
 #ifdef __AVX2__
+#define HAS_SQUARES(size) ((size) < 16)
+
 TD_INLINE __m256i interleave(__m256i a, __m256i b, bool high, size_t size) {
   switch (size) {
     case 1: return high ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
@@ -46,6 +48,30 @@ TD_INLINE void transpose_squares(char *out, size_t out_pitch, const char *from, 
   UNROLLED for (int i = 0; i < side; i++)
       _mm256_storeu_si256((void *)(out + (size_t)i * out_pitch), x[i]);
 }
+#else
+#define HAS_SQUARES(size) ((size) == 4)
+
+typedef uint32_t four __attribute__((vector_size(16)));
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (four){__VA_ARGS__})
+#endif
+
+/* The same, one after the other, for elements of 4 bytes alone. */
+TD_INLINE void transpose_squares(char *out, size_t out_pitch, const char *from, int64_t pitch,
+                                 size_t size) {
+  UNROLLED for (int square = 0; square < 2; square++, out += 4 * size, from += 4 * pitch) {
+    four x[4], y[4];
+    UNROLLED for (int i = 0; i < 4; i++) memcpy(&x[i], from + i * pitch, sizeof x[i]);
+    UNROLLED for (int round = 0; round < 2; round++) {
+      y[0] = SHUFFLE(x[0], x[2], 0, 4, 1, 5), y[1] = SHUFFLE(x[0], x[2], 2, 6, 3, 7);
+      y[2] = SHUFFLE(x[1], x[3], 0, 4, 1, 5), y[3] = SHUFFLE(x[1], x[3], 2, 6, 3, 7);
+      UNROLLED for (int i = 0; i < 4; i++) x[i] = y[i];
+    }
+    UNROLLED for (int i = 0; i < 4; i++) memcpy(out + (size_t)i * out_pitch, &x[i], sizeof x[i]);
+  }
+}
 #endif
 
 /* Reads down each column, since that is where the elements lie together. Columns are too short for
@@ -54,24 +80,23 @@ TD_INLINE void copy_columns(char *restrict out, const char *restrict first, cons
                             size_t size) {
   td_block at = *block;
   size_t whole_rows = 0, whole_columns = 0;
-#ifdef __AVX2__
   enum { AHEAD = 16, FAR_APART = 1024 };
   size_t side = 16 / size;
-  if (side > 1)
+  if (HAS_SQUARES(size))
     whole_rows = at.rows - at.rows % side, whole_columns = at.columns - at.columns % (2 * side);
+  bool asks = at.column_stride >= FAR_APART && at.columns > AHEAD;
   for (size_t column = 0; column < whole_columns; column += 2 * side) {
     const char *from = first + (int64_t)column * at.column_stride;
-    for (size_t row = 0; row < whole_rows; row += side) {
-      bool asks = at.column_stride >= FAR_APART && row * size % TD_CACHE_LINE == 0;
-      for (size_t i = 0; asks && i < 2 * side; i++)
-        __builtin_prefetch((const void *)((uintptr_t)from + row * size +
-                                          (i + AHEAD) * (uintptr_t)at.column_stride),
-                           0, 2);
-      transpose_squares(out + (row * at.columns + column) * size, at.columns * size,
-                        from + row * size, at.column_stride, size);
+    char *to = out + column * size;
+    for (size_t done = 0; done < whole_rows * size; done += 16, to += 16 * at.columns) {
+      if (asks && done % TD_CACHE_LINE == 0)
+        for (size_t i = 0; i < 2 * side; i++)
+          __builtin_prefetch(
+              (const void *)((uintptr_t)from + done + (i + AHEAD) * (uintptr_t)at.column_stride), 0,
+              2);
+      transpose_squares(to, at.columns * size, from + done, at.column_stride, size);
     }
   }
-#endif
   for (size_t column = whole_rows < at.rows ? 0 : whole_columns; column < at.columns; column++) {
     const char *from = first + (int64_t)column * at.column_stride;
     for (size_t i = column < whole_columns ? whole_rows : 0; i < at.rows; i++)

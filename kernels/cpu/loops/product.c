@@ -2,10 +2,6 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/loops/vector.h"
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
-
 /* Vectors in a row of a tile. Its sums, a row of b and an element of a fill the registers. */
 #if defined(__AVX512F__) || defined(__aarch64__)
 enum { VECTORS = 4 };
@@ -264,54 +260,9 @@ static void copy_rows(char *out, int64_t out_pitch, const char *from, int64_t pi
       memcpy(out + at, from + at, TD_VECTOR_BYTES);
 }
 
-/* A strip of the transpose is one or two squares of 4 x 4, side by side in a vector. */
-#ifdef __AVX2__
-enum { STRIP = 8 };
-typedef __m256 strip_row;
-#define LOW_HALVES _mm256_unpacklo_ps
-#define HIGH_HALVES _mm256_unpackhi_ps
-#define LOAD_SQUARES(from, pitch) _mm256_loadu2_m128((from) + 4 * (pitch), from)
-#else
-enum { STRIP = 4 };
-typedef vector_f32 strip_row;
-#ifdef __clang__
-#define SHUFFLE __builtin_shufflevector
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vector_u32){__VA_ARGS__})
-#endif
-#define LOW_HALVES(a, b) SHUFFLE(a, b, 0, 4, 1, 5)
-#define HIGH_HALVES(a, b) SHUFFLE(a, b, 2, 6, 3, 7)
-#define LOAD_SQUARES(from, pitch) load_f32(from)
-#endif
-
-TD_INLINE void transpose_strip(float *out, int64_t out_pitch, const float *from, int64_t pitch) {
-  strip_row x[4], y[4];
-  TD_UNROLL for (int i = 0; i < 4; i++) x[i] = LOAD_SQUARES(from + i * pitch, pitch);
-  TD_UNROLL for (int round = 0; round < 2; round++) {
-    y[0] = LOW_HALVES(x[0], x[2]), y[1] = HIGH_HALVES(x[0], x[2]);
-    y[2] = LOW_HALVES(x[1], x[3]), y[3] = HIGH_HALVES(x[1], x[3]);
-    TD_UNROLL for (int i = 0; i < 4; i++) x[i] = y[i];
-  }
-  TD_UNROLL for (int i = 0; i < 4; i++) memcpy(out + i * out_pitch, &x[i], sizeof x[i]);
-}
-
-static void transpose(void *out, int64_t out_pitch, const void *from, int64_t pitch, int64_t rows,
-                      int64_t columns) {
-  float *to = out;
-  const float *x = from;
-  int64_t whole_rows = rows & ~3, whole_columns = columns - columns % STRIP;
-  for (int64_t j = 0; j < whole_columns; j += STRIP)
-    for (int64_t i = 0; i < whole_rows; i += 4)
-      transpose_strip(to + i * out_pitch + j, out_pitch, x + j * pitch + i, pitch);
-  for (int64_t j = whole_rows < rows ? 0 : whole_columns; j < columns; j++)
-    for (int64_t i = j < whole_columns ? whole_rows : 0; i < rows; i++)
-      memcpy(to + i * out_pitch + j, x + j * pitch + i, sizeof *x);
-}
-
 TD_DEFINE_FILL(product) {
   loops->vector_bytes = TD_VECTOR_BYTES;
   loops->panel_bytes = VECTORS * TD_VECTOR_BYTES;
-  loops->transpose = transpose;
   loops->copy_rows = copy_rows;
 #define LOOPS(s, weigh) (td_product_loops){multiply_##s, weigh, spread_##s, finish_##s, dots_##s}
   loops->product[TD_F32] = LOOPS(f32, weigh_f32);
