@@ -21,14 +21,20 @@ typedef struct {
   int64_t *indices;
 } td_partials;
 
+/* Reduces each of row_count rows of length elements to one partial, in an order that depends on
+ * length alone. A row's first element has first_index. */
+typedef void td_rows_loop(td_partials out, const void *elements, size_t row_count, size_t length,
+                          int64_t first_index);
+
 typedef struct {
-  /* Reduces each of row_count rows of length elements to one partial, in an order that depends on
-   * length alone. A row's first element has first_index. */
-  void (*rows)(td_partials out, const void *elements, size_t row_count, size_t length,
-               int64_t first_index);
+  td_rows_loop *rows;
   /* Takes one more element into each partial. They have this index, which is the highest yet. */
   void (*update)(td_partials into, const void *elements, size_t count, int64_t index);
   void (*merge)(td_partials into, td_partials other, size_t count);
+  /* Three updates in one pass, or NULL. Each has its elements pitch elements after the last one's,
+   * and an index that is step higher. */
+  void (*update_thrice)(td_partials into, const void *elements, size_t count, int64_t index,
+                        size_t pitch, int64_t step);
 } td_reducer;
 
 /* Strides are in bytes. */
@@ -147,6 +153,8 @@ typedef struct {
   td_reducer pick_index[TD_OP_COUNT][TD_DTYPE_COUNT]; /* The same. */
   const td_shortcut *shortcuts[192];
   size_t shortcut_count;
+  /* The rows of reduce[op][to] for elements that are yet to be cast, or NULL. */
+  td_rows_loop *(*rows_with_cast)(int op, td_dtype to, td_dtype from);
   /* Copies a block of elements of size bytes, making it row-major. */
   void (*gather)(void *out, const char *first, const td_block *block, size_t size);
   /* The same for a block of TD_POSITIONS, whose strides count elements. */

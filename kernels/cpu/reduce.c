@@ -11,7 +11,7 @@ enum {
   SMALLEST_COLUMNS = 64,      /* Fewer elements in [reduced, inner] are gathered into rows. */
 };
 
-enum { EXACT_TILE_BYTES = 8192, CHUNK_TILES = 64 };
+enum { EXACT_TILE_BYTES = 8192, CHUNK_TILES = 64, TILES_IN_PLACE = 16 };
 
 /* Rows visit the kept axes and then the reduced ones. Columns leave the inner kept axes last. */
 static void order_axes(const td_group *group, bool columns, int *order) {
@@ -29,15 +29,30 @@ static size_t partials_bytes(const td_reduction *reduction, int64_t count) {
   return values + (reduction->picks_index ? (size_t)count * sizeof(int64_t) : 0);
 }
 
+static void find_source(td_reduction *reduction, const td_group *group, const td_loops *loops,
+                        const td_walk *walks, bool columns) {
+  const td_instr *instrs = group->instrs, *reduce = &instrs[group->reduce_at];
+  const td_instr *value = &instrs[reduce->args[0]];
+  int op = reduce->op->combine->id;
+  reduction->source = reduce->args[0];
+  reduction->rows = loops->reduce[op][value->dtype].rows;
+  bool loads_first = instrs->code == TD_INSTR_LOAD;
+  if (loads_first && reduction->source == 1 && group->reduce_at == 2 &&
+      value->code == TD_INSTR_CAST && !columns && !reduction->picks_index) {
+    td_rows_loop *rows = loops->rows_with_cast(op, value->dtype, instrs->dtype);
+    if (rows) reduction->rows = rows, reduction->source = 0;
+  }
+  reduction->in_place = loads_first && reduction->source == 0 && walks[instrs->index].dense;
+}
+
 void td_reduction_init(td_reduction *reduction, const td_group *group, const td_loops *loops,
                        int64_t fewest_chunks, td_walk *walks) {
   const td_instr *instr = &group->instrs[group->reduce_at];
   td_dtype dtype = group->instrs[instr->args[0]].dtype;
   const td_op *combine = instr->op->combine;
   reduction->picks_index = instr->op->picks_index;
-  reduction->extreme = &loops->reduce[combine->id][dtype];
   reduction->reducer =
-      reduction->picks_index ? &loops->pick_index[combine->id][dtype] : reduction->extreme;
+      &(reduction->picks_index ? loops->pick_index : loops->reduce)[combine->id][dtype];
   reduction->size = td_dtype_size(dtype);
   reduction->rounds = td_is_floating(dtype) && combine->exactness != TD_EXACT_ALWAYS;
 
@@ -47,13 +62,23 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
   bool columns = split.inner > 1;
   int64_t tile = reduction->rounds ? ROUNDING_TILE : EXACT_TILE_BYTES / td_widest_value(group);
   tile = TD_MIN(tile, TD_MAX_TILE);
+  int order[TD_MAX_RANK];
+  order_axes(group, columns, order);
+  td_tile_walks_init(walks, group, order);
+  find_source(reduction, group, loops, walks, columns);
 
   /* A unit is one segment of width results: whole short rows, one long row, or columns. */
   reduction->split = split;
   reduction->width = columns ? TD_MIN(split.inner, tile) : TD_MAX(tile / split.reduced, 1);
+  if (reduction->in_place && !columns && split.reduced <= tile)
+    reduction->width = TD_MIN(TD_MIN(reduction->width * TILES_IN_PLACE, tile),
+                              td_ceil_div(split.outer, fewest_chunks));
   reduction->tile_rows = TD_MIN(columns ? tile / reduction->width : tile, split.reduced);
   reduction->segment_rows =
       reduction->tile_rows * (columns ? COLUMN_SEGMENT_TILES : ROW_SEGMENT_TILES);
+  /* An exact result costs little to finish in a second pass, so few columns are cut shorter. */
+  if (columns && !reduction->rounds && split.outer * split.inner <= tile)
+    reduction->segment_rows /= 4;
   reduction->segment_count = td_ceil_div(split.reduced, reduction->segment_rows);
   int64_t batches = columns ? split.outer * td_ceil_div(split.inner, reduction->width)
                             : td_ceil_div(split.outer, reduction->width);
@@ -62,11 +87,8 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
   reduction->units_per_chunk = TD_MIN(td_ceil_div(CHUNK_TILES * tile, unit_elements),
                                       td_ceil_div(reduction->unit_count, fewest_chunks));
 
-  int order[TD_MAX_RANK];
-  order_axes(group, columns, order);
-  td_tile_walks_init(walks, group, order);
   size_t length = (size_t)tile, piece = td_tile_best_length(group, walks);
-  td_instr_code made_by = group->instrs[instr->args[0]].code;
+  td_instr_code made_by = group->instrs[reduction->source].code;
   bool in_pieces = (made_by == TD_INSTR_APPLY || made_by == TD_INSTR_CAST) &&
                    (!columns || reduction->width == split.inner) && piece < length;
   reduction->joined_bytes = in_pieces ? length * reduction->size : 0;
@@ -114,17 +136,15 @@ static void fold(const worker *at, td_partials first, int64_t rows, int64_t widt
 }
 
 static const void *evaluate(worker *at, int64_t position, int64_t count) {
-  const td_group *group = at->reduction->program.group;
-  int value = group->instrs[group->reduce_at].args[0];
+  int value = at->reduction->source;
   if (!at->reduction->joined_bytes) {
-    td_tile_evaluate(&at->tile, 0, group->reduce_at, position, (size_t)count);
+    td_tile_evaluate(&at->tile, 0, value + 1, position, (size_t)count);
     return at->tile.values[value];
   }
   int64_t piece = (int64_t)at->reduction->program.length;
   for (int64_t done = 0; done < count; done += piece) {
     at->tile.targets[value] = at->joined + (size_t)done * at->reduction->size;
-    td_tile_evaluate(&at->tile, 0, group->reduce_at, position + done,
-                     (size_t)TD_MIN(piece, count - done));
+    td_tile_evaluate(&at->tile, 0, value + 1, position + done, (size_t)TD_MIN(piece, count - done));
   }
   return at->joined;
 }
@@ -146,41 +166,38 @@ static void finish(worker *at, td_partials results, int64_t first, int64_t count
 }
 
 /* A unit: results first to first + width - 1, over steps row to end_row - 1 of the reduced axes.
- * Each of the three functions below leaves its partials at the start of at->local. */
+ * Each of the functions below leaves its partials at the start of at->local. */
 typedef struct {
   int64_t first, width, row, end_row;
   int64_t position; /* Of the first result's element at step 0. */
 } unit;
 
-static void reduce_rows(worker *at, const unit *work) {
+static void reduce_short_rows(worker *at, const unit *work) {
   const td_reduction *reduction = at->reduction;
-  int64_t tiles = 0;
-  for (int64_t row = work->row; row < work->end_row; row += reduction->tile_rows) {
-    int64_t length = TD_MIN(reduction->tile_rows, work->end_row - row);
-    const void *elements = evaluate(at, work->position + row, work->width * length);
-    reduction->reducer->rows(skip(at, at->local, tiles++), elements, (size_t)work->width,
-                             (size_t)length, row);
-  }
-  fold(at, at->local, tiles, 1, 1); /* Several tiles mean that the width is 1. */
+  td_rows_loop *rows = reduction->picks_index ? reduction->reducer->rows : reduction->rows;
+  rows(at->local, evaluate(at, work->position, work->width * work->end_row), (size_t)work->width,
+       (size_t)work->end_row, 0);
 }
 
-/* The same for one long row whose index is wanted. Few of its tiles beat all those before them, and
- * only those are searched for the place. */
-static void pick_in_long_row(worker *at, const unit *work) {
+/* If an index is wanted, only the best tile is searched for the place. */
+static void reduce_long_row(worker *at, const unit *work) {
   const td_reduction *reduction = at->reduction;
-  td_partials best = at->local, rival = skip(at, best, 1);
-  TD_ASSERT(best.indices && rival.indices);
-  for (int64_t row = work->row; row < work->end_row; row += reduction->tile_rows) {
-    size_t length = (size_t)TD_MIN(reduction->tile_rows, work->end_row - row);
-    const void *elements = evaluate(at, work->position + row, (int64_t)length);
-    if (row > work->row) {
-      reduction->extreme->rows(rival, elements, 1, length, 0);
-      rival.indices[0] = INT64_MAX;
-      reduction->reducer->merge(best, rival, 1);
-      if (best.indices[0] != INT64_MAX) continue;
-    }
-    reduction->reducer->rows(best, elements, 1, length, row);
+  int64_t tiles = 0;
+  for (int64_t row = work->row; row < work->end_row;) {
+    int64_t length = TD_MIN(reduction->tile_rows, work->end_row - row);
+    int64_t count = reduction->in_place ? (work->end_row - row) / length : 1;
+    reduction->rows(skip(at, at->local, tiles), evaluate(at, work->position + row, count * length),
+                    (size_t)count, (size_t)length, row);
+    tiles += count;
+    row += count * length;
   }
+  int64_t *indices = at->local.indices;
+  for (int64_t i = 0; indices && i < tiles; i++) indices[i] = work->row + i * reduction->tile_rows;
+  fold(at, at->local, tiles, 1, 1);
+  if (!indices) return;
+  int64_t best = indices[0], length = TD_MIN(reduction->tile_rows, work->end_row - best);
+  reduction->reducer->rows(at->local, evaluate(at, work->position + best, length), 1,
+                           (size_t)length, best);
 }
 
 /* A tile holds several steps of narrow columns, and each has partials of its own until the fold. */
@@ -188,13 +205,20 @@ static void reduce_columns(worker *at, const unit *work) {
   const td_reduction *reduction = at->reduction;
   int64_t run_rows =
       reduction->rounds ? reduction->tile_rows * COLUMN_RUN_TILES : reduction->segment_rows;
-  int64_t width = work->width, partial_rows = 0;
+  int64_t width = work->width, partial_rows = 0, step = reduction->tile_rows;
+  bool thrice = reduction->in_place && reduction->reducer->update_thrice;
   for (int64_t start = work->row; start < work->end_row; start += run_rows) {
     td_partials run = skip(at, at->local, partial_rows * width);
     int64_t end = TD_MIN(start + run_rows, work->end_row);
     for (int64_t row = start; row < end; row += reduction->tile_rows) {
       int64_t count = TD_MIN(reduction->tile_rows, end - row) * width;
       const void *elements = evaluate(at, work->position + row * reduction->split.inner, count);
+      if (row > start && thrice && row + 3 * step <= end) {
+        reduction->reducer->update_thrice(run, elements, (size_t)count, row,
+                                          (size_t)(step * reduction->split.inner), step);
+        row += 2 * step;
+        continue;
+      }
       if (row > start) {
         reduction->reducer->update(run, elements, (size_t)count, row);
         continue;
@@ -226,10 +250,10 @@ static void run_unit(worker *at, int64_t number) {
     work.first = outer * reduction->width;
     work.width = TD_MIN(reduction->width, split.outer - work.first);
     work.position = work.first * split.reduced;
-    if (reduction->picks_index && split.reduced > reduction->tile_rows)
-      pick_in_long_row(at, &work);
+    if (split.reduced > reduction->tile_rows)
+      reduce_long_row(at, &work);
     else
-      reduce_rows(at, &work);
+      reduce_short_rows(at, &work);
   } else {
     work.first = outer * split.inner + column;
     work.width = TD_MIN(reduction->width, split.inner - column);

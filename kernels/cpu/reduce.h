@@ -12,8 +12,11 @@
 typedef struct {
   td_tile_program program;
   const td_reducer *reducer;
-  const td_reducer *extreme; /* Where reducer picks an index, this finds the value alone. */
-  size_t size;               /* Of a partial's value. */
+  /* For the tiles of a long row this finds no index, even where reducer does. */
+  td_rows_loop *rows;
+  int source;    /* The value that is reduced. rows may take it from before its cast. */
+  bool in_place; /* It is read where it lies, so many tiles may be taken at once. */
+  size_t size;   /* Of a partial's value. */
   bool picks_index, rounds;
   /* Elements are visited as [outer, reduced, inner]. With inner 1 each result is a row of elements,
    * and otherwise a column, and neighbouring columns are reduced side by side. */

@@ -10,137 +10,236 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
     __builtin_prefetch((const void *)((uintptr_t)elements + AHEAD_BYTES + i * TD_CACHE_LINE));
 }
 
+/* A loop over i that must be vectorised as it stands, and not unrolled first. */
+#define EACH_LANE(count) _Pragma("GCC unroll 1") for (size_t i = 0; i < (count); i++)
+
 #define DEFINE_PAIR(name, T, U)         \
   TD_INLINE T pair_##name(T a, T b) {   \
     U fault = 0;                        \
     return one_##name(a, b, b, &fault); \
   }
 
-#define DEFINE_INTEGER_ROW(name, T)                                       \
-  TD_INLINE T row_##name(const T *x, size_t length) {                     \
-    T total = x[0];                                                       \
-    for (size_t i = 1; i < length; i++) total = pair_##name(total, x[i]); \
-    return total;                                                         \
+/* Each DEFINE_*_ROW makes row_NAME(). It reads elements of type From through widen, and combines
+ * them as pair_OP does. */
+#define AS_IT_IS(x) (x)
+
+/* Every element is in the loop, so that its loads are aligned if the row is. */
+#define DEFINE_INTEGER_ROW(name, op, T, From, widen, start)             \
+  TD_INLINE T row_##name(const From *x, size_t length) {                \
+    T total = start;                                                    \
+    _Pragma("GCC unroll 2") for (size_t i = 0; i < length; i++) total = \
+        pair_##op(total, widen(x[i]));                                  \
+    return total;                                                       \
   }
 
 /* A compiler may not reorder float arithmetic, so a long row is reduced in four groups of lanes,
  * each a cache line wide. That is the same on every instruction set, and with it the order of a
  * sum. */
-#define DEFINE_FLOAT_ROW(name, T)                                                                \
-  TD_INLINE void lanes_##name(T *out, const T *x, const T *y, size_t count) {                    \
-    _Pragma("GCC unroll 1") for (size_t i = 0; i < count; i++) out[i] = pair_##name(x[i], y[i]); \
-  }                                                                                              \
-  TD_INLINE T row_##name(const T *restrict x, size_t length) {                                   \
-    enum { WIDE = TD_CACHE_LINE / sizeof(T), NARROW = WIDE / 2 };                                \
-    T total = x[0], p[WIDE], q[WIDE], r[WIDE], s[WIDE], half[NARROW];                            \
-    size_t i = 1;                                                                                \
-    if (length >= 8 * WIDE) {                                                                    \
-      prefetch_after(x, 8);                                                                      \
-      lanes_##name(p, x, x + 4 * WIDE, WIDE);                                                    \
-      lanes_##name(q, x + WIDE, x + 5 * WIDE, WIDE);                                             \
-      lanes_##name(r, x + 2 * WIDE, x + 6 * WIDE, WIDE);                                         \
-      lanes_##name(s, x + 3 * WIDE, x + 7 * WIDE, WIDE);                                         \
-      for (i = 8 * WIDE; i + 4 * WIDE <= length; i += 4 * WIDE) {                                \
-        prefetch_after(x + i, 4);                                                                \
-        lanes_##name(p, p, x + i, WIDE);                                                         \
-        lanes_##name(q, q, x + i + WIDE, WIDE);                                                  \
-        lanes_##name(r, r, x + i + 2 * WIDE, WIDE);                                              \
-        lanes_##name(s, s, x + i + 3 * WIDE, WIDE);                                              \
-      }                                                                                          \
-      lanes_##name(p, p, r, WIDE);                                                               \
-      lanes_##name(q, q, s, WIDE);                                                               \
-      lanes_##name(p, p, q, WIDE);                                                               \
-      lanes_##name(half, p, p + NARROW, NARROW);                                                 \
-    } else if (length >= WIDE) {                                                                 \
-      lanes_##name(half, x, x + NARROW, NARROW);                                                 \
-      i = WIDE;                                                                                  \
-    }                                                                                            \
-    if (length >= WIDE) {                                                                        \
-      for (; i + NARROW <= length; i += NARROW) lanes_##name(half, half, x + i, NARROW);         \
-      if (NARROW > 4) lanes_##name(half, half, half + NARROW - 4, 4);                            \
-      total = pair_##name(pair_##name(half[0], half[2]), pair_##name(half[1], half[3]));         \
-    }                                                                                            \
-    for (; i < length; i++) total = pair_##name(total, x[i]);                                    \
-    return total;                                                                                \
+#define DEFINE_FLOAT_ROW(name, op, T, From, widen, start)                           \
+  TD_INLINE void lanes_##name(T *out, const T *x, const T *y, size_t count) {       \
+    EACH_LANE(count) out[i] = pair_##op(x[i], y[i]);                                \
+  }                                                                                 \
+  TD_INLINE void begin_##name(T *out, const From *x, const From *y, size_t count) { \
+    EACH_LANE(count) out[i] = pair_##op(widen(x[i]), widen(y[i]));                  \
+  }                                                                                 \
+  TD_INLINE void take_##name(T *out, const From *x, size_t count) {                 \
+    EACH_LANE(count) out[i] = pair_##op(out[i], widen(x[i]));                       \
+  }                                                                                 \
+  TD_INLINE T row_##name(const From *restrict x, size_t length) {                   \
+    enum {                                                                          \
+      WIDE = TD_CACHE_LINE / sizeof(T),                                             \
+      NARROW = WIDE / 2,                                                            \
+      LINES = 4 * sizeof(From) / sizeof(T)                                          \
+    };                                                                              \
+    T total = widen(x[0]), p[WIDE], q[WIDE], r[WIDE], s[WIDE], half[NARROW];        \
+    size_t i = 1;                                                                   \
+    if (length >= 8 * WIDE) {                                                       \
+      prefetch_after(x, 2 * LINES);                                                 \
+      begin_##name(p, x, x + 4 * WIDE, WIDE);                                       \
+      begin_##name(q, x + WIDE, x + 5 * WIDE, WIDE);                                \
+      begin_##name(r, x + 2 * WIDE, x + 6 * WIDE, WIDE);                            \
+      begin_##name(s, x + 3 * WIDE, x + 7 * WIDE, WIDE);                            \
+      for (i = 8 * WIDE; i + 4 * WIDE <= length; i += 4 * WIDE) {                   \
+        prefetch_after(x + i, LINES);                                               \
+        take_##name(p, x + i, WIDE);                                                \
+        take_##name(q, x + i + WIDE, WIDE);                                         \
+        take_##name(r, x + i + 2 * WIDE, WIDE);                                     \
+        take_##name(s, x + i + 3 * WIDE, WIDE);                                     \
+      }                                                                             \
+      lanes_##name(p, p, r, WIDE);                                                  \
+      lanes_##name(q, q, s, WIDE);                                                  \
+      lanes_##name(p, p, q, WIDE);                                                  \
+      lanes_##name(half, p, p + NARROW, NARROW);                                    \
+    } else if (length >= WIDE) {                                                    \
+      begin_##name(half, x, x + NARROW, NARROW);                                    \
+      i = WIDE;                                                                     \
+    }                                                                               \
+    if (length >= WIDE) {                                                           \
+      for (; i + NARROW <= length; i += NARROW) take_##name(half, x + i, NARROW);   \
+      if (NARROW > 4) lanes_##name(half, half, half + NARROW - 4, 4);               \
+      total = pair_##op(pair_##op(half[0], half[2]), pair_##op(half[1], half[3]));  \
+    }                                                                               \
+    for (; i < length; i++) total = pair_##op(total, widen(x[i]));                  \
+    return total;                                                                   \
+  }
+
+/* A bare comparison is right but for NaN and the sign of zero, and takes a fifth of the
+ * instructions. So a long row is tried with that, beside a sum that any NaN would spoil. */
+#define DEFINE_FLOAT_EXTREME_ROW(name, T, beyond)                                              \
+  DEFINE_FLOAT_ROW(careful_##name, name, T, T, AS_IT_IS, )                                     \
+  TD_INLINE T better_##name(T a, T b) { return a beyond b ? a : b; }                           \
+  TD_INLINE void glance_##name(T *best, T *sum, const T *x, size_t count, bool first) {        \
+    EACH_LANE(count) {                                                                         \
+      T better = better_##name(x[i], x[count + i]), both = x[i] + x[count + i];                \
+      best[i] = first ? better : better_##name(best[i], better);                               \
+      sum[i] = first ? both : sum[i] + both;                                                   \
+    }                                                                                          \
+  }                                                                                            \
+  TD_INLINE T row_##name(const T *restrict x, size_t length) {                                 \
+    enum { WIDE = TD_CACHE_LINE / sizeof(T), NARROW = WIDE / 2 };                              \
+    if (length >= 4 * WIDE) {                                                                  \
+      T p[WIDE], q[WIDE], p_sum[WIDE], q_sum[WIDE];                                            \
+      prefetch_after(x, 4);                                                                    \
+      glance_##name(p, p_sum, x, WIDE, true);                                                  \
+      glance_##name(q, q_sum, x + 2 * WIDE, WIDE, true);                                       \
+      for (size_t done = 4 * WIDE; done < length; done += 4 * WIDE) {                          \
+        const T *at = x + TD_MIN(done, length - 4 * WIDE);                                     \
+        prefetch_after(at, 4);                                                                 \
+        glance_##name(p, p_sum, at, WIDE, false);                                              \
+        glance_##name(q, q_sum, at + 2 * WIDE, WIDE, false);                                   \
+      }                                                                                        \
+      T best[NARROW], sum[NARROW];                                                             \
+      EACH_LANE(WIDE) p[i] = better_##name(p[i], q[i]), p_sum[i] += q_sum[i];                  \
+      EACH_LANE(NARROW) best[i] = better_##name(p[i], p[NARROW + i]);                          \
+      EACH_LANE(NARROW) sum[i] = p_sum[i] + p_sum[NARROW + i];                                 \
+      EACH_LANE(4) best[i] = better_##name(best[i], best[NARROW - 4 + i]);                     \
+      EACH_LANE(4) sum[i] += sum[NARROW - 4 + i];                                              \
+      T top = better_##name(better_##name(best[0], best[2]), better_##name(best[1], best[3])); \
+      T all = (sum[0] + sum[2]) + (sum[1] + sum[3]);                                           \
+      if (top != 0 && all == all) return top;                                                  \
+    }                                                                                          \
+    return row_careful_##name(x, length);                                                      \
   }
 
 /* Very short rows get loops of their own, which vectorise across the rows. */
-#define DEFINE_REDUCER(name, T, U, KIND)                                                           \
-  DEFINE_PAIR(name, T, U)                                                                          \
-  DEFINE_##KIND##_ROW(name, T) TD_INLINE void rows_of_##name(T *restrict out, const T *restrict x, \
-                                                             size_t row_count, size_t length) {    \
-    for (size_t row = 0; row < row_count; row++) out[row] = row_##name(x + row * length, length);  \
-  }                                                                                                \
-  static void rows_##name(td_partials out, const void *x, size_t row_count, size_t length,         \
-                          int64_t first_index) {                                                   \
-    (void)first_index;                                                                             \
-    switch (length) {                                                                              \
-      case 2: rows_of_##name((T *)out.values, x, row_count, 2); break;                             \
-      case 3: rows_of_##name((T *)out.values, x, row_count, 3); break;                             \
-      case 4: rows_of_##name((T *)out.values, x, row_count, 4); break;                             \
-      case 8: rows_of_##name((T *)out.values, x, row_count, 8); break;                             \
-      default: rows_of_##name((T *)out.values, x, row_count, length); break;                       \
-    }                                                                                              \
-  }                                                                                                \
-  static void update_##name(td_partials into, const void *restrict x, size_t count,                \
-                            int64_t index) {                                                       \
-    (void)index;                                                                                   \
-    T *restrict values = (T *)into.values;                                                         \
-    for (size_t i = 0; i < count; i++) values[i] = pair_##name(values[i], ((const T *)x)[i]);      \
-  }                                                                                                \
-  static void merge_##name(td_partials into, td_partials other, size_t count) {                    \
-    update_##name(into, other.values, count, 0);                                                   \
+#define DEFINE_ROWS(name, T, From)                                                                \
+  TD_INLINE void rows_of_##name(T *restrict out, const From *restrict x, size_t row_count,        \
+                                size_t length) {                                                  \
+    for (size_t row = 0; row < row_count; row++) out[row] = row_##name(x + row * length, length); \
+  }                                                                                               \
+  static void rows_##name(td_partials out, const void *x, size_t row_count, size_t length,        \
+                          int64_t first_index) {                                                  \
+    (void)first_index;                                                                            \
+    switch (length) {                                                                             \
+      case 2: rows_of_##name((T *)out.values, x, row_count, 2); break;                            \
+      case 3: rows_of_##name((T *)out.values, x, row_count, 3); break;                            \
+      case 4: rows_of_##name((T *)out.values, x, row_count, 4); break;                            \
+      case 8: rows_of_##name((T *)out.values, x, row_count, 8); break;                            \
+      default: rows_of_##name((T *)out.values, x, row_count, length); break;                      \
+    }                                                                                             \
+  }
+
+#define DEFINE_REDUCER(name, T)                                                                   \
+  DEFINE_ROWS(name, T, T)                                                                         \
+  static void update_##name(td_partials into, const void *restrict x, size_t count,               \
+                            int64_t index) {                                                      \
+    (void)index;                                                                                  \
+    T *restrict values = (T *)into.values;                                                        \
+    for (size_t i = 0; i < count; i++) values[i] = pair_##name(values[i], ((const T *)x)[i]);     \
+  }                                                                                               \
+  static void update_thrice_##name(td_partials into, const void *restrict elements, size_t count, \
+                                   int64_t index, size_t pitch, int64_t step) {                   \
+    (void)index, (void)step;                                                                      \
+    T *restrict values = (T *)into.values;                                                        \
+    const T *x = elements, *y = x + pitch, *z = y + pitch;                                        \
+    for (size_t i = 0; i < count; i++)                                                            \
+      values[i] = pair_##name(pair_##name(pair_##name(values[i], x[i]), y[i]), z[i]);             \
+  }                                                                                               \
+  static void merge_##name(td_partials into, td_partials other, size_t count) {                   \
+    update_##name(into, other.values, count, 0);                                                  \
   }
 
 /* A row's extreme is found first, and then its place, since both passes vectorise. Index is as wide
  * as T where it can be, and holds a tile's length. */
-#define DEFINE_PICKER(name, T, Index, beyond)                                                   \
-  TD_INLINE int beats_##name(T x, T best) {                                                     \
-    return (x beyond best) | ((x != x) & (best == best));                                       \
-  }                                                                                             \
-  static void pick_rows_##name(td_partials out, const void *elements, size_t row_count,         \
-                               size_t length, int64_t first_index) {                            \
-    rows_##name(out, elements, row_count, length, 0);                                           \
-    for (size_t row = 0; row < row_count; row++) {                                              \
-      const T *x = (const T *)elements + row * length;                                          \
-      T best = ((const T *)out.values)[row];                                                    \
-      Index end = (Index)length, first = end;                                                   \
-      for (Index i = 0; i < end; i++) {                                                         \
-        Index place = ((x[i] == best) | (x[i] != x[i])) ? i : end;                              \
-        first = place < first ? place : first;                                                  \
-      }                                                                                         \
-      out.indices[row] = first_index + first;                                                   \
-    }                                                                                           \
-  }                                                                                             \
-  static void pick_update_##name(td_partials into, const void *restrict elements, size_t count, \
-                                 int64_t index) {                                               \
-    T *restrict values = (T *)into.values;                                                      \
-    int64_t *restrict indices = into.indices;                                                   \
-    for (size_t i = 0; i < count; i++) {                                                        \
-      T x = ((const T *)elements)[i], best = values[i];                                         \
-      int64_t wins = -(int64_t)beats_##name(x, best);                                           \
-      values[i] = pair_##name(best, x);                                                         \
-      indices[i] = (index & wins) | (indices[i] & ~wins);                                       \
-    }                                                                                           \
-  }                                                                                             \
-  static void pick_merge_##name(td_partials into, td_partials other, size_t count) {            \
-    T *restrict values = (T *)into.values;                                                      \
-    int64_t *restrict indices = into.indices;                                                   \
-    for (size_t i = 0; i < count; i++) {                                                        \
-      T x = ((const T *)other.values)[i], best = values[i];                                     \
-      int64_t index = other.indices[i];                                                         \
-      int64_t wins =                                                                            \
-          -(int64_t)(beats_##name(x, best) | (!beats_##name(best, x) & (index < indices[i])));  \
-      values[i] = pair_##name(best, x);                                                         \
-      indices[i] = (index & wins) | (indices[i] & ~wins);                                       \
-    }                                                                                           \
+#define DEFINE_PICKER(name, T, Index, beyond)                                                      \
+  TD_INLINE int beats_##name(T x, T best) {                                                        \
+    return (x beyond best) | ((x != x) & (best == best));                                          \
+  }                                                                                                \
+  TD_INLINE size_t find_##name(const T *x, size_t length, T best) {                                \
+    enum { STRETCH = 4 * TD_CACHE_LINE / sizeof(T) };                                              \
+    size_t passed = 0;                                                                             \
+    if (best != best) {                                                                            \
+      while (x[passed] == x[passed]) passed++;                                                     \
+      return passed;                                                                               \
+    }                                                                                              \
+    for (; passed + STRETCH < length; passed += STRETCH) {                                         \
+      Index found = 0;                                                                             \
+      EACH_LANE(STRETCH) found |= -(Index)(x[passed + i] == best);                                 \
+      if (found) break;                                                                            \
+    }                                                                                              \
+    Index end = (Index)TD_MIN(length - passed, (size_t)STRETCH), first = end;                      \
+    for (Index i = 0; i < end; i++) {                                                              \
+      Index place = (x + passed)[i] == best ? i : end;                                             \
+      first = place < first ? place : first;                                                       \
+    }                                                                                              \
+    return passed + (size_t)first;                                                                 \
+  }                                                                                                \
+  static void pick_rows_##name(td_partials out, const void *elements, size_t row_count,            \
+                               size_t length, int64_t first_index) {                               \
+    rows_##name(out, elements, row_count, length, 0);                                              \
+    for (size_t row = 0; row < row_count; row++)                                                   \
+      out.indices[row] = first_index + (int64_t)find_##name((const T *)elements + row * length,    \
+                                                            length, ((const T *)out.values)[row]); \
+  }                                                                                                \
+  static void pick_update_##name(td_partials into, const void *restrict elements, size_t count,    \
+                                 int64_t index) {                                                  \
+    T *restrict values = (T *)into.values;                                                         \
+    int64_t *restrict indices = into.indices;                                                      \
+    for (size_t i = 0; i < count; i++) {                                                           \
+      T x = ((const T *)elements)[i], best = values[i];                                            \
+      int64_t wins = -(int64_t)beats_##name(x, best);                                              \
+      values[i] = pair_##name(best, x);                                                            \
+      indices[i] = (index & wins) | (indices[i] & ~wins);                                          \
+    }                                                                                              \
+  }                                                                                                \
+  static void pick_update_thrice_##name(td_partials into, const void *restrict elements,           \
+                                        size_t count, int64_t index, size_t pitch, int64_t step) { \
+    T *restrict values = (T *)into.values;                                                         \
+    int64_t *restrict indices = into.indices;                                                      \
+    const T *x = elements;                                                                         \
+    for (size_t i = 0; i < count; i++) {                                                           \
+      T a = x[i], b = x[pitch + i], c = x[2 * pitch + i], best = values[i];                        \
+      int32_t ahead = beats_##name(a, best) - 1; /* Of index, or -1. */                            \
+      best = pair_##name(best, a);                                                                 \
+      int32_t wins = -beats_##name(b, best);                                                       \
+      ahead = ((int32_t)step & wins) | (ahead & ~wins);                                            \
+      best = pair_##name(best, b);                                                                 \
+      wins = -beats_##name(c, best);                                                               \
+      ahead = (2 * (int32_t)step & wins) | (ahead & ~wins);                                        \
+      best = pair_##name(best, c);                                                                 \
+      int64_t stays = ahead >> 31;                                                                 \
+      values[i] = best;                                                                            \
+      indices[i] = ((index + ahead) & ~stays) | (indices[i] & stays);                              \
+    }                                                                                              \
+  }                                                                                                \
+  static void pick_merge_##name(td_partials into, td_partials other, size_t count) {               \
+    T *restrict values = (T *)into.values;                                                         \
+    int64_t *restrict indices = into.indices;                                                      \
+    for (size_t i = 0; i < count; i++) {                                                           \
+      T x = ((const T *)other.values)[i], best = values[i];                                        \
+      int64_t index = other.indices[i];                                                            \
+      int64_t wins =                                                                               \
+          -(int64_t)(beats_##name(x, best) | (!beats_##name(best, x) & (index < indices[i])));     \
+      values[i] = pair_##name(best, x);                                                            \
+      indices[i] = (index & wins) | (indices[i] & ~wins);                                          \
+    }                                                                                              \
   }
 
 /* A row is taken in lanes, which are then folded. The parts are moved one
  * by one, since the compiler vectorises no copy of a struct. */
 #define DEFINE_COMPLEX_REDUCER(name, s)                                                           \
   TD_INLINE void lanes_##name(td_##s *restrict into, const td_##s *restrict x, size_t count) {    \
-    _Pragma("GCC unroll 1") for (size_t i = 0; i < count; i++) {                                  \
+    EACH_LANE(count) {                                                                            \
       td_##s z = td_##name(td_make_##s(into[i].re, into[i].im), td_make_##s(x[i].re, x[i].im));   \
       into[i].re = z.re;                                                                          \
       into[i].im = z.im;                                                                          \
@@ -195,15 +294,25 @@ DEFINE_COMPLEX_REDUCER(mul_c128, c128)
   X(TD_U16, _u16, uint16_t, uint32_t, INTEGER, int16_t) \
   X(TD_U32, _u32, uint32_t, uint32_t, INTEGER, int32_t)
 
-#define DEFINE_TOTALS(ID, suffix, T, U, KIND, Index) \
-  DEFINE_REDUCER(add##suffix, T, U, KIND)            \
-  DEFINE_REDUCER(mul##suffix, T, U, KIND)
+#define DEFINE_TOTAL(name, T, U, KIND, start) \
+  DEFINE_PAIR(name, T, U)                     \
+  DEFINE_##KIND##_ROW(name, name, T, T, AS_IT_IS, start) DEFINE_REDUCER(name, T)
 
-#define DEFINE_EXTREMES(ID, suffix, T, U, KIND, Index) \
-  DEFINE_REDUCER(maximum##suffix, T, U, KIND)          \
-  DEFINE_REDUCER(minimum##suffix, T, U, KIND)          \
-  DEFINE_PICKER(maximum##suffix, T, Index, >)          \
-  DEFINE_PICKER(minimum##suffix, T, Index, <)
+#define DEFINE_TOTALS(ID, suffix, T, U, KIND, Index) \
+  DEFINE_TOTAL(add##suffix, T, U, KIND, 0)           \
+  DEFINE_TOTAL(mul##suffix, T, U, KIND, 1)
+
+#define DEFINE_INTEGER_EXTREME_ROW(name, T, beyond) \
+  DEFINE_INTEGER_ROW(name, name, T, T, AS_IT_IS, x[0])
+
+#define DEFINE_EXTREME(name, T, U, KIND, Index, beyond)                \
+  DEFINE_PAIR(name, T, U)                                              \
+  DEFINE_##KIND##_EXTREME_ROW(name, T, beyond) DEFINE_REDUCER(name, T) \
+      DEFINE_PICKER(name, T, Index, beyond)
+
+#define DEFINE_EXTREMES(ID, suffix, T, U, KIND, Index)  \
+  DEFINE_EXTREME(maximum##suffix, T, U, KIND, Index, >) \
+  DEFINE_EXTREME(minimum##suffix, T, U, KIND, Index, <)
 
 FLOATS(DEFINE_TOTALS)
 WIDE_INTEGERS(DEFINE_TOTALS)
@@ -211,9 +320,36 @@ FLOATS(DEFINE_EXTREMES)
 WIDE_INTEGERS(DEFINE_EXTREMES)
 NARROW_INTEGERS(DEFINE_EXTREMES)
 
-#define SET(table, prefix, op, ID, suffix)     \
-  loops->table[TD_OP_##op][ID] = (td_reducer){ \
-      prefix##rows_##op##suffix, prefix##update_##op##suffix, prefix##merge_##op##suffix};
+DEFINE_FLOAT_ROW(add_bf16, add_f32, float, uint16_t, td_widen_bf16, )
+DEFINE_ROWS(add_bf16, float, uint16_t)
+DEFINE_INTEGER_ROW(add_i32, add_i64, int64_t, int32_t, AS_IT_IS, 0)
+DEFINE_ROWS(add_i32, int64_t, int32_t)
+
+/* Any byte but 0 is true, so the extreme byte says as much as the extreme truth. */
+#define DEFINE_TRUTH_ROWS(op)                                                                    \
+  static void rows_##op##_bool(td_partials out, const void *x, size_t row_count, size_t length,  \
+                               int64_t first_index) {                                            \
+    rows_##op##_u8(out, x, row_count, length, first_index);                                      \
+    for (size_t row = 0; row < row_count; row++) out.values[row] = (char)(out.values[row] != 0); \
+  }
+
+DEFINE_TRUTH_ROWS(maximum)
+DEFINE_TRUTH_ROWS(minimum)
+
+static td_rows_loop *rows_with_cast(int op, td_dtype to, td_dtype from) {
+  if (to == TD_BOOL && from == TD_BOOL)
+    return op == TD_OP_maximum ? rows_maximum_bool : rows_minimum_bool;
+  if (op == TD_OP_add && to == TD_F32 && from == TD_BF16) return rows_add_bf16;
+  return op == TD_OP_add && to == TD_I64 && from == TD_I32 ? rows_add_i32 : NULL;
+}
+
+#define SET(table, prefix, op, ID, suffix)                                 \
+  loops->table[TD_OP_##op][ID] =                                           \
+      (td_reducer){prefix##rows_##op##suffix, prefix##update_##op##suffix, \
+                   prefix##merge_##op##suffix, prefix##update_thrice_##op##suffix};
+#define SET_COMPLEX(op, ID, suffix) \
+  loops->reduce[TD_OP_##op][ID] =   \
+      (td_reducer){rows_##op##suffix, update_##op##suffix, merge_##op##suffix, NULL};
 #define SET_TOTALS(ID, suffix, ...) SET(reduce, , add, ID, suffix) SET(reduce, , mul, ID, suffix)
 #define SET_EXTREMES(ID, suffix, ...)         \
   SET(reduce, , maximum, ID, suffix)          \
@@ -222,10 +358,13 @@ NARROW_INTEGERS(DEFINE_EXTREMES)
   SET(pick_index, pick_, minimum, ID, suffix)
 
 TD_DEFINE_FILL(reduce) {
+  loops->rows_with_cast = rows_with_cast;
   FLOATS(SET_TOTALS)
   WIDE_INTEGERS(SET_TOTALS)
-  SET_TOTALS(TD_C64, _c64, )
-  SET_TOTALS(TD_C128, _c128, )
+  SET_COMPLEX(add, TD_C64, _c64)
+  SET_COMPLEX(mul, TD_C64, _c64)
+  SET_COMPLEX(add, TD_C128, _c128)
+  SET_COMPLEX(mul, TD_C128, _c128)
   FLOATS(SET_EXTREMES)
   WIDE_INTEGERS(SET_EXTREMES)
   NARROW_INTEGERS(SET_EXTREMES)

@@ -49,6 +49,45 @@ static void sums_do_not_change_with_the_threads(void **state) {
   many->vtable->destroy(many);
 }
 
+/* Row i has one odd element, at i. A long row is first tried with bare comparisons. */
+static void extremes_see_one_odd_element_anywhere(void **state) {
+  (void)state;
+  enum { SIDE = 203 };
+  static const struct {
+    const char *op;
+    float usual, odd;
+  } cases[] = {{"max", -3, -2},
+               {"min", 3, 2},
+               {"max", 1, NAN},
+               {"min", 1, -NAN},
+               {"max", -0.0f, 0},
+               {"min", 0, -0.0f},
+               {"max", -INFINITY, INFINITY},
+               {"argmax", 1, 2},
+               {"argmin", 1, NAN}};
+  static float x[SIDE * SIDE];
+  union {
+    float values[SIDE];
+    int64_t places[SIDE];
+  } out;
+  td_program_input input = {.operand.type = {TD_F32, {2, {SIDE, SIDE}}}};
+  td_backend *cpu = open_cpu(2);
+  for (size_t k = 0; k < 2 * TD_COUNTOF(cases); k++) {
+    const char *op = cases[k / 2].op;
+    float odd = cases[k / 2].odd;
+    for (int i = 0; i < SIDE * SIDE; i++) x[i] = i % (SIDE + 1) ? cases[k / 2].usual : odd;
+    td_attr axis = {"axis", .scalar = td_scalar_int((int64_t)k % 2)};
+    run_unary(cpu, op, &input, &axis, BUFFER(x), BUFFER(out.places));
+    for (int i = 0; i < SIDE; i++) {
+      float got = out.values[i];
+      bool same = isnan(odd) ? isnan(got) : got == odd && !signbit(got) == !signbit(odd);
+      if (op[0] == 'a' ? out.places[i] != i : !same)
+        fail_msg("%s with %g, axis %zu: result %d", op, odd, k % 2, i);
+    }
+  }
+  cpu->vtable->destroy(cpu);
+}
+
 /* Results this large bypass the cache. The last tile has whole vectors and then a part of one. */
 static void large_results_are_whole(void **state) {
   (void)state;
@@ -239,6 +278,7 @@ static void cgroup_limits_are_the_tightest_on_the_way_up(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(sums_do_not_change_with_the_threads),
+      cmocka_unit_test(extremes_see_one_odd_element_anywhere),
       cmocka_unit_test(large_results_are_whole),
       cmocka_unit_test(large_transposes_are_whole),
       cmocka_unit_test(transposed_copies_are_whole),
