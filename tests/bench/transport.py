@@ -99,7 +99,8 @@ def main():
     parser.add_argument("--idle-seconds", type=float, default=10, help="0 skips the footprint")
     options = parser.parse_args()
 
-    print_head("Work", "Server", "Calls/s", "GB/s", "p50 (µs)", "tensord's rate over it", texts=2)
+    ratios = "tensord's rate over it", "Its p50 over tensord's"
+    print_head("Work", "Server", "Calls/s", "GB/s", "p50 (µs)", *ratios, texts=2)
     shares = {name: {} for name in TARGETS}
     for label, elements, in_flight in ROWS:
         if options.only not in label:
@@ -110,7 +111,9 @@ def main():
             ours = name == "tensord"
             gigabytes = f"{rate * elements * 12 / 1e9:.2f}" if elements > 16 else ""
             cells = [label if ours else "", name, f"{rate:,.0f}", gigabytes, f"{p50:,.0f}"]
-            print_row([*cells, "" if ours else f"{our_rate / rate:.2f}x"])
+            print_row(
+                cells + ["" if ours else f"{x:.2f}x" for x in (our_rate / rate, p50 / our_p50)]
+            )
             if not ours:
                 record_point("transport", label, name, our_rate / rate)
         rate, p50 = results[NO_WORK]
