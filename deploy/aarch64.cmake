@@ -9,6 +9,9 @@ set(ENV{PKG_CONFIG_LIBDIR}
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64)
 if(CMAKE_SYSROOT)
   set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
+  # The compiler brings headers of another build of glibc, which must not be mixed with these.
+  set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${CMAKE_SYSROOT}/usr/include/aarch64-linux-gnu
+                                           ${CMAKE_SYSROOT}/usr/include)
   set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
   set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
   set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
