@@ -60,7 +60,7 @@ TD_INLINE vector_u64 multiply(vector_u64 a, vector_u64 b) {
 }
 
 /* A round waits for its products, so several vectors take turns. */
-enum { VECTORS = TD_VECTOR_BYTES == 64 ? 4 : 2, BATCH = VECTORS * LANES_u64 };
+enum { VECTORS = TD_VECTOR_BYTES == 16 ? 2 : 4, BATCH = VECTORS * LANES_u64 };
 
 /* The halves of a block that are wanted. */
 enum { LOW = 1, HIGH = 2 };
@@ -90,15 +90,16 @@ TD_INLINE void philox_batch(uint64_t *low, uint64_t *high, size_t i, const vecto
 
 TD_INLINE int philox(uint64_t *low, uint64_t *high, const uint64_t *seed, const uint64_t *stream,
                      const uint64_t *at, size_t count, int halves) {
+  const uint64_t which = *stream;
   vector_u64 keys[TD_PHILOX_ROUNDS][2], key0 = splat_u64(*seed), key1 = key0 >> 32;
   for (int round = 0; round < TD_PHILOX_ROUNDS; round++) {
     keys[round][0] = key0, key0 += TD_PHILOX_KEY_STEP_0;
     keys[round][1] = key1, key1 += TD_PHILOX_KEY_STEP_1;
   }
   size_t i = 0;
-  for (; i + BATCH <= count; i += BATCH) philox_batch(low, high, i, keys, *stream, at, halves);
+  for (; i + BATCH <= count; i += BATCH) philox_batch(low, high, i, keys, which, at, halves);
   for (; i < count; i++) {
-    td_philox_block block = td_philox(*seed, *stream, at[i]);
+    td_philox_block block = td_philox(*seed, which, at[i]);
     if (halves & LOW) low[i] = block.low;
     if (halves & HIGH) high[i] = block.high;
   }
