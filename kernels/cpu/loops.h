@@ -147,6 +147,7 @@ typedef struct {
   /* Copies rows of whole vectors. Pitches are in bytes. */
   void (*copy_rows)(char *out, int64_t out_pitch, const char *from, int64_t pitch, int64_t rows,
                     int64_t bytes);
+  /* For expression and math rows. An activation may also have one for its whole recipe. */
   td_apply_loop *apply[TD_OP_COUNT][TD_DTYPE_COUNT];
   td_cast_loop *cast[TD_DTYPE_COUNT];                 /* By the dtype that it reads. */
   td_reducer reduce[TD_OP_COUNT][TD_DTYPE_COUNT];     /* By the row that combines. */

@@ -6,6 +6,8 @@ enum { MAX_OPERANDS = TD_MAX_ARITY + 1, UNBOUND = UINT8_MAX };
 static const td_op by_arity[] = {{.arity = 1}, {.arity = 2}, {.arity = 3}};
 static const td_op first_part = {.arity = TD_MAX_ARITY};
 
+static const td_op lone; /* The op of a lone scalar. */
+
 void td_add_shortcuts(td_loops *loops, const td_shortcut *shortcuts, size_t count) {
   TD_ASSERT(loops->shortcut_count + count <= TD_COUNTOF(loops->shortcuts));
   for (size_t i = 0; i < count; i++) loops->shortcuts[loops->shortcut_count++] = &shortcuts[i];
@@ -26,6 +28,7 @@ typedef struct {
   int length; /* Of the pattern so far, and 0 for no match. */
   int operand_count;
   uint8_t operands[MAX_OPERANDS];
+  bool is_scalar[MAX_OPERANDS];
 } match;
 
 /* Whether the pattern goes on with the tree under a value. An op that is needed elsewhere too would
@@ -40,6 +43,7 @@ static bool follows(const td_group *group, const int *uses, const td_pattern *pa
   if (wanted.code == TD_INSTR_LOAD || wanted.code == TD_INSTR_SCALAR) {
     uint8_t *operand = &found->operands[wanted.index];
     if (*operand == UNBOUND) *operand = value, found->operand_count++;
+    found->is_scalar[wanted.index] = wanted.code == TD_INSTR_SCALAR;
     return *operand == value;
   }
   if (wanted.code == TD_INSTR_APPLY &&
@@ -86,35 +90,45 @@ static uint8_t rewrite(td_short_group *to, td_instr instr, const match *found,
   return append(to, instr);
 }
 
+/* How much of a value is read, once the shortcuts are taken. */
+typedef enum { UNREAD, FIRST_ELEMENT, WHOLE } need;
+
 const td_group *td_take_shortcuts(const td_group *group, const td_loops *loops,
                                   td_short_group *room) {
   TD_ASSERT(group->reduce_at < 0);
   int uses[TD_GROUP_MAX_INSTRS] = {0};
-  bool hidden[TD_GROUP_MAX_INSTRS], any = false;
+  need needs[TD_GROUP_MAX_INSTRS];
   for (int i = 0; i < group->instr_count; i++)
     for (int k = 0; k < arg_count(&group->instrs[i]); k++) uses[group->instrs[i].args[k]]++;
   /* A value that nothing uses stays, since it may raise a fault. */
-  for (int i = 0; i < group->instr_count; i++) hidden[i] = uses[i] > 0;
+  for (int i = 0; i < group->instr_count; i++) needs[i] = uses[i] ? UNREAD : WHOLE;
   for (int i = 0; i < group->store_count; i++)
-    uses[group->stores[i].value]++, hidden[group->stores[i].value] = false;
+    uses[group->stores[i].value]++, needs[group->stores[i].value] = WHOLE;
 
   match matches[TD_GROUP_MAX_INSTRS];
+  bool any = false;
   for (int i = group->instr_count - 1; i >= 0; i--) {
-    if (hidden[i]) continue;
+    if (needs[i] == UNREAD) continue;
     const td_instr *instr = &group->instrs[i];
     const match *found = &matches[i];
     matches[i] = longest_match(group, uses, loops, (uint8_t)i);
     any |= found->length > 0;
-    for (int k = 0; k < found->operand_count; k++) hidden[found->operands[k]] = false;
-    for (int k = 0; !found->length && k < arg_count(instr); k++) hidden[instr->args[k]] = false;
+    for (int k = 0; k < found->operand_count; k++) {
+      need *operand = &needs[found->operands[k]];
+      *operand = found->is_scalar[k] && *operand != WHOLE ? FIRST_ELEMENT : WHOLE;
+    }
+    for (int k = 0; !found->length && k < arg_count(instr); k++) needs[instr->args[k]] = WHOLE;
   }
   if (!any) return group;
 
   uint8_t moved[TD_GROUP_MAX_INSTRS] = {0};
   room->group = *group;
   room->group.instrs = room->instrs, room->group.instr_count = 0;
-  for (int i = 0; i < group->instr_count; i++)
-    if (!hidden[i]) moved[i] = rewrite(room, group->instrs[i], &matches[i], moved);
+  for (int i = 0; i < group->instr_count; i++) {
+    td_instr instr = group->instrs[i];
+    if (needs[i] == FIRST_ELEMENT) instr.op = &lone;
+    if (needs[i] != UNREAD) moved[i] = rewrite(room, instr, &matches[i], moved);
+  }
   for (int i = 0; i < group->store_count; i++)
     room->group.stores[i].value = moved[group->stores[i].value];
   return &room->group;

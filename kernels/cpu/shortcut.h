@@ -22,7 +22,7 @@ typedef struct {
 #define TD_SHORTCUT(function, ...) {.loop = function, .pattern = {__VA_ARGS__}}
 /* clang-format on */
 
-/* No op in it may raise a fault. */
+/* No op in it may raise a fault. Of a TD_SCALAR, the loop may read only the first element. */
 struct td_shortcut {
   td_apply_loop *loop;
   td_pattern pattern[10];
@@ -41,6 +41,11 @@ typedef struct {
 /* Gives a group with the same results, which may lie in room. It must have no reduction. */
 const td_group *td_take_shortcuts(const td_group *group, const td_loops *loops,
                                   td_short_group *room);
+
+/* Whether it is a scalar that only shortcuts read, and that need not be spread over a tile. */
+static inline bool td_is_lone_scalar(const td_instr *instr) {
+  return instr->code == TD_INSTR_SCALAR && instr->op;
+}
 
 /* The loop of a TD_INSTR_APPLY, which is a built-in row or a shortcut. */
 td_apply_loop *td_loop_of(const td_instr *instr, const td_loops *loops);

@@ -19,7 +19,8 @@ enum {
 size_t td_widest_value(const td_group *group) {
   size_t widest = 1;
   for (int i = 0; i < group->instr_count; i++)
-    widest = TD_MAX(widest, td_dtype_size(group->instrs[i].dtype));
+    if (!td_is_lone_scalar(&group->instrs[i]))
+      widest = TD_MAX(widest, td_dtype_size(group->instrs[i].dtype));
   return widest;
 }
 
@@ -44,6 +45,8 @@ static int assign_registers(const td_group *group, const td_walk *walks, int *re
   for (int i = 0; i < group->instr_count; i++) {
     /* A scalar is spread once for all tiles, and a load that repeats nearly so. */
     const td_instr *instr = &group->instrs[i];
+    registers[i] = 0;
+    if (td_is_lone_scalar(instr)) continue;
     bool lasting = instr->code == TD_INSTR_SCALAR ||
                    (instr->code == TD_INSTR_LOAD && td_walk_repeats(&walks[instr->index]));
     int chosen = lasting ? count : 0;
@@ -70,7 +73,9 @@ static bool is_far(const td_group *group) {
 static bool needs_no_scratch(const td_group *group, const td_walk *walks) {
   for (int i = 0; i < group->load_count; i++)
     if (!walks[i].dense) return false;
-  return group->reduce_at < 0 && group->instr_count == group->load_count + 1;
+  int others = group->instr_count - group->load_count;
+  for (int i = 0; i < group->instr_count; i++) others -= td_is_lone_scalar(&group->instrs[i]);
+  return group->reduce_at < 0 && others == 1;
 }
 
 void td_tile_walks_init(td_walk *walks, const td_group *group, const int *order) {
@@ -153,8 +158,12 @@ void td_tile_begin(td_tile *tile, const td_tile_program *program, const td_bindi
     const td_instr *instr = &group->instrs[i];
     tile->values[i] = tile->targets[i] = scratch + program->steps[i].place;
     if (instr->code != TD_INSTR_SCALAR) continue;
-    program->loops->gather(tile->targets[i], (const char *)&bindings->scalars[instr->index],
-                           &(td_block){1, program->length, 0, 0}, td_dtype_size(instr->dtype));
+    const void *scalar = &bindings->scalars[instr->index];
+    if (td_is_lone_scalar(instr))
+      tile->values[i] = scalar;
+    else
+      program->loops->gather(tile->targets[i], scalar, &(td_block){1, program->length, 0, 0},
+                             td_dtype_size(instr->dtype));
   }
 }
 

@@ -155,10 +155,10 @@ TD_INLINE double log_of_rest_f64(double r) {
 DEFINE_FUNCTIONS(f32, float, uint32_t, f)
 DEFINE_FUNCTIONS(f64, double, uint64_t, )
 
-TD_INLINE float quick_erf_f32(float x, const uint32_t *hard) {
-  (void)hard;
-  float size = fabsf(x) > 4 ? 4 : fabsf(x);
-  return copysignf(expm1_f32(-fmaf(size, POLYNOMIAL(erf, f32, size), size)), x);
+/* For x >= 0. expm1 of it is -erf x, which rounds to -1 from 4 on. */
+TD_INLINE float log_erfc_f32(float x) {
+  x = x > 4 ? 4 : x;
+  return -fmaf(x, POLYNOMIAL(erf, f32, x), x);
 }
 
 TD_INLINE float quick_atan2_f32(float y, float x, uint32_t *hard) {

@@ -30,6 +30,8 @@ enum { VECTOR_BYTES = 16 };
 #error "tensord runs on x86-64 and aarch64"
 #endif
 
+enum { MENDED_AT_ONCE = 32, RAISED_AT_ONCE = 256 };
+
 #define ARGUMENTS_1 x
 #define ARGUMENTS_2 x, y
 
@@ -170,8 +172,6 @@ DEFINE_FMA_LOOPS(_f64, double, uint64_t, fma, trunc, fabs, copysign, 0x1p52)
 #define OPERANDS_1(i) x[i]
 #define OPERANDS_2(i) x[i], y[i]
 
-enum { MENDED_AT_ONCE = 32, RAISED_AT_ONCE = 256 };
-
 /* Replaces the results of hard operands, and no others, with those of a loop that takes any. */
 #define DEFINE_MEND(name, arity, suffix, T, Bits, library)                                  \
   static int mend_##name##suffix(T *restrict out, const T *restrict x, const T *restrict y, \
@@ -208,7 +208,7 @@ enum { MENDED_AT_ONCE = 32, RAISED_AT_ONCE = 256 };
 #define EACH_QUICK_F64(X) \
   X(log, 1, loop)         \
   X(log1p, 1, whole) X(expm1, 1, whole) X(tanh, 1, loop) X(sin, 1, loop) X(cos, 1, loop)
-#define EACH_QUICK_F32(X) EACH_QUICK_F64(X) X(erf, 1, loop) X(atan2, 2, loop)
+#define EACH_QUICK_F32(X) EACH_QUICK_F64(X) X(atan2, 2, loop)
 
 #define DEFINE_QUICK_F32(name, arity, library) \
   DEFINE_QUICK(name, arity, _f32, float, uint32_t, library)
@@ -217,8 +217,18 @@ enum { MENDED_AT_ONCE = 32, RAISED_AT_ONCE = 256 };
 EACH_QUICK_F32(DEFINE_QUICK_F32)
 EACH_QUICK_F64(DEFINE_QUICK_F64)
 
-/* In one pass, an element's chain of steps would be too long for the processor to overlap the next.
- */
+/* erf and pow take two passes. In one, an element's chain of steps would be too long for the
+ * processor to overlap the next. */
+static int quick_loop_erf_f32(void *restrict to, const void *restrict a, const void *b,
+                              const void *c, size_t count) {
+  (void)b, (void)c;
+  const float *x = a;
+  float *out = to;
+  for (size_t i = 0; i < count; i++) out[i] = log_erfc_f32(fabsf(x[i]));
+  for (size_t i = 0; i < count; i++) out[i] = copysignf(expm1_f32(out[i]), x[i]);
+  return 0;
+}
+
 #define DEFINE_QUICK_POW(suffix, T, Bits, fabs)                                                \
   DEFINE_MEND(pow, 2, suffix, T, Bits, any)                                                    \
   static int quick_loop_pow##suffix(T *restrict out, const T *restrict x, const T *restrict y, \
@@ -256,9 +266,16 @@ static int whole_exp_f64(void *restrict out, const void *restrict a, const void 
   TD_INLINE void plain_pow##suffix(T *restrict out, const T *restrict x, T y, size_t count) {   \
     for (size_t i = 0; i < count; i++) out[i] = td_plain_pow##suffix(x[i], y);                  \
   }                                                                                             \
+  static void spread_pow##suffix(T *out, const T *x, T y, size_t count) {                       \
+    T exponents[RAISED_AT_ONCE];                                                                \
+    for (size_t i = 0; i < TD_MIN(count, RAISED_AT_ONCE); i++) exponents[i] = y;                \
+    for (size_t i = 0; i < count; i += RAISED_AT_ONCE)                                          \
+      GENERAL_POW(suffix)(out + i, x + i, exponents, NULL, TD_MIN(count - i, RAISED_AT_ONCE));  \
+  }                                                                                             \
   /* All the exponents are the same. */                                                         \
   static int fixed_pow##suffix(void *out, const void *a, const void *b, const void *c,          \
                                size_t count) {                                                  \
+    (void)c;                                                                                    \
     T y = *(const T *)b;                                                                        \
     if (y == 2)                                                                                 \
       plain_pow##suffix(out, a, 2, count);                                                      \
@@ -267,7 +284,7 @@ static int whole_exp_f64(void *restrict out, const void *restrict a, const void 
     else if (y == (T)0.5)                                                                       \
       plain_pow##suffix(out, a, (T)0.5, count);                                                 \
     else                                                                                        \
-      GENERAL_POW(suffix)(out, a, b, c, count);                                                 \
+      spread_pow##suffix(out, a, y, count);                                                     \
     return 0;                                                                                   \
   }                                                                                             \
   static int whole_pow##suffix(void *out, const void *a, const void *b, const void *c,          \
@@ -312,6 +329,7 @@ TD_DEFINE_FILL(math) {
   loops->apply[TD_OP_fmod][TD_F64] = quick_fmod_f64;
 #define USE_QUICK_F32(name, ...) loops->apply[TD_OP_##name][TD_F32] = quick_loop_##name##_f32;
 #define USE_QUICK_F64(name, ...) loops->apply[TD_OP_##name][TD_F64] = quick_loop_##name##_f64;
+  loops->apply[TD_OP_erf][TD_F32] = quick_loop_erf_f32;
   EACH_QUICK_F32(USE_QUICK_F32)
   EACH_QUICK_F64(USE_QUICK_F64)
 #else

@@ -126,14 +126,22 @@ static void read_panel(const block *at, int64_t column, td_multiply *strip) {
 /* The steps of that op's recipe. */
 void td_activate_piece(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
                        int64_t count) {
+  static const int rows[] = {[TD_ACTIVATION_GELU] = TD_OP_gelu,
+                             [TD_ACTIVATION_GELU_ERF] = TD_OP_gelu_erf,
+                             [TD_ACTIVATION_SILU] = TD_OP_silu};
   static const int powers[] = {[TD_ACTIVATION_GELU] = TD_OP_gelu_power,
                                [TD_ACTIVATION_GELU_ERF] = TD_OP_gaussian_power,
                                [TD_ACTIVATION_SILU] = TD_OP_silu_power};
   int gate = activation == TD_ACTIVATION_GELU_ERF ? TD_OP_normal_gate : TD_OP_logistic_gate;
   _Alignas(TD_CACHE_LINE) char scratch[2][TD_PIECE_BYTES];
-  loops->apply[powers[activation]][dtype](scratch[0], x, NULL, NULL, (size_t)count);
-  loops->apply[TD_OP_exp][dtype](scratch[1], scratch[0], NULL, NULL, (size_t)count);
-  loops->apply[gate][dtype](scratch[0], x, scratch[1], NULL, (size_t)count);
+  td_apply_loop *whole = loops->apply[rows[activation]][dtype];
+  if (whole) {
+    whole(scratch[0], x, NULL, NULL, (size_t)count);
+  } else {
+    loops->apply[powers[activation]][dtype](scratch[0], x, NULL, NULL, (size_t)count);
+    loops->apply[TD_OP_exp][dtype](scratch[1], scratch[0], NULL, NULL, (size_t)count);
+    loops->apply[gate][dtype](scratch[0], x, scratch[1], NULL, (size_t)count);
+  }
   memcpy(x, scratch[0], (size_t)count * td_dtype_size(dtype));
 }
 

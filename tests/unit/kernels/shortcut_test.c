@@ -37,8 +37,10 @@ static void draw(td_dtype dtype, char *out) {
 typedef struct {
   const td_pattern *next;
   size_t count;
+  bool moderate; /* Floats are small, as a whole tile must be for some quick ways. */
   tile operands[OPERANDS];
   bool drawn[OPERANDS];
+  size_t scalar_sizes[OPERANDS];
 } trial;
 
 /* Computes the next tree of the pattern an instruction at a time, and draws the operands in it. */
@@ -57,20 +59,26 @@ static td_dtype compute_plainly(trial *at, tile *out) {
     for (size_t i = 0; !at->drawn[step.index] && i < at->count; i++) {
       if (i && step.code == TD_INSTR_SCALAR)
         memcpy(operand + i * size, operand, size);
+      else if (at->moderate && td_is_float(step.dtype))
+        td_convert(step.dtype, operand + i * size, TD_F64,
+                   &(double){(td_test_uniform(&seed) - 0.5) * (double)at->count});
       else
         draw(step.dtype, operand + i * size);
     }
     at->drawn[step.index] = true;
     *out = at->operands[step.index];
+    if (step.code == TD_INSTR_SCALAR) at->scalar_sizes[step.index] = size;
   }
   return step.dtype;
 }
 
-static void try_shortcut(size_t number, size_t count) {
+static void try_shortcut(size_t number, size_t count, bool moderate) {
   const td_shortcut *shortcut = loops.shortcuts[number];
-  trial at = {.next = shortcut->pattern, .count = count};
+  trial at = {.next = shortcut->pattern, .count = count, .moderate = moderate};
   tile want, got, first, *in = at.operands;
   td_dtype dtype = compute_plainly(&at, &want);
+  for (int k = 0; k < OPERANDS; k++)
+    if (at.scalar_sizes[k]) memset(in[k].bytes + at.scalar_sizes[k], 0x5a, sizeof(tile) - 16);
   memset(&got, 0x5a, sizeof got);
   if (shortcut->first_loop) {
     shortcut->first_loop(&first, in, in + 1, in + 2, count);
@@ -91,7 +99,10 @@ static void each_gives_the_bits_of_its_instructions(void **state) {
   for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
     if (td_loops_select(levels[level], &loops, &err) != TD_OK && level) break; /* Not x86. */
     for (size_t number = 0; number < loops.shortcut_count; number++)
-      for (size_t count = 1; count <= MOST; count += 1 + count / 64) try_shortcut(number, count);
+      for (size_t count = 1; count <= MOST; count += 1 + count / 64) {
+        try_shortcut(number, count, false);
+        try_shortcut(number, count, true);
+      }
   }
 }
 
