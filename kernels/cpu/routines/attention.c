@@ -14,6 +14,7 @@ enum {
   SLICE_BYTES = 512, /* Of a row of q. */
   VALUE_BYTES = 1024,
   LONGEST_NS = 500000,
+  SHORTEST_NS = 8000, /* Of a chunk, so that a short sentence's heads are shared evenly. */
 };
 enum { Q, K, V, MASK, RESULT };
 
@@ -50,7 +51,9 @@ void td_cut_attention(const td_routine *routine, const td_loops *loops, td_cut *
   cut->pass_count = td_ceil_div(k[2], cut->depth);
   cut->unit_count = extents[0] * extents[1] * td_ceil_div(extents[2], cut->rows) *
                     td_ceil_div(extents[3], cut->columns);
-  cut->ns = (double)cut->unit_count * (200 + 60 * (double)cut->rows + key_ns * (double)k[2]);
+  double unit_ns = 200 + 60 * (double)cut->rows + key_ns * (double)k[2];
+  cut->ns = (double)cut->unit_count * unit_ns;
+  cut->units_per_chunk = 1 + (int64_t)(SHORTEST_NS / unit_ns);
   if (cut->pass_count > 1)
     cut->workspace_bytes = td_bytes_of(cut->unit_count, kept_bytes(routine, cut));
 }
