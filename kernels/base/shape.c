@@ -44,7 +44,10 @@ int64_t td_shape_count(const td_shape *shape) {
 }
 
 bool td_shape_equal(const td_shape *a, const td_shape *b) {
-  return a->rank == b->rank && !memcmp(a->extents, b->extents, sizeof(int64_t) * (size_t)a->rank);
+  if (a->rank != b->rank) return false;
+  for (int i = 0; i < a->rank; i++)
+    if (a->extents[i] != b->extents[i]) return false;
+  return true;
 }
 
 void td_dense_strides(const td_shape *shape, int64_t out_strides[TD_MAX_RANK]) {

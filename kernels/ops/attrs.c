@@ -152,6 +152,7 @@ static td_status read_value(const td_attr *attr, const td_attr_spec *spec, td_at
 
 td_status td_attrs_read(const td_op *op, const td_attr *attrs, size_t attr_count,
                         td_attr_value out_values[TD_MAX_OP_ATTRS], td_error *err) {
+#pragma GCC unroll 8
   for (int i = 0; i < TD_MAX_OP_ATTRS; i++) out_values[i].given = false;
   for (size_t i = 0; i < attr_count; i++) {
     int index = td_attr_index(op, attrs[i].name);

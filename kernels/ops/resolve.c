@@ -56,7 +56,7 @@ static td_status apply_type_rule(const td_use *use, td_signature *signature, td_
                    td_op_input(op, (size_t)i)->name,
                    x->weak ? td_format_scalar(x->scalar).text : td_dtype_name(x->type.dtype));
   }
-  const td_attr_value *named = op->takes_complex ? NULL : td_use_attr(use, "dtype");
+  const td_attr_value *named = op->takes_complex || !op->attrs ? NULL : td_use_attr(use, "dtype");
   if (named && td_is_complex(named->dtype))
     return td_fail(err, TD_INVALID_ARGUMENT, "gives no complex numbers, and the dtype is %s",
                    td_dtype_name(named->dtype));

@@ -17,7 +17,9 @@ static td_status promote_from(const td_use *use, int first, td_dtype *out_dtype,
   }
   for (int i = 0; use->op->attrs && use->op->attrs[i].name; i++)
     if (use->op->attrs[i].type == TD_ATTR_NUMBER) weak_kinds |= 1u << use->attrs[i].number.kind;
-  return td_promote(dtypes, count, weak_kinds, out_dtype, err);
+  if (count != 1 || weak_kinds) return td_promote(dtypes, count, weak_kinds, out_dtype, err);
+  *out_dtype = dtypes[0];
+  return TD_OK;
 }
 
 static td_status promote_operands(const td_use *use, td_dtype *out_dtype, td_error *err) {

@@ -175,6 +175,9 @@ td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_pla
 
 td_status td_plan_scalars(const td_plan *plan, const td_graph *graph, td_arena *arena,
                           const td_element **out_scalars, td_error *err) {
+  static const td_element none;
+  *out_scalars = &none;
+  if (!plan->scalar_count) return TD_OK;
   td_element *scalars = TD_ARENA_NEW(arena, td_element, plan->scalar_count);
   if (!scalars) return td_out_of_memory(err, plan->scalar_count * sizeof *scalars);
   for (size_t i = 0; i < plan->scalar_count; i++) {

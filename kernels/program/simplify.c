@@ -5,10 +5,11 @@
 #include "kernels/program/identity.h"
 
 int64_t td_reduced_count(const td_graph *graph, size_t node) {
-  const td_shape *input = &graph->values[graph->program->nodes[node].inputs[0]].type.shape;
   int64_t count = 1;
-  for (int axis = 0; axis < input->rank; axis++)
-    if (graph->nodes[node].signature.reduced_axes >> axis & 1) count *= input->extents[axis];
+  for (uint32_t axes = graph->nodes[node].signature.reduced_axes; axes; axes &= axes - 1) {
+    const td_operand *input = &graph->values[graph->program->nodes[node].inputs[0]];
+    count *= input->type.shape.extents[__builtin_ctz(axes)];
+  }
   return count;
 }
 
@@ -16,8 +17,9 @@ static void find_reads(const td_graph *graph, size_t index, const td_value_id *f
                        td_typed_node *typed) {
   const td_node *node = &graph->program->nodes[index];
   bool constant = td_reduces_to_constant(typed->op, td_reduced_count(graph, index));
-  for (size_t i = 0; i < typed->read_count; i++) {
-    td_value_id id = i < node->input_count ? node->inputs[i] : TD_NO_VALUE;
+  for (size_t i = 0; i < TD_MAX_OP_INPUTS; i++) typed->reads[i] = TD_NO_VALUE;
+  for (size_t i = 0; i < node->input_count; i++) {
+    td_value_id id = node->inputs[i];
     bool read = id != TD_NO_VALUE && !constant && !graph->values[id].weak &&
                 !td_op_input(typed->op, i)->fixes_shape;
     typed->reads[i] = read ? first_of[id] : TD_NO_VALUE;
@@ -72,7 +74,7 @@ td_status td_simplify(td_graph *graph, td_typed_node *nodes, td_arena *arena, td
     outputs[i] = first_of[program->outputs[i]];
     need(graph, nodes, outputs[i]);
   }
-  for (size_t i = program->node_count; i-- > 0;)
+  for (size_t i = program->node_count; i-- > 1;) /* The first reads only inputs. */
     for (size_t k = 0; nodes[i].needed && k < nodes[i].read_count; k++)
       need(graph, nodes, nodes[i].reads[k]);
   graph->outputs = outputs;

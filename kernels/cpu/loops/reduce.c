@@ -3,9 +3,13 @@
 #include "kernels/cpu/loops/scalar.h"
 #include "kernels/ops/complex_arithmetic.h"
 
-/* Keeps memory busy while the lanes of a tile are folded, and the next tile is found. */
+/* Keeps memory busy while the lanes of a tile are folded, and the next tile is found. Zen 3 reads
+ * faster by itself, and stands for the processors that stop at AVX2. */
 TD_INLINE void prefetch_after(const void *elements, int lines) {
   enum { AHEAD_BYTES = 4096 };
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  lines = 0;
+#endif
   for (int i = 0; i < lines; i++)
     __builtin_prefetch((const void *)((uintptr_t)elements + AHEAD_BYTES + i * TD_CACHE_LINE));
 }
