@@ -95,9 +95,9 @@ typedef enum { UNREAD, FIRST_ELEMENT, WHOLE } need;
 
 const td_group *td_take_shortcuts(const td_group *group, const td_loops *loops,
                                   td_short_group *room) {
-  TD_ASSERT(group->reduce_at < 0);
+  TD_ASSERT(group->reduce_at < 0 && group->instr_count > 0);
   int uses[TD_GROUP_MAX_INSTRS] = {0};
-  need needs[TD_GROUP_MAX_INSTRS];
+  need needs[TD_GROUP_MAX_INSTRS] = {UNREAD};
   for (int i = 0; i < group->instr_count; i++)
     for (int k = 0; k < arg_count(&group->instrs[i]); k++) uses[group->instrs[i].args[k]]++;
   /* A value that nothing uses stays, since it may raise a fault. */

@@ -15,51 +15,60 @@
   X(gelu_erf, gaussian_power, normal_gate, __VA_ARGS__)
 
 /* Each returns whether x was moderate, and otherwise leaves anything in out. */
-#define DEFINE_MODERATE(s, T, Bits, fabs)                                                    \
-  TD_INLINE Bits is_beyond_##s(T x, T limit) { return fabs(x) <= limit ? 0 : ~(Bits)0; }     \
-  TD_INLINE bool exp_of_minus_abs_##s(T *restrict out, const T *restrict x, size_t count) {  \
-    Bits beyond = 0;                                                                         \
-    for (size_t i = 0; i < count; i++)                                                       \
-      beyond |= is_beyond_##s(x[i], 64), out[i] = td_exp_normal_##s(-fabs(x[i]));            \
-    return !beyond;                                                                          \
-  }                                                                                          \
-  TD_INLINE bool gate_##s(T *restrict e, const T *restrict x, size_t count) {                \
-    for (size_t i = 0; i < count; i++) e[i] = x[i] * (x[i] < 0 ? e[i] : 1) / (1 + e[i]);     \
-    return true;                                                                             \
-  }                                                                                          \
-  TD_INLINE bool moderate_sigmoid_##s(T *restrict out, const T *restrict x, size_t count) {  \
-    if (!exp_of_minus_abs_##s(out, x, count)) return false;                                  \
-    for (size_t i = 0; i < count; i++) out[i] = (x[i] < 0 ? out[i] : 1) / (1 + out[i]);      \
-    return true;                                                                             \
-  }                                                                                          \
-  TD_INLINE bool moderate_silu_##s(T *restrict out, const T *restrict x, size_t count) {     \
-    return exp_of_minus_abs_##s(out, x, count) && gate_##s(out, x, count);                   \
-  }                                                                                          \
-  TD_INLINE bool moderate_gelu_##s(T *restrict out, const T *restrict x, size_t count) {     \
-    Bits beyond = 0;                                                                         \
-    for (size_t i = 0; i < count; i++)                                                       \
-      beyond |= is_beyond_##s(x[i], (T)9.9), out[i] = td_gelu_power_##s(x[i]);               \
-    if (beyond) return false;                                                                \
-    for (size_t i = 0; i < count; i++) out[i] = td_exp_normal_##s(out[i]);                   \
-    return gate_##s(out, x, count);                                                          \
-  }                                                                                          \
-  TD_INLINE bool moderate_gelu_erf_##s(T *restrict out, const T *restrict x, size_t count) { \
-    Bits beyond = 0;                                                                         \
-    for (size_t i = 0; i < count; i++)                                                       \
-      beyond |= is_beyond_##s(x[i], 13), out[i] = td_exp_normal_##s(x[i] * x[i] * (T)-0.5);  \
-    if (beyond) return false;                                                                \
-    for (size_t i = 0; i < count; i++) {                                                     \
-      T tail = out[i] * moderate_tail_ratio_##s(fabs(x[i]));                                 \
-      out[i] = x[i] * (x[i] < 0 ? tail : 1 - tail);                                          \
-    }                                                                                        \
-    return true;                                                                             \
+#define DEFINE_MODERATE(s, T, Bits, fabs)                                                   \
+  TD_INLINE Bits is_beyond_##s(T x, T limit) { return fabs(x) <= limit ? 0 : ~(Bits)0; }    \
+  TD_INLINE bool exp_of_minus_abs_##s(T *restrict out, const T *restrict x, size_t count) { \
+    Bits beyond = 0;                                                                        \
+    for (size_t i = 0; i < count; i++)                                                      \
+      beyond |= is_beyond_##s(x[i], 64), out[i] = td_exp_normal_##s(-fabs(x[i]));           \
+    return !beyond;                                                                         \
+  }                                                                                         \
+  TD_INLINE bool gate_##s(T *restrict e, const T *restrict x, size_t count) {               \
+    for (size_t i = 0; i < count; i++) e[i] = x[i] * (x[i] < 0 ? e[i] : 1) / (1 + e[i]);    \
+    return true;                                                                            \
+  }                                                                                         \
+  TD_INLINE bool moderate_sigmoid_##s(T *restrict out, const T *restrict x, size_t count) { \
+    if (!exp_of_minus_abs_##s(out, x, count)) return false;                                 \
+    for (size_t i = 0; i < count; i++) out[i] = (x[i] < 0 ? out[i] : 1) / (1 + out[i]);     \
+    return true;                                                                            \
+  }                                                                                         \
+  TD_INLINE bool moderate_silu_##s(T *restrict out, const T *restrict x, size_t count) {    \
+    return exp_of_minus_abs_##s(out, x, count) && gate_##s(out, x, count);                  \
+  }                                                                                         \
+  TD_INLINE bool moderate_gelu_##s(T *restrict out, const T *restrict x, size_t count) {    \
+    Bits beyond = 0;                                                                        \
+    for (size_t i = 0; i < count; i++)                                                      \
+      beyond |= is_beyond_##s(x[i], (T)9.9), out[i] = td_gelu_power_##s(x[i]);              \
+    if (beyond) return false;                                                               \
+    for (size_t i = 0; i < count; i++) out[i] = td_exp_normal_##s(out[i]);                  \
+    return gate_##s(out, x, count);                                                         \
   }
-
-TD_INLINE float moderate_tail_ratio_f32(float x) { return td_tail_series_f32(x, 1 / (x + 4)); }
-TD_INLINE double moderate_tail_ratio_f64(double x) { return td_tail_ratio_f64(x); }
 
 DEFINE_MODERATE(f32, float, uint32_t, fabsf)
 DEFINE_MODERATE(f64, double, uint64_t, fabs)
+
+TD_INLINE bool moderate_gelu_erf_f32(float *restrict out, const float *restrict x, size_t count) {
+  enum { BLOCK = 256 };
+  for (size_t length; count; count -= length, x += length, out += length) {
+    length = TD_MIN(count, BLOCK);
+    float reciprocals[BLOCK];
+    uint32_t beyond = 0;
+    for (size_t i = 0; i < length; i++) {
+      beyond |= is_beyond_f32(x[i], 13);
+      reciprocals[i] = 1 / (fabsf(x[i]) + 4), out[i] = x[i] * x[i] * -0.5f;
+    }
+    if (beyond) return false;
+    for (size_t i = 0; i < length; i++) out[i] = td_exp_normal_f32(out[i]);
+    for (size_t i = 0; i < length; i++) {
+      float tail = out[i] * td_tail_series_f32(fabsf(x[i]), reciprocals[i]);
+      out[i] = x[i] * (x[i] < 0 ? tail : 1 - tail);
+    }
+  }
+  return true;
+}
+
+/* Beside its long polynomial, the clamps cost little. */
+#define moderate_gelu_erf_f64(out, x, count) false
 
 #define DEFINE_LOOP(name, power, gate, s, T, Bits)                                                 \
   static int name##_##s(void *restrict to, const void *restrict a, const void *b, const void *c,   \

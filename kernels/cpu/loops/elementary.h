@@ -3,11 +3,10 @@
  * bits.
  *
  * quick_NAME() is within 3 ULP for the usual operands. For the others it sets bits in *hard, and
- * the caller asks a library. That has the width of the operands, so that it shares their vector
- * lanes.
+ * the caller asks a library. hard has the width of the operands, to share their vector lanes.
  *
- * The f32 polynomials have the least relative error in the result, and the f64 ones
- * are Chebyshev interpolants. */
+ * The f32 polynomials have the least relative error in the result, and the f64 ones are Chebyshev
+ * interpolants. */
 #ifndef TD_CPU_LOOPS_ELEMENTARY_H
 #define TD_CPU_LOOPS_ELEMENTARY_H
 

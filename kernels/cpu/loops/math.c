@@ -30,7 +30,7 @@ enum { VECTOR_BYTES = 16 };
 #error "tensord runs on x86-64 and aarch64"
 #endif
 
-enum { MENDED_AT_ONCE = 32, RAISED_AT_ONCE = 256 };
+enum { MENDED_AT_ONCE = 64, RAISED_AT_ONCE = 256 };
 
 #define ARGUMENTS_1 x
 #define ARGUMENTS_2 x, y
@@ -173,23 +173,25 @@ DEFINE_FMA_LOOPS(_f64, double, uint64_t, fma, trunc, fabs, copysign, 0x1p52)
 #define OPERANDS_2(i) x[i], y[i]
 
 /* Replaces the results of hard operands, and no others, with those of a loop that takes any. */
-#define DEFINE_MEND(name, arity, suffix, T, Bits, library)                                  \
-  static int mend_##name##suffix(T *restrict out, const T *restrict x, const T *restrict y, \
-                                 size_t count) {                                            \
-    for (size_t first = 0; first < count; first += MENDED_AT_ONCE) {                        \
-      size_t length = TD_MIN(count - first, MENDED_AT_ONCE);                                \
-      Bits hard[MENDED_AT_ONCE] = {0}, any = 0;                                             \
-      for (size_t i = 0; i < length; i++) {                                                 \
-        quick_##name##suffix(OPERANDS_##arity(first + i), &hard[i]);                        \
-        any |= hard[i];                                                                     \
-      }                                                                                     \
-      if (!any) continue;                                                                   \
-      T right[MENDED_AT_ONCE];                                                              \
-      library##_##name##suffix(right, x + first, y + first, NULL, length);                  \
-      for (size_t i = 0; i < length; i++)                                                   \
-        if (hard[i]) out[first + i] = right[i];                                             \
-    }                                                                                       \
-    return 0;                                                                               \
+#define DEFINE_MEND(name, arity, suffix, T, Bits, library)                                   \
+  static int mend_##name##suffix(T *restrict out, const T *restrict x, const T *restrict y,  \
+                                 size_t count) {                                             \
+    for (size_t first = 0; first < count; first += MENDED_AT_ONCE) {                         \
+      size_t length = TD_MIN(count - first, MENDED_AT_ONCE);                                 \
+      Bits hard[MENDED_AT_ONCE] = {0}, any = 0;                                              \
+      for (size_t i = 0; i < length; i++) {                                                  \
+        quick_##name##suffix(OPERANDS_##arity(first + i), &hard[i]);                         \
+        any |= hard[i];                                                                      \
+      }                                                                                      \
+      if (!any) continue;                                                                    \
+      T right[MENDED_AT_ONCE];                                                               \
+      library##_##name##suffix(right, x + first, y + first, NULL, length);                   \
+      for (size_t i = 0; i < length; i++) { /* A masked store may be slow. */                \
+        Bits kept = td_bits##suffix(out[first + i]) & ~hard[i];                              \
+        out[first + i] = td_from_bits##suffix(kept | (td_bits##suffix(right[i]) & hard[i])); \
+      }                                                                                      \
+    }                                                                                        \
+    return 0;                                                                                \
   }
 
 #define DEFINE_QUICK(name, arity, suffix, T, Bits, library)                                   \

@@ -8,7 +8,7 @@
 #include "tests/harness/check.h"
 #include "tests/harness/one_op.h"
 
-enum { MOST = 203, OPERANDS = 4 }; /* Whole vectors of every size, and a tail. */
+enum { MOST = 267, OPERANDS = 4 }; /* Whole vectors of every size, and a tail. */
 
 typedef struct {
   _Alignas(64) char bytes[MOST * 16];
