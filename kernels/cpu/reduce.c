@@ -174,9 +174,10 @@ typedef struct {
 
 static void reduce_short_rows(worker *at, const unit *work) {
   const td_reduction *reduction = at->reduction;
-  td_rows_loop *rows = reduction->picks_index ? reduction->reducer->rows : reduction->rows;
-  rows(at->local, evaluate(at, work->position, work->width * work->end_row), (size_t)work->width,
-       (size_t)work->end_row, 0);
+  const void *elements = evaluate(at, work->position, work->width * work->end_row);
+  size_t count = (size_t)work->width, length = (size_t)work->end_row;
+  reduction->rows(at->local, elements, count, length, 0);
+  if (reduction->picks_index) reduction->reducer->rows(at->local, elements, count, length, 0);
 }
 
 /* If an index is wanted, only the best tile is searched for the place. */

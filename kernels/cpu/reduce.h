@@ -12,7 +12,7 @@
 typedef struct {
   td_tile_program program;
   const td_reducer *reducer;
-  /* For the tiles of a long row this finds no index, even where reducer does. */
+  /* Finds values alone. Where an index is picked, reducer->rows then looks for those values. */
   td_rows_loop *rows;
   int source;    /* The value that is reduced. rows may take it from before its cast. */
   bool in_place; /* It is read where it lies, so many tiles may be taken at once. */

@@ -163,8 +163,8 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
     update_##name(into, other.values, count, 0);                                                  \
   }
 
-/* A row's extreme is found first, and then its place, since both passes vectorise. Index is as wide
- * as T where it can be, and holds a tile's length. */
+/* A row's extreme is found first, by the plain reducer, and then its place, since both passes
+ * vectorise. Index is as wide as T where it can be, and holds a tile's length. */
 #define DEFINE_PICKER(name, T, Index, beyond)                                                      \
   TD_INLINE int beats_##name(T x, T best) {                                                        \
     return (x beyond best) | ((x != x) & (best == best));                                          \
@@ -178,7 +178,7 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
     }                                                                                              \
     for (; passed + STRETCH < length; passed += STRETCH) {                                         \
       Index found = 0;                                                                             \
-      EACH_LANE(STRETCH) found |= -(Index)(x[passed + i] == best);                                 \
+      for (size_t i = 0; i < STRETCH; i++) found |= -(Index)(x[passed + i] == best);               \
       if (found) break;                                                                            \
     }                                                                                              \
     Index end = (Index)TD_MIN(length - passed, (size_t)STRETCH), first = end;                      \
@@ -190,7 +190,6 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
   }                                                                                                \
   static void pick_rows_##name(td_partials out, const void *elements, size_t row_count,            \
                                size_t length, int64_t first_index) {                               \
-    rows_##name(out, elements, row_count, length, 0);                                              \
     for (size_t row = 0; row < row_count; row++)                                                   \
       out.indices[row] = first_index + (int64_t)find_##name((const T *)elements + row * length,    \
                                                             length, ((const T *)out.values)[row]); \
