@@ -6,7 +6,6 @@ against tensord's.
 """
 
 import argparse
-import ctypes
 import functools
 import math
 import os
@@ -16,7 +15,6 @@ import sys
 import time
 import timeit
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +25,7 @@ from kernel_rows import FAMILIES, SIZES, Row
 from measure import print_head, print_row, record_point, record_target
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from kernel_runner.memory import bandwidth
 from kernel_runner.program import DTYPES, Runner, aligned
 
 MEAN_TARGET, ROW_TARGET, BANDWIDTH_TARGET = 1.5, 0.9, 0.85
@@ -144,31 +143,6 @@ def race(timers: dict[str, Callable[[int], float]], options: argparse.Namespace)
     return best
 
 
-def measure_bandwidth(threads: int, clock: Callable[[], float]) -> dict[str, float]:
-    """The bytes a second that the C library's memcpy moves and its memchr reads, on all threads."""
-    libc, size = ctypes.CDLL(None), 1 << 28
-    source, target = np.ones((2, size), np.uint8)
-    part = ctypes.c_size_t(size // threads)
-
-    def at(array: np.ndarray, i: int) -> ctypes.c_void_p:
-        return ctypes.c_void_p(array.ctypes.data + i * part.value)
-
-    works = {
-        "copy": (2 * size, lambda i: libc.memcpy(at(target, i), at(source, i), part)),
-        "read": (size, lambda i: libc.memchr(at(source, i), 0, part)),
-    }
-    with ThreadPoolExecutor(threads) as pool:
-
-        def fastest(work: Callable[[int], object]) -> float:
-            return min(
-                timeit.repeat(
-                    lambda: list(pool.map(work, range(threads))), timer=clock, number=1, repeat=25
-                )
-            )
-
-        return {name: moved / fastest(work) for name, (moved, work) in works.items()}
-
-
 def measure(row: Row, n: int, runner: Runner, options: argparse.Namespace) -> Result:
     specs = filter(None, row.inputs.split("; "))
     arrays = {"abc"[i]: make_input(spec, n, i) for i, spec in enumerate(specs)}
@@ -190,9 +164,11 @@ def measure(row: Row, n: int, runner: Runner, options: argparse.Namespace) -> Re
     if "PyTorch" in timers:
         timers["PyTorch"] = functools.partial(on_first_core, timers["PyTorch"])
     seconds = race(timers, options)
-    ceiling = options.bandwidth["read" if 100 * out.nbytes < moved else "copy"]
-    judged = row.waits_for_memory and n == SIZES[LARGEST]
-    return Result(seconds, moved / seconds["tensord"] / ceiling if judged else None)
+    if not row.waits_for_memory or n != SIZES[LARGEST]:
+        return Result(seconds, None)
+    let_threads_stop(options.pause)
+    ceiling = bandwidth(moved, 100 * out.nbytes >= moved, CORES[: options.threads], options.clock)
+    return Result(seconds, moved / seconds["tensord"] / ceiling)
 
 
 def print_results(label: str, results: dict[str, Result], sizes: list[str]) -> None:
@@ -256,10 +232,10 @@ def main() -> None:
     spread_torch(options.threads)
     threadpoolctl.threadpool_limits(options.threads, "blas")
     torch.set_grad_enabled(False)
-    options.bandwidth = measure_bandwidth(options.threads, options.clock)
-    copy, read = (f"{rate / 1e9:.1f} GB/s" for rate in options.bandwidth.values())
+    rates = (bandwidth(1 << 29, c, CORES[: options.threads], options.clock) for c in (True, False))
+    copy, read = (f"{rate / 1e9:.1f} GB/s" for rate in rates)
     print(f"tensord ({runner.description}), NumPy {np.__version__}, PyTorch {torch.__version__}.")
-    print(f"Memory copies at {copy}, read plus written, and reads at {read}.\n")
+    print(f"Over 512 MiB, memory copies at {copy}, read plus written, and reads at {read}.\n")
     times = f"tensord, {options.sizes[-1]} (ms)", "NumPy", "PyTorch"
     print_head("Work", *options.sizes, *times, "Of bandwidth")
     families: dict[str, list[dict[str, Result]]] = {}
