@@ -68,12 +68,6 @@ static inline int64_t td_even_part(int64_t count, int64_t most, int64_t unit) {
   return td_round_up(td_ceil_div(count, td_ceil_div(count, most)), unit);
 }
 
-/* count times bytes. Sticks at SIZE_MAX. */
-static inline size_t td_bytes_of(int64_t count, int64_t bytes) {
-  size_t product;
-  return __builtin_mul_overflow(count, bytes, &product) ? SIZE_MAX : product;
-}
-
 /* Copies count elements, and casts them if the dtypes differ. */
 void td_copy_as(const td_loops *loops, td_dtype to, void *out, td_dtype from, const void *elements,
                 int64_t count);

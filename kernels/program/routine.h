@@ -139,6 +139,12 @@ typedef struct {
   };
 } td_routine;
 
+/* count times bytes. Sticks at SIZE_MAX. */
+static inline size_t td_bytes_of(int64_t count, int64_t bytes) {
+  size_t product;
+  return __builtin_mul_overflow(count, bytes, &product) ? SIZE_MAX : product;
+}
+
 /* A value with an unknown extent has a slot with room for its bound, and then for that extent, as
  * an i64 at this offset in bytes. */
 static inline size_t td_extent_offset(const td_type *bound) {

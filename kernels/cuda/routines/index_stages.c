@@ -106,7 +106,7 @@ void td_cuda_filter_stage(const td_routine *routine, int64_t serial, int64_t num
   if (p->phase == TD_FILTER_ADD_UP) p->added = td_take_stint(stage, tiles, serial, number - 1);
   stage->argument_count = -1;
   stage->stage_count = stints + 2;
-  stage->scratch_bytes = td_cuda_bytes_of(tiles + 1, sizeof(uint64_t));
+  stage->scratch_bytes = td_bytes_of(tiles + 1, sizeof(uint64_t));
   stage->blocks = p->phase == TD_FILTER_ADD_UP ? 1 : tiles * slabs;
   stage->block_ns = (double)(TD_MIN(count, TILE) * (8 + 8 * p->rank + slab_words * word_bytes)) /
                     TD_CUDA_DEVICE_BYTES_PER_NS;
@@ -137,7 +137,7 @@ void td_cuda_scan_stage(const td_routine *routine, int64_t number, td_cuda_stage
                        routine->scan.multiplies,
                        routine->result.type.shape.extents[1] > x[1]};
   stage->stage_count = 2 * top + 1;
-  stage->scratch_bytes = td_cuda_bytes_of(used, td_sum_size(stage->dtype));
+  stage->scratch_bytes = td_bytes_of(used, td_sum_size(stage->dtype));
   td_set_threads(stage, lines * segments, 16 * (double)TD_MIN(length, counts[level]));
 }
 
@@ -167,9 +167,9 @@ void td_cuda_sort_stage(const td_routine *routine, int64_t number, td_cuda_stage
   int64_t position_size = !p->gives_positions ? 0 : p->wide_positions ? 8 : 4;
   int64_t packs = td_ceil_div(count, 16), each = position_size + td_dtype_size(stage->dtype);
   for (int i = 0; i < 2; i++) {
-    p->positions_at[i] = (number + i + 1) % 2 ? td_cuda_bytes_of(packs, 16 * each) : 0;
-    p->values_at[i] = p->positions_at[i] + td_cuda_bytes_of(packs, 16 * position_size);
+    p->positions_at[i] = (number + i + 1) % 2 ? td_bytes_of(packs, 16 * each) : 0;
+    p->values_at[i] = p->positions_at[i] + td_bytes_of(packs, 16 * position_size);
   }
-  stage->scratch_bytes = td_cuda_bytes_of(packs, 16 * each * TD_MIN(stage->stage_count - 1, 2));
+  stage->scratch_bytes = td_bytes_of(packs, 16 * each * TD_MIN(stage->stage_count - 1, 2));
   td_set_threads(stage, count, 64);
 }

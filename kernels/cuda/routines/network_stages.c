@@ -129,14 +129,13 @@ void td_cuda_product_stage(const td_routine *routine, int64_t serial, int64_t nu
     p->across = td_as_extent(td_ceil_div((int64_t)p->columns, TD_PRODUCT_TILE));
     p->down = td_as_extent(td_ceil_div((int64_t)p->rows, TD_PRODUCT_TILE));
     set_arguments(stage, 1, routine->kind == TD_ROUTINE_CONV, 0);
-    size_t blocks =
-        td_cuda_bytes_of((int64_t)(p->across.count * p->down.count * p->batch.count), parts);
+    size_t blocks = td_bytes_of((int64_t)(p->across.count * p->down.count * p->batch.count), parts);
     stage->blocks = (int64_t)TD_MIN(blocks, (size_t)INT64_MAX);
     stage->block_ns = (double)(TD_MIN(terms, length) + 2 * TD_PRODUCT_STEP) * TD_PRODUCT_TILE *
                       TD_PRODUCT_TILE / TERMS_PER_NS * (td_sum_size(stage->dtype) == 8 ? 8 : 1);
   }
   stage->stage_count = 1 + (parts > 1);
-  if (parts > 1) stage->scratch_bytes = td_cuda_bytes_of(count, parts * td_sum_size(stage->dtype));
+  if (parts > 1) stage->scratch_bytes = td_bytes_of(count, parts * td_sum_size(stage->dtype));
 }
 
 void td_cuda_pool_stage(const td_routine *routine, int64_t serial, int64_t number,
@@ -149,7 +148,7 @@ void td_cuda_pool_stage(const td_routine *routine, int64_t serial, int64_t numbe
   for (int i = 0; i < TD_SPATIAL_AXES; i++)
     taps *= TD_MIN((int64_t)p->window.taps[i].count, p->window.in[i]);
   p->taps = td_take_stint(stage, taps, serial / 4, number);
-  if (stage->stage_count > 1) stage->scratch_bytes = td_cuda_bytes_of(count, 8);
+  if (stage->stage_count > 1) stage->scratch_bytes = td_bytes_of(count, 8);
   td_set_threads(stage, count, 8 + 2 * (double)(p->taps.end - p->taps.first));
 }
 
@@ -175,7 +174,7 @@ void td_cuda_rows_stage(const td_routine *routine, int64_t number, td_cuda_stage
                  2.0 * elements * (double)td_dtype_size(stage->dtype));
   if (chunks == 1) return;
   stage->stage_count = 3;
-  stage->scratch_bytes = td_cuda_bytes_of(count * (chunks + 1), 2 * td_sum_size(stage->dtype));
+  stage->scratch_bytes = td_bytes_of(count * (chunks + 1), 2 * td_sum_size(stage->dtype));
 }
 
 void td_cuda_attention_stage(const td_routine *routine, int64_t serial, int64_t number,
@@ -209,6 +208,6 @@ void td_cuda_attention_stage(const td_routine *routine, int64_t serial, int64_t 
   stage->block_ns = (double)(p->keys.end - p->keys.first + TD_ATTENTION_KEYS) * (double)terms * 16 *
                     height / TERMS_PER_NS * (is_f64 ? 8 : 1);
   if (stage->stage_count > 1)
-    stage->scratch_bytes = td_cuda_bytes_of(
+    stage->scratch_bytes = td_bytes_of(
         stage->blocks, td_sum_size(stage->dtype) * TD_CUDA_THREADS * height * (columns + 2));
 }

@@ -41,11 +41,6 @@ static inline int64_t td_count_of(const td_array *array) {
   return td_shape_count(&array->type.shape);
 }
 
-static inline size_t td_cuda_bytes_of(int64_t count, int64_t each) {
-  size_t bytes;
-  return __builtin_mul_overflow(count, each, &bytes) ? SIZE_MAX : bytes;
-}
-
 /* Of what kernels call the dtype's sum. */
 static inline int64_t td_sum_size(td_dtype dtype) {
   return (int64_t)TD_MAX(td_dtype_size(dtype), 4);

@@ -19,7 +19,9 @@ static void read_list(td_builder *b, const char *name, int count, int64_t least,
   take_list(b, name, td_ints_attribute(b, name), count, least, out);
 }
 
-td_sliding td_read_sliding(td_builder *b, int axes, const int64_t *kernel) {
+/* kernel_shape, strides, dilations and pads, as they are written. kernel may be NULL. If it is not,
+ * kernel_shape must be absent or agree. */
+static td_sliding read_sliding(td_builder *b, int axes, const int64_t *kernel) {
   if (axes < 1) td_reject(b, "the input needs a batch, channels and a spatial axis");
   if (axes > TD_SPATIAL_AXES) td_decline(b, "it has more than %d spatial axes", TD_SPATIAL_AXES);
   if (!td_ok(b)) return (td_sliding){0};
@@ -48,7 +50,7 @@ td_auto_pad td_read_auto_pad(td_builder *b) {
 static td_sliding sliding_over(td_builder *b, td_symbol x, td_symbol weight) {
   int rank = td_rank_of(b, x);
   if (weight) td_expect_rank(b, weight, "the weight", rank, rank);
-  return td_read_sliding(b, rank - 2, weight ? td_shape_of(b, weight)->extents + 2 : NULL);
+  return read_sliding(b, rank - 2, weight ? td_shape_of(b, weight)->extents + 2 : NULL);
 }
 
 static void share_padding(td_sliding *window, int axis, int64_t total, td_auto_pad rule) {
@@ -250,7 +252,7 @@ static void col2im(td_builder *b) {
   td_integers image = td_read_integers(b, td_input(b, 1));
   td_integers block = td_read_integers(b, td_input(b, 2));
   td_expect_items(b, "block_shape", block.count, image.count);
-  td_sliding window = td_read_sliding(b, (int)TD_MIN(image.count, TD_MAX_RANK), block.items);
+  td_sliding window = read_sliding(b, (int)TD_MIN(image.count, TD_MAX_RANK), block.items);
   td_shape padded = {2, {td_extent_of(b, x, 0)}};
   int64_t size = 1, count = 1, area = 1;
   for (int i = 0, axes = window.axes; i < axes; i++) {

@@ -14,11 +14,8 @@ typedef struct {
 
 typedef enum { TD_PADS_GIVEN, TD_PADS_VALID, TD_PADS_UPPER, TD_PADS_LOWER } td_auto_pad;
 
-/* kernel_shape, strides, dilations and pads, as they are written. kernel may be NULL. If it is not,
- * kernel_shape must be absent or agree. */
-td_sliding td_read_sliding(td_builder *b, int axes, const int64_t *kernel);
 td_auto_pad td_read_auto_pad(td_builder *b);
-/* The same for x of [N, C, ...], with auto_pad turned into pads. weight may be TD_NO_SYMBOL. */
+/* The window over x of [N, C, ...], with auto_pad turned into pads. weight may be TD_NO_SYMBOL. */
 td_sliding td_read_window(td_builder *b, td_symbol x, td_symbol weight);
 
 /* From a window's first element to its last, both included. */
