@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/base/panels.h"
+#include "kernels/cpu/routines/product_finish.h"
 
 typedef struct {
   const td_chunk *chunk;
@@ -123,28 +124,6 @@ static void read_panel(const block *at, int64_t column, td_multiply *strip) {
   strip->b = at->b_scratch;
 }
 
-/* The steps of that op's recipe. */
-void td_activate_piece(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
-                       int64_t count) {
-  static const int rows[] = {[TD_ACTIVATION_GELU] = TD_OP_gelu,
-                             [TD_ACTIVATION_GELU_ERF] = TD_OP_gelu_erf,
-                             [TD_ACTIVATION_SILU] = TD_OP_silu};
-  static const int powers[] = {[TD_ACTIVATION_GELU] = TD_OP_gelu_power,
-                               [TD_ACTIVATION_GELU_ERF] = TD_OP_gaussian_power,
-                               [TD_ACTIVATION_SILU] = TD_OP_silu_power};
-  int gate = activation == TD_ACTIVATION_GELU_ERF ? TD_OP_normal_gate : TD_OP_logistic_gate;
-  _Alignas(TD_CACHE_LINE) char scratch[2][TD_PIECE_BYTES];
-  td_apply_loop *whole = loops->apply[rows[activation]][dtype];
-  if (whole) {
-    whole(scratch[0], x, NULL, NULL, (size_t)count);
-  } else {
-    loops->apply[powers[activation]][dtype](scratch[0], x, NULL, NULL, (size_t)count);
-    loops->apply[TD_OP_exp][dtype](scratch[1], scratch[0], NULL, NULL, (size_t)count);
-    loops->apply[gate][dtype](scratch[0], x, scratch[1], NULL, (size_t)count);
-  }
-  memcpy(x, scratch[0], (size_t)count * td_dtype_size(dtype));
-}
-
 /* What remains to be done to the sums of the block's columns from column on. */
 static td_finish finish_of(const block *at, int64_t column, int64_t columns, const char *sums) {
   const td_product *p = &at->p;
@@ -163,50 +142,8 @@ static td_finish finish_of(const block *at, int64_t column, int64_t columns, con
                      .rectifies = chunk->routine->product.activation == TD_ACTIVATION_RELU};
 }
 
-static bool finishes_plainly(const block *at) {
-  return at->p.size == at->p.stored_size &&
-         at->chunk->routine->product.activation <= TD_ACTIVATION_RELU;
-}
-
-/* For a 16-bit float or an 8-bit integer, and for the activations that take several steps. */
-static void finish_piece(const block *at, td_finish finish) {
-  const td_product *p = &at->p;
-  const td_loops *loops = at->chunk->loops;
-  _Alignas(TD_CACHE_LINE) char finished[TD_PIECE_BYTES], scratch[2 * TD_PIECE_BYTES];
-  if (p->size != p->stored_size && finish.bias)
-    finish.bias = td_read_as(loops, p->working, scratch, p->dtype, finish.bias, finish.columns);
-  if (p->size != p->stored_size && finish.residual) {
-    td_pack(loops, p->working, scratch + TD_PIECE_BYTES, p->panel,
-            &(td_matrix){finish.residual, p->dtype, finish.rows, finish.columns, p->pitch, 1});
-    finish.residual = scratch + TD_PIECE_BYTES, finish.residual_pitch = p->panel;
-  }
-  char *out = finish.out, *values = (char *)finish.sums;
-  if (finish.bias || finish.residual || finish.rectifies || finish.columns < p->panel) {
-    finish.out = values = finished, finish.out_pitch = finish.columns;
-    at->loops->finish(&finish);
-  }
-  td_activation activation = at->chunk->routine->product.activation;
-  if (activation > TD_ACTIVATION_RELU)
-    td_activate_piece(loops, activation, p->working, values, finish.rows * finish.columns);
-  td_pack(loops, p->dtype, out, p->pitch,
-          &(td_matrix){values, p->working, finish.rows, finish.columns, finish.columns, 1});
-}
-
-/* Adds the bias and the residual to a strip's sums, activates them and stores them. */
 static void finish_strip(const block *at, td_finish finish) {
-  const td_product *p = &at->p;
-  if (finishes_plainly(at)) {
-    at->loops->finish(&finish);
-    return;
-  }
-  int64_t most = TD_PIECE_BYTES / (p->panel * p->size);
-  for (int64_t left = at->rows;; left -= most) {
-    finish.rows = TD_MIN(left, most);
-    finish_piece(at, finish);
-    if (left <= most) return;
-    finish.sums += TD_PIECE_BYTES, finish.out += most * p->pitch * p->stored_size;
-    if (finish.residual) finish.residual += most * p->pitch * p->stored_size;
-  }
+  td_finish_sums(at->chunk, at->p.working, &finish);
 }
 
 static void add_dots(const block *at, int64_t column, const td_multiply *strip) {
@@ -298,7 +235,7 @@ static void run_strip(const block *at, int64_t column) {
   if (strip.result && p->method != TD_BY_DOTS &&
       strip.columns * p->size % at->chunk->loops->vector_bytes == 0) {
     strip.bias = finish.bias, finish.bias = NULL;
-    if (finishes_plainly(at)) {
+    if (td_finishes_plainly(at->chunk->routine, p->working)) {
       strip.out = finish.out, strip.out_pitch = p->pitch, strip.rectifies = finish.rectifies;
       strip.residual = finish.residual;
       finishes = false;

@@ -10,7 +10,6 @@
 #include "kernels/cpu/routines/window.h"
 
 enum { TD_BLOCK_ROWS = 96, TD_PATCH_SCRATCH = TD_BLOCK_ROWS * TD_PART_BYTES };
-enum { TD_PIECE_BYTES = 4096 }; /* Of sums that are finished together. */
 
 typedef enum {
   TD_BY_TILES,
@@ -45,9 +44,5 @@ td_product td_describe_product(const td_routine *routine, const td_loops *loops)
 /* Computes a few of a convolution's pixels that follow one another, in one group and one pass. */
 void td_convolve_pixels(const td_chunk *chunk, int64_t pixel, int64_t count, int64_t column,
                         int64_t columns);
-
-/* Applies an activation other than relu in place, to at most TD_PIECE_BYTES of f32 or f64. */
-void td_activate_piece(const td_loops *loops, td_activation activation, td_dtype dtype, void *x,
-                       int64_t count);
 
 #endif

@@ -10,6 +10,7 @@
  * do not get it. */
 #include "kernels/base/panels.h"
 #include "kernels/cpu/routines/product.h"
+#include "kernels/cpu/routines/product_finish.h"
 
 enum { PLANES = 16, TAPS = 9, MOST_CHANNELS = 2048 };
 enum { SQUARES = 36, COLUMNS = 64, SLICE = 64 }; /* The most that a unit takes at once. */
