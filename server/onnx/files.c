@@ -50,12 +50,20 @@ static int open_beneath(const char *root, char *path) {
   return fd;
 }
 
+/* realpath() takes /proc/PID/root, by which KServe shows a model's image, for our own root. What it
+ * gives may then be another file, outside the model's folder. */
+static bool is_same_file(const char *path, const char *resolved) {
+  struct stat a, b;
+  return stat(path, &a) == 0 && stat(resolved, &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
 /* Hugging Face's cache makes every file of a model a link into one folder of blobs. That is the
  * folder in which the model's file really lies, so what is next to it there is allowed too. */
 static bool lies_by_the_model(const td_onnx_reader *reader, const char *resolved, char *out_root) {
   char path[PATH_MAX];
   if (snprintf(path, sizeof path, "%s/%s", reader->root, reader->file) >= (int)sizeof path ||
-      !realpath(path, out_root))
+      !realpath(path, out_root) || !is_same_file(path, out_root))
     return false;
   size_t length = (size_t)(strrchr(out_root, '/') - out_root);
   out_root[length] = '\0';
@@ -63,8 +71,7 @@ static bool lies_by_the_model(const td_onnx_reader *reader, const char *resolved
          strrchr(resolved, '/') == resolved + length;
 }
 
-/* Gives -1 if any link is on the way. The model's folder is left for the kernel to find, since
- * realpath() takes /proc/PID/root, by which KServe shows a model's image, for our own root. */
+/* Gives -1 if any link is on the way. The model's folder is left for the kernel to find. */
 static int open_directly(const td_onnx_reader *reader, const char *path) {
   char inside[PATH_MAX];
   snprintf(inside, sizeof inside, "%s", path + strlen(reader->root) + 1);
@@ -74,9 +81,11 @@ static int open_directly(const td_onnx_reader *reader, const char *path) {
 static td_status open_through_links(const td_onnx_reader *reader, const char *path, int *out_fd,
                                     td_error *err) {
   char root[PATH_MAX], resolved[PATH_MAX];
-  if (!realpath(reader->root, root) || !realpath(path, resolved)) return cannot_open(err);
+  if (access(path, F_OK) != 0 || !realpath(reader->root, root) || !realpath(path, resolved))
+    return cannot_open(err);
   size_t length = strcmp(root, "/") != 0 ? strlen(root) : 0;
-  if (strncmp(resolved, root, length) != 0 || resolved[length] != '/') {
+  if (!is_same_file(reader->root, root) || strncmp(resolved, root, length) != 0 ||
+      resolved[length] != '/') {
     if (!lies_by_the_model(reader, resolved, root))
       return td_fail(err, TD_INVALID_ARGUMENT,
                      "it is a symbolic link that leads outside the model's folder; copy the file "

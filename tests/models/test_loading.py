@@ -241,6 +241,7 @@ def test_a_model_may_lie_under_the_root_of_another_container(folder):
     """KServe links /mnt/models to /proc/PID/root/models, where PID runs the model's image."""
     inside = folder / "inside"
     inside.mkdir()
+    (inside / "ours").write_bytes(X.tobytes())  # At that path under our own root.
     script = "mount -t tmpfs none inside && cp -r sub inside && echo mounted && read _"
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script]
     with subprocess.Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE) as image:
@@ -248,6 +249,16 @@ def test_a_model_may_lie_under_the_root_of_another_container(folder):
             pytest.skip("this host gives no mount namespace")
         (folder / "mounted").symlink_to(f"/proc/{image.pid}/root{inside}")
         assert run(folder / "mounted", external("sub/data")) == [11, 18]
+        assert "'ours'" in refusal(folder / "mounted", external("ours"), NOT_FOUND)
+        (folder / "mounted" / "ours").symlink_to(inside / "ours")
+        assert "leads outside" in refusal(folder / "mounted", external("ours"), INVALID_ARGUMENT)
+
+        (inside / "model.onnx").touch()
+        nested = folder / "nested"
+        nested.mkdir()
+        (nested / "model.onnx").symlink_to("../mounted/model.onnx")
+        (nested / "data").symlink_to(inside / "ours")
+        assert "leads outside" in refusal(nested, external("data"), INVALID_ARGUMENT)
 
 
 def test_nodes_may_come_in_any_order(tmp_path):
