@@ -3,7 +3,7 @@ pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 add_library(td_cpu STATIC cpu.c isa.c map.c pool.c reduce.c resources.c routines.c tile.c walk.c
   shortcut.c loops/complex_functions.c
   routines/attention.c routines/move.c routines/pooling.c routines/product.c routines/product_cut.c
-  routines/product_finish.c
+  routines/planes.c routines/product_finish.c
   routines/filter.c routines/radix.c routines/rows.c routines/scan.c routines/search.c
   routines/buckets.c routines/sort.c routines/top.c routines/window.c routines/winograd.c)
 target_link_libraries(td_cpu PUBLIC td_backend PRIVATE PkgConfig::SLEEF)

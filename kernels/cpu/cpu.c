@@ -118,6 +118,7 @@ static void init_step(const cpu_backend *cpu, const td_step *from, td_walk *walk
 
 static td_status prepare(td_backend *backend, const td_plan *plan, td_run **out_run,
                          td_error *err) {
+  if (plan->in_planes) plan = plan->in_planes;
   size_t bytes = sizeof(td_run) + plan->step_count * sizeof(cpu_step);
   for (size_t i = 0; i < plan->step_count; i++)
     bytes += walk_count(&plan->steps[i]) * sizeof(td_walk);
@@ -290,6 +291,7 @@ static uint32_t scattered_inputs(const cpu_backend *cpu, const td_plan *plan) {
 static td_cost estimate(td_backend *backend, const td_plan *plan) {
   enum { SHARED_FROM_NS = 20000 }; /* About one chunk. */
   const cpu_backend *cpu = (cpu_backend *)backend;
+  if (plan->in_planes) plan = plan->in_planes;
   double total = 0;
   size_t workspace = 0;
   for (size_t i = 0; i < plan->step_count; i++) {

@@ -4,11 +4,17 @@
 #include <string.h>
 
 static void cut_convolution(const td_routine *routine, const td_loops *loops, td_cut *cut) {
-  (td_winograd_suits(routine, loops) ? td_cut_winograd : td_cut_product)(routine, loops, cut);
+  if (routine->product.in_planes)
+    td_cut_planes(routine, loops, cut);
+  else
+    (td_winograd_suits(routine, loops) ? td_cut_winograd : td_cut_product)(routine, loops, cut);
 }
 
 static void run_convolution(td_chunk *chunk) {
-  (td_winograd_suits(chunk->routine, chunk->loops) ? td_run_winograd : td_run_product)(chunk);
+  if (chunk->routine->product.in_planes)
+    td_run_planes(chunk);
+  else
+    (td_winograd_suits(chunk->routine, chunk->loops) ? td_run_winograd : td_run_product)(chunk);
 }
 
 static const struct {

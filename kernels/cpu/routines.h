@@ -55,8 +55,8 @@ td_runner td_run_search, td_run_filter;
 
 /* Some convolutions take these in place of a product's. */
 bool td_winograd_suits(const td_routine *routine, const td_loops *loops);
-td_cutter td_cut_winograd;
-td_runner td_run_winograd;
+td_cutter td_cut_winograd, td_cut_planes;
+td_runner td_run_winograd, td_run_planes;
 
 static inline int64_t td_round_up(int64_t count, int64_t unit) {
   return td_ceil_div(count, unit) * unit;

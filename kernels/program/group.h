@@ -12,6 +12,7 @@ typedef struct {
   int64_t offset;
   bool from_window;   /* It comes from a convolution or a pool. */
   bool channels_last; /* So it is computed with its axis 1 last, as the next of those reads it. */
+  bool suits_planes;  /* It comes from a convolution that a plan's in_planes would not transpose. */
 } td_place;
 
 typedef struct {

@@ -78,6 +78,28 @@ static td_status follow_operands(const td_typed_node *node, bool is_output, td_p
   return place->channels_last ? place_moved(place, 1, shape->rank - 1, arena, err) : TD_OK;
 }
 
+/* Small planes, and those that are mostly margin, are quicker with their channels side by side. */
+static bool suits_planes(const td_program *program, const td_typed_node *node,
+                         const td_place *places) {
+  enum { FEWEST_PIXELS = 384, FEWEST_COLUMNS = 8 };
+  if (node->op->id != TD_OP_conv || node->signature.settings.channels_last) return false;
+  const td_settings *settings = &node->signature.settings;
+  const td_window *window = &settings->window;
+  const td_shape *shape = &node->signature.result.shape;
+  td_array x = td_place_as_array(&places[node->reads[0]]);
+  td_value_id weight = node->reads[1];
+  int last = shape->rank - 1;
+  if (last > 3 || x.strides[last] != 1 || x.type.shape.extents[1] != settings->groups ||
+      shape->extents[1] != settings->groups || window->strides[1] > 1 || window->strides[2] > 1 ||
+      (weight < program->input_count && program->inputs[weight].panel_width))
+    return false;
+  int64_t rows = last == 3 ? shape->extents[2] : 1, columns = shape->extents[last];
+  return (window->extents[1] - 1) * window->dilations[1] <= TD_MIN(rows, TD_PLANE_MAX_DOWN) &&
+         (window->extents[2] - 1) * window->dilations[2] <= TD_MIN(columns, TD_PLANE_MAX_ACROSS) &&
+         window->extents[1] * window->extents[2] <= TD_PLANE_MAX_TAPS &&
+         columns >= FEWEST_COLUMNS && rows >= td_ceil_div(FEWEST_PIXELS, columns);
+}
+
 /* The result lies as its routine writes it. */
 static td_status place_routine(const td_typed_node *node, bool is_output, td_place *places,
                                td_arena *arena, td_error *err) {
@@ -104,8 +126,8 @@ static td_status place_routine(const td_typed_node *node, bool is_output, td_pla
   }
 }
 
-td_status td_lay_out(const td_graph *graph, td_arena *arena, const td_place **out_places,
-                     td_error *err) {
+td_status td_lay_out(const td_graph *graph, bool in_planes, td_arena *arena,
+                     const td_place **out_places, td_error *err) {
   const td_program *program = graph->program;
   td_place *places = TD_ARENA_NEW(arena, td_place, graph->value_count);
   bool *is_output = TD_ARENA_NEW(arena, bool, graph->value_count);
@@ -120,6 +142,8 @@ td_status td_lay_out(const td_graph *graph, td_arena *arena, const td_place **ou
   for (const td_typed_node *node = graph->nodes; node < graph->nodes + program->node_count;
        node++) {
     if (!node->needed) continue;
+    places[node->first_output].suits_planes = suits_planes(program, node, places);
+    if (in_planes && places[node->first_output].suits_planes) continue;
     if (node->op->kind == TD_OP_VIEW && node->reads[0] != TD_NO_VALUE)
       TD_TRY(place_view(node, places, arena, err));
     else if (node->op->kind == TD_OP_ELEMENTWISE)

@@ -19,10 +19,10 @@ static td_array broadcast_input(td_stage *stage, size_t input, const td_shape *s
 
 static td_routine product(const td_stage *stage, td_routine_kind kind) {
   const td_settings *settings = stage->settings;
-  return (td_routine){
-      kind, .result = stage->result,
-      .product = {settings->window, settings->groups, settings->choice,
-                  settings->tf32 && stage->dtype == TD_F32, settings->counts_padding}};
+  return (td_routine){kind, .result = stage->result,
+                      .product = {settings->window, settings->groups, settings->choice,
+                                  settings->tf32 && stage->dtype == TD_F32,
+                                  .counts_padding = settings->counts_padding}};
 }
 
 /* Whether BLAS could take the last two axes. If so, the stride of an extent of 1 is made to fit. */
@@ -146,7 +146,35 @@ static void stage_image(td_stage *stage, td_array *image) {
   td_stage_dense(stage, image);
 }
 
+/* Makes an array the dense [N * C, H, W]. */
+static td_array as_planes(td_stage *stage, td_array image) {
+  if (!image.given) return image;
+  td_stage_dense(stage, &image);
+  const td_shape *shape = &image.type.shape;
+  td_array_redraw(&image, &(td_shape){3,
+                                      {shape->extents[0] * shape->extents[1],
+                                       shape->rank == 4 ? shape->extents[2] : 1,
+                                       shape->extents[shape->rank - 1]}});
+  return image;
+}
+
+static void convolve_planes(td_stage *stage) {
+  td_routine routine = product(stage, TD_ROUTINE_CONV);
+  routine.product.in_planes = true;
+  for (size_t i = 0; i < 2; i++) routine.operands[i] = as_planes(stage, td_stage_input(stage, i));
+  routine.operands[2] = dense_input(stage, 2);
+  routine.operands[3] = as_planes(stage, broadcast_input(stage, 3, &stage->result.type.shape));
+  routine.result = as_planes(stage, routine.result);
+  td_stage_add(stage, &routine);
+}
+
 void td_plan_conv(td_stage *stage) {
+  const td_planner *planner = stage->planner;
+  if (planner->in_planes &&
+      planner->places[planner->graph->nodes[stage->node].first_output].suits_planes) {
+    convolve_planes(stage);
+    return;
+  }
   td_routine routine = product(stage, TD_ROUTINE_CONV);
   for (size_t i = 0; i < 2; i++) {
     routine.operands[i] = td_stage_input(stage, i);

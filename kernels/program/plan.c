@@ -93,16 +93,20 @@ static td_status copy_output(td_planner *at, size_t output, td_error *err) {
 static td_status add_steps(td_planner *at, td_arena *scratch, td_error *err) {
   const td_graph *graph = at->graph;
   const td_program *program = graph->program;
-  TD_TRY(td_lay_out(graph, scratch, &at->places, err));
+  TD_TRY(td_lay_out(graph, at->in_planes, scratch, &at->places, err));
   TD_TRY(td_fuse(graph, at->places, scratch, &at->fusion, err));
   TD_TRY(td_slots_init(&at->slots, graph, at->fusion.routine_step_count, scratch, err));
   size_t most_steps = at->most_steps =
       at->fusion.group_count + at->fusion.routine_step_count + program->output_count;
   at->steps = TD_ARENA_NEW(scratch, td_step, most_steps);
   at->in_group = TD_ARENA_NEW(scratch, uint8_t, graph->value_count);
-  at->builder.scalars = TD_ARENA_NEW(at->arena, td_scalar_source, at->fusion.scalar_count);
+  const td_scalar_source *earlier = at->builder.scalars;
+  size_t earlier_count = at->builder.scalar_count;
+  at->builder.scalars =
+      TD_ARENA_NEW(at->arena, td_scalar_source, earlier_count + at->fusion.scalar_count);
   if (!at->steps || !at->in_group || !at->builder.scalars)
     return td_out_of_memory(err, most_steps * sizeof(td_step));
+  if (earlier_count) memcpy(at->builder.scalars, earlier, earlier_count * sizeof *earlier);
 
   for (size_t i = 0; i < program->output_count; i++) claim_output(at, i);
   for (uint32_t node = 0; node < program->node_count; node++) {
@@ -158,6 +162,22 @@ static td_status gather(const td_planner *at, td_plan *out_plan, td_error *err) 
   return list_unknown_axes(at, out_plan, err);
 }
 
+/* Its scalars follow the plan's own in one list, which both then have. */
+static td_status add_plan_in_planes(td_planner *at, td_arena *scratch, td_plan *plan,
+                                    td_error *err) {
+  bool wanted = false;
+  for (td_value_id id = 0; id < at->graph->value_count; id++) wanted |= at->places[id].suits_planes;
+  if (!wanted) return TD_OK;
+  td_plan *other = TD_ARENA_NEW(at->arena, td_plan, 1);
+  if (!other) return td_out_of_memory(err, sizeof *other);
+  *at = (td_planner){at->graph, at->arena, .builder = at->builder, .in_planes = true};
+  TD_TRY(add_steps(at, scratch, err));
+  TD_TRY(gather(at, other, err));
+  plan->scalar_sources = other->scalar_sources, plan->scalar_count = other->scalar_count;
+  plan->in_planes = other;
+  return TD_OK;
+}
+
 td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_plan,
                         const td_element **out_scalars, td_error *err) {
   char first[4096];
@@ -168,6 +188,7 @@ td_status td_plan_build(const td_graph *graph, td_arena *arena, td_plan *out_pla
   td_planner at = {.graph = graph, .arena = arena};
   td_status status = add_steps(&at, &scratch, err);
   if (status == TD_OK) status = gather(&at, out_plan, err);
+  if (status == TD_OK) status = add_plan_in_planes(&at, &scratch, out_plan, err);
   td_arena_free(&scratch);
   TD_TRY(status);
   return out_scalars ? td_plan_scalars(out_plan, graph, arena, out_scalars, err) : TD_OK;

@@ -97,7 +97,7 @@ typedef struct {
   td_element constant;  /* What the shapes alone decide, such as the count in a mean. */
 } td_scalar_source;
 
-typedef struct {
+typedef struct td_plan {
   const td_step *steps;
   size_t step_count;
   /* Slots come in this order: the program's inputs, its outputs, then temporaries, which the
@@ -116,6 +116,9 @@ typedef struct {
   /* Some step checks elements and then relies on them, as division does. So nobody may be able to
    * write its inputs or outputs while it runs. */
   bool trusts_elements;
+  /* NULL, or a plan that a backend may run in place of this one, with the same buffers and scalars.
+   * Where a depthwise convolution finds each channel in a plane of its own, it leaves them so. */
+  const struct td_plan *in_planes;
 } td_plan;
 
 /* The plan lives in arena, and does not point into the graph or the program. So does out_scalars,

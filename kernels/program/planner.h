@@ -16,6 +16,7 @@ typedef struct {
   td_step *steps;
   size_t step_count, most_steps;
   bool trusts_elements;
+  bool in_planes; /* It makes another plan's in_planes. */
 } td_planner;
 
 /* Makes a step of the builder's group. */

@@ -81,7 +81,7 @@ static void print_routine(const td_plan *plan, const td_routine *routine, td_tex
   print_array(plan, "writes", &routine->result, text);
 }
 
-void td_plan_print(const td_plan *plan, td_text *out_text) {
+static void print_steps(const td_plan *plan, td_text *out_text) {
   if (plan->step_count == 0) td_text_printf(out_text, "nothing to compute\n");
   for (size_t i = 0; i < plan->step_count; i++) {
     const td_step *step = &plan->steps[i];
@@ -91,4 +91,11 @@ void td_plan_print(const td_plan *plan, td_text *out_text) {
     else
       print_routine(plan, step->routine, out_text);
   }
+}
+
+void td_plan_print(const td_plan *plan, td_text *out_text) {
+  print_steps(plan, out_text);
+  if (!plan->in_planes) return;
+  td_text_printf(out_text, "or on a CPU:\n");
+  print_steps(plan->in_planes, out_text);
 }

@@ -13,6 +13,9 @@
 
 enum { TD_ROUTINE_MAX_OPERANDS = 4 };
 
+/* Of a window over planes: its taps, and how far its last row and column lie from its first. */
+enum { TD_PLANE_MAX_TAPS = 1024, TD_PLANE_MAX_DOWN = 32, TD_PLANE_MAX_ACROSS = 256 };
+
 /* Element (i, j, ...) is at offset + i * strides[0] + j * strides[1] + ..., counted in elements.
  * "Dense" below means row-major, at any offset. */
 typedef struct {
@@ -36,7 +39,11 @@ typedef enum {
   TD_ROUTINE_MATMUL,
   /* activation(conv(x, weight) + bias + residual), in floats. x is [N, D, H, W, C], weight is
    * [O, D, H, W, C / groups], and the result and residual are [N, D, H, W, O]. All are dense,
-   * though weight may be in panels. Fewer spatial axes come as leading extents of 1. */
+   * though weight may be in panels. Fewer spatial axes come as leading extents of 1.
+   *
+   * With in_planes, x, the result and the residual are [N * groups, H, W], and weight is
+   * [groups, H, W] and not in panels. The window's strides are 1, and it keeps to the limits above.
+   */
   TD_ROUTINE_CONV,
   /* x and the result are as for a convolution. Padding never wins a maximum, NaN does, and a window
    * that meets no element gives the dtype's lowest value. An average is in floats. The last window
@@ -107,6 +114,7 @@ typedef struct {
       td_activation activation;
       bool tf32;           /* An f32 product may round its operands to TF32. */
       bool counts_padding; /* In an average's divisor. */
+      bool in_planes;      /* Only in a plan's in_planes. */
     } product;
     struct {
       bool causal; /* Query i sees only the keys up to i. */

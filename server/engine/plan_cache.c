@@ -122,11 +122,12 @@ static td_status fill(td_cached_plan *cached, const td_graph *graph, const td_ar
   cached->arena.may_take = NULL;
   cached->arena.owner = NULL;
 
-  size_t run_bytes = 0;
+  const td_plan *other = cached->plan.in_planes;
+  size_t steps = TD_MAX(cached->plan.step_count, other ? other->step_count : 0), run_bytes = 0;
   for (size_t i = 0; i < cache->backend_count; i++) {
     td_backend *backend = cache->backends[i];
     cached->on[i].cost = backend->vtable->estimate(backend, &cached->plan);
-    run_bytes += cached->plan.step_count * backend->run_step_bytes;
+    run_bytes += steps * backend->run_step_bytes;
   }
   /* As with the first block of an arena, a single step goes uncharged. */
   if (cached->plan.step_count > 1 && payer->may_take &&

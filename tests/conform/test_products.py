@@ -184,6 +184,44 @@ def test_conv(td, dtype):
         check(td, expected, "conv", *inputs, activation="relu", channels_last=True, **attrs)
 
 
+# The shape of x, channels first, the window and the attributes.
+PLANES = [
+    ((2, 3, 19, 23), (3, 3), {"padding": 1}),
+    ((1, 1, 70, 64), (5, 1), {}),
+    ((1, 2, 16, 32), (1, 1), {}),
+    ((1, 2, 11, 1100), (2, 4), {"padding": [0, 5, 2, 1], "dilation": [3, 2]}),
+    ((1, 2, 3, 2), (2, 2), {"padding": [9, 600, 9, 600]}),
+    ((1, 1, 33, 512), (2, 2), {"padding": [16, 128], "dilation": [32, 256]}),
+    ((1, 1, 64, 64), (32, 32), {}),
+    ((2, 5, 1500), (4,), {"padding": [3, 0]}),
+]
+
+
+@each_float
+def test_depthwise_conv_of_planes(td, dtype):
+    for shape, window, attrs in PLANES:
+        groups = shape[1]
+        x, weight, bias = whole(dtype, shape, (groups, 1, *window), groups)
+        x.flat[[0, x.size // 2]] = np.nan
+        last = [np.moveaxis(each, 1, -1) for each in wide(x, weight)]
+        sums = routines.conv(*last, groups=groups, **attrs)
+        check(
+            td, exactly(np.moveaxis(sums, -1, 1), dtype), "conv", x, weight, groups=groups, **attrs
+        )
+        sums = np.moveaxis(sums + wide(bias)[0], -1, 1)
+        (residual,) = whole(dtype, sums.shape)
+        expected = exactly(np.maximum(sums + wide(residual)[0], 0), dtype)
+        inputs = x, weight, bias, residual
+        check(td, expected, "conv", *inputs, activation="relu", groups=groups, **attrs)
+
+
+def test_scalars_reach_the_steps_around_a_conv_of_planes(td):
+    x, weight = whole(F32, (1, 3, 24, 24), (3, 1, 3, 3))
+    got = td.op("conv", td.put(x) * 2, td.put(weight), groups=3) * 3 + 5
+    sums = routines.conv(*(np.moveaxis(each, 1, -1) for each in wide(x, weight)), groups=3)
+    exactly(np.moveaxis(sums, -1, 1) * 6 + 5, F32).check(np.asarray(got), "scaled")
+
+
 def test_conv_in_several_passes(td):
     x, weight = whole(F32, (1, 12, 12, 1100), (64, 5, 5, 1100))
     expected = exactly(routines.conv(*wide(x, weight), padding=2), F32)

@@ -141,6 +141,21 @@ static void images_change_their_order_only_at_the_ends(void **state) {
   assert_string_equal(steps_of(&plan), "=cgmcgcccpcgm");
 }
 
+static td_value_id depthwise(td_value_id x) {
+  return WITH(WITH(OP("conv", x, F32(8, 1, 3, 3)), "groups", 8), "padding", 1);
+}
+
+static void a_depthwise_convolution_may_leave_planes_as_they_lie(void **state) {
+  (void)state;
+  td_plan plan = plan_for(depthwise(OP("tanh", depthwise(F32(2, 8, 32, 32)))));
+  assert_string_equal(steps_of(&plan), "=cgc=");
+  assert_string_equal(steps_of(plan.in_planes), "cgc");
+  plan = plan_for(depthwise(F32(2, 8, 32, 32)));
+  assert_int_equal(cpu->vtable->estimate(cpu, &plan).workspace_bytes, 0);
+  assert_null(plan_for(depthwise(conv(F32(2, 3, 32, 32), 3, 8))).in_planes);
+  assert_null(plan_for(WITH(depthwise(F32(2, 8, 64, 64)), "stride", 2)).in_planes);
+}
+
 static void a_transposed_factor_is_read_in_place(void **state) {
   (void)state;
   td_value_id a = OP("permute_dims", F32(5, 7));
@@ -199,6 +214,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_setup(an_encoder_copies_nothing_and_reuses_its_memory, begin),
       cmocka_unit_test_setup(images_change_their_order_only_at_the_ends, begin),
+      cmocka_unit_test_setup(a_depthwise_convolution_may_leave_planes_as_they_lie, begin),
       cmocka_unit_test_setup(a_transposed_factor_is_read_in_place, begin),
       cmocka_unit_test_setup(parts_that_are_cast_share_one_temporary, begin),
       cmocka_unit_test_setup(a_dry_run_and_a_fault_name_the_node, begin),
