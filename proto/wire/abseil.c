@@ -3,8 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-/* It calls absl::SetMutexDeadlockDetectionMode(kIgnore), whose namespace has the package's number.
- */
+/* Calls absl::SetMutexDeadlockDetectionMode(kIgnore), whose namespace has the package's number. */
 void td_abseil_skip_deadlock_search(void) {
   for (int number = 1; number <= 9; number++) {
     char symbol[80];

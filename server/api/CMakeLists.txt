@@ -22,13 +22,9 @@ add_custom_command(
           --descriptor_set_out=descriptors.bin ${described} ${older}
   DEPENDS ${described_files})
 
-add_library(td_api STATIC call.c catalog.c health.c list_ops.c reflection.c request.c status.c
-                          tensor.c)
+add_library(td_api STATIC call.c catalog.c copy.c execution.c get.c health.c inventory.c list_ops.c
+                          metrics.c monitoring.c put.c reflection.c request.c resident.c result.c
+                          session.c status.c stream.c tensor.c)
 td_embed(td_api td_descriptor_set ${CMAKE_CURRENT_BINARY_DIR}/descriptors.bin)
-target_sources(td_api PRIVATE metrics.c monitoring.c)
-target_link_libraries(td_api PUBLIC td_http)
-target_sources(td_api PRIVATE execution.c result.c stream.c)
-target_link_libraries(td_api PUBLIC td_engine td_rpc
+target_link_libraries(td_api PUBLIC td_http td_engine td_rpc td_store td_durable td_model
                       PRIVATE td_proto td_health_proto td_reflection_proto td_outline_proto)
-target_sources(td_api PRIVATE copy.c get.c inventory.c put.c resident.c session.c)
-target_link_libraries(td_api PUBLIC td_store td_durable td_model)

@@ -281,8 +281,7 @@ static td_workers *stagers(td_job *job) {
   return slow ? job->engine->copiers : NULL;
 }
 
-/* On an idle device, this thread may also spend what copying the scattered inputs would have taken.
- */
+/* On an idle device, this thread may also spend the time that scattered inputs have spared it. */
 static int64_t most_ns_here(const td_job *job) {
   size_t spared = job->needs.scattered_bytes;
   if (!spared || spared > INLINE_COPY_BYTES || job->device->has_jobs) return TD_THREAD_HOP_NS;

@@ -41,8 +41,6 @@ void td_rpc_start_batch(td_rpc *rpc, const grpc_op *ops, size_t count, td_event 
   TD_ASSERT(failure == GRPC_CALL_OK);
 }
 
-void td_rpc_drop_request_bytes(td_rpc *rpc) { td_rpc_drop(rpc, &rpc->request); }
-
 void td_rpc_release(td_rpc *rpc) {
   if (--rpc->references) return;
   td_rpc_server *server = rpc->server;
@@ -50,7 +48,7 @@ void td_rpc_release(td_rpc *rpc) {
   td_watchdog_remove(rpc);
   if (rpc->is_counted_stream) td_rpc_tenant(rpc)->streams--;
   if (rpc->begun && rpc->method->end) rpc->method->end(rpc);
-  td_rpc_drop_request_bytes(rpc);
+  td_rpc_drop(rpc, &rpc->request);
   td_intake_expect(&server->intake, &rpc->intake_share, 0);
   if (rpc->arena.taken >= TD_NOTABLE_MESSAGE_BYTES) td_hook_fire(server->options.freed);
   td_arena_free(&rpc->arena);
@@ -244,7 +242,7 @@ static void start_read(td_rpc *rpc) {
 }
 
 void td_rpc_read(td_rpc *rpc) {
-  td_rpc_drop_request_bytes(rpc);
+  td_rpc_drop(rpc, &rpc->request);
   expect_request(rpc);
   start_read(rpc);
 }

@@ -86,9 +86,6 @@ bool td_rpc_header(const td_rpc *rpc, const char *name, td_span *out_value);
 /* The length that the tensord-bytes header gives, which is within max_message; 0 without one. */
 size_t td_rpc_declared_bytes(const td_rpc *rpc);
 
-/* Lets go of the transport's copy of the request. td_wire_copy() may not be used on it again. */
-void td_rpc_drop_request_bytes(td_rpc *rpc);
-
 /* Asks for the next request of a stream, once nobody uses the last one. Any thread may call, until
  * the call is finished, and the callback may come before this returns. */
 void td_rpc_read(td_rpc *rpc);
