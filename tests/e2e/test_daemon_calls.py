@@ -1,5 +1,6 @@
 """What a stock gRPC client gets from a daemon that is used as meant."""
 
+import itertools
 import json
 import re
 import shutil
@@ -13,8 +14,9 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 from harness.daemon import ROOT, TENSORD, Daemon
+from harness.frames import call_in_frames
 from harness.programs import Runner, node
-from harness.stock import MIB, Client, array_of, pb, refusal, request
+from harness.stock import CALL, MIB, Client, array_of, pb, refusal, request
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
 
@@ -56,6 +58,16 @@ def test_inputs_are_read_in_the_pieces_in_which_they_arrived(client, rows):
     narrow = rng.integers(0, 256, (rows, 1001), "u1")
     for a, b in ((wide, narrow), (row, wide)):
         np.testing.assert_array_equal(client.call("mul", a, b), a * b, strict=True)
+
+
+@pytest.mark.parametrize("sizes", [[1], [7, 0, 3], [4099]], ids=str)
+def test_an_element_may_lie_in_several_frames(address, sizes):
+    rng = np.random.default_rng(0)
+    mask = rng.choice(np.uint8([0, 0, 1, 2, 128]), 1501)
+    a, b = rng.random((2, mask.size * 2)).view("c16")
+    message = request("where", mask.view("?"), a, b)
+    reply = pb.CallReply.FromString(call_in_frames(address, CALL, message, itertools.cycle(sizes)))
+    np.testing.assert_array_equal(array_of(reply.outputs[0]), np.where(mask, a, b), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,9 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import pytest
 from harness.daemon import Daemon
+from harness.frames import PREFACE, opening
 from harness.guest import OpenCall
-from harness.programs import Pipe, Runner, counting, node, program
+from harness.programs import STREAM, Pipe, Runner, counting, node, program
 from harness.relay import Relay, dial
 from harness.resident import Upload, User, failure, header, noise
 from harness.stock import CALL, MIB, Client, array_of, refusal, request, wait_until
@@ -22,7 +23,6 @@ from harness.team import Member
 from harness.tenants import SharedDaemon
 
 TIMEOUT = 1
-PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 TOO_SLOW = (
     "DEADLINE_EXCEEDED",
     "CLIENT_TIMEOUT",
@@ -243,20 +243,8 @@ def test_watchers_of_health_cannot_pile_up(daemon):
 
 def open_idle_streams(link, token):
     """All that a connection may have, in raw HTTP/2: gRPC would take a thread for each."""
-    fields = {
-        ":method": "POST",
-        ":scheme": "http",
-        ":authority": "localhost",
-        ":path": "/tensord.v1.Compute/Stream",
-        "te": "trailers",
-        "content-type": "application/grpc",
-        "authorization": f"Bearer {token}",
-    }
-    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in fields.items()).encode()
-    start = len(block).to_bytes(3, "big") + bytes([1, 4])  # HEADERS, and all of them.
-    link.sendall(
-        PREFACE + b"".join(start + n.to_bytes(4, "big") + block for n in range(1, 2048, 2))
-    )
+    streams = (opening(n, STREAM, authorization=f"Bearer {token}") for n in range(1, 2048, 2))
+    link.sendall(PREFACE + b"".join(streams))
 
 
 def test_a_tenant_cannot_pile_up_idle_streams():
