@@ -22,7 +22,7 @@ struct td_launch {
    * copies host and pinned ones in and out. */
   td_buffer *const *buffers;
   /* NULL, or by input. One of the cost's scattered_inputs may have no buffer, and is then read
-   * through this (kernels/base/spans.h), at any alignment. */
+   * through these marks (kernels/base/spans.h), at any alignment. */
   const struct td_reader *const *scattered;
   const td_element *scalars;
   /* Any thread may set this at any time. Work then stops at the next chunk or kernel, and done

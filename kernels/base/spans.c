@@ -20,3 +20,18 @@ void td_reader_take(td_reader *reader, void *out, size_t bytes) {
     done += step;
   }
 }
+
+void td_marks_fill(td_reader start, td_reader *out_marks) {
+  *out_marks = start;
+  while (start.left >= TD_BYTES_PER_MARK) {
+    td_reader_take(&start, NULL, TD_BYTES_PER_MARK);
+    *++out_marks = start;
+  }
+}
+
+td_reader td_marks_seek(const td_reader *marks, size_t offset) {
+  TD_ASSERT(offset <= marks->left);
+  td_reader reader = marks[offset / TD_BYTES_PER_MARK];
+  td_reader_take(&reader, NULL, offset % TD_BYTES_PER_MARK);
+  return reader;
+}

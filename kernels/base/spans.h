@@ -33,4 +33,12 @@ static inline void td_reader_find_bytes(td_reader *reader) {
 /* Copies the next bytes to out, or skips them if out is NULL. They must be there. */
 void td_reader_take(td_reader *reader, void *out, size_t bytes);
 
+/* Marks are readers that stand evenly apart, the first at the start. With them a place is found
+ * without passing every span before it. */
+enum { TD_BYTES_PER_MARK = 256 * 1024 };
+
+static inline size_t td_mark_count(size_t bytes) { return bytes / TD_BYTES_PER_MARK + 1; }
+void td_marks_fill(td_reader start, td_reader *out_marks);
+td_reader td_marks_seek(const td_reader *marks, size_t offset);
+
 #endif

@@ -195,7 +195,7 @@ static inline void compute(td_tile *tile, const td_instr *instr, int i, size_t c
 /* The copy aligns the elements, and costs little since it stays in L1. */
 static const void *load_scattered(td_tile_load *at, size_t offset, size_t bytes, void *scratch) {
   size_t passed = at->scattered->left - at->rest.left;
-  if (offset != passed) td_reader_take(&at->rest, NULL, offset - passed);
+  if (offset != passed) at->rest = td_marks_seek(at->scattered, offset);
   td_reader_take(&at->rest, scratch, bytes);
   at->coming = (uintptr_t)at->rest.at + (PREFETCH_TILES_AHEAD - 1) * bytes;
   at->lines = bytes / TD_CACHE_LINE;

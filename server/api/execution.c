@@ -195,6 +195,7 @@ static td_status start(td_execution *execution, td_error *err) {
 
 void td_execution_start(td_execution *execution, td_rpc_message request) {
   execution->message = request;
+  execution->job.message_bytes = request.length;
   td_error err;
   td_status status = start(execution, &err);
   if (status != TD_OK) fail(execution, status, &err);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/spans.h"
 #include "server/engine/internal.h"
 #include "server/engine/transfer.h"
 
@@ -10,6 +11,8 @@
 #define SHARED_COPY_BYTES (4 * TD_MIB)
 /* A job of this size may need fresh pages while buffers of other sizes lie idle. */
 #define LARGE_JOB_BYTES TD_MIB
+/* A job that runs from a message holds all of it, and is charged only for its scattered inputs. */
+#define MOST_UNCHARGED_BYTES (64 * TD_KIB)
 
 typedef enum { IN_PLACE, SCATTERED, NEW_ON_HOST, NEW_KEPT } treatment;
 
@@ -89,14 +92,18 @@ static td_status check_overlaps(td_job *job, td_error *err) {
 
 static void add(size_t *sum, size_t bytes) { *sum = td_add_saturating(*sum, bytes); }
 
-/* A job that would wait in a queue has its inputs copied, which leaves the transport's memory to
- * the requests that are arriving. */
+/* A job that would wait behind others in a queue has its inputs copied, which leaves the
+ * transport's memory to the requests that are arriving. */
 static uint32_t choose_scattered(const td_job *job) {
-  uint32_t chosen = 0;
   if (td_job_account(job)->queued) return 0;
-  for (size_t i = 0; i < TD_MIN(job->plan->input_count, 32); i++)
-    if (job->bindings[i].scattered) chosen |= UINT32_C(1) << i;
-  return chosen & job->cost.scattered_inputs;
+  uint32_t chosen = 0;
+  size_t bytes = 0;
+  for (size_t i = 0; i < TD_MIN(job->plan->input_count, 32); i++) {
+    if (!job->bindings[i].scattered || !(job->cost.scattered_inputs >> i & 1)) continue;
+    chosen |= UINT32_C(1) << i;
+    bytes += job->plan->slot_bytes[i];
+  }
+  return job->message_bytes <= bytes + MOST_UNCHARGED_BYTES ? chosen : 0;
 }
 
 td_status td_buffers_measure(td_job *job, td_error *err) {
@@ -136,17 +143,27 @@ td_status td_buffers_measure(td_job *job, td_error *err) {
   return TD_OK;
 }
 
+static td_status mark_scattered(td_job *job, td_error *err) {
+  const td_reader **all = TD_ARENA_NEW(job->arena, const td_reader *, job->plan->input_count);
+  if (!all) return td_out_of_memory(err, job->plan->input_count * sizeof *all);
+  job->launch.scattered = all;
+  for (size_t i = 0; i < job->plan->input_count; i++) {
+    if (treatment_of(job, i) != SCATTERED) continue;
+    const td_reader *start = job->bindings[i].scattered;
+    size_t count = td_mark_count(start->left);
+    td_reader *marks = TD_ARENA_NEW(job->arena, td_reader, count);
+    if (!marks) return td_out_of_memory(err, count * sizeof *marks);
+    td_marks_fill(*start, marks);
+    all[i] = marks;
+  }
+  return TD_OK;
+}
+
 td_status td_buffers_reserve(td_job *job, td_error *err) {
   job->buffers = TD_ARENA_NEW(job->arena, td_buffer *, bound_count(job));
   if (!job->buffers) return td_out_of_memory(err, bound_count(job) * sizeof *job->buffers);
   job->launch.buffers = job->buffers;
-  if (job->needs.scattered) {
-    const struct td_reader **readers =
-        TD_ARENA_NEW(job->arena, const struct td_reader *, job->plan->input_count);
-    if (!readers) return td_out_of_memory(err, job->plan->input_count * sizeof *readers);
-    for (size_t i = 0; i < job->plan->input_count; i++) readers[i] = job->bindings[i].scattered;
-    job->launch.scattered = readers;
-  }
+  if (job->needs.scattered) TD_TRY(mark_scattered(job, err));
   job->outputs = job->buffers + job->plan->input_count;
   job->output_types = job->plan->output_types;
   if (job->placed_in != TD_HOST_MEMORY) {

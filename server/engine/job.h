@@ -40,6 +40,7 @@ struct td_job {
   void (*load)(td_job *job, size_t input, size_t offset, size_t bytes, void *out);
   /* There will be no more loads, and nothing scattered is read from now on. */
   void (*loaded)(td_job *job);
+  size_t message_bytes; /* What the front end holds until then, if any input is scattered. */
   /* Optional, for a plan with unknown axes. output_types is set, and no shared memory has been
    * written yet. A failure fails the job. */
   td_status (*sized)(td_job *job, td_error *err);
