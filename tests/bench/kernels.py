@@ -25,7 +25,7 @@ from kernel_rows import FAMILIES, SIZES, Row
 from measure import print_head, print_row, record_point, record_target
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from kernel_runner.memory import bandwidth
+from kernel_runner.memory import PASSES, REPEATS, bandwidth
 from kernel_runner.program import DTYPES, Runner, aligned
 
 MEAN_TARGET, ROW_TARGET, BANDWIDTH_TARGET = 1.5, 0.9, 0.85
@@ -143,6 +143,17 @@ def race(timers: dict[str, Callable[[int], float]], options: argparse.Namespace)
     return best
 
 
+def share_of_bandwidth(
+    run: Callable[[int], float], moved: int, copies: bool, options: argparse.Namespace
+) -> float:
+    """The two take turns, since a host's other guests change its bandwidth by the second."""
+    shares = []
+    for _ in range(options.rounds):
+        ceiling = bandwidth(moved, copies, CORES[: options.threads], options.clock)
+        shares.append(moved * PASSES / min(run(PASSES) for _ in range(REPEATS)) / ceiling)
+    return statistics.median(shares)
+
+
 def measure(row: Row, n: int, runner: Runner, options: argparse.Namespace) -> Result:
     specs = filter(None, row.inputs.split("; "))
     arrays = {"abc"[i]: make_input(spec, n, i) for i, spec in enumerate(specs)}
@@ -167,8 +178,8 @@ def measure(row: Row, n: int, runner: Runner, options: argparse.Namespace) -> Re
     if not row.waits_for_memory or n != SIZES[LARGEST]:
         return Result(seconds, None)
     let_threads_stop(options.pause)
-    ceiling = bandwidth(moved, 100 * out.nbytes >= moved, CORES[: options.threads], options.clock)
-    return Result(seconds, moved / seconds["tensord"] / ceiling)
+    copies = 100 * out.nbytes >= moved
+    return Result(seconds, share_of_bandwidth(timers["tensord"], moved, copies, options))
 
 
 def print_results(label: str, results: dict[str, Result], sizes: list[str]) -> None:

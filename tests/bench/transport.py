@@ -125,7 +125,7 @@ def main():
             shares["small calls"]["in latency"] = p50 / our_p50
     for name, each in shares.items():
         if each:
-            text = ", ".join(f"{share:.0%} {where}" for where, share in each.items())
+            text = ", ".join(f"{share:.1%} {where}" for where, share in each.items())
             record_target(name, text, min(each.values()) >= TARGETS[name])
     if options.idle_seconds:
         print_footprint(options.idle_seconds)

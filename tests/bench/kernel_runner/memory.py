@@ -12,6 +12,7 @@ from harness.daemon import BUILD
 from kernel_runner.program import aligned
 
 PASSES = 6  # In one call, so that waking the threads does not count.
+REPEATS = 3  # The fastest counts.
 
 
 @functools.lru_cache(maxsize=1)
@@ -35,4 +36,4 @@ def bandwidth(moved: int, copies: bool, cores: list[int], clock: Callable[[], fl
 
     with ThreadPoolExecutor(len(cores)) as pool:
         timer = timeit.Timer(lambda: list(pool.map(work, range(len(cores)))), timer=clock)
-        return share * len(cores) * PASSES / min(timer.repeat(3, 1))
+        return share * len(cores) * PASSES / min(timer.repeat(REPEATS, 1))
