@@ -201,6 +201,20 @@ def test_math_holds_where_a_library_changes_its_method(judge, dtype):
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_our_own_formulas_hold_at_the_ends_of_their_ranges(judge, dtype):
+    """Where elementary.h hands over to a library, clamps, or takes the next power of two."""
+    largest_angle, largest_power = (2.0**16, 87) if dtype == F32 else (2.0**30, 708)
+    roots, logs = np.sqrt([0.5, 2]), np.log(2) * np.array([0.25, 0.5, 1.5])
+    edges = [largest_angle, largest_power, 1 / FINFO[dtype].tiny, 4, 20, *logs, *roots, *roots - 1]
+    steps = 2.0 ** np.arange(-FINFO[dtype].nmant, 0, 2)
+    near = np.outer(edges, np.concatenate([1 - steps, [1], 1 + steps]))
+    last_turns = np.arccos(WIDE(0)) * (largest_angle // (np.pi / 2) + np.arange(-40, 8))
+    x = np.concatenate([near.ravel(), last_turns]).astype(dtype)
+    for op in ("log", "log1p", "expm1", "tanh", "sin", "cos", "erf"):
+        judge.check(op, np.concatenate([x, -x]))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
 def test_a_rare_operand_does_not_change_its_neighbours(td, dtype):
     x = samples.generator(dtype).uniform(-10, 10, 4099).astype(dtype)
     ops = ("sin", "cos", "tan", "log", "log1p", "expm1")

@@ -44,6 +44,15 @@ def test_odd_even_and_huge_exponents(judge, dtype):
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_the_sign_of_a_finite_power_with_a_huge_exponent(judge, dtype):
+    """Adding a large number shows whether an exponent is odd, but only up to some size."""
+    info = FINFO[dtype]
+    sizes = 2.0 ** (info.nmant + np.arange(-3, 2))[:, None] + np.arange(-2, 2, 0.5)
+    bases = np.array([-1, -1 - info.eps, -1 + info.epsneg, -0.0], dtype)
+    judge.check("pow", bases[:, None], np.append(sizes, -sizes).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
 def test_bits_do_not_depend_on_the_neighbours(td, judge, dtype):
     """The loops take shortcuts if a tile has one exponent, or no special operand."""
     x = np.abs(samples.ordinary(samples.generator(dtype), dtype, 1031)) * dtype.type(3)
