@@ -215,10 +215,19 @@ def test_our_own_formulas_hold_at_the_ends_of_their_ranges(judge, dtype):
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
+def test_log_of_special_values_with_and_without_subnormals(judge, dtype):
+    info = FINFO[dtype]
+    small = np.geomspace(WIDE(info.smallest_subnormal), WIDE(4 * info.tiny), 500).astype(dtype)
+    special = np.tile(np.array([0, -0.0, -1, 1, 3, np.inf, -np.inf, np.nan, info.max], dtype), 9)
+    judge.check("log", special)
+    judge.check("log", np.concatenate([special, small, -small]))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=dtypes.name)
 def test_a_rare_operand_does_not_change_its_neighbours(td, dtype):
     x = samples.generator(dtype).uniform(-10, 10, 4099).astype(dtype)
     ops = ("sin", "cos", "tan", "log", "log1p", "expm1")
-    for op, rare in itertools.product(ops, (1e3, 1e20, np.nan)):
+    for op, rare in itertools.product(ops, (0, FINFO[dtype].tiny / 2, 1e3, 1e20, np.nan)):
         usual = np.abs(x) if op.startswith("log") else x
         mixed = np.where(np.arange(x.size) % 2, dtype.type(rare), usual)
         Expected(td.call(op, usual)[::2]).check(td.call(op, mixed)[::2], op, [usual[::2]])

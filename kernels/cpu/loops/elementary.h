@@ -3,7 +3,7 @@
  * bits.
  *
  * quick_NAME() is within 3 ULP for the usual operands. For the others it sets bits in *hard, and
- * the caller asks a library. hard has the width of the operands, to share their vector lanes.
+ * the caller takes a slower way. hard has the width of the operands, to share their vector lanes.
  *
  * The f32 polynomials have the least relative error in the result, and the f64 ones are Chebyshev
  * interpolants. */
@@ -121,10 +121,25 @@ TD_INLINE double log_of_rest_f64(double r) {
 }
 
 #define DEFINE_FUNCTIONS(s, F, Bits, f)                                                          \
+  /* log(x / 2^shift), for a normal x > 0. */                                                    \
+  TD_INLINE F shifted_log_##s(F x, F shift) {                                                    \
+    scaled_##s at = scale_##s(x);                                                                \
+    return fma##f(at.shift + shift, -ln2_##s[0], log_of_rest_##s(at.rest));                      \
+  }                                                                                              \
+  /* Adding -0 changes nothing, so the compiler leaves it out. */                                \
   TD_INLINE F quick_log_##s(F x, Bits *hard) {                                                   \
     require_##s(is_normal_##s(x), hard);                                                         \
-    scaled_##s at = scale_##s(x);                                                                \
-    return fma##f(at.shift, -ln2_##s[0], log_of_rest_##s(at.rest));                              \
+    return shifted_log_##s(x, (F)-0.0);                                                          \
+  }                                                                                              \
+  /* The same bits for a normal x, and right for a subnormal one too. */                         \
+  TD_INLINE F positive_log_##s(F x) {                                                            \
+    int tiny = x < LEAST_NORMAL_##s;                                                             \
+    return shifted_log_##s(tiny ? x * (F)0x1p64 : x, tiny ? 64 : 0);                             \
+  }                                                                                              \
+  /* The logarithm of any x, given one that is right if x is positive and finite. */             \
+  TD_INLINE F finish_log_##s(F x, F positive) {                                                  \
+    F limit = x == 0 ? -INFINITY : x < 0 ? NAN : x;                                              \
+    return ((x > 0) & (x < INFINITY)) ? positive : limit;                                        \
   }                                                                                              \
   /* 1 + x may round, so the rest comes from x itself. */                                        \
   TD_INLINE F quick_log1p_##s(F x, Bits *hard) {                                                 \

@@ -194,8 +194,7 @@ DEFINE_FMA_LOOPS(_f64, double, uint64_t, fma, trunc, fabs, copysign, 0x1p52)
     return 0;                                                                                \
   }
 
-#define DEFINE_QUICK(name, arity, suffix, T, Bits, library)                                   \
-  DEFINE_MEND(name, arity, suffix, T, Bits, library)                                          \
+#define DEFINE_QUICK(name, arity, suffix, T, Bits)                                            \
   static int quick_loop_##name##suffix(void *restrict out, const void *restrict a,            \
                                        const void *restrict b, const void *c, size_t count) { \
     (void)c;                                                                                  \
@@ -208,16 +207,35 @@ DEFINE_FMA_LOOPS(_f64, double, uint64_t, fma, trunc, fabs, copysign, 0x1p52)
 
 /* The name, the arity, and the prefix of the loop for hard operands. */
 #define EACH_QUICK_F64(X) \
-  X(log, 1, loop)         \
   X(log1p, 1, whole) X(expm1, 1, whole) X(tanh, 1, loop) X(sin, 1, loop) X(cos, 1, loop)
 #define EACH_QUICK_F32(X) EACH_QUICK_F64(X) X(atan2, 2, loop)
 
-#define DEFINE_QUICK_F32(name, arity, library) \
-  DEFINE_QUICK(name, arity, _f32, float, uint32_t, library)
-#define DEFINE_QUICK_F64(name, arity, library) \
-  DEFINE_QUICK(name, arity, _f64, double, uint64_t, library)
+#define DEFINE_QUICK_F32(name, arity, library)             \
+  DEFINE_MEND(name, arity, _f32, float, uint32_t, library) \
+  DEFINE_QUICK(name, arity, _f32, float, uint32_t)
+#define DEFINE_QUICK_F64(name, arity, library)              \
+  DEFINE_MEND(name, arity, _f64, double, uint64_t, library) \
+  DEFINE_QUICK(name, arity, _f64, double, uint64_t)
 EACH_QUICK_F32(DEFINE_QUICK_F32)
 EACH_QUICK_F64(DEFINE_QUICK_F64)
+
+/* Zeros are common under a logarithm, as in an entropy, so it has a mend that needs no library. */
+#define DEFINE_QUICK_LOG(suffix, T, Bits)                                                       \
+  static int mend_log##suffix(T *restrict out, const T *restrict x, const T *y, size_t count) { \
+    (void)y;                                                                                    \
+    Bits subnormal = 0;                                                                         \
+    for (size_t i = 0; i < count; i++) {                                                        \
+      out[i] = finish_log##suffix(x[i], out[i]);                                                \
+      require##suffix(!((x[i] > 0) & (x[i] < LEAST_NORMAL##suffix)), &subnormal);               \
+    }                                                                                           \
+    for (size_t i = 0; subnormal && i < count; i++)                                             \
+      out[i] = finish_log##suffix(x[i], positive_log##suffix(x[i]));                            \
+    return 0;                                                                                   \
+  }                                                                                             \
+  DEFINE_QUICK(log, 1, suffix, T, Bits)
+
+DEFINE_QUICK_LOG(_f32, float, uint32_t)
+DEFINE_QUICK_LOG(_f64, double, uint64_t)
 
 /* erf and pow take two passes. In one, an element's chain of steps would be too long for the
  * processor to overlap the next. */
@@ -332,6 +350,8 @@ TD_DEFINE_FILL(math) {
 #define USE_QUICK_F32(name, ...) loops->apply[TD_OP_##name][TD_F32] = quick_loop_##name##_f32;
 #define USE_QUICK_F64(name, ...) loops->apply[TD_OP_##name][TD_F64] = quick_loop_##name##_f64;
   loops->apply[TD_OP_erf][TD_F32] = quick_loop_erf_f32;
+  loops->apply[TD_OP_log][TD_F32] = quick_loop_log_f32;
+  loops->apply[TD_OP_log][TD_F64] = quick_loop_log_f64;
   EACH_QUICK_F32(USE_QUICK_F32)
   EACH_QUICK_F64(USE_QUICK_F64)
 #else
