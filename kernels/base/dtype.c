@@ -25,7 +25,8 @@ td_status td_dtype_parse(const char *name, td_dtype *out_dtype, td_error *err) {
   /* Programs send the short names, so those get a quick pass of their own. */
   for (int i = TD_DTYPE_COUNT - 1; i >= 0; i--) {
     *out_dtype = (td_dtype)i;
-    if (name[0] == td_dtypes[i].name[0] && !strcmp(name, td_dtypes[i].name)) return TD_OK;
+    const char *known = td_dtypes[i].name;
+    if (name[0] == known[0] && name[1] == known[1] && !strcmp(name, known)) return TD_OK;
   }
   for (int i = 0; i < TD_DTYPE_COUNT; i++) {
     const td_dtype_info *info = &td_dtypes[i];

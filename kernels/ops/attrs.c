@@ -5,12 +5,6 @@
 
 #include "kernels/base/text.h"
 
-int td_attr_index(const td_op *op, const char *name) {
-  for (int i = 0; op->attrs && op->attrs[i].name; i++)
-    if (op->attrs[i].name[0] == name[0] && !strcmp(op->attrs[i].name, name)) return i;
-  return -1;
-}
-
 static td_status refuse_unknown(const td_op *op, const char *name, td_error *err) {
   char known[128] = "none";
   size_t used = 0;
@@ -91,11 +85,11 @@ static td_status read_integers(const td_attr *attr, td_attr_value *value, td_err
                    attr->name, count, TD_MAX_RANK);
   value->axes.count = (int)count;
   for (size_t i = 0; i < count; i++) {
-    td_attr item = *attr;
-    if (is_list) item = (td_attr){attr->name, TD_VALUE_SCALAR, .scalar = attr->list[i]};
-    td_scalar number = item.scalar;
-    if (item.form != TD_VALUE_SCALAR || !fits_i64(number))
-      return refuse_value(&item, "integers that fit i64", err);
+    td_scalar number = is_list ? attr->list[i] : attr->scalar;
+    if (attr->form == TD_VALUE_STRING || !fits_i64(number))
+      return refuse_value(
+          is_list ? &(td_attr){attr->name, TD_VALUE_SCALAR, .scalar = number} : attr,
+          "integers that fit i64", err);
     value->axes.items[i] = number.i;
   }
   return TD_OK;

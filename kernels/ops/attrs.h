@@ -26,7 +26,20 @@ TD_MUST_USE td_status td_attrs_read(const td_op *op, const td_attr *attrs, size_
 TD_MUST_USE td_status td_axes_from_input(const td_operand *input, td_attr_value *out_value,
                                          td_error *err);
 
+/* Quicker than a call to strcmp(), for a short name. The linker gives equal literals one address.
+ */
+static inline bool td_same_name(const char *a, const char *b) {
+  if (a == b) return true;
+  for (; *a == *b; a++, b++)
+    if (!*a) return true;
+  return false;
+}
+
 /* The place of the attribute in the row, or -1. */
-int td_attr_index(const td_op *op, const char *name);
+static inline int td_attr_index(const td_op *op, const char *name) {
+  for (int i = 0; op->attrs && op->attrs[i].name; i++)
+    if (td_same_name(op->attrs[i].name, name)) return i;
+  return -1;
+}
 
 #endif

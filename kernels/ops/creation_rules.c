@@ -1,5 +1,6 @@
 /* The rules of the ops in creation.def. Their type rules also bind the weak inputs. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "kernels/ops/rules.h"
 
@@ -24,7 +25,7 @@ static td_status bind_integer(const td_use *use, int input, td_signature *signat
                               __int128 *out_value, td_error *err) {
   td_scalar x = use->operands[input]->scalar;
   if (!is_whole(x)) return refuse_input(use, input, "an integer", err);
-  signature->weak_inputs[input] = td_scalar_cast(x, TD_U64);
+  memcpy(signature->weak_inputs[input].bytes, &x.u, sizeof x.u);
   *out_value = td_whole_number(x);
   return TD_OK;
 }
@@ -107,16 +108,17 @@ static td_status random_integer(const td_use *use, td_signature *signature, td_e
 
 static td_status counted(const td_use *use, td_signature *signature, td_error *err) {
   int64_t count = td_use_integer(use, "count", 0);
-  signature->result.shape = (td_shape){1, {count}};
+  td_append_axis(signature, count);
   if (count >= 0) return TD_OK;
   return td_fail(err, TD_INVALID_ARGUMENT, "attribute count must not be negative, got %" PRId64,
                  count);
 }
 
 static td_status shaped(const td_use *use, td_signature *signature, td_error *err) {
+  (void)err;
   const td_attr_value *shape = td_use_attr(use, "shape");
-  return td_type_make(signature->result.dtype, shape->axes.items, (size_t)shape->axes.count,
-                      &signature->result, err);
+  for (int i = 0; i < shape->axes.count; i++) td_append_axis(signature, shape->axes.items[i]);
+  return TD_OK;
 }
 
 const td_type_rule td_type_rule_progression = {"progression", .apply = progression};

@@ -19,13 +19,14 @@ static td_status masked(const td_use *use, td_signature *signature, td_error *er
 static td_status nonzero(const td_use *use, td_signature *signature, td_error *err) {
   const td_shape *x = &use->operands[0]->type.shape;
   if (!x->rank) return td_fail(err, TD_INVALID_ARGUMENT, "x must have rank 1 or more, got rank 0");
-  signature->result.shape = (td_shape){2, {x->rank, td_shape_count(x)}};
+  td_append_axis(signature, x->rank);
+  td_append_axis(signature, td_shape_count(x));
   return TD_OK;
 }
 
 static td_status compress(const td_use *use, td_signature *signature, td_error *err) {
   const td_shape *x = &use->operands[0]->type.shape, *mask = &use->operands[1]->type.shape;
-  td_shape leading = *x, *shape = &signature->result.shape;
+  td_shape leading = *x;
   leading.rank = TD_MIN(x->rank, mask->rank);
   if (!td_shape_equal(&leading, mask))
     return td_fail(err, TD_INVALID_ARGUMENT,
@@ -34,15 +35,14 @@ static td_status compress(const td_use *use, td_signature *signature, td_error *
   int rank = 1 + x->rank - mask->rank;
   if (rank > TD_MAX_RANK)
     return td_fail(err, TD_INVALID_ARGUMENT, "rank %d is over the limit of %d", rank, TD_MAX_RANK);
-  *shape = (td_shape){1, {td_shape_count(mask)}};
-  for (int axis = mask->rank; axis < x->rank; axis++)
-    shape->extents[shape->rank++] = x->extents[axis];
+  td_append_axis(signature, td_shape_count(mask));
+  for (int axis = mask->rank; axis < x->rank; axis++) td_append_axis(signature, x->extents[axis]);
   return TD_OK;
 }
 
 static td_status unique(const td_use *use, td_signature *signature, td_error *err) {
   (void)err;
-  signature->result.shape = (td_shape){1, {td_shape_count(&use->operands[0]->type.shape)}};
+  td_append_axis(signature, td_shape_count(&use->operands[0]->type.shape));
   return TD_OK;
 }
 

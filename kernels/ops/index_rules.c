@@ -60,8 +60,9 @@ static td_status scan(const td_use *use, td_signature *signature, td_error *err)
 static td_status check_picks(const td_use *use, int64_t extent, td_signature *signature,
                              td_error *err) {
   td_type *picks = &signature->result;
+  if (extent) return TD_OK;
   TD_TRY(td_type_make(picks->dtype, picks->shape.extents, (size_t)picks->shape.rank, picks, err));
-  if (extent || !td_shape_count(&picks->shape)) return TD_OK;
+  if (!td_shape_count(&picks->shape)) return TD_OK;
   return td_fail(err, TD_INVALID_ARGUMENT, "every index is outside the empty axis of shape %s",
                  td_format_shape(&use->operands[0]->type.shape).text);
 }
@@ -98,9 +99,11 @@ static td_status take_along_axis(const td_use *use, td_signature *signature, td_
   return check_picks(use, x->extents[signature->settings.axis], signature, err);
 }
 
-/* Follows the rule of the matching take. */
+/* Follows the rule of the matching take, whose shape is checked here since it does not stay. */
 static td_status take_updates(const td_use *use, td_signature *signature, td_error *err) {
-  TD_TRY(td_check_broadcasts(use, 2, &signature->result.shape, err));
+  td_type *picks = &signature->result;
+  TD_TRY(td_type_make(picks->dtype, picks->shape.extents, (size_t)picks->shape.rank, picks, err));
+  TD_TRY(td_check_broadcasts(use, 2, &picks->shape, err));
   signature->result.shape = use->operands[0]->type.shape;
   signature->settings.choice = td_use_choice(use, "combine");
   return TD_OK;

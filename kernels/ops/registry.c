@@ -256,9 +256,7 @@ static struct spelt *look_up(const char *name) {
   for (const char *at = name; *at; at++) hash = hash * 33 + (unsigned char)*at;
   for (;; hash++) {
     struct spelt *entry = &by_name[hash % INDEX_SIZE];
-    if (!entry->name) return entry;
-    for (size_t i = 0; entry->name[i] == name[i]; i++) /* Quicker than a call, for a short name. */
-      if (!name[i]) return entry;
+    if (!entry->name || td_same_name(entry->name, name)) return entry;
   }
 }
 

@@ -129,7 +129,7 @@ static td_status bind_scalars(const td_use *use, td_signature *signature, td_err
 
 /* Conversions to integers truncate or wrap, which every device does alike. */
 static bool conversion_rounds(td_dtype to, td_dtype from) {
-  return td_is_floating(to) && !td_converts_losslessly(to, from);
+  return to != from && td_is_floating(to) && !td_converts_losslessly(to, from);
 }
 
 static bool number_rounds(td_dtype to, td_scalar given) {

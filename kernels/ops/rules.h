@@ -56,6 +56,12 @@ static inline __int128 td_whole_number(td_scalar scalar) {
   return scalar.kind == TD_KIND_UNSIGNED ? (__int128)scalar.u : (__int128)scalar.i;
 }
 
+/* A shape rule finds the result with rank 0, and its size is checked afterwards. */
+static inline void td_append_axis(td_signature *signature, int64_t extent) {
+  td_shape *shape = &signature->result.shape;
+  shape->extents[shape->rank++] = extent;
+}
+
 /* Refuses an input that does not broadcast to shape. It may have been left out. */
 TD_MUST_USE td_status td_check_broadcasts(const td_use *use, int input, const td_shape *shape,
                                           td_error *err);

@@ -185,8 +185,8 @@ static td_status indexed(const td_use *use, td_signature *signature, td_error *e
                                  : td_dtype_name(indices->type.dtype));
   if (td_use_combines_arithmetically(use)) return arithmetic(use, signature, err);
   TD_TRY(promote(use, signature, err));
-  if (td_use_choice(use, "combine") == TD_COMBINE_REPLACE ||
-      !td_is_complex(signature->result.dtype))
+  if (!td_is_complex(signature->result.dtype) ||
+      td_use_choice(use, "combine") == TD_COMBINE_REPLACE)
     return TD_OK;
   return td_fail(err, TD_INVALID_ARGUMENT,
                  "the result would be %s, and complex numbers have no order",

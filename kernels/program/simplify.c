@@ -13,8 +13,9 @@ int64_t td_reduced_count(const td_graph *graph, size_t node) {
   return count;
 }
 
-static void find_reads(const td_graph *graph, size_t index, const td_value_id *first_of,
-                       td_typed_node *typed) {
+/* first_of is NULL where no node is shared. */
+static inline void find_reads(const td_graph *graph, size_t index, const td_value_id *first_of,
+                              td_typed_node *typed) {
   const td_node *node = &graph->program->nodes[index];
   bool constant = td_reduces_to_constant(typed->op, td_reduced_count(graph, index));
   for (size_t i = 0; i < TD_MAX_OP_INPUTS; i++) typed->reads[i] = TD_NO_VALUE;
@@ -22,7 +23,7 @@ static void find_reads(const td_graph *graph, size_t index, const td_value_id *f
     td_value_id id = node->inputs[i];
     bool read = id != TD_NO_VALUE && !constant && !graph->values[id].weak &&
                 !td_op_input(typed->op, i)->fixes_shape;
-    typed->reads[i] = read ? first_of[id] : TD_NO_VALUE;
+    typed->reads[i] = !read ? TD_NO_VALUE : first_of ? first_of[id] : id;
   }
 }
 
@@ -50,33 +51,39 @@ static inline void need(const td_graph *graph, td_typed_node *nodes, td_value_id
   if (id != TD_NO_VALUE && id >= inputs) nodes[id - inputs].needed = td_value_bytes(graph, id) > 0;
 }
 
-td_status td_simplify(td_graph *graph, td_typed_node *nodes, td_arena *arena, td_error *err) {
+/* Finds the nodes' reads and the graph's outputs, each as the first value that is the same. */
+static td_status share_nodes(td_graph *graph, td_typed_node *nodes, td_arena *arena,
+                             td_error *err) {
   const td_program *program = graph->program;
-  bool shares = !program->unfused && program->node_count > 1;
   size_t capacity = 1;
-  while (shares && capacity < 2 * program->node_count) capacity *= 2;
-  node_set set = {shares ? TD_ARENA_NEW(arena, const td_typed_node *, capacity) : NULL,
-                  capacity - 1};
+  while (capacity < 2 * program->node_count) capacity *= 2;
+  node_set set = {TD_ARENA_NEW(arena, const td_typed_node *, capacity), capacity - 1};
   td_value_id *first_of =
       TD_ARENA_NEW(arena, td_value_id, graph->value_count + program->output_count);
-  if ((shares && !set.entries) || !first_of)
-    return td_out_of_memory(err, capacity * sizeof *set.entries);
+  if (!set.entries || !first_of) return td_out_of_memory(err, capacity * sizeof *set.entries);
   td_value_id *outputs = first_of + graph->value_count;
 
   for (td_value_id id = 0; id < program->input_count; id++) first_of[id] = id;
   for (size_t i = 0; i < program->node_count; i++) {
     td_typed_node *node = &nodes[i];
     find_reads(graph, i, first_of, node);
-    bool has_identity = shares && node->read_count == TD_MAX_OP_INPUTS;
+    bool has_identity = node->read_count == TD_MAX_OP_INPUTS;
     first_of[node->first_output] = (has_identity ? find_first(&set, node) : node)->first_output;
   }
-  for (size_t i = 0; i < program->output_count; i++) {
-    outputs[i] = first_of[program->outputs[i]];
-    need(graph, nodes, outputs[i]);
-  }
+  for (size_t i = 0; i < program->output_count; i++) outputs[i] = first_of[program->outputs[i]];
+  graph->outputs = outputs;
+  return TD_OK;
+}
+
+td_status td_simplify(td_graph *graph, td_typed_node *nodes, td_arena *arena, td_error *err) {
+  const td_program *program = graph->program;
+  if (!program->unfused && program->node_count > 1)
+    TD_TRY(share_nodes(graph, nodes, arena, err));
+  else
+    for (size_t i = 0; i < program->node_count; i++) find_reads(graph, i, NULL, &nodes[i]);
+  for (size_t i = 0; i < program->output_count; i++) need(graph, nodes, graph->outputs[i]);
   for (size_t i = program->node_count; i-- > 1;) /* The first reads only inputs. */
     for (size_t k = 0; nodes[i].needed && k < nodes[i].read_count; k++)
       need(graph, nodes, nodes[i].reads[k]);
-  graph->outputs = outputs;
   return TD_OK;
 }

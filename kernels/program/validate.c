@@ -147,7 +147,7 @@ td_status td_program_validate(const td_program *program, td_arena *arena, td_gra
     const td_node *node = &program->nodes[i];
     td_status status = td_op_find(node->op, &nodes[i].op, err);
     if (status == TD_OK) {
-      status = check_known(program, node, nodes, err);
+      if (i) status = check_known(program, node, nodes, err);
       if (status == TD_OK) status = type_node(program, node, values, count, arena, &nodes[i], err);
       if (status != TD_OK) td_error_prefix(err, "%s", node->op);
     }
