@@ -155,6 +155,9 @@ static const td_shortcut shortcuts[] = {
                 TD_CAST(TD_I64, TD_APPLY(add, TD_U64, BITS(bitwise_right_shift), WORD(2)))),
     TD_SHORTCUT(scale_by_root, TD_APPLY(mul, TD_F32, ROOT, TD_ANY(2, TD_F32))),
 #ifdef __x86_64__
+    /* These only keep the seed and the stream from being spread over a tile. */
+    TD_SHORTCUT(philox_low, DRAW(philox_low)),
+    TD_SHORTCUT(philox_high, DRAW(philox_high)),
     {share_blocks,
      {TD_APPLY(share_of_span, TD_U64, DRAW(philox_low), DRAW(philox_high), WORD(3))},
      philox_blocks},

@@ -61,6 +61,7 @@ TD_INLINE char *put_picked(char *out, __m256i x, unsigned bits, size_t size) {
 /* So it suits only the blocks before this, which have a vector's worth after them. */
 static int64_t covered_end(const uint8_t *mask, int64_t count) {
   int64_t at = count - count % BLOCK;
+  if (!at) return 0;
   int after = __builtin_popcountll(bits_of(mask + at, count - at));
   for (; at && after < 8; at -= BLOCK)
     after += __builtin_popcountll(bits_of(mask + at - BLOCK, BLOCK));

@@ -66,18 +66,29 @@ static void write_positions(const td_chunk *chunk, const uint8_t *mask, int64_t 
   }
 }
 
+static void write_picked(const td_chunk *chunk, const uint8_t *mask, int64_t before,
+                         int64_t total) {
+  if (chunk->routine->filter.gives_positions) write_positions(chunk, mask, before, total);
+  if (chunk->routine->filter.row_bytes) write_rows(chunk, mask, before);
+}
+
 void td_run_filter(td_chunk *chunk) {
   const td_routine *routine = chunk->routine;
   const uint8_t *mask = (const uint8_t *)chunk->operands[0];
-  bool alone = chunk->cut->pass_count == 1;
-  int64_t own = 0, *counts = alone ? &own : (int64_t *)chunk->workspace;
   int64_t *total = (int64_t *)(chunk->result + td_extent_offset(&routine->result.type));
+  if (chunk->cut->pass_count == 1) {
+    *total = chunk->loops->filter.count(mask, td_shape_count(&routine->operands[0].type.shape));
+    write_picked(chunk, mask, 0, *total);
+    return;
+  }
+  int64_t *counts = (int64_t *)chunk->workspace;
   int64_t number = chunk->first / chunk->cut->units_per_chunk, pitch = units_in_row(routine);
   if (chunk->pass == COUNT) {
     int64_t row = td_ceil_div(chunk->first, pitch);
     counts[number] = chunk->loops->filter.count(mask + row, td_ceil_div(chunk->end, pitch) - row);
-  }
-  if (alone || (chunk->pass == ADD_UP && !number)) {
+  } else if (chunk->pass == WRITE) {
+    write_picked(chunk, mask, counts[number], *total);
+  } else if (!number) {
     *total = 0;
     for (int64_t i = 0; i < chunk->cut->chunk_count; i++) {
       int64_t count = counts[i];
@@ -85,7 +96,4 @@ void td_run_filter(td_chunk *chunk) {
       *total += count;
     }
   }
-  if (!alone && chunk->pass != WRITE) return;
-  if (routine->filter.gives_positions) write_positions(chunk, mask, counts[number], *total);
-  if (routine->filter.row_bytes) write_rows(chunk, mask, counts[number]);
 }

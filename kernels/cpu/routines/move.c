@@ -9,8 +9,8 @@
 enum { RESULT, DATA, INDEX, ARRAY_COUNT };
 enum { SCATTERED_IN_A_PASS = 65536, STREAM_FROM_BYTES = 8 << 20, LONG_RUN_BYTES = 1024 };
 
-/* Visits the positions of the arrays together, a run along the last axis at a time. Axes are merged
- * where all the arrays allow, and the innermost comes first. Offsets and strides are in bytes. */
+/* Visits the positions of the arrays together, a run along the last axis at a time. Merging axes
+ * is left to the planner. The innermost comes first. Offsets and strides are in bytes. */
 typedef struct {
   int rank;
   int64_t extents[TD_MAX_RANK], at[TD_MAX_RANK], strides[TD_MAX_RANK][ARRAY_COUNT];
@@ -20,21 +20,14 @@ typedef struct {
 static void cursor_init(cursor *c, const td_routine *routine) {
   const td_array *arrays[] = {&routine->result, &routine->operands[0], &routine->operands[1]};
   const td_shape *shape = &routine->result.type.shape;
-  c->rank = 0;
-  for (int axis = shape->rank - 1; axis >= 0; axis--) {
-    if (shape->extents[axis] == 1) continue;
-    bool merges = c->rank > 0;
+  c->rank = shape->rank;
+  for (int axis = 0, from = shape->rank - 1; from >= 0; axis++, from--) {
+    c->extents[axis] = shape->extents[from];
+#pragma GCC unroll 3
     for (int i = 0; i < ARRAY_COUNT; i++) {
-      bool given = i != INDEX || arrays[i]->given;
-      int64_t stride =
-          given ? arrays[i]->strides[axis] * (int64_t)td_dtype_size(arrays[i]->type.dtype) : 0;
-      merges = merges && stride == c->strides[c->rank - 1][i] * c->extents[c->rank - 1];
-      c->strides[c->rank][i] = stride;
+      int64_t size = i == INDEX ? sizeof(int64_t) : td_dtype_size(routine->result.type.dtype);
+      c->strides[axis][i] = i != INDEX || arrays[i]->given ? arrays[i]->strides[from] * size : 0;
     }
-    if (merges)
-      c->extents[c->rank - 1] *= shape->extents[axis];
-    else
-      c->extents[c->rank++] = shape->extents[axis];
   }
   for (; c->rank < 2; c->rank++) {
     c->extents[c->rank] = 1;
@@ -60,9 +53,9 @@ typedef struct {
 } block;
 
 static block cursor_block(const cursor *c) {
-  if (c->at[0] || c->left < 2 * c->extents[0])
-    return (block){1, TD_MIN(c->left, c->extents[0] - c->at[0])};
-  return (block){TD_MIN(c->left / c->extents[0], c->extents[1] - c->at[1]), c->extents[0]};
+  int64_t run = c->extents[0], rows = c->extents[1] - c->at[1];
+  if (c->at[0] || c->left < 2 * run) return (block){1, TD_MIN(c->left, run - c->at[0])};
+  return (block){rows * run <= c->left ? rows : c->left / run, run};
 }
 
 static void cursor_advance(cursor *c, block taken) {
