@@ -62,11 +62,14 @@ static bool computes(const td_instr *instr) {
   return instr->code == TD_INSTR_CAST || instr->code == TD_INSTR_APPLY;
 }
 
+/* Whether its loads wait for memory. Positions lie nowhere. */
 static bool is_far(const td_group *group) {
   size_t bytes = 0; /* Of one element of each. */
-  for (int i = 0; i < group->load_count; i++) bytes += td_dtype_size(group->loads[i].dtype);
+  for (int i = 0; i < group->load_count; i++)
+    if (group->loads[i].slot != TD_POSITIONS) bytes += td_dtype_size(group->loads[i].dtype);
+  if (!bytes) return false;
   if (group->reduce_at < 0) bytes += td_dtype_size(group->instrs[group->stores[0].value].dtype);
-  return bytes && (size_t)td_shape_count(&group->shape) >= FAR_FROM_BYTES / bytes;
+  return (size_t)td_shape_count(&group->shape) >= FAR_FROM_BYTES / bytes;
 }
 
 /* Whether it is one loop, from the operands where they lie to the result. */
