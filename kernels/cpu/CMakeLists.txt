@@ -28,6 +28,7 @@ function(td_add_isa name)
   target_compile_options(td_loops_${name} PRIVATE ${ARGN} ${optimise})
   target_link_libraries(td_loops_${name} PRIVATE PkgConfig::SLEEF)
   target_sources(td_cpu PRIVATE $<TARGET_OBJECTS:td_loops_${name}>)
+  set_property(TARGET td_cpu APPEND PROPERTY TD_LEVELS ${name})
 endfunction()
 
 td_add_isa(baseline)

@@ -14,6 +14,12 @@ if(TD_SANITIZE)
   target_compile_definitions(cpu_test PRIVATE TD_SANITIZED)
 endif()
 
+# The instruction sets that this build has, as strings with commas between them.
+get_target_property(levels td_cpu TD_LEVELS)
+list(JOIN levels "\",\"" levels)
+set_property(TARGET cpu_test creation_test shortcut_test
+             APPEND PROPERTY COMPILE_DEFINITIONS "TD_LEVELS=\"${levels}\"")
+
 add_test(NAME op_reference_is_current
   COMMAND sh -c "\"$@\" | diff ${PROJECT_SOURCE_DIR}/docs/ops.md -" sh
           ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:op_reference>)

@@ -11,6 +11,7 @@
 #include "tests/harness/check.h"
 #include "tests/harness/one_op.h"
 
+static const char *const levels[] = {TD_LEVELS};
 static td_host_pool *memory;
 static td_error err;
 
@@ -94,11 +95,6 @@ static void large_results_are_whole(void **state) {
   static _Alignas(64) int16_t x[(9 << 20) + 37], out[TD_COUNTOF(x)];
   for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = (int16_t)(i % 40009);
   td_program_input input = {.operand.type = {TD_I16, {1, {TD_COUNTOF(x)}}}};
-#ifdef __x86_64__
-  static const char *const levels[] = {"baseline", "avx2", "avx512"};
-#else
-  static const char *const levels[] = {"baseline"};
-#endif
   for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
     td_backend *cpu;
     assert_ok(td_cpu_open(&(td_cpu_options){2, levels[level]}, memory, &cpu, &err));

@@ -18,11 +18,11 @@ static void philox_gives_the_known_answers_on_every_instruction_set(void **state
       {0x299f31d0a4093822, 0x0370734413198a2e, 0x85a308d3243f6a88, 0x94fdccebd16cfe09,
        0x24126ea15001e420},
   };
-  static const char *const levels[] = {"baseline", "avx2", "avx512"};
+  static const char *const levels[] = {TD_LEVELS};
   static td_loops loops;
   enum { COUNT = 35 }; /* Whole vectors, and a tail. */
   for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
-    if (td_loops_select(levels[level], &loops, &err) != TD_OK && level) break; /* Not x86. */
+    assert_ok(td_loops_select(levels[level], &loops, &err));
     for (size_t i = 0; i < TD_COUNTOF(cases); i++) {
       uint64_t args[3][COUNT], low[COUNT], high[COUNT];
       for (int k = 0; k < COUNT; k++)

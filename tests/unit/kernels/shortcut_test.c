@@ -95,9 +95,9 @@ static void try_shortcut(size_t number, size_t count, bool moderate) {
 
 static void each_gives_the_bits_of_its_instructions(void **state) {
   (void)state;
-  static const char *const levels[] = {"baseline", "avx2", "avx512"};
+  static const char *const levels[] = {TD_LEVELS};
   for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
-    if (td_loops_select(levels[level], &loops, &err) != TD_OK && level) break; /* Not x86. */
+    assert_ok(td_loops_select(levels[level], &loops, &err));
     for (size_t number = 0; number < loops.shortcut_count; number++)
       for (size_t count = 1; count <= MOST; count += 1 + count / 64) {
         try_shortcut(number, count, false);
