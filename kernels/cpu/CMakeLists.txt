@@ -22,7 +22,7 @@ function(td_add_isa name)
     loops/cast.c loops/complex.c loops/copy.c loops/creation.c loops/filter.c loops/keys.c
     loops/indexed.c loops/quicksort.c loops/scan.c
     loops/activation.c loops/compare.c loops/narrow.c loops/with_scalar.c
-    loops/expression.c loops/math.c loops/product.c loops/reduce.c
+    loops/expression.c loops/math.c loops/pick.c loops/product.c loops/reduce.c
     loops/row.c loops/winograd.c)
   target_compile_definitions(td_loops_${name} PRIVATE TD_ISA=${name})
   target_compile_options(td_loops_${name} PRIVATE ${ARGN} ${optimise})

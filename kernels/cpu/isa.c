@@ -9,8 +9,8 @@
 #define EACH_PART(X, isa)                                                         \
   X(activation, isa) X(cast, isa) X(compare, isa) X(complex, isa) X(copy, isa)    \
   X(expression, isa) X(creation, isa) X(filter, isa) X(indexed, isa) X(keys, isa) \
-  X(math, isa) X(narrow, isa) X(product, isa) X(quicksort, isa) X(reduce, isa)    \
-  X(row, isa) X(scan, isa) X(winograd, isa) X(with_scalar, isa)
+  X(math, isa) X(narrow, isa) X(pick, isa) X(product, isa) X(quicksort, isa)      \
+  X(reduce, isa) X(row, isa) X(scan, isa) X(winograd, isa) X(with_scalar, isa)
 /* clang-format on */
 #define DECLARE_FILL(part, isa) void TD_FILL_NAME(part, isa)(td_loops *);
 #define CALL_FILL(part, isa) TD_FILL_NAME(part, isa)(loops);

@@ -8,6 +8,9 @@
 
 enum { TD_CACHE_LINE = 64 };
 
+/* The most elements in a tile. The reducers count on it fitting 15 bits. */
+enum { TD_MAX_TILE = 4096 };
+
 /* out overlaps no operand. Returns nonzero if the row raised its fault. */
 typedef int td_apply_loop(void *out, const void *a, const void *b, const void *c, size_t count);
 
@@ -31,10 +34,10 @@ typedef struct {
   /* Takes one more element into each partial. They have this index, which is the highest yet. */
   void (*update)(td_partials into, const void *elements, size_t count, int64_t index);
   void (*merge)(td_partials into, td_partials other, size_t count);
-  /* Three updates in one pass, or NULL. Each has its elements pitch elements after the last one's,
-   * and an index that is step higher. */
-  void (*update_thrice)(td_partials into, const void *elements, size_t count, int64_t index,
-                        size_t pitch, int64_t step);
+  /* Makes up to INT8_MAX updates, each of a cache line or more, in fewer passes. Each has its
+   * elements pitch elements after the last one's, and an index that is step higher. May be NULL. */
+  void (*update_many)(td_partials into, const void *elements, size_t count, int64_t index,
+                      size_t pitch, int64_t step, int updates);
 } td_reducer;
 
 /* Strides are in bytes. */

@@ -8,7 +8,6 @@
 enum {
   CHUNK_BYTES =
       256 * 1024, /* Of the widest value. Long beside a lock, and short beside a deadline. */
-  STREAM_FROM_BYTES = 8 * 1024 * 1024,
   FEWEST_BLOCK_COLUMNS = 16,
   BLOCK_BYTES = 32768, /* Of a transposed operand. */
 };
@@ -75,7 +74,7 @@ void td_map_init(td_map *map, const td_group *group, const td_loops *loops, int6
   size_t length = td_tile_best_length(group, walks);
 
   map->count = td_shape_count(shape);
-  map->streams = (size_t)map->count >= STREAM_FROM_BYTES / stored_size(group, group->stores);
+  map->streams = (size_t)map->count >= TD_STREAM_FROM_BYTES / stored_size(group, group->stores);
   map->block_axis = find_block_axis(group);
   int64_t unit;
   if (map->block_axis < 0) {

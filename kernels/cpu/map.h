@@ -6,6 +6,8 @@
 #include "kernels/cpu/shortcut.h"
 #include "kernels/cpu/tile.h"
 
+enum { TD_STREAM_FROM_BYTES = 8 * 1024 * 1024 };
+
 typedef struct {
   td_short_group shortened;
   td_tile_program program;

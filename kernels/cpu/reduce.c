@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/cpu/map.h"
+
 /* These fix the order of float sums and products. */
 enum {
   ROUNDING_TILE = 1024,
@@ -11,7 +13,11 @@ enum {
   SMALLEST_COLUMNS = 64,      /* Fewer elements in [reduced, inner] are gathered into rows. */
 };
 
+_Static_assert(COLUMN_SEGMENT_TILES - 1 <= INT8_MAX,
+               "update_many takes all but a run's first tile");
+
 enum { EXACT_TILE_BYTES = 8192, CHUNK_TILES = 64, TILES_IN_PLACE = 16 };
+enum { COLUMN_BYTES_IN_PLACE = 16384, WIDEN_FROM_BYTES = 2 << 20 };
 
 /* Rows visit the kept axes and then the reduced ones. Columns leave the inner kept axes last. */
 static void order_axes(const td_group *group, bool columns, int *order) {
@@ -43,6 +49,18 @@ static void find_source(td_reduction *reduction, const td_group *group, const td
     if (rows) reduction->rows = rows, reduction->source = 0;
   }
   reduction->in_place = loads_first && reduction->source == 0 && walks[instrs->index].dense;
+}
+
+/* Memory is read faster in longer runs. No bit changes, since a tile that is narrower than the
+ * columns has one step whatever its width. */
+static void widen_columns(td_reduction *reduction, int64_t fewest_chunks) {
+  td_split split = reduction->split;
+  int64_t size = (int64_t)reduction->size;
+  if (split.outer * split.reduced * split.inner < WIDEN_FROM_BYTES / size) return;
+  int64_t widest = TD_MIN(COLUMN_BYTES_IN_PLACE / size, TD_MAX_TILE);
+  for (int64_t wider = 2 * reduction->width; wider <= TD_MIN(widest, split.inner); wider *= 2)
+    if (split.outer * (split.inner / wider) * reduction->segment_count >= fewest_chunks)
+      reduction->width = wider;
 }
 
 void td_reduction_init(td_reduction *reduction, const td_group *group, const td_loops *loops,
@@ -80,6 +98,7 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
   if (columns && !reduction->rounds && split.outer * split.inner <= tile)
     reduction->segment_rows /= 4;
   reduction->segment_count = td_ceil_div(split.reduced, reduction->segment_rows);
+  if (reduction->in_place && columns) widen_columns(reduction, fewest_chunks);
   int64_t batches = columns ? split.outer * td_ceil_div(split.inner, reduction->width)
                             : td_ceil_div(split.outer, reduction->width);
   int64_t unit_elements = reduction->width * TD_MIN(reduction->segment_rows, split.reduced);
@@ -107,6 +126,7 @@ typedef struct {
   const td_reduction *reduction;
   td_tile tile;
   char *joined;
+  bool streams;       /* As a map does, where results fill whole lines. */
   td_partials local;  /* Room for one unit. */
   td_partials shared; /* The workspace, as [segment][result]. */
 } worker;
@@ -161,7 +181,11 @@ static void finish(worker *at, td_partials results, int64_t first, int64_t count
     size_t length = (size_t)TD_MIN(piece, count - done);
     tile->values[group->reduce_at] = part.indices ? (void *)part.indices : part.values;
     td_tile_evaluate(tile, group->reduce_at + 1, group->instr_count, 0, length);
-    memcpy(out + (size_t)done * size, tile->values[store->value], length * size);
+    char *to = out + (size_t)done * size;
+    if (at->streams && ((uintptr_t)to | length * size) % TD_CACHE_LINE == 0)
+      tile->program->loops->stream(to, tile->values[store->value], length * size);
+    else
+      memcpy(to, tile->values[store->value], length * size);
   }
 }
 
@@ -207,17 +231,19 @@ static void reduce_columns(worker *at, const unit *work) {
   int64_t run_rows =
       reduction->rounds ? reduction->tile_rows * COLUMN_RUN_TILES : reduction->segment_rows;
   int64_t width = work->width, partial_rows = 0, step = reduction->tile_rows;
-  bool thrice = reduction->in_place && reduction->reducer->update_thrice;
+  bool many = reduction->in_place && reduction->reducer->update_many &&
+              (size_t)(step * width) * reduction->size >= TD_CACHE_LINE;
   for (int64_t start = work->row; start < work->end_row; start += run_rows) {
     td_partials run = skip(at, at->local, partial_rows * width);
     int64_t end = TD_MIN(start + run_rows, work->end_row);
     for (int64_t row = start; row < end; row += reduction->tile_rows) {
       int64_t count = TD_MIN(reduction->tile_rows, end - row) * width;
       const void *elements = evaluate(at, work->position + row * reduction->split.inner, count);
-      if (row > start && thrice && row + 3 * step <= end) {
-        reduction->reducer->update_thrice(run, elements, (size_t)count, row,
-                                          (size_t)(step * reduction->split.inner), step);
-        row += 2 * step;
+      if (row > start && many && row + 2 * step <= end) {
+        int updates = (int)((end - row) / step);
+        reduction->reducer->update_many(run, elements, (size_t)count, row,
+                                        (size_t)(step * reduction->split.inner), step, updates);
+        row += (updates - 1) * step;
         continue;
       }
       if (row > start) {
@@ -285,6 +311,8 @@ const td_instr *td_reduction_run(const td_reduction *reduction, const td_binding
   char *local = TD_STACK_SCRATCH(partials_bytes(reduction, local_count));
   worker at;
   at.reduction = reduction;
+  td_dtype stored = program->group->instrs[program->group->stores[0].value].dtype;
+  at.streams = (size_t)results * td_dtype_size(stored) >= TD_STREAM_FROM_BYTES;
   at.joined = TD_STACK_SCRATCH(reduction->joined_bytes);
   at.local = partials_in(reduction, local, local_count);
   at.shared = reduction->segment_count > 1
@@ -303,5 +331,6 @@ const td_instr *td_reduction_run(const td_reduction *reduction, const td_binding
     fold(&at, column, reduction->segment_count, count, results);
     finish(&at, column, first, count);
   }
+  if (at.streams) program->loops->stream_end();
   return at.tile.fault;
 }

@@ -10,9 +10,6 @@
 #include "kernels/base/spans.h"
 #include "kernels/cpu/walk.h"
 
-/* The most elements in a tile. The reducers count on it fitting 15 bits. */
-enum { TD_MAX_TILE = 4096 };
-
 /* An instruction, with what the executor would otherwise look up for every tile. */
 typedef struct {
   union {

@@ -72,6 +72,7 @@ static const struct {
     {"pairs", SHAPE(2111, 2), 2, LAYOUT_DENSE},
     {"triples", SHAPE(1409, 3), 2, LAYOUT_PADDED},
     {"fours", SHAPE(1033, 4), 2, LAYOUT_DENSE},
+    {"eights", SHAPE(131, 8), 2, LAYOUT_DENSE},
     {"short-rows", SHAPE(203, 23), 2, LAYOUT_REVERSED},
     {"rows", SHAPE(29, 384), 2, LAYOUT_DENSE},
     {"odd-rows", SHAPE(9, 1067), 2, LAYOUT_PADDED},

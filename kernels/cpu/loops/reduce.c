@@ -1,27 +1,16 @@
 /* The reducers, made from the rows that combine two elements. */
-#include "kernels/cpu/loops.h"
-#include "kernels/cpu/loops/scalar.h"
+#include "kernels/cpu/loops/reducers.h"
 #include "kernels/ops/complex_arithmetic.h"
 
-/* Keeps memory busy while the lanes of a tile are folded, and the next tile is found. Zen 3 reads
- * faster by itself, and stands for the processors that stop at AVX2. */
+/* Keeps memory busy while the lanes of a tile are folded, and the next tile is found. */
 TD_INLINE void prefetch_after(const void *elements, int lines) {
   enum { AHEAD_BYTES = 4096 };
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  lines = 0;
-#endif
   for (int i = 0; i < lines; i++)
     __builtin_prefetch((const void *)((uintptr_t)elements + AHEAD_BYTES + i * TD_CACHE_LINE));
 }
 
 /* A loop over i that must be vectorised as it stands, and not unrolled first. */
 #define EACH_LANE(count) _Pragma("GCC unroll 1") for (size_t i = 0; i < (count); i++)
-
-#define DEFINE_PAIR(name, T, U)         \
-  TD_INLINE T pair_##name(T a, T b) {   \
-    U fault = 0;                        \
-    return one_##name(a, b, b, &fault); \
-  }
 
 /* Each DEFINE_*_ROW makes row_NAME(). It reads elements of type From through widen, and combines
  * them as pair_OP does. */
@@ -36,10 +25,7 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
     return total;                                                       \
   }
 
-/* A compiler may not reorder float arithmetic, so a long row is reduced in four groups of lanes,
- * each a cache line wide. That is the same on every instruction set, and with it the order of a
- * sum. */
-#define DEFINE_FLOAT_ROW(name, op, T, From, widen, start)                           \
+#define DEFINE_LANES(name, op, T, From, widen)                                      \
   TD_INLINE void lanes_##name(T *out, const T *x, const T *y, size_t count) {       \
     EACH_LANE(count) out[i] = pair_##op(x[i], y[i]);                                \
   }                                                                                 \
@@ -49,42 +35,54 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
   TD_INLINE void take_##name(T *out, const From *x, size_t count) {                 \
     EACH_LANE(count) out[i] = pair_##op(out[i], widen(x[i]));                       \
   }                                                                                 \
-  TD_INLINE T row_##name(const From *restrict x, size_t length) {                   \
-    enum {                                                                          \
-      WIDE = TD_CACHE_LINE / sizeof(T),                                             \
-      NARROW = WIDE / 2,                                                            \
-      LINES = 4 * sizeof(From) / sizeof(T)                                          \
-    };                                                                              \
-    T total = widen(x[0]), p[WIDE], q[WIDE], r[WIDE], s[WIDE], half[NARROW];        \
-    size_t i = 1;                                                                   \
-    if (length >= 8 * WIDE) {                                                       \
-      prefetch_after(x, 2 * LINES);                                                 \
-      begin_##name(p, x, x + 4 * WIDE, WIDE);                                       \
-      begin_##name(q, x + WIDE, x + 5 * WIDE, WIDE);                                \
-      begin_##name(r, x + 2 * WIDE, x + 6 * WIDE, WIDE);                            \
-      begin_##name(s, x + 3 * WIDE, x + 7 * WIDE, WIDE);                            \
-      for (i = 8 * WIDE; i + 4 * WIDE <= length; i += 4 * WIDE) {                   \
-        prefetch_after(x + i, LINES);                                               \
-        take_##name(p, x + i, WIDE);                                                \
-        take_##name(q, x + i + WIDE, WIDE);                                         \
-        take_##name(r, x + i + 2 * WIDE, WIDE);                                     \
-        take_##name(s, x + i + 3 * WIDE, WIDE);                                     \
-      }                                                                             \
-      lanes_##name(p, p, r, WIDE);                                                  \
-      lanes_##name(q, q, s, WIDE);                                                  \
-      lanes_##name(p, p, q, WIDE);                                                  \
-      lanes_##name(half, p, p + NARROW, NARROW);                                    \
-    } else if (length >= WIDE) {                                                    \
-      begin_##name(half, x, x + NARROW, NARROW);                                    \
-      i = WIDE;                                                                     \
-    }                                                                               \
-    if (length >= WIDE) {                                                           \
-      for (; i + NARROW <= length; i += NARROW) take_##name(half, x + i, NARROW);   \
-      if (NARROW > 4) lanes_##name(half, half, half + NARROW - 4, 4);               \
-      total = pair_##op(pair_##op(half[0], half[2]), pair_##op(half[1], half[3]));  \
-    }                                                                               \
-    for (; i < length; i++) total = pair_##op(total, widen(x[i]));                  \
-    return total;                                                                   \
+  TD_INLINE void halve_##name(T *out, const T *x, size_t count) {                   \
+    lanes_##name(out, x, x + count / 2, count / 2);                                 \
+  }
+
+#define DEFINE_FLOAT_ROW(name, op, T, From, widen, start) \
+  DEFINE_LANES(name, op, T, From, widen) DEFINE_ROW_IN_LANES(name, name, op, T, From, widen)
+
+/* A compiler may not reorder float arithmetic, so a long row is reduced in four groups of lanes,
+ * each a cache line wide. That is the same on every instruction set, and with it the order of a
+ * sum. The functions that are named for group may keep its lanes in any places until it is halved.
+ */
+#define DEFINE_ROW_IN_LANES(name, group, op, T, From, widen)                       \
+  TD_INLINE T row_##name(const From *restrict x, size_t length) {                  \
+    enum {                                                                         \
+      WIDE = TD_CACHE_LINE / sizeof(T),                                            \
+      NARROW = WIDE / 2,                                                           \
+      LINES = 4 * sizeof(From) / sizeof(T)                                         \
+    };                                                                             \
+    T total = widen(x[0]), p[WIDE], q[WIDE], r[WIDE], s[WIDE], half[NARROW];       \
+    size_t i = 1;                                                                  \
+    if (length >= 8 * WIDE) {                                                      \
+      prefetch_after(x, 2 * LINES);                                                \
+      begin_##group(p, x, x + 4 * WIDE, WIDE);                                     \
+      begin_##group(q, x + WIDE, x + 5 * WIDE, WIDE);                              \
+      begin_##group(r, x + 2 * WIDE, x + 6 * WIDE, WIDE);                          \
+      begin_##group(s, x + 3 * WIDE, x + 7 * WIDE, WIDE);                          \
+      for (i = 8 * WIDE; i + 4 * WIDE <= length; i += 4 * WIDE) {                  \
+        prefetch_after(x + i, LINES);                                              \
+        take_##group(p, x + i, WIDE);                                              \
+        take_##group(q, x + i + WIDE, WIDE);                                       \
+        take_##group(r, x + i + 2 * WIDE, WIDE);                                   \
+        take_##group(s, x + i + 3 * WIDE, WIDE);                                   \
+      }                                                                            \
+      lanes_##name(p, p, r, WIDE);                                                 \
+      lanes_##name(q, q, s, WIDE);                                                 \
+      lanes_##name(p, p, q, WIDE);                                                 \
+      halve_##group(half, p, WIDE);                                                \
+    } else if (length >= WIDE) {                                                   \
+      begin_##name(half, x, x + NARROW, NARROW);                                   \
+      i = WIDE;                                                                    \
+    }                                                                              \
+    if (length >= WIDE) {                                                          \
+      for (; i + NARROW <= length; i += NARROW) take_##name(half, x + i, NARROW);  \
+      if (NARROW > 4) lanes_##name(half, half, half + NARROW - 4, 4);              \
+      total = pair_##op(pair_##op(half[0], half[2]), pair_##op(half[1], half[3])); \
+    }                                                                              \
+    for (; i < length; i++) total = pair_##op(total, widen(x[i]));                 \
+    return total;                                                                  \
   }
 
 /* A bare comparison is right but for NaN and the sign of zero, and takes a fifth of the
@@ -125,117 +123,69 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
     return row_careful_##name(x, length);                                                      \
   }
 
+/* AVX2 is slow to move floats between the halves of a vector, so it takes four rows at a time. */
+#if defined(__AVX2__) && !defined(__AVX512F__)
+enum { IN_FOURS = true };
+#else
+enum { IN_FOURS = false };
+#endif
+
 /* Very short rows get loops of their own, which vectorise across the rows. */
 #define DEFINE_ROWS(name, T, From)                                                                \
   TD_INLINE void rows_of_##name(T *restrict out, const From *restrict x, size_t row_count,        \
                                 size_t length) {                                                  \
     for (size_t row = 0; row < row_count; row++) out[row] = row_##name(x + row * length, length); \
   }                                                                                               \
+  TD_INLINE void short_rows_##name(T *restrict out, const From *restrict x, size_t row_count,     \
+                                   size_t length) {                                               \
+    size_t row = 0;                                                                               \
+    for (; IN_FOURS &&                                                                            \
+           _Generic(*x, float                                                                     \
+                    : true, default                                                               \
+                    : false) &&                                                                   \
+           row + 4 <= row_count;                                                                  \
+         row += 4) {                                                                              \
+      prefetch_after(x + row * length, (int)(length + 3) / 4);                                    \
+      EACH_LANE(4) out[row + i] = row_##name(x + (row + i) * length, length);                     \
+    }                                                                                             \
+    rows_of_##name(out + row, x + row * length, row_count - row, length);                         \
+  }                                                                                               \
   static void rows_##name(td_partials out, const void *x, size_t row_count, size_t length,        \
                           int64_t first_index) {                                                  \
     (void)first_index;                                                                            \
     switch (length) {                                                                             \
-      case 2: rows_of_##name((T *)out.values, x, row_count, 2); break;                            \
+      case 2: short_rows_##name((T *)out.values, x, row_count, 2); break;                         \
       case 3: rows_of_##name((T *)out.values, x, row_count, 3); break;                            \
-      case 4: rows_of_##name((T *)out.values, x, row_count, 4); break;                            \
-      case 8: rows_of_##name((T *)out.values, x, row_count, 8); break;                            \
+      case 4: short_rows_##name((T *)out.values, x, row_count, 4); break;                         \
+      case 8: short_rows_##name((T *)out.values, x, row_count, 8); break;                         \
       default: rows_of_##name((T *)out.values, x, row_count, length); break;                      \
     }                                                                                             \
   }
 
-#define DEFINE_REDUCER(name, T)                                                                   \
-  DEFINE_ROWS(name, T, T)                                                                         \
-  static void update_##name(td_partials into, const void *restrict x, size_t count,               \
-                            int64_t index) {                                                      \
-    (void)index;                                                                                  \
-    T *restrict values = (T *)into.values;                                                        \
-    for (size_t i = 0; i < count; i++) values[i] = pair_##name(values[i], ((const T *)x)[i]);     \
-  }                                                                                               \
-  static void update_thrice_##name(td_partials into, const void *restrict elements, size_t count, \
-                                   int64_t index, size_t pitch, int64_t step) {                   \
-    (void)index, (void)step;                                                                      \
-    T *restrict values = (T *)into.values;                                                        \
-    const T *x = elements, *y = x + pitch, *z = y + pitch;                                        \
-    for (size_t i = 0; i < count; i++)                                                            \
-      values[i] = pair_##name(pair_##name(pair_##name(values[i], x[i]), y[i]), z[i]);             \
-  }                                                                                               \
-  static void merge_##name(td_partials into, td_partials other, size_t count) {                   \
-    update_##name(into, other.values, count, 0);                                                  \
-  }
-
-/* A row's extreme is found first, by the plain reducer, and then its place, since both passes
- * vectorise. Index is as wide as T where it can be, and holds a tile's length. */
-#define DEFINE_PICKER(name, T, Index, beyond)                                                      \
-  TD_INLINE int beats_##name(T x, T best) {                                                        \
-    return (x beyond best) | ((x != x) & (best == best));                                          \
-  }                                                                                                \
-  TD_INLINE size_t find_##name(const T *x, size_t length, T best) {                                \
-    enum { STRETCH = 4 * TD_CACHE_LINE / sizeof(T) };                                              \
-    size_t passed = 0;                                                                             \
-    if (best != best) {                                                                            \
-      while (x[passed] == x[passed]) passed++;                                                     \
-      return passed;                                                                               \
-    }                                                                                              \
-    for (; passed + STRETCH < length; passed += STRETCH) {                                         \
-      Index found = 0;                                                                             \
-      for (size_t i = 0; i < STRETCH; i++) found |= -(Index)(x[passed + i] == best);               \
-      if (found) break;                                                                            \
-    }                                                                                              \
-    Index end = (Index)TD_MIN(length - passed, (size_t)STRETCH), first = end;                      \
-    for (Index i = 0; i < end; i++) {                                                              \
-      Index place = (x + passed)[i] == best ? i : end;                                             \
-      first = place < first ? place : first;                                                       \
-    }                                                                                              \
-    return passed + (size_t)first;                                                                 \
-  }                                                                                                \
-  static void pick_rows_##name(td_partials out, const void *elements, size_t row_count,            \
-                               size_t length, int64_t first_index) {                               \
-    for (size_t row = 0; row < row_count; row++)                                                   \
-      out.indices[row] = first_index + (int64_t)find_##name((const T *)elements + row * length,    \
-                                                            length, ((const T *)out.values)[row]); \
-  }                                                                                                \
-  static void pick_update_##name(td_partials into, const void *restrict elements, size_t count,    \
-                                 int64_t index) {                                                  \
-    T *restrict values = (T *)into.values;                                                         \
-    int64_t *restrict indices = into.indices;                                                      \
-    for (size_t i = 0; i < count; i++) {                                                           \
-      T x = ((const T *)elements)[i], best = values[i];                                            \
-      int64_t wins = -(int64_t)beats_##name(x, best);                                              \
-      values[i] = pair_##name(best, x);                                                            \
-      indices[i] = (index & wins) | (indices[i] & ~wins);                                          \
-    }                                                                                              \
-  }                                                                                                \
-  static void pick_update_thrice_##name(td_partials into, const void *restrict elements,           \
-                                        size_t count, int64_t index, size_t pitch, int64_t step) { \
-    T *restrict values = (T *)into.values;                                                         \
-    int64_t *restrict indices = into.indices;                                                      \
-    const T *x = elements;                                                                         \
-    for (size_t i = 0; i < count; i++) {                                                           \
-      T a = x[i], b = x[pitch + i], c = x[2 * pitch + i], best = values[i];                        \
-      int32_t ahead = beats_##name(a, best) - 1; /* Of index, or -1. */                            \
-      best = pair_##name(best, a);                                                                 \
-      int32_t wins = -beats_##name(b, best);                                                       \
-      ahead = ((int32_t)step & wins) | (ahead & ~wins);                                            \
-      best = pair_##name(best, b);                                                                 \
-      wins = -beats_##name(c, best);                                                               \
-      ahead = (2 * (int32_t)step & wins) | (ahead & ~wins);                                        \
-      best = pair_##name(best, c);                                                                 \
-      int64_t stays = ahead >> 31;                                                                 \
-      values[i] = best;                                                                            \
-      indices[i] = ((index + ahead) & ~stays) | (indices[i] & stays);                              \
-    }                                                                                              \
-  }                                                                                                \
-  static void pick_merge_##name(td_partials into, td_partials other, size_t count) {               \
-    T *restrict values = (T *)into.values;                                                         \
-    int64_t *restrict indices = into.indices;                                                      \
-    for (size_t i = 0; i < count; i++) {                                                           \
-      T x = ((const T *)other.values)[i], best = values[i];                                        \
-      int64_t index = other.indices[i];                                                            \
-      int64_t wins =                                                                               \
-          -(int64_t)(beats_##name(x, best) | (!beats_##name(best, x) & (index < indices[i])));     \
-      values[i] = pair_##name(best, x);                                                            \
-      indices[i] = (index & wins) | (indices[i] & ~wins);                                          \
-    }                                                                                              \
+#define DEFINE_REDUCER(name, T)                                                                 \
+  DEFINE_ROWS(name, T, T)                                                                       \
+  static void update_##name(td_partials into, const void *restrict x, size_t count,             \
+                            int64_t index) {                                                    \
+    (void)index;                                                                                \
+    T *restrict values = (T *)into.values;                                                      \
+    for (size_t i = 0; i < count; i++) values[i] = pair_##name(values[i], ((const T *)x)[i]);   \
+  }                                                                                             \
+  TD_INLINE void update_thrice_##name(T *restrict values, const T *restrict x, size_t count,    \
+                                      size_t pitch) {                                           \
+    const T *y = x + pitch, *z = y + pitch;                                                     \
+    for (size_t i = 0; i < count; i++)                                                          \
+      values[i] = pair_##name(pair_##name(pair_##name(values[i], x[i]), y[i]), z[i]);           \
+  }                                                                                             \
+  static void update_many_##name(td_partials into, const void *restrict elements, size_t count, \
+                                 int64_t index, size_t pitch, int64_t step, int updates) {      \
+    (void)index, (void)step;                                                                    \
+    const T *x = elements;                                                                      \
+    for (; updates >= 3; updates -= 3, x += 3 * pitch)                                          \
+      update_thrice_##name((T *)into.values, x, count, pitch);                                  \
+    for (; updates; updates--, x += pitch) update_##name(into, x, count, 0);                    \
+  }                                                                                             \
+  static void merge_##name(td_partials into, td_partials other, size_t count) {                 \
+    update_##name(into, other.values, count, 0);                                                \
   }
 
 /* A row is taken in lanes, which are then folded. The parts are moved one
@@ -282,21 +232,6 @@ DEFINE_COMPLEX_REDUCER(mul_c64, c64)
 DEFINE_COMPLEX_REDUCER(add_c128, c128)
 DEFINE_COMPLEX_REDUCER(mul_c128, c128)
 
-/* X(dtype, suffix, T, U, KIND, Index) */
-#define FLOATS(X)                                  \
-  X(TD_F32, _f32, float, uint32_t, FLOAT, int32_t) \
-  X(TD_F64, _f64, double, uint64_t, FLOAT, int32_t)
-#define WIDE_INTEGERS(X)                               \
-  X(TD_I64, _i64, int64_t, uint64_t, INTEGER, int32_t) \
-  X(TD_U64, _u64, uint64_t, uint64_t, INTEGER, int32_t)
-#define NARROW_INTEGERS(X)                              \
-  X(TD_I8, _i8, int8_t, uint32_t, INTEGER, int16_t)     \
-  X(TD_I16, _i16, int16_t, uint32_t, INTEGER, int16_t)  \
-  X(TD_I32, _i32, int32_t, uint32_t, INTEGER, int32_t)  \
-  X(TD_U8, _u8, uint8_t, uint32_t, INTEGER, int16_t)    \
-  X(TD_U16, _u16, uint16_t, uint32_t, INTEGER, int16_t) \
-  X(TD_U32, _u32, uint32_t, uint32_t, INTEGER, int32_t)
-
 #define DEFINE_TOTAL(name, T, U, KIND, start) \
   DEFINE_PAIR(name, T, U)                     \
   DEFINE_##KIND##_ROW(name, name, T, T, AS_IT_IS, start) DEFINE_REDUCER(name, T)
@@ -308,14 +243,13 @@ DEFINE_COMPLEX_REDUCER(mul_c128, c128)
 #define DEFINE_INTEGER_EXTREME_ROW(name, T, beyond) \
   DEFINE_INTEGER_ROW(name, name, T, T, AS_IT_IS, x[0])
 
-#define DEFINE_EXTREME(name, T, U, KIND, Index, beyond)                \
-  DEFINE_PAIR(name, T, U)                                              \
-  DEFINE_##KIND##_EXTREME_ROW(name, T, beyond) DEFINE_REDUCER(name, T) \
-      DEFINE_PICKER(name, T, Index, beyond)
+#define DEFINE_EXTREME(name, T, U, KIND, beyond) \
+  DEFINE_PAIR(name, T, U)                        \
+  DEFINE_##KIND##_EXTREME_ROW(name, T, beyond) DEFINE_REDUCER(name, T)
 
-#define DEFINE_EXTREMES(ID, suffix, T, U, KIND, Index)  \
-  DEFINE_EXTREME(maximum##suffix, T, U, KIND, Index, >) \
-  DEFINE_EXTREME(minimum##suffix, T, U, KIND, Index, <)
+#define DEFINE_EXTREMES(ID, suffix, T, U, KIND, Index) \
+  DEFINE_EXTREME(maximum##suffix, T, U, KIND, >)       \
+  DEFINE_EXTREME(minimum##suffix, T, U, KIND, <)
 
 FLOATS(DEFINE_TOTALS)
 WIDE_INTEGERS(DEFINE_TOTALS)
@@ -323,9 +257,57 @@ FLOATS(DEFINE_EXTREMES)
 WIDE_INTEGERS(DEFINE_EXTREMES)
 NARROW_INTEGERS(DEFINE_EXTREMES)
 
-DEFINE_FLOAT_ROW(add_bf16, add_f32, float, uint16_t, td_widen_bf16, )
+/* Two bf16 in a word widen with no shuffle, if the even lanes are kept apart from the odd ones. */
+typedef uint32_t bf16_pair __attribute__((aligned(2), may_alias));
+
+TD_INLINE float even(const uint16_t *x, size_t i) {
+  return td_from_bits_f32(((const bf16_pair *)x)[i] << 16);
+}
+
+TD_INLINE float odd(const uint16_t *x, size_t i) {
+  return td_from_bits_f32(((const bf16_pair *)x)[i] & 0xffff0000);
+}
+
+TD_INLINE void begin_apart(float *out, const uint16_t *x, const uint16_t *y, size_t count) {
+  EACH_LANE(count / 2) out[i] = even(x, i) + even(y, i), out[count / 2 + i] = odd(x, i) + odd(y, i);
+}
+
+TD_INLINE void take_apart(float *out, const uint16_t *x, size_t count) {
+  EACH_LANE(count / 2) out[i] += even(x, i), out[count / 2 + i] += odd(x, i);
+}
+
+TD_INLINE void halve_apart(float *out, const float *x, size_t count) {
+  EACH_LANE(count / 4) {
+    out[2 * i] = x[i] + x[count / 4 + i];
+    out[2 * i + 1] = x[count / 2 + i] + x[count / 2 + count / 4 + i];
+  }
+}
+
+DEFINE_LANES(add_bf16, add_f32, float, uint16_t, td_widen_bf16)
+DEFINE_ROW_IN_LANES(add_bf16, apart, add_f32, float, uint16_t, td_widen_bf16)
 DEFINE_ROWS(add_bf16, float, uint16_t)
-DEFINE_INTEGER_ROW(add_i32, add_i64, int64_t, int32_t, AS_IT_IS, 0)
+
+/* Nothing is widened: over a tile the upper halves' sum fits 32 bits, and so does the lower
+ * halves', which is what a wrapping sum has beyond the first. */
+TD_INLINE int64_t row_add_i32(const int32_t *x, size_t length) {
+  enum { LANES = 2 * TD_CACHE_LINE / sizeof *x };
+  int64_t total = 0;
+  size_t done = 0;
+  if (length >= 4 * LANES) {
+    int32_t uppers[LANES] = {0}, upper = 0;
+    uint32_t wholes[LANES] = {0}, whole = 0;
+    for (; done + LANES <= length; done += LANES) {
+      prefetch_after(x + done, 2);
+      for (size_t i = 0; i < LANES; i++)
+        uppers[i] += x[done + i] >> 16, wholes[i] += (uint32_t)x[done + i];
+    }
+    EACH_LANE(LANES) upper += uppers[i], whole += wholes[i];
+    total = (int64_t)upper * 65536 + (whole - ((uint32_t)upper << 16));
+  }
+  for (; done < length; done++) total += x[done];
+  return total;
+}
+
 DEFINE_ROWS(add_i32, int64_t, int32_t)
 
 /* Any byte but 0 is true, so the extreme byte says as much as the extreme truth. */
@@ -346,19 +328,12 @@ static td_rows_loop *rows_with_cast(int op, td_dtype to, td_dtype from) {
   return op == TD_OP_add && to == TD_I64 && from == TD_I32 ? rows_add_i32 : NULL;
 }
 
-#define SET(table, prefix, op, ID, suffix)                                 \
-  loops->table[TD_OP_##op][ID] =                                           \
-      (td_reducer){prefix##rows_##op##suffix, prefix##update_##op##suffix, \
-                   prefix##merge_##op##suffix, prefix##update_thrice_##op##suffix};
 #define SET_COMPLEX(op, ID, suffix) \
   loops->reduce[TD_OP_##op][ID] =   \
       (td_reducer){rows_##op##suffix, update_##op##suffix, merge_##op##suffix, NULL};
 #define SET_TOTALS(ID, suffix, ...) SET(reduce, , add, ID, suffix) SET(reduce, , mul, ID, suffix)
-#define SET_EXTREMES(ID, suffix, ...)         \
-  SET(reduce, , maximum, ID, suffix)          \
-  SET(reduce, , minimum, ID, suffix)          \
-  SET(pick_index, pick_, maximum, ID, suffix) \
-  SET(pick_index, pick_, minimum, ID, suffix)
+#define SET_EXTREMES(ID, suffix, ...) \
+  SET(reduce, , maximum, ID, suffix) SET(reduce, , minimum, ID, suffix)
 
 TD_DEFINE_FILL(reduce) {
   loops->rows_with_cast = rows_with_cast;

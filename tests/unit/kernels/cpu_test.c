@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "kernels/base/numeric.h"
 #include "kernels/cpu/resources.h"
 #include "tests/harness/check.h"
 #include "tests/harness/one_op.h"
@@ -35,12 +36,15 @@ static void run_unary(td_backend *cpu, const char *op, const td_program_input *i
 static void sums_do_not_change_with_the_threads(void **state) {
   (void)state;
   enum { ROWS = 1500, COLUMNS = 1100 };
-  static float x[ROWS * COLUMNS], first[ROWS], again[ROWS];
+  static float x[ROWS * COLUMNS], first[4 * COLUMNS], again[4 * COLUMNS];
   uint64_t random = 1;
   for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = (float)exp(td_test_uniform(&random) * 20);
-  td_program_input input = {.operand.type = {TD_F32, {2, {ROWS, COLUMNS}}}};
+  /* One thread takes the second's columns in wider tiles than many do. */
+  static const td_shape shapes[] = {{2, {ROWS, COLUMNS}}, {2, {ROWS / 4, 4 * COLUMNS}}};
   td_backend *one = open_cpu(1), *many = open_cpu(7);
-  for (int axis = -1; axis < 2; axis++) {
+  for (int k = 0; k < 6; k++) {
+    td_program_input input = {.operand.type = {TD_F32, shapes[k / 3]}};
+    int axis = k % 3 - 1;
     td_attr attr = {"axis", .scalar = td_scalar_int(axis)};
     run_unary(one, "sum", &input, axis < 0 ? NULL : &attr, BUFFER(x), BUFFER(first));
     run_unary(many, "sum", &input, axis < 0 ? NULL : &attr, BUFFER(x), BUFFER(again));
@@ -89,6 +93,93 @@ static void extremes_see_one_odd_element_anywhere(void **state) {
   cpu->vtable->destroy(cpu);
 }
 
+static td_backend *open_level(size_t level, int threads) {
+  td_backend *cpu;
+  assert_ok(td_cpu_open(&(td_cpu_options){threads, levels[level]}, memory, &cpu, &err));
+  return cpu;
+}
+
+static void a_sum_of_bf16_has_the_order_of_one_of_f32(void **state) {
+  (void)state;
+  enum { ROWS = 16, LENGTH = 1024 + 64 * 3 + 27 };
+  static uint16_t narrow[ROWS * LENGTH];
+  static float wide[ROWS * LENGTH];
+  uint64_t random = 1;
+  for (int i = 0; i < ROWS * LENGTH; i++) {
+    narrow[i] = td_bf16_from_f32((float)exp(td_test_uniform(&random) * 20));
+    wide[i] = td_widen_bf16(narrow[i]);
+  }
+  td_attr attrs[] = {{"axis", .scalar = td_scalar_int(1)},
+                     {"dtype", TD_VALUE_STRING, .string = "f32"}};
+  td_program_input input = {.operand.type = {TD_F32, {2, {ROWS, LENGTH}}}};
+  td_program_input narrow_input = {.operand.type = {TD_BF16, input.operand.type.shape}};
+  td_one_op planned;
+  assert_ok(td_one_op_plan("sum", &narrow_input, 1, attrs, 2, &planned, &err));
+  for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
+    td_backend *cpu = open_level(level, 1);
+    float want[ROWS], got[ROWS];
+    run_unary(cpu, "sum", &input, attrs, BUFFER(wide), BUFFER(want));
+    td_buffer *buffers[] = {&BUFFER(narrow), &BUFFER(got)};
+    assert_ok(td_backend_execute(cpu, &planned.plan, buffers, planned.scalars, &err));
+    assert_memory_equal(got, want, sizeof want);
+    cpu->vtable->destroy(cpu);
+  }
+  td_one_op_free(&planned);
+}
+
+static void a_sum_of_i32_carries_out_of_both_halves(void **state) {
+  (void)state;
+  enum { LENGTH = 4096 + 200 };
+  static const int32_t values[] = {INT32_MIN, INT32_MAX, -1, 0xffff};
+  static int32_t x[TD_COUNTOF(values) * LENGTH];
+  for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = values[i / LENGTH];
+  td_program_input input = {.operand.type = {TD_I32, {2, {TD_COUNTOF(values), LENGTH}}}};
+  td_attr axis = {"axis", .scalar = td_scalar_int(1)};
+  int64_t sums[TD_COUNTOF(values)] = {0};
+  td_backend *cpu = open_cpu(1);
+  run_unary(cpu, "sum", &input, &axis, BUFFER(x), BUFFER(sums));
+  for (size_t i = 0; i < TD_COUNTOF(values); i++)
+    assert_int_equal(sums[i], (int64_t)values[i] * LENGTH);
+  cpu->vtable->destroy(cpu);
+}
+
+/* Column i has its best element in row i and in every row below. The widths end in part of a
+ * vector, in less than a vector, and several times within a tile. */
+static void the_first_best_of_a_column_is_picked(void **state) {
+  (void)state;
+  enum { ROWS = 131, WIDEST = 4096 + 77 };
+  static const int64_t widths[] = {WIDEST, 4096 + 3, 300};
+  static const struct {
+    const char *op;
+    td_dtype dtype;
+    td_element usual, best;
+  } cases[] = {
+      {"argmax", TD_I8, {{0x80}}, {{0x7f}}},           {"argmin", TD_U16, {{0, 0x80}}, {{1}}},
+      {"argmax", TD_U64, {{1}}, {{[7] = 0x80}}},       {"argmin", TD_F32, {{0}}, {{[3] = 0xc0}}},
+      {"argmax", TD_F32, {{0}}, {{[2] = 0xc0, 0xff}}}, /* NaN. */
+      {"argmin", TD_F64, {{0}}, {{[6] = 0xf8, 0x7f}}}, /* NaN. */
+  };
+  static uint64_t x[ROWS * WIDEST];
+  static int64_t places[WIDEST];
+  td_attr axis = {"axis", .scalar = td_scalar_int(0)};
+  for (size_t k = 0; k < TD_COUNTOF(cases) * TD_COUNTOF(widths); k++) {
+    size_t row = k / TD_COUNTOF(widths), size = td_dtype_size(cases[row].dtype);
+    int64_t width = widths[k % TD_COUNTOF(widths)];
+    for (int64_t i = 0; i < ROWS * width; i++)
+      memcpy((char *)x + (size_t)i * size,
+             i / width >= i % width % ROWS ? &cases[row].best : &cases[row].usual, size);
+    td_program_input input = {.operand.type = {cases[row].dtype, {2, {ROWS, width}}}};
+    for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
+      td_backend *cpu = open_level(level, 1);
+      memset(places, 0xff, sizeof places);
+      run_unary(cpu, cases[row].op, &input, &axis, BUFFER(x), BUFFER(places));
+      for (int i = 0; i < width; i++)
+        if (places[i] != i % ROWS) fail_msg("%s: case %zu, column %d", levels[level], k, i);
+      cpu->vtable->destroy(cpu);
+    }
+  }
+}
+
 /* Results this large bypass the cache. The last tile has whole vectors and then a part of one. */
 static void large_results_are_whole(void **state) {
   (void)state;
@@ -96,8 +187,7 @@ static void large_results_are_whole(void **state) {
   for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = (int16_t)(i % 40009);
   td_program_input input = {.operand.type = {TD_I16, {1, {TD_COUNTOF(x)}}}};
   for (size_t level = 0; level < TD_COUNTOF(levels); level++) {
-    td_backend *cpu;
-    assert_ok(td_cpu_open(&(td_cpu_options){2, levels[level]}, memory, &cpu, &err));
+    td_backend *cpu = open_level(level, 2);
     memset(out, 0xff, sizeof out); /* relu never gives -1. */
     run_unary(cpu, "relu", &input, NULL, BUFFER(x), BUFFER(out));
     size_t wrong = 0;
@@ -105,6 +195,25 @@ static void large_results_are_whole(void **state) {
     assert_int_equal(wrong, 0);
     cpu->vtable->destroy(cpu);
   }
+}
+
+/* These bypass the cache too, but for the last few, which do not fill a line. */
+static void large_results_of_a_reduction_are_whole(void **state) {
+  (void)state;
+  enum { COUNT = (1 << 20) + 5 };
+  static _Alignas(64) int64_t x[2 * COUNT], out[COUNT];
+  for (int i = 0; i < 2 * COUNT; i++) x[i] = i;
+  td_backend *cpu = open_cpu(2);
+  for (int axis = 0; axis < 2; axis++) {
+    td_program_input input = {.operand.type = {TD_I64, {2, {COUNT, COUNT}}}};
+    input.operand.type.shape.extents[axis] = 2;
+    run_unary(cpu, "sum", &input, &(td_attr){"axis", .scalar = td_scalar_int(axis)}, BUFFER(x),
+              BUFFER(out));
+    size_t wrong = 0;
+    for (int i = 0; i < COUNT; i++) wrong += out[i] != (axis ? 4 * i + 1 : 2 * i + COUNT);
+    assert_int_equal(wrong, 0);
+  }
+  cpu->vtable->destroy(cpu);
 }
 
 static void large_transposes_are_whole(void **state) {
@@ -275,7 +384,11 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(sums_do_not_change_with_the_threads),
       cmocka_unit_test(extremes_see_one_odd_element_anywhere),
+      cmocka_unit_test(a_sum_of_bf16_has_the_order_of_one_of_f32),
+      cmocka_unit_test(a_sum_of_i32_carries_out_of_both_halves),
+      cmocka_unit_test(the_first_best_of_a_column_is_picked),
       cmocka_unit_test(large_results_are_whole),
+      cmocka_unit_test(large_results_of_a_reduction_are_whole),
       cmocka_unit_test(large_transposes_are_whole),
       cmocka_unit_test(transposed_copies_are_whole),
       cmocka_unit_test(positions_pass_32_bits),
