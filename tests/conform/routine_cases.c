@@ -18,6 +18,7 @@ static const struct {
     {"matmul", "tails", "7x33 33x65", "", SMALL},
     {"matmul", "vector-matrix", "67 67x130 130", "activation=relu", SMALL},
     {"matmul", "matrix-vector", "2x19x67 67 1", "", SMALL},
+    {"matmul", "long-rows-vector", "23x259 259", "", SMALL},
     {"matmul", "vectors", "259 259", "", SMALL},
     {"matmul", "epilogue", "2x13x48 48x35 35 2x13x35", "activation=gelu_erf", SMALL},
     {"matmul", "residual-alone", "13x17 17x16 - 13x1", "activation=silu", SMALL},

@@ -13,13 +13,24 @@ enum { VECTORS = 2 };
 enum { UNROLLED = 4, FETCH_EVERY = VECTORS == 4 ? 1 : 2 };
 enum { SPREAD_PANELS = 4, DOTS = 4 };
 
-/* How many bytes ahead the dots fetch, or 0, and how near. The processor does not foresee short
- * rows that are read side by side. One without AVX-512 is slowed by any more than that. */
+/* The dots read DOTS rows at once, so many apart. The first of them goes by step up to end. */
+typedef struct {
+  int64_t apart, step, end;
+  uintptr_t ahead; /* How many bytes ahead to fetch, or 0. */
+} dots_order;
+
 enum { DOTS_LOCALITY = TD_VECTOR_BYTES == 64 ? 2 : 3 };
-static uintptr_t dots_ahead(int64_t row_bytes) {
+
+/* The processor does not foresee short rows that are read side by side, so they are fetched. One
+ * without AVX-512 does best unaided, on DOTS shares of the rows that are each read straight on. */
+static dots_order order_dots(int64_t rows, int64_t row_bytes) {
+  enum { PAGE = 4096 };
   uintptr_t next_rows = (uintptr_t)row_bytes * DOTS;
-  if (TD_VECTOR_BYTES == 64) return row_bytes > 4096 ? next_rows : 4 * next_rows;
-  return row_bytes > 4096 ? 0 : TD_MAX(next_rows, 4096);
+  if (TD_VECTOR_BYTES == 64)
+    return (dots_order){1, DOTS, rows, row_bytes > PAGE ? next_rows : 4 * next_rows};
+  int64_t share = td_ceil_div(rows, DOTS);
+  if (share * row_bytes >= PAGE) return (dots_order){share, 1, share, 0};
+  return (dots_order){1, DOTS, rows, TD_MAX(next_rows, PAGE)};
 }
 
 /* A strip, and how far it has come. */
@@ -219,15 +230,15 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
                        int64_t pitch, int64_t rows, int64_t count) {                             \
     const T *x = vector, *y[DOTS];                                                               \
     int64_t whole = count - count % LANES_##s;                                                   \
-    uintptr_t ahead = dots_ahead(pitch * (int64_t)sizeof(T));                                    \
-    for (int64_t first = 0; first < rows; first += DOTS) {                                       \
+    const dots_order order = order_dots(rows, pitch * (int64_t)sizeof(T));                       \
+    for (int64_t first = 0; first < order.end; first += order.step) {                            \
       vector_##s sums[DOTS] = {{0}};                                                             \
       TD_UNROLL for (int j = 0; j < DOTS; j++) y[j] =                                            \
-          (const T *)matrix + TD_MIN(first + j, rows - 1) * pitch;                               \
+          (const T *)matrix + TD_MIN(first + j * order.apart, rows - 1) * pitch;                 \
       int64_t done = 0;                                                                          \
-      while (ahead && done + TD_CACHE_LINE / (int64_t)sizeof(T) <= whole) {                      \
+      while (order.ahead && done + TD_CACHE_LINE / (int64_t)sizeof(T) <= whole) {                \
         TD_UNROLL for (int j = 0; j < DOTS; j++) __builtin_prefetch(                             \
-            (const void *)((uintptr_t)(y[j] + done) + ahead), 0, DOTS_LOCALITY);                 \
+            (const void *)((uintptr_t)(y[j] + done) + order.ahead), 0, DOTS_LOCALITY);           \
         TD_UNROLL for (int at = 0; at < TD_CACHE_LINE; at += TD_VECTOR_BYTES, done += LANES_##s) \
             add_dots_##s(sums, x, y, done);                                                      \
       }                                                                                          \
@@ -235,7 +246,8 @@ TD_INLINE void fetch_rows(const char *first, int64_t pitch, int rows, int vector
       TD_UNROLL for (int j = 0; j < DOTS; j++) {                                                 \
         T sum = total_##s(sums[j]);                                                              \
         for (int64_t i = whole; i < count; i++) sum += 1u * x[i] * y[j][i]; /* Never as int. */  \
-        if (first + j < rows) ((T *)out)[(first + j) * out_pitch] += sum;                        \
+        int64_t row = first + j * order.apart;                                                   \
+        if (row < rows) ((T *)out)[row * out_pitch] += sum;                                      \
       }                                                                                          \
     }                                                                                            \
   }
