@@ -9,7 +9,8 @@ enum {
   CHUNK_BYTES =
       256 * 1024, /* Of the widest value. Long beside a lock, and short beside a deadline. */
   FEWEST_BLOCK_COLUMNS = 16,
-  BLOCK_BYTES = 32768, /* Of a transposed operand. */
+  STEADY_FROM_BYTES = 1024, /* Of a run. A shorter one is spread sooner than a tile begins. */
+  BLOCK_BYTES = 32768,      /* Of a transposed operand. */
 };
 
 static bool jumps_along_rows(const td_view *view, int last) {
@@ -64,18 +65,35 @@ static size_t fit_to_period(const td_map *map, const td_group *group, const td_w
   return length;
 }
 
+/* A broadcast column is a scalar along each row, and need not be spread if tiles end with the rows.
+ * Where they stream, they are short enough to share one spread, and must stay whole lines. */
+static const td_group *shorten(td_map *map, const td_group *group, const td_loops *loops,
+                               const td_walk *walks) {
+  uint32_t steady = 0;
+  for (int i = 0; !map->streams && map->block_axis < 0 && i < group->load_count; i++)
+    if (!walks[i].positions && !walks[i].strides[0] &&
+        walks[i].extents[0] >= STEADY_FROM_BYTES / (int64_t)walks[i].size)
+      steady |= 1u << i;
+  group = td_take_shortcuts(group, loops, steady, &map->shortened);
+  /* Each run is a product of the last extents, so the shortest divides the others. */
+  map->run = map->count;
+  for (int i = 0; i < group->load_count; i++)
+    if (map->shortened.loads_as_scalars >> i & 1) map->run = TD_MIN(map->run, walks[i].extents[0]);
+  return group;
+}
+
 void td_map_init(td_map *map, const td_group *group, const td_loops *loops, int64_t fewest_chunks,
                  td_walk *walks) {
-  group = td_take_shortcuts(group, loops, &map->shortened);
   const td_shape *shape = &group->shape;
   int order[TD_MAX_RANK];
   for (int axis = 0; axis < shape->rank; axis++) order[axis] = axis;
   td_tile_walks_init(walks, group, order);
-  size_t length = td_tile_best_length(group, walks);
 
   map->count = td_shape_count(shape);
   map->streams = (size_t)map->count >= TD_STREAM_FROM_BYTES / stored_size(group, group->stores);
   map->block_axis = find_block_axis(group);
+  group = shorten(map, group, loops, walks);
+  size_t length = td_tile_best_length(group, walks);
   int64_t unit;
   if (map->block_axis < 0) {
     length = fit_to_period(map, group, walks, length);
@@ -125,8 +143,10 @@ static void run_tiles(const td_map *map, td_tile *tile, int64_t position, int64_
     outs[i] = stored_at(tile, &group->stores[i], position);
   }
 
-  for (; position < end; position += (int64_t)length) {
-    size_t count = TD_MIN(length, (size_t)(end - position));
+  int64_t run_end = position < map->run ? map->run : (position / map->run + 1) * map->run;
+  for (size_t count; position < end; position += (int64_t)count) {
+    if (position == run_end) run_end += map->run;
+    count = TD_MIN(length, (size_t)(TD_MIN(end, run_end) - position));
     for (int i = 0; !map->streams && i < store_count; i++)
       tile->targets[group->stores[i].value] = outs[i];
     td_tile_evaluate(tile, 0, group->instr_count, position, count);

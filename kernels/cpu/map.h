@@ -12,6 +12,7 @@ typedef struct {
   td_short_group shortened;
   td_tile_program program;
   int64_t count; /* Elements. */
+  int64_t run;   /* No tile spans a multiple of so many elements. */
   /* A unit is a tile or a block. */
   int64_t unit_count, units_per_chunk, chunk_count;
   bool streams; /* The results are too large to be worth keeping in the cache. */

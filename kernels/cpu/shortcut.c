@@ -6,7 +6,7 @@ enum { MAX_OPERANDS = TD_MAX_ARITY + 1, UNBOUND = UINT8_MAX };
 static const td_op by_arity[] = {{.arity = 1}, {.arity = 2}, {.arity = 3}};
 static const td_op first_part = {.arity = TD_MAX_ARITY};
 
-static const td_op lone; /* The op of a lone scalar. */
+static const td_op lone; /* The op of a lone scalar or load. */
 
 void td_add_shortcuts(td_loops *loops, const td_shortcut *shortcuts, size_t count) {
   TD_ASSERT(loops->shortcut_count + count <= TD_COUNTOF(loops->shortcuts));
@@ -31,15 +31,26 @@ typedef struct {
   bool is_scalar[MAX_OPERANDS];
 } match;
 
+typedef struct {
+  const td_group *group;
+  uint32_t steady_loads;
+  int uses[TD_GROUP_MAX_INSTRS];
+} subject;
+
+/* 0 unless it is a load. */
+static uint32_t load_bit(const td_instr *instr) {
+  return instr->code == TD_INSTR_LOAD ? 1u << instr->index : 0;
+}
+
 /* Whether the pattern goes on with the tree under a value. An op that is needed elsewhere too would
  * be computed twice, which only a cast is worth. */
-static bool follows(const td_group *group, const int *uses, const td_pattern *pattern,
-                    uint8_t value, match *found) {
-  const td_instr *instr = &group->instrs[value];
+static bool follows(const subject *in, const td_pattern *pattern, uint8_t value, match *found) {
+  const td_instr *instr = &in->group->instrs[value];
   bool is_root = found->length == 0;
   td_pattern wanted = pattern[found->length++];
   if (wanted.dtype != instr->dtype) return false;
-  if (wanted.code != TD_INSTR_LOAD && wanted.code != instr->code) return false;
+  bool stands_in = wanted.code == TD_INSTR_SCALAR && load_bit(instr) & in->steady_loads;
+  if (wanted.code != TD_INSTR_LOAD && wanted.code != instr->code && !stands_in) return false;
   if (wanted.code == TD_INSTR_LOAD || wanted.code == TD_INSTR_SCALAR) {
     uint8_t *operand = &found->operands[wanted.index];
     if (*operand == UNBOUND) *operand = value, found->operand_count++;
@@ -47,22 +58,21 @@ static bool follows(const td_group *group, const int *uses, const td_pattern *pa
     return *operand == value;
   }
   if (wanted.code == TD_INSTR_APPLY &&
-      (wanted.index != instr->op->id || (!is_root && uses[value] > 1)))
+      (wanted.index != instr->op->id || (!is_root && in->uses[value] > 1)))
     return false;
   for (int k = 0; k < arg_count(instr); k++)
-    if (!follows(group, uses, pattern, instr->args[k], found)) return false;
+    if (!follows(in, pattern, instr->args[k], found)) return false;
   return true;
 }
 
-static match longest_match(const td_group *group, const int *uses, const td_loops *loops,
-                           uint8_t value) {
-  const td_instr *instr = &group->instrs[value];
+static match longest_match(const subject *in, const td_loops *loops, uint8_t value) {
+  const td_instr *instr = &in->group->instrs[value];
   match best = {0};
   for (uint32_t i = 0; arg_count(instr) && i < loops->shortcut_count; i++) {
     const td_pattern *pattern = loops->shortcuts[i]->pattern;
     if (pattern->dtype != instr->dtype || pattern->code != instr->code) continue;
     match found = {i, .operands = {UNBOUND, UNBOUND, UNBOUND, UNBOUND}};
-    if (follows(group, uses, pattern, value, &found) && found.length > best.length) best = found;
+    if (follows(in, pattern, value, &found) && found.length > best.length) best = found;
   }
   return best;
 }
@@ -94,9 +104,10 @@ static uint8_t rewrite(td_short_group *to, td_instr instr, const match *found,
 typedef enum { UNREAD, FIRST_ELEMENT, WHOLE } need;
 
 const td_group *td_take_shortcuts(const td_group *group, const td_loops *loops,
-                                  td_short_group *room) {
+                                  uint32_t steady_loads, td_short_group *room) {
   TD_ASSERT(group->reduce_at < 0 && group->instr_count > 0);
-  int uses[TD_GROUP_MAX_INSTRS] = {0};
+  subject in = {group, .steady_loads = steady_loads};
+  int *uses = in.uses;
   need needs[TD_GROUP_MAX_INSTRS] = {UNREAD};
   for (int i = 0; i < group->instr_count; i++)
     for (int k = 0; k < arg_count(&group->instrs[i]); k++) uses[group->instrs[i].args[k]]++;
@@ -107,15 +118,18 @@ const td_group *td_take_shortcuts(const td_group *group, const td_loops *loops,
 
   match matches[TD_GROUP_MAX_INSTRS];
   bool any = false;
+  room->loads_as_scalars = 0;
   for (int i = group->instr_count - 1; i >= 0; i--) {
     if (needs[i] == UNREAD) continue;
     const td_instr *instr = &group->instrs[i];
     const match *found = &matches[i];
-    matches[i] = longest_match(group, uses, loops, (uint8_t)i);
+    matches[i] = longest_match(&in, loops, (uint8_t)i);
     any |= found->length > 0;
     for (int k = 0; k < found->operand_count; k++) {
       need *operand = &needs[found->operands[k]];
       *operand = found->is_scalar[k] && *operand != WHOLE ? FIRST_ELEMENT : WHOLE;
+      if (found->is_scalar[k])
+        room->loads_as_scalars |= load_bit(&group->instrs[found->operands[k]]);
     }
     for (int k = 0; !found->length && k < arg_count(instr); k++) needs[instr->args[k]] = WHOLE;
   }

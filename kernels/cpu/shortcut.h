@@ -36,15 +36,22 @@ void td_add_shortcuts(td_loops *loops, const td_shortcut *shortcuts, size_t coun
 typedef struct {
   td_group group;
   td_instr instrs[TD_GROUP_MAX_INSTRS];
+  uint32_t loads_as_scalars; /* A bit for each. No tile may span a change in one of them. */
 } td_short_group;
 
-/* Gives a group with the same results, which may lie in room. It must have no reduction. */
+/* Gives a group with the same results, which may lie in room. It must have no reduction. The
+ * loads with a bit in steady_loads may stand for a pattern's scalar. */
 const td_group *td_take_shortcuts(const td_group *group, const td_loops *loops,
-                                  td_short_group *room);
+                                  uint32_t steady_loads, td_short_group *room);
 
 /* Whether it is a scalar that only shortcuts read, and that need not be spread over a tile. */
 static inline bool td_is_lone_scalar(const td_instr *instr) {
   return instr->code == TD_INSTR_SCALAR && instr->op;
+}
+
+/* The same for a load, of which only the first element in a tile is read. */
+static inline bool td_is_lone_load(const td_instr *instr) {
+  return instr->code == TD_INSTR_LOAD && instr->op;
 }
 
 /* The loop of a TD_INSTR_APPLY, which is a built-in row or a shortcut. */

@@ -232,7 +232,10 @@ void td_tile_evaluate(td_tile *tile, int first, int end, int64_t position, size_
   const td_instr *instrs = group->instrs;
   for (int i = first; i < end; i++) {
     const td_instr *instr = &instrs[i];
-    if (instr->code == TD_INSTR_LOAD)
+    if (td_is_lone_load(instr))
+      tile->values[i] = tile->loads[instr->index].data +
+                        td_walk_offset(&tile->program->walks[instr->index], position);
+    else if (instr->code == TD_INSTR_LOAD)
       tile->values[i] = load(tile, instr->index, position, count, tile->targets[i]);
     if (!computes(instr)) continue;
     const td_tile_step *step = &tile->program->steps[i];

@@ -216,6 +216,30 @@ static void large_results_of_a_reduction_are_whole(void **state) {
   cpu->vtable->destroy(cpu);
 }
 
+/* Long rows take their element of a column as a scalar. Chunks and tiles begin inside the rows. */
+static void columns_meet_their_own_rows(void **state) {
+  (void)state;
+  static const int64_t shapes[][2] = {{5, 255}, {5, 256}, {700, 301}, {3, 2500}, {1, 999}};
+  static float x[700 * 301], column[700], out[TD_COUNTOF(x)];
+  for (size_t i = 0; i < TD_COUNTOF(x); i++) x[i] = (float)(i % 251);
+  for (size_t i = 0; i < TD_COUNTOF(column); i++) column[i] = (float)(1000 * (i + 1));
+  td_backend *cpu = open_cpu(2);
+  for (size_t k = 0; k < TD_COUNTOF(shapes); k++) {
+    int64_t rows = shapes[k][0], width = shapes[k][1];
+    td_program_input inputs[] = {{.operand.type = {TD_F32, {2, {rows, 1}}}},
+                                 {.operand.type = {TD_F32, {2, {rows, width}}}}};
+    td_one_op planned;
+    assert_ok(td_one_op_plan("sub", inputs, 2, NULL, 0, &planned, &err));
+    td_buffer *buffers[] = {&BUFFER(column), &BUFFER(x), &BUFFER(out)};
+    memset(out, 0, sizeof out);
+    assert_ok(td_backend_execute(cpu, &planned.plan, buffers, planned.scalars, &err));
+    td_one_op_free(&planned);
+    for (int i = 0; i < rows * width; i++)
+      if (out[i] != column[i / width] - x[i]) fail_msg("shape %zu: element %d", k, i);
+  }
+  cpu->vtable->destroy(cpu);
+}
+
 static void large_transposes_are_whole(void **state) {
   (void)state;
   enum { ROWS = 1501, COLUMNS = 1488 }; /* Whole cache lines, and neither whole blocks. */
@@ -389,6 +413,7 @@ int main(void) {
       cmocka_unit_test(the_first_best_of_a_column_is_picked),
       cmocka_unit_test(large_results_are_whole),
       cmocka_unit_test(large_results_of_a_reduction_are_whole),
+      cmocka_unit_test(columns_meet_their_own_rows),
       cmocka_unit_test(large_transposes_are_whole),
       cmocka_unit_test(transposed_copies_are_whole),
       cmocka_unit_test(positions_pass_32_bits),

@@ -133,7 +133,7 @@ static void only_values_that_nothing_else_needs_are_dropped(void **state) {
                       .store_count = 2,
                       .reduce_at = -1};
     td_short_group room;
-    const td_group *got = td_take_shortcuts(&group, &loops, &room);
+    const td_group *got = td_take_shortcuts(&group, &loops, 0, &room);
     if (got->instr_count != cases[i].instr_count || got->stores[0].value != got->instr_count - 1 ||
         got->instrs[got->stores[1].value].dtype != instrs[cases[i].also_stored].dtype)
       fail_msg("%s: %d instructions", cases[i].name, got->instr_count);
