@@ -85,12 +85,14 @@ void td_reduction_init(td_reduction *reduction, const td_group *group, const td_
   td_tile_walks_init(walks, group, order);
   find_source(reduction, group, loops, walks, columns);
 
-  /* A unit is one segment of width results: whole short rows, one long row, or columns. */
+  /* A unit is one segment of width results: whole rows, part of a long row, or columns. */
   reduction->split = split;
   reduction->width = columns ? TD_MIN(split.inner, tile) : TD_MAX(tile / split.reduced, 1);
-  if (reduction->in_place && !columns && split.reduced <= tile)
-    reduction->width = TD_MIN(TD_MIN(reduction->width * TILES_IN_PLACE, tile),
-                              td_ceil_div(split.outer, fewest_chunks));
+  if (reduction->in_place && !columns) {
+    int64_t rows = split.reduced <= tile ? reduction->width * TILES_IN_PLACE
+                                         : TD_MAX(ROW_SEGMENT_TILES * tile / split.reduced, 1);
+    reduction->width = TD_MIN(TD_MIN(rows, tile), td_ceil_div(split.outer, fewest_chunks));
+  }
   reduction->tile_rows = TD_MIN(columns ? tile / reduction->width : tile, split.reduced);
   reduction->segment_rows =
       reduction->tile_rows * (columns ? COLUMN_SEGMENT_TILES : ROW_SEGMENT_TILES);
@@ -204,25 +206,26 @@ static void reduce_short_rows(worker *at, const unit *work) {
   if (reduction->picks_index) reduction->reducer->rows(at->local, elements, count, length, 0);
 }
 
-/* If an index is wanted, only the best tile is searched for the place. */
-static void reduce_long_row(worker *at, const unit *work) {
+/* Takes one of the unit's rows, in their order: those that follow lend it the room of their
+ * partials. If an index is wanted, only the best tile is searched for the place. */
+static void reduce_long_row(worker *at, const unit *work, int64_t number) {
   const td_reduction *reduction = at->reduction;
-  int64_t tiles = 0;
+  td_partials own = skip(at, at->local, number);
+  int64_t position = work->position + number * reduction->split.reduced, tiles = 0;
   for (int64_t row = work->row; row < work->end_row;) {
     int64_t length = TD_MIN(reduction->tile_rows, work->end_row - row);
     int64_t count = reduction->in_place ? (work->end_row - row) / length : 1;
-    reduction->rows(skip(at, at->local, tiles), evaluate(at, work->position + row, count * length),
+    reduction->rows(skip(at, own, tiles), evaluate(at, position + row, count * length),
                     (size_t)count, (size_t)length, row);
     tiles += count;
     row += count * length;
   }
-  int64_t *indices = at->local.indices;
+  int64_t *indices = own.indices;
   for (int64_t i = 0; indices && i < tiles; i++) indices[i] = work->row + i * reduction->tile_rows;
-  fold(at, at->local, tiles, 1, 1);
+  fold(at, own, tiles, 1, 1);
   if (!indices) return;
   int64_t best = indices[0], length = TD_MIN(reduction->tile_rows, work->end_row - best);
-  reduction->reducer->rows(at->local, evaluate(at, work->position + best, length), 1,
-                           (size_t)length, best);
+  reduction->reducer->rows(own, evaluate(at, position + best, length), 1, (size_t)length, best);
 }
 
 /* A tile holds several steps of narrow columns, and each has partials of its own until the fold. */
@@ -278,7 +281,7 @@ static void run_unit(worker *at, int64_t number) {
     work.width = TD_MIN(reduction->width, split.outer - work.first);
     work.position = work.first * split.reduced;
     if (split.reduced > reduction->tile_rows)
-      reduce_long_row(at, &work);
+      for (int64_t i = 0; i < work.width; i++) reduce_long_row(at, &work, i);
     else
       reduce_short_rows(at, &work);
   } else {
@@ -298,7 +301,7 @@ static void run_unit(worker *at, int64_t number) {
 }
 
 static int64_t partials_of_a_unit(const td_reduction *reduction) {
-  if (reduction->split.inner == 1) return TD_MAX(reduction->width, ROW_SEGMENT_TILES);
+  if (reduction->split.inner == 1) return reduction->width + ROW_SEGMENT_TILES;
   int64_t runs = reduction->rounds ? COLUMN_SEGMENT_TILES / COLUMN_RUN_TILES : 1;
   return runs * reduction->tile_rows * reduction->width;
 }

@@ -76,6 +76,7 @@ static const struct {
     {"short-rows", SHAPE(203, 23), 2, LAYOUT_REVERSED},
     {"rows", SHAPE(29, 384), 2, LAYOUT_DENSE},
     {"odd-rows", SHAPE(9, 1067), 2, LAYOUT_PADDED},
+    {"rows-of-tiles", SHAPE(5, 4133), 2, LAYOUT_DENSE},
     {"long-rows", SHAPE(2, 270011), 2, LAYOUT_DENSE},
     {"columns", SHAPE(67, 136), 1, LAYOUT_DENSE},
     {"narrow-columns", SHAPE(3001, 3), 1, LAYOUT_STRIDED},

@@ -2,9 +2,15 @@
 #include "kernels/cpu/loops/reducers.h"
 #include "kernels/ops/complex_arithmetic.h"
 
+/* AVX2 is slow to move floats between the halves of a vector, so it takes short rows in fours. */
+#if defined(__AVX2__) && !defined(__AVX512F__)
+enum { AHEAD_BYTES = 8192, IN_FOURS = true };
+#else
+enum { AHEAD_BYTES = 4096, IN_FOURS = false };
+#endif
+
 /* Keeps memory busy while the lanes of a tile are folded, and the next tile is found. */
 TD_INLINE void prefetch_after(const void *elements, int lines) {
-  enum { AHEAD_BYTES = 4096 };
   for (int i = 0; i < lines; i++)
     __builtin_prefetch((const void *)((uintptr_t)elements + AHEAD_BYTES + i * TD_CACHE_LINE));
 }
@@ -122,13 +128,6 @@ TD_INLINE void prefetch_after(const void *elements, int lines) {
     }                                                                                          \
     return row_careful_##name(x, length);                                                      \
   }
-
-/* AVX2 is slow to move floats between the halves of a vector, so it takes four rows at a time. */
-#if defined(__AVX2__) && !defined(__AVX512F__)
-enum { IN_FOURS = true };
-#else
-enum { IN_FOURS = false };
-#endif
 
 /* Very short rows get loops of their own, which vectorise across the rows. */
 #define DEFINE_ROWS(name, T, From)                                                                \
