@@ -120,7 +120,7 @@ def test_a_client_that_never_reads_gives_all_back(daemon):
         calls = []
         for address in daemon.addresses:
             # This one's transport works, and its program asks for no more.
-            user = stack.enter_context(Runner(address))
+            user = stack.enter_context(Runner(address, window_grows=False))
             calls += [user.start_get("w"), Pipe(user)]
             next(calls[-2])
             calls[-1].send(*[program(LARGE_SUM, node("add", 0, 1))] * 3)

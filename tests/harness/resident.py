@@ -78,8 +78,8 @@ class Upload:
 class User(Client):
     """A connection with a session id. A lease opens the session."""
 
-    def __init__(self, address, lease=600, session=None):
-        super().__init__(address)
+    def __init__(self, address, lease=600, session=None, **options):
+        super().__init__(address, **options)
         self.session = secrets.token_hex(16) if session is None else session
         if lease is not None:
             self.ask("OpenSession", lease_seconds=lease)

@@ -72,10 +72,11 @@ def process_mib(pid, field="VmRSS"):
 
 
 class Client:
-    """One connection of its own."""
+    """One connection of its own. A window that grows lets gRPC read tens of MiB ahead."""
 
-    def __init__(self, address):
+    def __init__(self, address, window_grows=True):
         options = {
+            "grpc.http2.bdp_probe": int(window_grows),
             "grpc.max_receive_message_length": -1,
             "grpc.use_local_subchannel_pool": 1,
             "grpc.enable_http_proxy": 0,
