@@ -125,7 +125,8 @@ def main():
             shares["small calls"]["in latency"] = p50 / our_p50
     for name, each in shares.items():
         if each:
-            text = ", ".join(f"{share:.1%} {where}" for where, share in each.items())
+            # Rounded down, so that a miss never reads as the target.
+            text = ", ".join(f"{int(100 * share)}% {where}" for where, share in each.items())
             record_target(name, text, min(each.values()) >= TARGETS[name])
     if options.idle_seconds:
         print_footprint(options.idle_seconds)
