@@ -6,6 +6,7 @@
 #include "client/lib/credentials.h"
 #include "client/lib/error.h"
 #include "client/lib/options.h"
+#include "proto/wire/openssl.h"
 
 const char *tensord_version(void) { return TD_VERSION; }
 
@@ -37,6 +38,7 @@ static td_status set_up(tensord_client *client, const tensord_connect_options *g
   TD_TRY(td_session_pick_id(settings.session, err));
   if (given_token) TD_TRY(td_trim_token(given_token, token, err));
 
+  td_openssl_skip_cleanup_at_exit();
   const char *ca_file = setting(options.ca_file, "TENSORD_CA");
   settings.tls = !(options.flags & TENSORD_CONNECT_INSECURE) &&
                  (ca_file || !td_address_is_loopback(&settings.address));

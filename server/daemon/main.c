@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "proto/wire/openssl.h"
 #include "server/daemon/check.h"
 #include "server/daemon/daemon.h"
 
@@ -42,6 +43,7 @@ static int run(td_options *options, char *const *argv, const td_handover *handov
 
 int main(int argc, char **argv) {
   fill_standard_descriptors();
+  td_openssl_skip_cleanup_at_exit();
   td_options options = {0};
   td_handover *handover;
   td_arena arena;

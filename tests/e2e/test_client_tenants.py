@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import tensord
+from harness.daemon import BUILD
 from harness.proxy import proxy_to
 from harness.tenants import SharedDaemon, sha256
 from harness.tensorctl import Tensorctl
@@ -60,6 +61,17 @@ def greet(request, box, keys, monkeypatch):
             return str(error)
 
     return ask
+
+
+def test_openssl_is_not_freed_at_exit_under_grpcs_threads(keys):
+    probe = {"LD_PRELOAD": str((BUILD / "lib" / "libopenssl_probe.so").resolve())}
+    tls = {"cert": keys / "server.pem", "key": keys / "server.key"}
+    with SharedDaemon(TENANTS, "--device", "cpu", config={"tls": tls}, env=probe) as daemon:
+        ctl = Tensorctl(daemon.address, keys, TENSORD_TOKEN=daemon.tokens["ann"], **probe)
+        assert "OpenSSL is whole" in ctl.finish(ctl.start("status", "--ca", "ca.pem"))[1]
+        daemon.process.terminate()
+        assert daemon.process.wait(60) == 0
+        assert "OpenSSL is whole" in daemon.log()
 
 
 def test_a_client_certificate_as_people_save_it(greet):

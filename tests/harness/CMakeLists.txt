@@ -9,6 +9,10 @@ set_target_properties(puppet_gpu PROPERTIES
 if(NOT TD_KERNELS_ONLY)
   add_executable(network_tool network_tool.c network.c)
   target_link_libraries(network_tool PRIVATE td_network)
+
+  pkg_check_modules(PROBE_CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+  add_library(openssl_probe MODULE openssl_probe.c)
+  target_link_libraries(openssl_probe PRIVATE PkgConfig::PROBE_CRYPTO)
 endif()
 
 # For tests that add its ops without loading a file.
