@@ -6,8 +6,6 @@ import json
 import math
 import os
 import re
-import resource
-import signal
 import subprocess
 
 import numpy as np
@@ -20,8 +18,8 @@ FILES = ["r.json", "r.csv", "series.csv", "r.html"]
 SAMPLES = ["single", "staged", "errors", "empty", "sweep", "shapes", "search"]
 
 
-def start(folder, *words, **options):
-    command = [BUILD / "testbin" / "report_samples", *words]
+def start(folder, *words, under=(), **options):
+    command = [*under, BUILD / "testbin" / "report_samples", *words]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.run(command, cwd=folder, timeout=60, check=False, **{**pipes, **options})
 
@@ -274,12 +272,10 @@ def test_a_bad_path_is_refused_and_nothing_changes(tmp_path, paths, message):
 
 
 def test_a_failed_write_keeps_the_old_file_and_the_other_reports(tmp_path):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10000, 10000))
-
+    # Python ignores SIGXFSZ, as tensorctl does, and the child inherits that.
+    limited = {"under": ("prlimit", "--fsize=10000"), "restore_signals": False}
     (tmp_path / "r.html").write_text("kept")
-    done = start(tmp_path, "single", "demo", *FILES, preexec_fn=limit_file_size)
+    done = start(tmp_path, "single", "demo", *FILES, **limited)
     assert done.returncode == 1
     assert done.stderr.decode() == (
         "JSON report 'r.json': cannot write it: File too large; "

@@ -3,7 +3,6 @@
 import datetime
 import os
 import re
-import resource
 import shutil
 import subprocess
 
@@ -95,13 +94,11 @@ def test_nothing_is_replaced_without_force_and_the_ca_never(ctl):
 
 
 def test_a_write_that_fails_leaves_the_old_pair(ctl):
-    def limit():  # A key fits, and a certificate does not.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (400, 400))
-
+    limit = ("prlimit", "--fsize=400")  # A key fits, and a certificate does not.
     ctl("cert", "box")
     before = contents(ctl.folder)
     for words in (("box", "--force"), ("--client", "ann")):
-        assert "File too large" in ctl.fails("cert", *words, preexec_fn=limit)
+        assert "File too large" in ctl.fails("cert", *words, under=limit)
     assert contents(ctl.folder) == before
 
 

@@ -32,9 +32,10 @@ class Tensorctl:
         self.env = {"TENSORD_ADDR": address, "ASAN_OPTIONS": "exitcode=99", **env}
         self.env["UBSAN_OPTIONS"] = "exitcode=99"
 
-    def start(self, *words, **options):
+    def start(self, *words, under=(), **options):
+        """`under` is a command such as prlimit. A preexec_fn would run grpcio's fork handlers."""
         pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
-        command = [TENSORCTL, *map(str, words)]
+        command = [*under, TENSORCTL, *map(str, words)]
         env = {**os.environ, **self.env}
         return subprocess.Popen(command, cwd=self.folder, env=env, **{**pipes, **options})
 
