@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import tempfile
@@ -12,6 +11,7 @@ import time
 import pytest
 from harness.daemon import BUILD, ROOT, Daemon
 from harness.flaky import Flaky
+from harness.freezer import freeze, frozen, thaw
 from harness.mock import Mock, Stall, stock_messages
 from harness.tenants import new_token, sha256
 
@@ -55,20 +55,15 @@ class Stage:
 
     def run(self, program, *arguments, relay=None):
         def stop_the_client():
-            test.send_signal(signal.SIGSTOP)
-            time.sleep(1.3)
-            test.send_signal(signal.SIGCONT)
-
-        def stop_the_daemon():
-            self.daemon.process.send_signal(signal.SIGSTOP)
-            os.waitid(os.P_PID, self.daemon.process.pid, os.WSTOPPED)
+            with frozen(test):
+                time.sleep(1.3)
 
         deeds = {
             "restart the daemon": self.restart,
             "end the daemon": self.end,
             "start the daemon": self.start,
-            "stop the daemon": stop_the_daemon,
-            "continue the daemon": lambda: self.daemon.process.send_signal(signal.SIGCONT),
+            "stop the daemon": lambda: freeze(self.daemon.process),
+            "continue the daemon": lambda: thaw(self.daemon.process),
             "stop the client for 1.3 s": stop_the_client,
             "refuse regions": self.refuse_regions,
             "remove the socket": lambda: os.unlink(f"{self.path}.shm"),
@@ -141,7 +136,7 @@ def test_retries_and_a_frozen_daemon(stack, daemon, group):
         Stage(stack, "--listen", "127.0.0.1:0"),
         stack.enter_context(Flaky(daemon.address)),
     )
-    stack.callback(lambda: stage.daemon.process.send_signal(signal.SIGCONT))
+    stack.callback(lambda: thaw(stage.daemon.process))
     stage.run("retry_api_test", stage.daemon.addresses[1], relay.address, group, relay=relay)
 
 

@@ -11,6 +11,7 @@ import time
 import grpc
 import pytest
 from harness.daemon import Daemon
+from harness.freezer import frozen
 from harness.mock import Mock, Stall, echo
 from harness.tensorctl import Tensorctl, on_a_terminal
 
@@ -44,14 +45,11 @@ def start_and_see_load(daemon, words):
     return lambda: json.loads(ctl.finish(process)[0]), process
 
 
-def freeze(process, seconds):
+def pause(process, seconds):
     """Gives how long it really was."""
     began = time.monotonic()
-    process.send_signal(signal.SIGSTOP)
-    try:
+    with frozen(process):
         time.sleep(seconds)
-    finally:
-        process.send_signal(signal.SIGCONT)
     return time.monotonic() - began
 
 
@@ -59,12 +57,12 @@ def test_a_daemon_frozen_for_a_second_shows_in_the_p99():
     with Daemon("--device", "cpu") as daemon:
         finish, _ = start_and_see_load(daemon, f"{SMALL} --rate 1000 --duration 8s --warmup 0")
         time.sleep(2)
-        frozen = freeze(daemon.process, 1)
+        paused = pause(daemon.process, 1)
         report = finish()
     assert (report["requests"], report["errors"], report["unfinished"]) == (8000, 0, 0)
     assert report["rps"] == pytest.approx(1000, rel=0.01)
     # The slowest 80 were due in the first 80 ms of the freeze, and then the daemon has to catch up.
-    assert 0.88 < report["latency_us"]["p99"] / 1e6 < frozen + 0.2
+    assert 0.88 < report["latency_us"]["p99"] / 1e6 < paused + 0.2
     assert report["latency_us"]["p50"] < 1e5
     assert not report["generator_limited"]
     assert any(interval["requests"] == 0 for interval in report["runs"][0]["intervals"])
@@ -74,20 +72,19 @@ def test_a_daemon_that_stays_frozen_does_not_hang_the_benchmark(tmp_path):
     with Daemon("--device", "cpu", "--listen", f"unix:{tmp_path}/s") as daemon:
         words = "add --rate 2000 --duration 1h --warmup 0"
         _, process = start_and_see_load(daemon, words)
-        daemon.process.send_signal(signal.SIGSTOP)
         try:
-            time.sleep(0.2)  # The socket fills.
-            process.send_signal(signal.SIGINT)
-            out, _ = process.communicate(timeout=60)
+            with frozen(daemon.process):
+                time.sleep(0.2)  # The socket fills.
+                process.send_signal(signal.SIGINT)
+                out, _ = process.communicate(timeout=60)
         finally:
             process.kill()
-            daemon.process.send_signal(signal.SIGCONT)
     assert process.returncode == 0 and json.loads(out)["unfinished"] > 0
 
 
 def test_a_frozen_generator_says_that_it_was_the_limit(daemon):
     finish, process = start_and_see_load(daemon, f"{SMALL} --rate 100 --requests 80")
-    freeze(process, 0.5)
+    pause(process, 0.5)
     report = finish()
     assert report["generator_limited"] and "generator_limit" in notes(report)
     assert report["parts_us"]["backlog"]["max"] > 4e5

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tensord
 from harness.daemon import Daemon
+from harness.freezer import frozen
 from harness.screen import DOWN, END, Screen
 from harness.tenants import SharedDaemon
 from harness.tensorctl import Tensorctl
@@ -151,11 +152,8 @@ def test_it_outlasts_a_daemon_that_hangs_or_goes(tmp_path):
         with Daemon(*flags) as daemon:
             screen = stack.enter_context(Screen(Tensorctl(daemon.address), *TOP, "--timeout", "1s"))
             screen.until("q quit")
-            daemon.process.send_signal(signal.SIGSTOP)
-            try:
+            with frozen(daemon.process):
                 assert "DEVICE" in screen.until("Out of date")
-            finally:
-                daemon.process.send_signal(signal.SIGCONT)
             screen.until("q quit")
         screen.until("Out of date")
         with Daemon(*flags):

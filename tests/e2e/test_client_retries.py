@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +13,7 @@ import pytest
 import tensord
 from harness.daemon import Daemon
 from harness.flaky import Flaky
+from harness.freezer import frozen
 from harness.puppet import Puppet
 from harness.stock import wait_until
 from harness.tensorctl import Tensorctl
@@ -240,28 +240,13 @@ def test_a_call_that_faults_the_gpu_costs_one_restart_and_the_next_rides_it_out(
         wait_until(lambda: daemon.restarts() == 2, "the restart")
 
 
-@contextlib.contextmanager
-def frozen(daemon):
-    """Fails if what it holds ends only because the daemon is let go after a minute."""
-    thaw = threading.Timer(60, daemon.process.send_signal, [signal.SIGCONT])
-    daemon.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
-    thaw.start()
-    try:
-        yield
-        assert thaw.is_alive()
-    finally:
-        thaw.cancel()
-        daemon.process.send_signal(signal.SIGCONT)
-
-
 def test_a_python_call_to_a_frozen_daemon_ends_with_its_timeout(tmp_path):
     with (
         Daemon("--device", "cpu", "--listen", f"unix:{tmp_path}/s") as daemon,
         tensord.connect(daemon.address) as td,
     ):
         assert td.call("max", LARGE, timeout=60) == LARGE[-1]
-        with frozen(daemon), pytest.raises(tensord.Error) as caught:
+        with frozen(daemon.process), pytest.raises(tensord.Error) as caught:
             td.call("max", LARGE, timeout=0.2)
         assert caught.value.code == "DEADLINE_EXCEEDED"
         assert td.call("add", 1, 2) == 3
@@ -275,7 +260,7 @@ def test_python_notices_a_dead_link(tmp_path, address):
         inputs = [[1] if "unix" in address else np.tile(LARGE, 8), [1]]  # See docs/retries.md.
         for td, each in zip(clients, inputs, strict=True):
             td.call("max", each)
-        with ThreadPoolExecutor(2) as pool, frozen(daemon):
+        with ThreadPoolExecutor(2) as pool, frozen(daemon.process):
             calls = [pool.submit(td.call, "max", x) for td, x in zip(clients, inputs, strict=True)]
             assert all("lost the link" in str(call.exception()) for call in calls)
         for td in clients:

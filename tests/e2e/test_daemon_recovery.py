@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tensord
 from harness.daemon import TENSORD, Daemon
+from harness.freezer import frozen
 from harness.mock import make_certificate
 from harness.puppet import Puppet
 from harness.resident import Upload, User, failure, header, noise
@@ -138,10 +139,9 @@ def test_sigterm_is_not_lost_when_the_restart_is_overdue(puppet):
         puppet.order("fault-once")
         client.start(ON_FIRST).exception()
         wait_until(lambda: "restarting" in daemon.log(), "the decision")
-        daemon.process.send_signal(signal.SIGSTOP)
-        time.sleep(0.4)
-        daemon.process.send_signal(signal.SIGTERM)
-        daemon.process.send_signal(signal.SIGCONT)
+        with frozen(daemon.process):
+            time.sleep(0.4)
+            daemon.process.send_signal(signal.SIGTERM)
         assert daemon.process.wait(30) == 0
 
 

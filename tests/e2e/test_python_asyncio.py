@@ -1,8 +1,6 @@
 """call_async and infer_async give what call and infer do, and end with their task."""
 
 import asyncio
-import os
-import signal
 import threading
 
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 import tensord
 from harness.daemon import Daemon
 from harness.flaky import Flaky
+from harness.freezer import frozen
 from harness.mock import Mock, Stall
 from harness.model_mock import ModelMock
 from harness.watch import Calls, failure, wait_for_resident
@@ -123,10 +122,7 @@ def test_a_frozen_daemon_does_not_hold_a_call_past_its_timeout(td, daemon):
         return await asyncio.gather(*calls, return_exceptions=True)
 
     td.status()
-    os.kill(daemon.process.pid, signal.SIGSTOP)
-    try:
+    with frozen(daemon.process):
         assert {error.code for error in asyncio.run(many())} == {"DEADLINE_EXCEEDED"}
-    finally:
-        os.kill(daemon.process.pid, signal.SIGCONT)
     assert asyncio.run(td.call_async("add", 1, 2)) == 3
     wait_for_resident(daemon.address, 0)

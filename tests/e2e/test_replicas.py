@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import tensord
 from harness.adders import X, adds
+from harness.freezer import freeze, frozen, thaw
 from harness.models import save_model
 from harness.programs import Pipe, Runner, counting, results
 from harness.replicas import GRPC, HAPROXY, HTTP, NUMBERS, Replicas
@@ -113,7 +114,7 @@ def benchmark(replicas, folder, *flags):
 @contextlib.contextmanager
 def doomed(replicas, number):
     """Freezes a replica, so that calls are sure to be in flight, and then kills it."""
-    replicas.daemons[number].process.send_signal(signal.SIGSTOP)
+    freeze(replicas.daemons[number].process)
     try:
         yield
     finally:
@@ -231,11 +232,11 @@ def test_a_kill_fails_just_the_calls_in_flight_unless_they_are_retried(replicas,
         process = ctl.start("--json", *words)
         wait_until(lambda: replicas.in_flight()[3] == 8, "every call to wait for the replica")
         if not retry:  # Or its next calls could go there too, until the proxy sees the death.
-            process.send_signal(signal.SIGSTOP)
+            freeze(process)
     try:
         replicas.await_state("DOWN", 3)
     finally:
-        process.send_signal(signal.SIGCONT)
+        thaw(process)
     replicas.start(3)
     report = json.loads(ctl.finish(process, status=0 if retry else 1)[0])
     assert (report["requests"], report["unfinished"]) == (300, 0)
@@ -273,13 +274,10 @@ def test_a_replica_that_the_proxy_drains_keeps_its_sessions(replicas, new_holder
 
 @pytest.mark.slow
 def test_calls_to_a_frozen_replica_go_to_another(replicas):
-    replicas.daemons[3].process.send_signal(signal.SIGSTOP)
-    try:
+    with frozen(replicas.daemons[3].process):
         with tensord.connect(replicas.address) as td:
             assert [td.call("add", 1, 2) for _ in range(9)] == [3] * 9
         replicas.await_state("DOWN", 3)
-    finally:
-        replicas.daemons[3].process.send_signal(signal.SIGCONT)
     replicas.await_state("UP", 3)
 
 
