@@ -75,33 +75,51 @@ TD_INLINE void transpose_squares(char *out, size_t out_pitch, const char *from, 
 #endif
 
 /* Reads down each column, since that is where the elements lie together. Columns are too short for
- * the processor to foresee, so those that come next are asked for. */
-TD_INLINE void copy_columns(char *restrict out, const char *restrict first, const td_block *block,
+ * the processor to foresee, so those that come next are asked for. The block holds at least one
+ * pair of squares, and the last of each direction overlaps the one before it. */
+TD_INLINE void copy_squares(char *restrict out, const char *restrict first, const td_block *block,
                             size_t size) {
-  td_block at = *block;
-  size_t whole_rows = 0, whole_columns = 0;
   enum { AHEAD = 16, FAR_APART = 1024 };
-  size_t side = 16 / size;
-  if (HAS_SQUARES(size))
-    whole_rows = at.rows - at.rows % side, whole_columns = at.columns - at.columns % (2 * side);
+  td_block at = *block;
+  size_t side = 16 / size, last_bytes = (at.rows - side) * size;
   bool asks = at.column_stride >= FAR_APART && at.columns > AHEAD;
-  for (size_t column = 0; column < whole_columns; column += 2 * side) {
+  for (size_t column = 0; column < at.columns; column += 2 * side) {
+    column = TD_MIN(column, at.columns - 2 * side);
     const char *from = first + (int64_t)column * at.column_stride;
-    char *to = out + column * size;
-    for (size_t done = 0; done < whole_rows * size; done += 16, to += 16 * at.columns) {
+    for (size_t done = 0; done < at.rows * size; done += 16) {
       if (asks && done % TD_CACHE_LINE == 0)
         for (size_t i = 0; i < 2 * side; i++)
           __builtin_prefetch(
               (const void *)((uintptr_t)from + done + (i + AHEAD) * (uintptr_t)at.column_stride), 0,
               2);
-      transpose_squares(to, at.columns * size, from + done, at.column_stride, size);
+      done = TD_MIN(done, last_bytes);
+      transpose_squares(out + column * size + done * at.columns, at.columns * size, from + done,
+                        at.column_stride, size);
     }
   }
-  for (size_t column = whole_rows < at.rows ? 0 : whole_columns; column < at.columns; column++) {
-    const char *from = first + (int64_t)column * at.column_stride;
-    for (size_t i = column < whole_columns ? whole_rows : 0; i < at.rows; i++)
-      memcpy(out + (i * at.columns + column) * size, from + i * size, size);
-  }
+}
+
+TD_INLINE void copy_line(char *restrict out, int64_t out_stride, const char *restrict from,
+                         int64_t stride, size_t count, size_t size) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < (int64_t)count; i++)
+    memcpy(out + i * out_stride, from + i * stride, size);
+}
+
+/* For a block whose rows' elements lie apart. */
+TD_INLINE void copy_apart(char *out, const char *first, const td_block *block, size_t size) {
+  td_block at = *block;
+  int64_t step = (int64_t)size, pitch = (int64_t)at.columns * step;
+  bool transposes = at.row_stride == step;
+  if (transposes && HAS_SQUARES(size) && at.rows >= 16 / size && at.columns >= 32 / size)
+    copy_squares(out, first, block, size);
+  else if (transposes && at.rows >= 8)
+    for (int64_t i = 0; i < (int64_t)at.columns; i++)
+      copy_line(out + i * step, pitch, first + i * at.column_stride, step, at.rows, size);
+  else
+    for (int64_t i = 0; i < (int64_t)at.rows; i++)
+      copy_line(out + i * pitch, step, first + i * at.row_stride, at.column_stride, at.columns,
+                size);
 }
 
 TD_INLINE void gather_sized(char *out, const char *first, const td_block *block, size_t size) {
@@ -121,10 +139,8 @@ TD_INLINE void gather_sized(char *out, const char *first, const td_block *block,
     copy_rows(out, first, block, columns, -(int64_t)size, size);
   else if (stride == 2 * (int64_t)size)
     copy_rows(out, first, block, columns, 2 * (int64_t)size, size);
-  else if (block->rows >= 8 && block->row_stride == (int64_t)size)
-    copy_columns(out, first, block, size);
   else
-    copy_rows(out, first, block, columns, stride, size);
+    copy_apart(out, first, block, size);
 }
 
 static void gather(void *out, const char *first, const td_block *block, size_t size) {
