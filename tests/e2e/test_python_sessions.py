@@ -279,3 +279,34 @@ def test_ctrl_c_at_any_moment_leaves_the_client_usable_by_every_thread(daemon):
             process.kill()
     assert (output, process.returncode) == ("True [1]\n" * 2, 0)
     assert resident(daemon.address) == (0, 0)
+
+
+WATCHING_FINALIZERS = """
+import gc, threading, grpc._channel
+gc.disable()
+finalize, on_main = grpc._channel._Rendezvous.__del__, []
+
+def watched(call):
+    on_main.append(threading.get_ident() == threading.main_thread().ident)
+    finalize(call)
+
+grpc._channel._Rendezvous.__del__ = watched
+"""
+FAILING_STREAMS = """
+for work in (lambda: td.get("absent"), lambda: td.put(large, device="cuda:9")):
+    try:
+        work()
+    except tensord.Error:
+        print("refused")
+gc.collect()
+print(len(on_main) > 2, sum(on_main))
+"""
+
+
+def test_no_finalizer_of_a_stream_runs_where_ctrl_c_could_leave_its_lock_held(daemon):
+    with child(WATCHING_FINALIZERS + INTERRUPTED_EVERYWHERE + FAILING_STREAMS, daemon) as process:
+        try:
+            output = process.communicate(timeout=120)[0]
+        finally:
+            process.kill()
+    assert output.splitlines()[2:] == ["refused", "refused", "True 0"]

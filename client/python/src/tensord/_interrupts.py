@@ -9,6 +9,7 @@ import contextlib
 import queue
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
@@ -45,21 +46,24 @@ def _let_go(manager: object) -> None:
 def stream(start: Callable[[], Any], finish: Callable[[Any], _Result]) -> _Result:
     """Starts a streaming call and sees it through, or cancels it.
 
-    The main thread, which alone gets signals, leaves that to another and only waits.
+    The main thread, which alone gets signals, leaves that to another and only waits. The call's
+    finalizer takes a lock too, so `finish` gets a weak proxy, and no traceback keeps the call.
     """
-    calls = []
+    calls: list[Any] = []
     given_up = False
 
+    def cancel() -> None:
+        for call in calls:
+            call.cancel()
+
     def run() -> _Result:
-        call = start()
-        calls.append(call)
+        calls.append(start())
         try:
             if given_up:
-                call.cancel()
-            return finish(call)
+                cancel()
+            return finish(weakref.proxy(calls[0]))
         finally:
-            calls.clear()  # Its finalizer takes a lock too, so it must not run on the main thread.
-            call.cancel()
+            calls.pop().cancel()
 
     if threading.current_thread() is not threading.main_thread():
         return run()
@@ -80,8 +84,8 @@ def stream(start: Callable[[], Any], finish: Callable[[Any], _Result]) -> _Resul
                 break
     except BaseException:
         given_up = True
-        for call in calls:
-            call.cancel()
+        if calls:
+            _thread.start_new_thread(cancel, ())
         raise
     if isinstance(outcome, Exception):
         try:
