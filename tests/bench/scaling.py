@@ -22,7 +22,7 @@ from harness.daemon import BUILD, TENSORCTL, Daemon
 
 TARGET, TARGET_CORES = 5, 16
 ELEMENTS, IN_FLIGHT = 16, 32
-WARMUP_SHARE = 0.25
+MEASURED, REHEARSED = "--duration 1s --warmup 250ms", "--requests 500 --warmup 0"
 
 
 def network_threads(daemon):
@@ -30,11 +30,10 @@ def network_threads(daemon):
     return sum((thread / "comm").read_text() == "td-network\n" for thread in threads)
 
 
-def load(server, generators, seconds):
+def load(server, generators, length):
     """The calls a second, and the cores that the server and the generators kept busy."""
     command = f"--addr {server.address} --json bench add --shape {ELEMENTS} --no-check"
-    command += f" --concurrency {IN_FLIGHT} --duration {seconds}s"
-    command += f" --warmup {seconds * WARMUP_SHARE}s"
+    command += f" --concurrency {IN_FLIGHT} {length}"
     before = cpu_ms(server.process.pid)
     with ExitStack() as stack:
         running = [
@@ -47,9 +46,10 @@ def load(server, generators, seconds):
     if any(each.returncode for each in running):
         sys.exit(f"this failed: tensorctl {command}")
     reports = [json.loads(output) for output in outputs]
+    seconds = max(report["warmup_seconds"] + report["seconds"] for report in reports)
     return (
         sum(report["rps"] for report in reports),
-        (cpu_ms(server.process.pid) - before) / 1e3 / (seconds * (1 + WARMUP_SHARE)),
+        (cpu_ms(server.process.pid) - before) / 1e3 / seconds,
         sum(report["generator_cores"] for report in reports),
     )
 
@@ -59,7 +59,7 @@ def main():
     parser.add_argument("--no-work-server", type=Path, default=BUILD / "testbin" / "no_work_server")
     parser.add_argument("--rehearse", action="store_true")
     options = parser.parse_args()
-    rounds, seconds = (1, 0.1) if options.rehearse else (3, 1)
+    rounds, length = (1, REHEARSED) if options.rehearse else (3, MEASURED)
     cores = len(os.sched_getaffinity(0))
 
     with ExitStack() as stack:
@@ -85,7 +85,7 @@ def main():
         for _ in range(rounds):
             for key, server in servers.items():
                 for count in counts:
-                    runs[key][count].append(load(server, count, seconds))
+                    runs[key][count].append(load(server, count, length))
 
     columns = "Network threads", "Generators", "Calls/s", "Its cores", "Theirs", "Over one thread"
     print_head("Server", *columns)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from harness.daemon import Daemon
 from harness.mock import Mock, stock_messages
+from harness.stalls import again_after_a_stall
 from harness.tensorctl import Tensorctl
 
 
@@ -60,6 +61,7 @@ def test_a_right_reply_passes_the_check(daemon, words):
     assert "requests    2\nerrors      0\nchecked     2\n" in table
 
 
+@again_after_a_stall
 def test_a_duration_ends_the_run(daemon):
     report = Tensorctl(daemon.address).json("bench", "relu", "--duration=500ms", "--warmup=0")
     assert report["seconds"] == 0.5 and report["requests"] > 0

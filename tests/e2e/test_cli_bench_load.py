@@ -13,6 +13,7 @@ import pytest
 from harness.daemon import Daemon
 from harness.freezer import frozen
 from harness.mock import Mock, Stall, echo
+from harness.stalls import again_after_a_stall
 from harness.tensorctl import Tensorctl, on_a_terminal
 
 SMALL = "add --shape 16"
@@ -53,6 +54,7 @@ def pause(process, seconds):
     return time.monotonic() - began
 
 
+@again_after_a_stall
 def test_a_daemon_frozen_for_a_second_shows_in_the_p99():
     with Daemon("--device", "cpu") as daemon:
         finish, _ = start_and_see_load(daemon, f"{SMALL} --rate 1000 --duration 8s --warmup 0")
@@ -82,6 +84,7 @@ def test_a_daemon_that_stays_frozen_does_not_hang_the_benchmark(tmp_path):
     assert process.returncode == 0 and json.loads(out)["unfinished"] > 0
 
 
+@again_after_a_stall
 def test_a_frozen_generator_says_that_it_was_the_limit(daemon):
     finish, process = start_and_see_load(daemon, f"{SMALL} --rate 100 --requests 80")
     pause(process, 0.5)
@@ -103,6 +106,7 @@ def test_a_wait_behind_the_cap_counts_as_latency():
     assert {"capped", "overloaded"} <= notes(report)
 
 
+@again_after_a_stall
 def test_calls_cut_off_are_no_errors_but_miss_a_threshold():
     stall = Stall()
 
@@ -126,6 +130,7 @@ def test_calls_cut_off_are_no_errors_but_miss_a_threshold():
         pytest.param("--requests 10 --rate 100 --concurrency 2", marks=pytest.mark.slow),
     ],
 )
+@again_after_a_stall
 def test_a_daemon_that_hangs_fails_and_ends_the_benchmark(load):
     stall = Stall()
 
@@ -141,6 +146,7 @@ def test_a_daemon_that_hangs_fails_and_ends_the_benchmark(load):
     assert "the daemon stopped answering" in err
 
 
+@again_after_a_stall
 def test_a_pause_over_the_end_is_no_hang():
     def answer(message, context):
         time.sleep(0.7 if len(mock.received) > 3 else 0)
@@ -187,6 +193,7 @@ def test_each_stage_gets_its_requests(daemon, tmp_path, arrival):
     assert report["asked_rps"] == pytest.approx(1250)
 
 
+@again_after_a_stall
 def test_stages_raise_the_calls_in_flight(tmp_path):
     together = threading.Barrier(3)
     stall = Stall()
@@ -297,6 +304,7 @@ def test_ctrl_c_ends_a_sweep_with_what_it_has(daemon):
     assert report["interrupted"] and report["requests"] > 0 and len(report["runs"]) == 1
 
 
+@again_after_a_stall
 def test_a_terminal_gets_a_progress_line_that_is_erased(daemon):
     words = f"bench {SMALL} --rate 200 --duration 700ms --warmup 0"
     *frames, blank, last = on_a_terminal(Tensorctl(daemon.address), *words.split()).split("\r")

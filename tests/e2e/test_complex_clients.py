@@ -87,7 +87,7 @@ def test_files_in_any_order(ctl, tmp_path):
 
 def test_bench_checks_them(ctl):
     for op in ("div", "tanh", "sum"):
-        ctl("bench", op, "--dtype", "c64", "--shape", "100", "--duration", "0.05", "--warmup", "0")
+        ctl("bench", op, "--dtype", "c64", "--shape", "100", "--requests", "20", "--warmup", "0")
 
 
 def test_the_lists_hold_the_parts_in_turn(daemon):

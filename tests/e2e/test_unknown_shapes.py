@@ -174,7 +174,5 @@ def test_tensorctl(ctl):
     assert ctl.json("run", "nonzero", x, "--dry-run")["unknown_axes"] == [1]
     assert "axis 1 depends on the data" in ctl("ops", "nonzero")
     assert "can only end a program" in ctl.fails("eval", "nonzero(x) + 1", f"x={x}")
-    report = ctl.json(
-        "bench", "compress", "--shape", "100", "--duration", "50ms", "--device", "cpu"
-    )
-    assert report["requests"] and not report["errors"]
+    report = ctl.json("bench", "compress", "--shape", "100", "--requests", "20", "--device", "cpu")
+    assert report["requests"] == 20 and not report["errors"]
