@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from harness.daemon import ROOT
 from harness.puppet import Puppet
+from harness.stalls import again_after_a_stall
 from harness.stock import CALL, MIB, Client, array_of, pb, refusal, request, wait_until
 from harness.tenants import SharedDaemon
 
@@ -133,6 +134,7 @@ def test_measured_time_decides_the_gpu_and_what_is_shed(puppet):
         assert all(future.result() for future in futures)
 
 
+@again_after_a_stall
 def test_the_cpu_goes_by_weight_and_not_by_the_number_of_jobs():
     tenants = {"many": {"weight": 1}, "few": {"weight": 3}}
     with team_of(tenants, "--device", "cpu", "--threads", 1) as team:

@@ -6,8 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
+from harness.stock import pb
+
 UNAVAILABLE = grpc.StatusCode.UNAVAILABLE
 NO_LIMIT = [("grpc.max_receive_message_length", -1)]
+
+
+def is_chore(method, requests):
+    """A client frees the handles that it has collected whenever it likes."""
+    if method != "Free" or not requests:
+        return False
+    request = pb.FreeRequest.FromString(requests[0])
+    return request.missing_ok and all(each.handle for each in request.tensors)
 
 
 class Flaky(grpc.GenericRpcHandler):
@@ -15,7 +25,7 @@ class Flaky(grpc.GenericRpcHandler):
 
     A reason refuses the call as the daemon would. The others end it as a broken link does: "drop"
     before the daemon has it, "lose" after it has answered, and "cut" after its first reply. A last
-    "always" repeats the ways before it for longer than a client retries.
+    "always" repeats the ways before it for longer than a client retries. Chores pass uncounted.
     """
 
     def __init__(self, address):
@@ -41,6 +51,9 @@ class Flaky(grpc.GenericRpcHandler):
 
     def _handle(self, path, requests, context):
         method = path.rpartition("/")[2]
+        if is_chore(method, requests):
+            yield from self._forward(path, requests, context, "pass")
+            return
         self.tries[method] += 1
         way = self._plans[method].pop(0) if self._plans[method] else "pass"
         if way.isupper():

@@ -1,5 +1,5 @@
-"""For tests of what a benchmark reports about a stretch of time. A virtual machine's host may take
-the cores away for part of it, and the right report is then another."""
+"""For tests that judge a stretch of time. A virtual machine's host may take the cores away for part
+of it, and the right result is then another."""
 
 import contextlib
 import functools
