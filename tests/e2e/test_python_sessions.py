@@ -161,6 +161,16 @@ def child(script, daemon, **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
 
 
+def output_of(script, daemon, timeout):
+    with child(script, daemon) as process:
+        try:
+            output = process.communicate(timeout=timeout)[0]
+        finally:
+            process.kill()
+    assert process.returncode == 0, output
+    return output
+
+
 FORKING = """
 x = td.put([1, 2])
 if not os.fork():
@@ -178,12 +188,8 @@ print(x.tolist())
 
 
 def test_a_forked_child_is_told_and_an_exit_frees_the_arrays(daemon):
-    with child(FORKING, daemon) as process:
-        try:
-            output = process.communicate(timeout=60)[0]
-        finally:
-            process.kill()
-    assert (output, process.returncode) == ("FAILED_PRECONDITION True\n" * 4 + "[1, 2]\n", 0)
+    output = output_of(FORKING, daemon, timeout=60)
+    assert output == "FAILED_PRECONDITION True\n" * 4 + "[1, 2]\n"
     assert resident(daemon.address) == (0, 0)
 
 
@@ -272,12 +278,8 @@ for work in (td.ls, lambda: td.put(large)):
 
 
 def test_ctrl_c_at_any_moment_leaves_the_client_usable_by_every_thread(daemon):
-    with child(INTERRUPTED_EVERYWHERE, daemon) as process:
-        try:
-            output = process.communicate(timeout=120)[0]
-        finally:
-            process.kill()
-    assert (output, process.returncode) == ("True [1]\n" * 2, 0)
+    output = output_of(INTERRUPTED_EVERYWHERE, daemon, timeout=120)
+    assert output == "True [1]\n" * 2
     assert resident(daemon.address) == (0, 0)
 
 
@@ -304,9 +306,7 @@ print(len(on_main) > 2, sum(on_main))
 
 
 def test_no_finalizer_of_a_stream_runs_where_ctrl_c_could_leave_its_lock_held(daemon):
-    with child(WATCHING_FINALIZERS + INTERRUPTED_EVERYWHERE + FAILING_STREAMS, daemon) as process:
-        try:
-            output = process.communicate(timeout=120)[0]
-        finally:
-            process.kill()
+    output = output_of(
+        WATCHING_FINALIZERS + INTERRUPTED_EVERYWHERE + FAILING_STREAMS, daemon, timeout=120
+    )
     assert output.splitlines()[2:] == ["refused", "refused", "True 0"]

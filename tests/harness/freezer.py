@@ -18,9 +18,9 @@ def thaw(process):
 
 
 @contextlib.contextmanager
-def frozen(process, limit=60):
-    """Fails if what it holds ends only because the process is let go after `limit` seconds."""
-    watchdog = threading.Timer(limit, thaw, [process])
+def frozen(process):
+    """Fails if what it holds ends only because the process is let go after a minute."""
+    watchdog = threading.Timer(60, thaw, [process])
     freeze(process)
     watchdog.start()
     try:
